@@ -1,0 +1,51 @@
+/** Why something failed. Codes are stable; later releases may add more. */
+export type ErrorCode =
+  | 'ABORTED'
+  | 'CLOSED'
+  | 'CONFLICT'
+  | 'DENIED'
+  | 'INTERNAL'
+  | 'INVALID_MESSAGE'
+  | 'INVALID_NAME'
+  | 'INVALID_OPTION'
+  | 'INVALID_VALUE'
+  | 'LIMIT_EXCEEDED'
+  | 'NO_PROVIDER'
+  | 'OUTCOME_UNKNOWN'
+  | 'PROTOCOL_ERROR'
+  | 'PROVIDER_ERROR'
+  | 'PROVIDER_LOST'
+  | 'SLOW_READER'
+  | 'TIMEOUT'
+  | 'UNAUTHENTICATED'
+  | 'UNAVAILABLE'
+  | 'UNKNOWN_MESSAGE';
+
+export interface ErrorDetails {
+  readonly topic?: string | undefined;
+  readonly cause?: unknown;
+}
+
+/** The error of every Millrace operation, on either side of the wire. */
+export class MillraceError extends Error {
+  override readonly name = 'MillraceError';
+  readonly code: ErrorCode;
+  /** The name or selector concerned, if there is one. */
+  readonly topic: string | undefined;
+
+  constructor(code: ErrorCode, message: string, details: ErrorDetails = {}) {
+    super(message, details.cause === undefined ? undefined : { cause: details.cause });
+    this.code = code;
+    this.topic = details.topic;
+  }
+}
+
+/** The text of anything that was thrown. */
+export function messageOf(thrown: unknown): string {
+  return thrown instanceof Error ? thrown.message : String(thrown);
+}
+
+/** Users' text for an error message: escaped, and cut to a length that suits a log line. */
+export function quote(text: string): string {
+  return JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}…` : text);
+}

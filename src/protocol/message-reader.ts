@@ -1,0 +1,133 @@
+import { MillraceError } from './errors.ts';
+import { skipValue, uintAt } from './msgpack.ts';
+import { nameAt } from './name-cache.ts';
+import { decodeValue, type Value } from './values.ts';
+
+/**
+ * A cursor over the fields of one message. Readers are reused, and so is the memory under them: whoever needs a message
+ * after its handler returns keeps a `copy()`.
+ */
+export class MessageReader {
+  readonly bytes: Uint8Array;
+  /** The message lies between `start` and `end`, its length prefix included. */
+  start = 0;
+  end = 0;
+  type = 0;
+  /** Where the next field starts. */
+  position = 0;
+  #firstField = 0;
+  #view: DataView | undefined;
+
+  constructor(bytes: Uint8Array) {
+    this.bytes = bytes;
+  }
+
+  /** Moves to the message that starts at `start`. */
+  moveTo(start: number): this {
+    const { bytes } = this;
+    let at = start;
+    let byte = bytes[at++]!;
+    let length = byte & 0x7f;
+    for (let shift = 7; byte >= 0x80; shift += 7) {
+      byte = bytes[at++]!;
+      length |= (byte & 0x7f) << shift;
+    }
+    this.start = start;
+    this.end = at + length;
+    this.type = bytes[at]!;
+    this.position = this.#firstField = at + 1;
+    return this;
+  }
+
+  /** Moves to the next message of a batch, or returns false after the last. */
+  next(): boolean {
+    if (this.end >= this.bytes.length) return false;
+    this.moveTo(this.end);
+    return true;
+  }
+
+  /** Moves back to the first field. */
+  rewind(): this {
+    this.position = this.#firstField;
+    return this;
+  }
+
+  /** A reader at the same field, over memory of its own. */
+  copy(): MessageReader {
+    const copy = new MessageReader(new Uint8Array(this.bytes.subarray(this.start, this.end))).moveTo(0);
+    copy.position = this.position - this.start;
+    return copy;
+  }
+
+  get hasMore(): boolean {
+    return this.position < this.end;
+  }
+
+  /** Whether the next field is one that `uint()` reads. */
+  get hasUint(): boolean {
+    const tag = this.bytes[this.position]!;
+    return this.hasMore && (tag < 0x80 || (tag >= 0xcc && tag <= 0xcf));
+  }
+
+  uint(): number {
+    if (!this.hasUint) throw this.#expected('an unsigned integer');
+    const tag = this.bytes[this.position++]!;
+    return tag < 0x80 ? tag : this.#length(1 << (tag - 0xcc));
+  }
+
+  string(): string {
+    const tag = this.hasMore ? this.bytes[this.position]! : 0;
+    const isShort = tag >= 0xa0 && tag < 0xc0;
+    if (!isShort && (tag < 0xd9 || tag > 0xdb)) throw this.#expected('a string');
+    this.position++;
+    const length = isShort ? tag & 0x1f : this.#length(1 << (tag - 0xd9));
+    const start = this.position;
+    this.position += length;
+    return nameAt(this.bytes, start, this.position);
+  }
+
+  value(): Value {
+    const start = this.skip();
+    if (this.bytes[start] !== 0xcb) return decodeValue(this.bytes, start, this.position);
+    // A price is the commonest value of all, and not worth setting up the decoder for.
+    this.#view ??= new DataView(this.bytes.buffer, this.bytes.byteOffset, this.bytes.length);
+    return this.#view.getFloat64(start + 1);
+  }
+
+  /** The next field as a map, or an empty one if the message ends here. */
+  options(): { readonly [key: string]: Value | undefined } {
+    if (!this.hasMore) return {};
+    const tag = this.bytes[this.position]!;
+    if ((tag & 0xf0) !== 0x80 && tag !== 0xde && tag !== 0xdf) throw this.#expected('a map');
+    return this.trusted();
+  }
+
+  /** The next field as the type the protocol gives it, unchecked: for what a server or another node sent. */
+  // oxlint-disable-next-line typescript/no-unnecessary-type-parameters
+  trusted<T>(): T {
+    return this.value() as T;
+  }
+
+  /** The next field, still encoded. The view is valid for as long as the message is. */
+  encoded(): Uint8Array {
+    return this.bytes.subarray(this.skip(), this.position);
+  }
+
+  /** Passes over the next field, and returns where it started. */
+  skip(): number {
+    if (!this.hasMore) throw this.#expected('a value');
+    const start = this.position;
+    this.position = skipValue(this.bytes, start);
+    return start;
+  }
+
+  #length(width: number): number {
+    this.position += width;
+    return uintAt(this.bytes, this.position - width, width);
+  }
+
+  #expected(what: string): MillraceError {
+    const where = `at byte ${this.position - this.start} of a message of type 0x${this.type.toString(16)}`;
+    return new MillraceError('INVALID_MESSAGE', `Expected ${what} ${where}`);
+  }
+}

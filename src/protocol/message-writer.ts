@@ -1,0 +1,116 @@
+import { encodeValue } from './values.ts';
+
+const INITIAL_BYTES = 256;
+const RETAINED_BYTES = 256 * 1024;
+
+/**
+ * Builds a run of messages, each as `begin(type)`, its fields, and `end()`. A message that was begun and not ended,
+ * because a field threw, is dropped by the next `begin`.
+ */
+export class MessageWriter {
+  /** The finished messages are `bytes` up to `length`. */
+  bytes: Uint8Array<ArrayBuffer> = new Uint8Array(INITIAL_BYTES);
+  length = 0;
+  #position = 0;
+
+  begin(type: number): this {
+    // One byte is left for the length. `end` moves the few messages that need more.
+    this.#position = this.length;
+    this.#reserve(2);
+    this.bytes[this.#position + 1] = type;
+    this.#position += 2;
+    return this;
+  }
+
+  /** The size so far of the message being built, less its length prefix. */
+  get messageBytes(): number {
+    return this.#position - this.length - 1;
+  }
+
+  uint(value: number): this {
+    this.#reserve(9);
+    if (value < 0x80) {
+      this.bytes[this.#position++] = value;
+      return this;
+    }
+    const order = value < 2 ** 8 ? 0 : value < 2 ** 16 ? 1 : value < 2 ** 32 ? 2 : 3;
+    const width = 1 << order;
+    this.bytes[this.#position] = 0xcc + order;
+    for (let index = width, rest = value; index > 0; index--, rest = Math.floor(rest / 256)) {
+      this.bytes[this.#position + index] = rest;
+    }
+    this.#position += 1 + width;
+    return this;
+  }
+
+  string(text: string): this {
+    // Names are nearly always short and ASCII, which is copied faster than the encoder is set up.
+    if (text.length >= 32) return this.value(text);
+    this.#reserve(1 + text.length);
+    const { bytes } = this;
+    let at = this.#position;
+    bytes[at++] = 0xa0 | text.length;
+    for (let index = 0; index < text.length; index++) {
+      const code = text.charCodeAt(index);
+      if (code >= 0x80) return this.value(text);
+      bytes[at++] = code;
+    }
+    this.#position = at;
+    return this;
+  }
+
+  value(value: unknown): this {
+    return this.encoded(encodeValue(value));
+  }
+
+  /** Adds fields that are already MessagePack. */
+  encoded(fields: Uint8Array): this {
+    this.#reserve(fields.length);
+    this.bytes.set(fields, this.#position);
+    this.#position += fields.length;
+    return this;
+  }
+
+  end(): this {
+    let size = this.messageBytes;
+    let at = this.length;
+    if (size >= 0x80) {
+      const extra = Math.floor((31 - Math.clz32(size)) / 7);
+      this.#reserve(extra);
+      this.bytes.copyWithin(at + 1 + extra, at + 1, this.#position);
+      this.#position += extra;
+      for (; size >= 0x80; size >>>= 7) this.bytes[at++] = 0x80 | (size & 0x7f);
+    }
+    this.bytes[at] = size;
+    this.length = this.#position;
+    return this;
+  }
+
+  /** Adds messages that are already finished. */
+  append(messages: Uint8Array): this {
+    this.#position = this.length;
+    this.encoded(messages);
+    this.length = this.#position;
+    return this;
+  }
+
+  /** Returns the finished messages in memory of their own, and starts again. */
+  take(): Uint8Array<ArrayBuffer> {
+    const messages = this.bytes.slice(0, this.length);
+    this.clear();
+    return messages;
+  }
+
+  clear(): this {
+    this.length = this.#position = 0;
+    if (this.bytes.length > RETAINED_BYTES) this.bytes = new Uint8Array(INITIAL_BYTES);
+    return this;
+  }
+
+  #reserve(count: number): void {
+    if (this.#position + count <= this.bytes.length) return;
+    const larger = new Uint8Array(Math.max(2 * this.bytes.length, this.#position + count + INITIAL_BYTES));
+    larger.set(this.bytes.subarray(0, this.#position));
+    this.bytes = larger;
+  }
+}

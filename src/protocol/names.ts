@@ -1,0 +1,67 @@
+import { MillraceError, quote } from './errors.ts';
+
+export interface NameLimits {
+  readonly nameBytes: number;
+  readonly nameSegments: number;
+}
+
+/** In a selector, exactly one segment. */
+export const ONE = '*';
+/** At the end of a selector, one segment or more. */
+export const REST = '**';
+
+const UNPRINTABLE = /[\p{Cc}\p{Cs}]/u;
+const utf8 = new TextEncoder();
+
+export function hasWildcard(selector: string): boolean {
+  return selector.includes(ONE);
+}
+
+/** Throws unless `name` names one topic. Without `limits`, only its form is checked. */
+export function checkName(name: string, limits?: NameLimits): void {
+  checkSelector(name, limits);
+  if (hasWildcard(name)) throw invalid(name, 'has a wildcard, and this operation needs one exact name');
+}
+
+/** Throws unless `selector` is an exact name or a pattern of names. Without `limits`, only its form is checked. */
+export function checkSelector(selector: string, limits?: NameLimits): void {
+  if (typeof selector !== 'string' || selector === '') {
+    throw new MillraceError('INVALID_NAME', 'A name must be a string that is not empty, such as "chat/7"');
+  }
+  if (limits && isLongerThan(limits.nameBytes, selector)) {
+    throw invalid(selector, `is longer than ${limits.nameBytes} bytes (limits.nameBytes)`, 'LIMIT_EXCEEDED');
+  }
+  if (UNPRINTABLE.test(selector)) throw invalid(selector, 'has a control character or half a surrogate pair');
+  if (selector.startsWith('$')) throw invalid(selector, 'starts with "$", which is reserved');
+
+  const segments = selector.split('/');
+  if (limits && segments.length > limits.nameSegments) {
+    throw invalid(selector, `has more than ${limits.nameSegments} segments (limits.nameSegments)`, 'LIMIT_EXCEEDED');
+  }
+  for (const [index, segment] of segments.entries()) {
+    if (segment === '') throw invalid(selector, 'has an empty segment: remove the leading, trailing or doubled "/"');
+    if (segment === REST) {
+      if (index < segments.length - 1) throw invalid(selector, 'has "**" before its last segment');
+    } else if (segment !== ONE && hasWildcard(segment)) {
+      throw invalid(selector, 'has "*" inside a segment: a wildcard stands for whole segments');
+    }
+  }
+}
+
+/** Whether `selector` matches `name`. To match one name against many selectors, use a `SelectorIndex`. */
+export function matches(selector: string, name: string): boolean {
+  if (!hasWildcard(selector)) return selector === name;
+  const pattern = selector.split('/');
+  const segments = name.split('/');
+  const fits = pattern.at(-1) === REST ? segments.length >= pattern.length : segments.length === pattern.length;
+  return fits && pattern.every((part, index) => part === ONE || part === REST || part === segments[index]);
+}
+
+function isLongerThan(bytes: number, text: string): boolean {
+  // A UTF-16 unit takes one to three bytes, which settles most names without encoding them.
+  return text.length > bytes || (text.length * 3 > bytes && utf8.encode(text).length > bytes);
+}
+
+function invalid(name: string, problem: string, code: 'INVALID_NAME' | 'LIMIT_EXCEEDED' = 'INVALID_NAME'): Error {
+  return new MillraceError(code, `The name ${quote(name)} ${problem}`, { topic: name.slice(0, 1024) });
+}

@@ -1,0 +1,87 @@
+import { hasWildcard, ONE, REST } from './names.ts';
+
+class Branch<T> {
+  value: T | undefined;
+  children: Map<string, Branch<T>> | undefined;
+}
+
+/**
+ * A map keyed by selectors that finds all the entries a name matches. Exact names cost one hash look-up, patterns live
+ * in a trie, and nothing is kept for a deleted key.
+ */
+export class SelectorIndex<T extends object> {
+  readonly #entries = new Map<string, T>();
+  readonly #patterns = new Branch<T>();
+
+  get size(): number {
+    return this.#entries.size;
+  }
+
+  get(selector: string): T | undefined {
+    return this.#entries.get(selector);
+  }
+
+  keys(): Iterable<string> {
+    return this.#entries.keys();
+  }
+
+  values(): Iterable<T> {
+    return this.#entries.values();
+  }
+
+  set(selector: string, value: T): void {
+    this.#entries.set(selector, value);
+    if (!hasWildcard(selector)) return;
+    let branch = this.#patterns;
+    for (const segment of selector.split('/')) {
+      branch.children ??= new Map();
+      let child = branch.children.get(segment);
+      if (!child) branch.children.set(segment, (child = new Branch()));
+      branch = child;
+    }
+    branch.value = value;
+  }
+
+  delete(selector: string): void {
+    if (this.#entries.delete(selector) && hasWildcard(selector)) prune(this.#patterns, selector.split('/'), 0);
+  }
+
+  /** The values of every selector that matches the exact name `name`, each once. */
+  match(name: string): T[] {
+    const exact = this.#entries.get(name);
+    const found = exact ? [exact] : [];
+    // Wildcards do not reach reserved names.
+    if (this.#patterns.children && !name.startsWith('$')) collect(this.#patterns, name, 0, found);
+    return found;
+  }
+}
+
+/** Adds the values below `branch` that match the part of `name` from `start` on. */
+function collect<T>(branch: Branch<T> | undefined, name: string, start: number, found: T[]): void {
+  if (!branch) return;
+  if (start > name.length) {
+    if (branch.value) found.push(branch.value);
+    return;
+  }
+  const { children } = branch;
+  if (!children) return;
+  const rest = children.get(REST)?.value;
+  if (rest) found.push(rest);
+
+  const slash = name.indexOf('/', start);
+  const end = slash === -1 ? name.length : slash;
+  collect(children.get(name.slice(start, end)), name, end + 1, found);
+  collect(children.get(ONE), name, end + 1, found);
+}
+
+/** Clears the value at `segments` and drops the branches that leaves empty. Returns whether `branch` is one. */
+function prune<T>(branch: Branch<T>, segments: string[], depth: number): boolean {
+  const segment = segments[depth];
+  if (segment === undefined) {
+    branch.value = undefined;
+  } else if (branch.children && prune(branch.children.get(segment)!, segments, depth + 1)) {
+    branch.children.delete(segment);
+    if (branch.children.size === 0) branch.children = undefined;
+  }
+  return !branch.value && !branch.children;
+}

@@ -1,0 +1,46 @@
+import type { ErrorCode } from './errors.ts';
+
+export const SUBPROTOCOL = 'millrace.v1';
+
+/** The messages that every feature builds on. Their fields are in docs/protocol.md. */
+export const SessionMessage = {
+  Hello: 0x01,
+  Welcome: 0x02,
+  Heartbeat: 0x03,
+  Bye: 0x04,
+  Ok: 0x05,
+  Fail: 0x06,
+  Flush: 0x07,
+  Release: 0x08,
+} as const;
+
+/** The id of a message that wants no `Ok`. Its `Fail` is still sent. */
+export const NO_REPLY = 0;
+
+/** Room in a message for what surrounds its value: names, paths and options. */
+export const ENVELOPE_BYTES = 64 * 1024;
+
+/** Who a connection acts for: an id, and whatever claims came with the login. */
+export interface User {
+  readonly id: string;
+  readonly [claim: string]: unknown;
+}
+
+export interface Hello {
+  /** A secret that the client makes up once and repeats on each reconnect. */
+  readonly key?: string;
+  readonly token?: string | undefined;
+}
+
+export interface Welcome {
+  readonly user: User;
+  readonly heartbeatMs: number;
+  readonly limits: { readonly valueBytes: number; readonly depth: number };
+}
+
+export interface Bye {
+  readonly code: ErrorCode;
+  readonly message: string;
+  /** Whether connecting again can help. */
+  readonly reconnect: boolean;
+}

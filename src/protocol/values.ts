@@ -1,0 +1,45 @@
+import { Packr } from 'msgpackr';
+import { messageOf, MillraceError } from './errors.ts';
+
+/** What arrives on the other side, whatever was sent. */
+export type Value =
+  | null
+  | boolean
+  | number
+  | bigint
+  | string
+  | Uint8Array
+  | Date
+  | readonly Value[]
+  | { readonly [key: string]: Value };
+
+// Plain MessagePack only: any other language must be able to read it, and the server refuses msgpackr's extensions.
+const packr = new Packr({
+  useRecords: false,
+  variableMapSize: true,
+  encodeUndefinedAsNil: true,
+  int64AsType: 'auto',
+  structuredClone: false,
+  copyBuffers: true,
+});
+
+/** Encodes `value`. Results share one large buffer, so copy the bytes before keeping them. */
+export function encodeValue(value: unknown): Uint8Array {
+  try {
+    return packr.pack(value);
+  } catch (cause) {
+    const problem = cause instanceof RangeError ? `it is circular or too large (${cause.message})` : messageOf(cause);
+    throw new MillraceError('INVALID_VALUE', `The value cannot be sent: ${problem}`, { cause });
+  }
+}
+
+/** Decodes the one value between `start` and `end`. The result shares no memory with `bytes`. */
+export function decodeValue(bytes: Uint8Array, start = 0, end = bytes.length): Value {
+  const value: Value = packr.unpack(bytes, { start, end });
+  return value;
+}
+
+export function valueTooLarge(limit: number, topic?: string): MillraceError {
+  const message = `The value is larger than ${limit} bytes (limits.valueBytes): split it, or raise the limit`;
+  return new MillraceError('LIMIT_EXCEEDED', message, { topic });
+}
