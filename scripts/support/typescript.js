@@ -1,0 +1,40 @@
+import { existsSync, readdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { packageProgram, root, say, ScriptError, succeeds } from './shell.js';
+import { buildIfStale } from './staleness.js';
+
+const BUNDLE = 'dist/client.js';
+
+/** Compiles src into dist, and bundles the client for browsers. */
+export async function buildTypeScript() {
+  const sources = readdirSync(join(root, 'src')).filter((name) => name !== 'native' && !name.startsWith('.'));
+  const settings = ['package.json', 'package-lock.json', 'tsconfig.json', 'scripts/support/typescript.js'];
+  const inputs = [...sources.map((name) => join('src', name)), ...settings];
+  await buildIfStale({ inputs, output: BUNDLE, stamp: 'dist/.stamp' }, async () => {
+    say('compiling TypeScript');
+    // tsc never removes the output of a deleted source.
+    rmSync(join(root, 'dist'), { recursive: true, force: true });
+    if (!(await succeeds(packageProgram('typescript', 'tsc')))) {
+      throw new ScriptError('TypeScript did not compile: see the errors above');
+    }
+    if (existsSync(join(root, 'src/client/index.ts'))) await bundleClient();
+  });
+}
+
+async function bundleClient() {
+  const { build } = await import('esbuild');
+  await build({
+    absWorkingDir: root,
+    // '#websocket' resolves into dist. Starting from src would bundle the modules that both import twice.
+    entryPoints: ['dist/client/index.js'],
+    outfile: BUNDLE,
+    bundle: true,
+    minify: true,
+    format: 'esm',
+    platform: 'browser',
+    target: 'es2022',
+    logLevel: 'warning',
+  }).catch((/** @type {unknown} */ cause) => {
+    throw new ScriptError('the browser client could not be bundled: see the errors above', { cause });
+  });
+}
