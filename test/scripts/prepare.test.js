@@ -1,0 +1,70 @@
+import assert from 'node:assert/strict';
+import { cpSync, existsSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { root } from '../../scripts/support/shell.js';
+import { temporaryFolder } from '../support/folders.js';
+import { stopProcesses, TestProcess } from '../support/processes.js';
+
+describe('scripts/prepare.js', function () {
+  this.timeout(60_000);
+  let project;
+  const path = (file) => join(project, file);
+  const prepare = (env) => new TestProcess(process.execPath, [path('scripts/prepare.js')], { env }).ended;
+
+  // The real scripts around the smallest sources that they can build.
+  beforeEach(() => {
+    project = temporaryFolder({
+      'package-lock.json': '{ "packages": {} }',
+      'binding.gyp': '{ "targets": [{ "target_name": "millrace", "sources": ["src/native/core.cc"] }] }',
+      'src/native/core.cc': 'int Answer() { return 1; }',
+      'src/client/index.ts': "export const greeting: string = 'first';",
+      'src/server/cli/main.ts': 'export {};',
+    });
+    for (const file of ['scripts', 'package.json', 'tsconfig.json']) {
+      cpSync(join(root, file), path(file), { recursive: true });
+    }
+    symlinkSync(join(root, 'node_modules'), path('node_modules'));
+  });
+  afterEach(stopProcesses);
+
+  it('builds once when it is run twice at the same time, and is silent afterwards', async () => {
+    const results = await Promise.all([prepare(), prepare()]);
+    for (const { code, stdout, stderr } of results) assert.deepEqual({ code, stdout }, { code: 0, stdout: '' }, stderr);
+    const progress = results.flatMap(({ stderr }) => stderr.match(/compiling .*/g) ?? []);
+    assert.deepEqual(progress, ['compiling the native core', 'compiling TypeScript']);
+    assert.ok(existsSync(path('build/Release/millrace.node')));
+    assert.deepEqual(await prepare(), { code: 0, signal: null, stdout: '', stderr: '' });
+  });
+
+  it('rebuilds only what changed, and leaves nothing of a deleted source', async () => {
+    writeFileSync(path('src/server/old.ts'), 'export {};');
+    await prepare();
+    assert.ok(existsSync(path('dist/server/old.js')));
+
+    rmSync(path('src/server/old.ts'));
+    writeFileSync(path('src/client/index.ts'), "export const greeting: string = 'second';");
+    assert.equal((await prepare()).stderr, 'millrace: compiling TypeScript\n');
+    assert.ok(!existsSync(path('dist/server/old.js')));
+    assert.match(readFileSync(path('dist/client.js'), 'utf8'), /second/);
+  });
+
+  for (const [file, pattern] of [
+    ['src/client/index.ts', /TypeScript did not compile/],
+    ['src/native/core.cc', /native core did not compile/],
+  ]) {
+    it(`keeps failing for as long as ${file} is broken`, async () => {
+      await prepare();
+      writeFileSync(path(file), 'broken');
+      for (const { code, stderr } of [await prepare(), await prepare()]) {
+        assert.match(stderr, pattern);
+        assert.equal(code, 1);
+      }
+    });
+  }
+
+  it('says how to install a missing compiler', async () => {
+    const { code, stderr } = await prepare({ CXX: 'absent++' });
+    assert.match(stderr, /^millrace: .*no absent\+\+.*Install it with.*\n$/);
+    assert.equal(code, 1);
+  });
+});
