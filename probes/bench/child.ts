@@ -1,0 +1,80 @@
+import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process';
+import { once } from 'node:events';
+import { basename } from 'node:path';
+import { createInterface } from 'node:readline';
+import { fileURLToPath } from 'node:url';
+import { cores } from './cores.ts';
+
+const START_LIMIT_MS = 20_000;
+const KEPT_ERROR_CHARACTERS = 2000;
+
+const running = new Set<ChildProcessWithoutNullStreams>();
+process.on('exit', () => {
+  for (const child of running) child.kill('SIGKILL');
+});
+
+/** The path of something built from probes/, such as 'bin/load'. */
+export function built(path: string): string {
+  return fileURLToPath(new URL(`../${path}`, import.meta.url));
+}
+
+/** A process pinned to one core. It never outlives the run. */
+export class Child {
+  readonly #name: string;
+  readonly #process: ChildProcessWithoutNullStreams;
+  readonly #closed: Promise<unknown>;
+  readonly #lines: AsyncIterator<string>;
+  #errors = '';
+
+  constructor(core: keyof typeof cores, command: readonly [string, ...string[]]) {
+    this.#name = basename(command[0]);
+    // taskset replaces itself with the command, so the process id is the command's own.
+    this.#process = spawn('taskset', ['--cpu-list', cores[core], ...command]);
+    running.add(this.#process);
+    this.#closed = once(this.#process, 'close').finally(() => running.delete(this.#process));
+    this.#lines = createInterface({ input: this.#process.stdout })[Symbol.asyncIterator]();
+    this.#process.stdin.on('error', () => {}); // `readLine` reports a process that has gone.
+    this.#process.stderr.setEncoding('utf8').on('data', (text: string) => {
+      this.#errors = (this.#errors + text).slice(-KEPT_ERROR_CHARACTERS);
+    });
+  }
+
+  get pid(): number {
+    return this.#process.pid!;
+  }
+
+  /** The end of what the process has written to stderr. */
+  get errors(): string {
+    return this.#errors.trim();
+  }
+
+  writeLine(line: string): void {
+    this.#process.stdin.write(`${line}\n`);
+  }
+
+  /** The next line of stdout. Rejects if the process ends first. */
+  async readLine(): Promise<string> {
+    const next = await this.#lines.next();
+    if (!next.done) return next.value;
+    await this.#closed;
+    throw new Error(`${this.#name} ended: ${this.errors || (this.#process.signalCode ?? this.#process.exitCode)}`);
+  }
+
+  /** Waits until a server prints the `ws://` URL that it listens on, and returns the port. */
+  async readPort(): Promise<number> {
+    const timer = setTimeout(() => void this.stop(), START_LIMIT_MS);
+    try {
+      for (;;) {
+        const port = /ws:\/\/127\.0\.0\.1:(\d+)/.exec(await this.readLine())?.[1];
+        if (port) return Number(port);
+      }
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  async stop(): Promise<void> {
+    this.#process.kill('SIGKILL');
+    await this.#closed;
+  }
+}

@@ -1,0 +1,112 @@
+import { rmSync, writeFileSync } from 'node:fs';
+import type { Contender, RunningServer, ServerSetup } from '../servers/contender.ts';
+import { built, Child } from './child.ts';
+import { readUsage } from './usage.ts';
+import { supervise, type Patience } from './watchdog.ts';
+
+/** Who connects, and to what. Publishers take events in turn, and events take topics in turn. */
+export interface Plan {
+  readonly subscribers: number;
+  readonly publishers: number;
+  readonly topics: number;
+  /** A topic's name is this and six letters. */
+  readonly prefix: string;
+  /** 'exact' for every topic by name, 'own' for one topic each, or a selector that matches every topic. */
+  readonly subscribe: string;
+  /** At least 8. */
+  readonly payloadBytes: number;
+  /** Connections log in with these, in turn. */
+  readonly tokens?: readonly string[];
+}
+
+/** One round. Counts are of deliveries, but for `dropped`. */
+export interface Round {
+  /** From the first send to the last delivery. */
+  readonly ms: number;
+  readonly cpuMs: number;
+  readonly loadCpuMs: number;
+  readonly deliveries: number;
+  readonly lost: number;
+  readonly doubled: number;
+  readonly reordered: number;
+  /** Connections that the server has closed so far. */
+  readonly dropped: number;
+  /** Read by the subscribers, framing included. */
+  readonly bytes: number;
+  readonly p50Ms: number;
+  readonly p99Ms: number;
+  readonly maxMs: number;
+}
+
+/** The C++ load generator (probes/load), connected to one server. */
+export class Load {
+  readonly #child: Child;
+  readonly #pids: readonly number[];
+
+  private constructor(child: Child, pids: readonly number[]) {
+    this.#child = child;
+    this.#pids = pids;
+  }
+
+  /** Resolves once every client has logged in and subscribed. */
+  static async connect(dialect: string, { port, pids }: RunningServer, { tokens, ...plan }: Plan): Promise<Load> {
+    const tokenFile = built(`tokens-${port}.txt`);
+    if (tokens) writeFileSync(tokenFile, tokens.join('\n'));
+    const settings = Object.entries({ dialect, port, ...plan, ...(tokens && { tokenFile }) });
+    const load = new Load(new Child('load', [built('bin/load'), ...settings.map((pair) => pair.join('='))]), pids);
+    try {
+      const { connected } = await load.#answer<{ connected: number }>();
+      if (connected < plan.subscribers + plan.publishers) throw new Error(`only ${connected} clients were admitted`);
+      return load;
+    } catch (error) {
+      await load.stop();
+      throw error;
+    } finally {
+      rmSync(tokenFile, { force: true });
+    }
+  }
+
+  /** Publishes `events`, all at once or at a steady rate, and waits until every subscriber has them all. */
+  async round(
+    events: number,
+    { perSecond = 0, limitMs }: { perSecond?: number; limitMs?: number } = {},
+  ): Promise<Round> {
+    const before = readUsage(this.#pids);
+    this.#child.writeLine(`round ${events} ${perSecond}`);
+    const sendingMs = perSecond && (1000 * events) / perSecond;
+    const report = await this.#answer<Omit<Round, 'cpuMs'>>({ sendingMs, limitMs });
+    if (report.dropped > 0 && this.#child.errors) console.error(this.#child.errors);
+    return { ...report, cpuMs: readUsage(this.#pids).cpuMs - before.cpuMs };
+  }
+
+  /** How many connections the server has closed. */
+  async dropped(): Promise<number> {
+    this.#child.writeLine('status');
+    return (await this.#answer<{ dropped: number }>()).dropped;
+  }
+
+  stop(): Promise<void> {
+    return this.#child.stop();
+  }
+
+  async #answer<T>(patience?: Patience): Promise<T> {
+    const line = await supervise(this.#child.readLine(), this.#pids, () => this.#child.writeLine(''), patience);
+    return JSON.parse(line) as T;
+  }
+}
+
+/** Runs `measure` on a fresh server with the plan's clients connected, and stops both afterwards. */
+export async function underLoad<T>(
+  contender: Contender,
+  { setup, ...plan }: Plan & { readonly setup?: ServerSetup },
+  measure: (load: Load, server: RunningServer) => Promise<T>,
+): Promise<T> {
+  const server = await contender.start(setup);
+  let load: Load | undefined;
+  try {
+    load = await Load.connect(contender.dialect, server, plan);
+    return await measure(load, server);
+  } finally {
+    await Promise.all([server.stop(), load?.stop()]);
+  }
+}

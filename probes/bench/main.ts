@@ -1,0 +1,68 @@
+import { Command, InvalidArgumentError } from 'commander';
+import { constants, cpus, release } from 'node:os';
+import type { Contender, Install } from '../servers/contender.ts';
+import { contenders } from '../servers/index.ts';
+import { workloads } from '../workloads/index.ts';
+import { cores, leaveServerCore } from './cores.ts';
+import { toJson, toMarkdown } from './report.ts';
+import { Runner } from './runner.ts';
+import type { Result, Workload } from './workload.ts';
+
+/** Runs what the command line asks for. The exit code is 1 if a run failed; a missed target is only reported. */
+export async function bench(install: Install): Promise<void> {
+  const command = new Command('npm run bench --')
+    .description('Measures Millrace beside the floor and its peers. Tables are Markdown; progress goes to stderr.')
+    .argument(
+      '[workloads...]',
+      `names, or a family such as "burst" (default: all): ${namesOf(workloads)}`,
+      addWorkloads,
+    )
+    .option('--server <names>', `only these, separated by commas: ${namesOf(contenders)}`, findContenders)
+    .option('--quick', 'fewer and smaller rounds, for a rough answer')
+    .option('--json', 'print a line of JSON for each result instead of tables')
+    .parse();
+  const { server, quick = false, json } = command.opts<{ server?: Contender[]; quick?: boolean; json?: boolean }>();
+  const [asked] = command.processedArgs as [Workload[]];
+  if (cores.server === cores.load) command.error('error: the benchmarks need two cores, for the server and the load');
+
+  // Exiting stops the children.
+  for (const name of ['SIGINT', 'SIGTERM'] as const)
+    process.once(name, () => process.exit(128 + constants.signals[name]));
+  leaveServerCore();
+  if (!json) console.log(`${cpus()[0]?.model}, ${cpus().length} cores, Linux ${release()}, Node ${process.version}`);
+
+  const runner = new Runner({ quick, chosen: server !== undefined, install });
+  for (const workload of workloads.filter((each) => asked.length === 0 || asked.includes(each))) {
+    const results: Result[] = [];
+    for (const contender of server ?? contenders) {
+      const result = await runner.run(workload, contender);
+      results.push(result);
+      if (json) console.log(toJson(result));
+    }
+    if (!json) console.log(`\n${toMarkdown(workload, results)}`);
+  }
+
+  const failures = runner.results.filter(
+    ({ status, server }) => status === 'failed' || (status === 'too-slow' && server === 'millrace'),
+  );
+  for (const { workload, server, note } of failures) console.error(`FAILED: ${workload} on ${server}: ${note}`);
+  if (failures.length > 0) process.exitCode = 1;
+}
+
+function addWorkloads(wanted: string, earlier: Workload[] = []): Workload[] {
+  const found = workloads.filter(({ name }) => name === wanted || name.startsWith(`${wanted}-`));
+  if (found.length === 0) throw new InvalidArgumentError(`Choose from ${namesOf(workloads)}.`);
+  return [...earlier, ...found];
+}
+
+function findContenders(list: string): Contender[] {
+  return list.split(',').map((wanted) => {
+    const found = contenders.find(({ name }) => name === wanted.trim());
+    if (!found) throw new InvalidArgumentError(`Choose from ${namesOf(contenders)}.`);
+    return found;
+  });
+}
+
+function namesOf(items: readonly { name: string }[]): string {
+  return items.map(({ name }) => name).join(', ');
+}

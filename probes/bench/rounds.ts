@@ -1,0 +1,59 @@
+import type { Round } from './load.ts';
+import type { Figures } from './workload.ts';
+
+const MOST_ROUNDS = 101;
+
+/** Times in ms. A first round that takes over `enoughMs` is the only one: warming up is a negligible part of it. */
+const PACE = {
+  full: { warmUpMs: 1000, measureMs: 2000, leastRounds: 5, enoughMs: 5000 },
+  quick: { warmUpMs: 150, measureMs: 200, leastRounds: 3, enoughMs: 400 },
+};
+
+export function median(values: readonly number[]): number {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[(sorted.length - 1) >> 1]! + sorted[sorted.length >> 1]!) / 2;
+}
+
+export function isFaulty({ lost, doubled, reordered, dropped }: Partial<Round>): boolean {
+  return [lost, doubled, reordered, dropped].some(Boolean);
+}
+
+/** Warms up, then plays the rounds that count. The first faulty round, warm-up included, ends it and is returned alone. */
+export async function playRounds(play: () => Promise<Round>, quick: boolean): Promise<Round[]> {
+  const { warmUpMs, measureMs, leastRounds, enoughMs } = PACE[quick ? 'quick' : 'full'];
+  const playFor = async (ms: number, least: number) => {
+    const rounds: Round[] = [];
+    const end = performance.now() + ms;
+    while (rounds.length < least || (performance.now() < end && rounds.length < MOST_ROUNDS)) {
+      const round = await play();
+      if (isFaulty(round)) return [round];
+      rounds.push(round);
+    }
+    return rounds;
+  };
+  const warmUp = await playFor(warmUpMs, 1);
+  return isFaulty(warmUp[0]!) || warmUp[0]!.ms > enoughMs ? warmUp : playFor(measureMs, leastRounds);
+}
+
+/** The median of each figure, and the sum of each fault. */
+export function summarize(rounds: readonly Round[]): Figures {
+  const middle = (figure: keyof Round) => median(rounds.map((round) => round[figure]));
+  const total = (figure: keyof Round) => rounds.reduce((sum, round) => sum + round[figure], 0);
+  const [ms, cpuMs, loadCpuMs] = [middle('ms'), middle('cpuMs'), middle('loadCpuMs')];
+  return {
+    ms,
+    cpuMs,
+    lost: total('lost'),
+    doubled: total('doubled'),
+    reordered: total('reordered'),
+    dropped: rounds.at(-1)!.dropped,
+    deliveries: middle('deliveries'),
+    p50Ms: middle('p50Ms'),
+    p99Ms: middle('p99Ms'),
+    maxMs: middle('maxMs'),
+    bytesPerDelivery: total('bytes') / total('deliveries'),
+    loadCpuMs,
+    loadBound: loadCpuMs > 0.9 * ms && loadCpuMs > cpuMs,
+    rounds: rounds.length,
+  };
+}

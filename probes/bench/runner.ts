@@ -1,0 +1,67 @@
+import type { Contender, Install } from '../servers/contender.ts';
+import { describe } from './report.ts';
+import { isFaulty } from './rounds.ts';
+import { TIME_LIMIT_MS, TooSlow } from './watchdog.ts';
+import type { Result, Workload } from './workload.ts';
+
+type Outcome = Omit<Result, 'workload' | 'server'>;
+
+export interface RunOptions {
+  readonly quick: boolean;
+  /** Whether the servers were chosen by name. */
+  readonly chosen: boolean;
+  readonly install: Install;
+}
+
+/** Measures one server at a time, and turns whatever happens into a result. */
+export class Runner {
+  readonly results: Result[] = [];
+  readonly #options: RunOptions;
+  /** Why each server that has been tried cannot be had, or undefined if it can. */
+  readonly #obstacles = new Map<Contender, string | undefined>();
+
+  constructor(options: RunOptions) {
+    this.#options = options;
+  }
+
+  async run(workload: Workload, contender: Contender): Promise<Result> {
+    const progress = (text: string) => console.error(`${workload.name} on ${contender.name}: ${text}`);
+    const outcome = (await this.#excuse(workload, contender)) ?? (await this.#measure(workload, contender, progress));
+    const result = { workload: workload.name, server: contender.name, ...outcome };
+    progress(describe(workload, result));
+    this.results.push(result);
+    return result;
+  }
+
+  async #excuse(workload: Workload, contender: Contender): Promise<Outcome | undefined> {
+    const exclusion = workload.excludes?.(contender);
+    if (exclusion) return { status: 'skipped', note: exclusion };
+    if (contender.isPeer && workload.slowOnPeers && this.#options.quick && !this.#options.chosen) {
+      return { status: 'skipped', note: 'left out by --quick' };
+    }
+    const smaller = this.results.find((each) => each.workload === workload.smaller && each.server === contender.name);
+    if (smaller?.status === 'too-slow') {
+      return { status: 'too-slow', note: `not run: over ${TIME_LIMIT_MS / 1000} s at a smaller size` };
+    }
+    if (!this.#obstacles.has(contender)) {
+      this.#obstacles.set(contender, await contender.prepare?.(this.#options.install).then(() => undefined, messageOf));
+    }
+    const obstacle = this.#obstacles.get(contender);
+    return obstacle ? { status: 'unavailable', note: obstacle } : undefined;
+  }
+
+  async #measure(workload: Workload, contender: Contender, progress: (text: string) => void): Promise<Outcome> {
+    try {
+      const figures = await workload.measure(contender, { quick: this.#options.quick, progress });
+      if (!isFaulty(figures)) return { status: 'ok', figures };
+      const faults = ['lost', 'doubled', 'reordered', 'dropped'].filter((fault) => figures[fault]);
+      return { status: 'failed', note: faults.map((fault) => `${figures[fault]} ${fault}`).join(', '), figures };
+    } catch (error) {
+      return { status: error instanceof TooSlow ? 'too-slow' : 'failed', note: messageOf(error) };
+    }
+  }
+}
+
+function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,54 @@
+import type { Contender } from '../servers/contender.ts';
+
+/** What a workload measured on one server. It may add figures of its own, and name them in its `columns`. */
+export interface Figures {
+  readonly ms: number;
+  /** The server's, over all its threads and processes. */
+  readonly cpuMs: number;
+  readonly lost: number;
+  /** Whether the load, and not the server, set the pace. */
+  readonly loadBound?: boolean;
+  readonly [figure: string]: number | boolean | undefined;
+}
+
+/** One line of `--json`. Only 'ok' and 'failed' can have figures. */
+export interface Result {
+  readonly workload: string;
+  readonly server: string;
+  readonly status: 'ok' | 'failed' | 'too-slow' | 'skipped' | 'unavailable';
+  readonly note?: string;
+  readonly figures?: Figures;
+}
+
+/** A limit on one of Millrace's figures, or on its ratio to another server's in the same run. */
+export interface Target {
+  readonly figure: string;
+  /** Makes the value a ratio: Millrace's figure over this server's. */
+  readonly over?: string;
+  /** Makes the value a ratio: this server's figure over Millrace's. */
+  readonly under?: string;
+  readonly atLeast?: number;
+  readonly atMost?: number;
+}
+
+export interface Conditions {
+  readonly quick: boolean;
+  /** Shows a step of a long measurement. */
+  readonly progress: (text: string) => void;
+}
+
+export interface Workload {
+  readonly name: string;
+  readonly summary: string;
+  /** The table's figures, and their headings. */
+  readonly columns: Readonly<Record<string, string>>;
+  readonly targets: readonly Target[];
+  /** The next smaller size of this workload. A server that was too slow for that is spared this one. */
+  readonly smaller?: string | undefined;
+  /** Whether `--quick` leaves out the peers, unless they are asked for by name. */
+  readonly slowOnPeers?: boolean;
+  /** Why a server cannot take part, if it cannot. */
+  excludes?(contender: Contender): string | undefined;
+  /** Starts the server and the load, and stops both. Throws `TooSlow` past the time limit. */
+  measure(contender: Contender, conditions: Conditions): Promise<Figures>;
+}

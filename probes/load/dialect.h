@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace load {
+
+// One message from a server. The views point into the bytes that were parsed.
+struct Message {
+  enum class Kind : uint8_t { Incomplete, Event, Answer, Heartbeat, Refusal };
+
+  Kind kind = Kind::Incomplete;
+  size_t size = 0;
+  std::string_view name{};
+  std::string_view payload{};
+};
+
+// One step of setting a connection up: send `bytes`, if any, then wait for that many answers.
+struct Step {
+  std::string bytes;
+  size_t answers = 1;
+};
+
+// How a connection reaches a server and wraps what it sends.
+struct Transport {
+  std::string_view subscriberPath = "/";
+  std::string_view publisherPath = "/";
+  std::string_view subprotocol{};
+  bool text = false;
+  bool batches = false;  // Whether one WebSocket message may hold many events.
+  std::string_view heartbeatReply{};
+};
+
+// As much of a server's protocol as publishing and subscribing take. It holds no state. What a server sends is parsed
+// as one stream, whatever the WebSocket messages it came in.
+class Dialect {
+ public:
+  virtual ~Dialect() = default;
+
+  virtual Transport transport() const = 0;
+  // A Millrace name or selector, as this server writes it.
+  virtual std::string spell(std::string name) const { return name; }
+  // `names` is empty for a publisher.
+  virtual std::vector<Step> setUp(const std::string& token, const std::vector<std::string>& names) const = 0;
+  virtual std::string publish(const std::string& name, const std::string& payload) const = 0;
+  // The first message of `bytes`, which is not empty.
+  virtual Message parse(std::string_view bytes) const = 0;
+};
+
+std::unique_ptr<Dialect> makeDialect(const std::string& name);
+
+}  // namespace load

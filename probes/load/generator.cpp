@@ -1,0 +1,128 @@
+#include "generator.h"
+
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <sstream>
+#include <utility>
+
+namespace load {
+namespace {
+
+constexpr uint32_t kInputKey = UINT32_MAX;
+constexpr uint32_t kConnectingAtOnce = 128;        // Well within any server's listen backlog.
+constexpr size_t kBatchBytes = size_t{64} * 1024;  // A publisher starts a new WebSocket message past this size.
+constexpr Nanos kLinger = 5 * kMillisecond;        // After a round, for a doubled last event to show itself.
+
+}  // namespace
+
+Generator::Generator(const Plan& plan, const Dialect& dialect)
+    : run_{plan, dialect, dialect.transport(), Feed(plan, dialect), epoll_create1(0)} {
+  epoll_event interest{.events = EPOLLIN, .data = {.u32 = kInputKey}};
+  epoll_ctl(run_.epoll, EPOLL_CTL_ADD, STDIN_FILENO, &interest);
+}
+
+std::string Generator::connect() {
+  const uint32_t wanted = run_.plan.subscribers + run_.plan.publishers;
+  while (run_.ready < wanted && !hasInput_) {
+    while (clients_.size() < std::min(wanted, run_.ready + kConnectingAtOnce)) {
+      clients_.emplace_back(run_, clients_.size());
+    }
+    poll(kSecond);
+  }
+  return status();
+}
+
+std::string Generator::playRound(uint32_t events, uint32_t perSecond) {
+  hasInput_ = false;
+  const Nanos interval = perSecond == 0 ? 0 : kSecond / perSecond;
+  run_.round = std::make_unique<Round>(run_.plan, Round::Shape{firstSerial_, events, interval});
+  Round& round = *run_.round;
+  for (uint32_t index = 0; index < run_.plan.subscribers; index++) {
+    if (clients_[index].isDropped()) round.stopAwaiting(index);
+  }
+  uint32_t sent = interval == 0 ? events : 0;
+  auto opening = encode(0, sent);
+
+  const Nanos cpuBefore = cpuUsed();
+  round.begin(now());
+  publish(std::move(opening));
+  while (!round.isComplete() && !hasInput_) {
+    uint32_t due = sent;
+    for (const Nanos time = now(); due < events && round.dueAt(due) <= time;) due++;
+    if (due > sent) publish(encode(std::exchange(sent, due), due));
+    poll(sent < events ? round.dueAt(sent) - now() : kSecond);
+  }
+  const Nanos cpu = cpuUsed() - cpuBefore;
+
+  for (const Nanos end = now() + kLinger; now() < end && !hasInput_;) poll(end - now());
+  std::string line = report(events, cpu);
+  run_.round.reset();
+  firstSerial_ += events;
+  return line;
+}
+
+std::string Generator::status() const {
+  return "{\"connected\":" + std::to_string(run_.ready) + ",\"dropped\":" + std::to_string(run_.dropped) + "}";
+}
+
+void Generator::awaitInput() {
+  for (hasInput_ = false; !hasInput_;) poll(kSecond);
+}
+
+// The frames that carry the round's events `from` up to `to`, by publisher.
+std::vector<std::string> Generator::encode(uint32_t from, uint32_t to) const {
+  const uint32_t publishers = run_.plan.publishers;
+  std::vector<std::string> frames(publishers);
+  std::string batch;
+  for (uint32_t first = from; first < std::min(to, from + publishers); first++) {
+    for (uint32_t number = first; number < to; number += publishers) {
+      const uint32_t serial = firstSerial_ + number;
+      batch += run_.dialect.publish(run_.feed.name(serial), run_.feed.payload(serial));
+      if (run_.transport.batches && batch.size() < kBatchBytes && number + publishers < to) continue;
+      appendFrame(frames[number % publishers], opcodeOf(run_.transport), batch);
+      batch.clear();
+    }
+  }
+  return frames;
+}
+
+void Generator::publish(std::vector<std::string> frames) {
+  for (size_t publisher = 0; publisher < frames.size(); publisher++) {
+    if (!frames[publisher].empty()) clients_[run_.plan.subscribers + publisher].send(std::move(frames[publisher]));
+  }
+}
+
+void Generator::poll(Nanos timeout) {
+  std::array<epoll_event, 32> events;  // Few, so that a paced publisher soon has its turn again.
+  timeout = std::max<Nanos>(timeout, 0);
+  const timespec wait{timeout / kSecond, timeout % kSecond};
+  const int count = epoll_pwait2(run_.epoll, events.data(), events.size(), &wait, nullptr);
+  for (const epoll_event& event : std::span(events).first(std::max(count, 0))) {
+    if (event.data.u32 == kInputKey) {
+      hasInput_ = true;
+      continue;
+    }
+    Client& client = clients_[event.data.u32];
+    if ((event.events & EPOLLOUT) != 0) client.onWritable();
+    if (event.events != EPOLLOUT) client.onReadable();
+  }
+}
+
+std::string Generator::report(uint32_t events, Nanos cpu) {
+  const Round& round = *run_.round;
+  const Tally tally = round.total();
+  std::ostringstream json;
+  json << "{\"ms\":" << toMs(round.elapsed()) << ",\"loadCpuMs\":" << toMs(cpu) << ",\"deliveries\":" << tally.distinct
+       << ",\"lost\":" << uint64_t{events} * run_.plan.subscribers - tally.distinct
+       << ",\"doubled\":" << tally.doubled + std::exchange(run_.strays, 0) << ",\"reordered\":" << tally.reordered
+       << ",\"dropped\":" << run_.dropped << ",\"bytes\":" << round.bytesRead()
+       << ",\"p50Ms\":" << toMs(round.latency().percentile(50)) << ",\"p99Ms\":" << toMs(round.latency().percentile(99))
+       << ",\"maxMs\":" << toMs(round.latency().percentile(100)) << "}";
+  return json.str();
+}
+
+}  // namespace load

@@ -1,0 +1,17 @@
+// deepstream on its uWebSockets.js server, with its binary endpoint alone: by default it also opens MQTT to the world.
+import type { EventEmitter } from 'node:events';
+import { MAX_BACKPRESSURE, requirePeer } from './packages.ts';
+
+const { Deepstream } = requirePeer('@deepstream/server') as {
+  Deepstream: new (config: object) => EventEmitter & { start(): void };
+};
+
+const port = Number(process.argv[2]);
+const server = new Deepstream({
+  logLevel: 'ERROR',
+  httpServer: { type: 'uws', options: { host: '127.0.0.1', port, maxBackpressure: MAX_BACKPRESSURE } },
+  connectionEndpoints: [{ type: 'ws-binary', options: { urlPath: '/deepstream', outgoingBufferTimeout: 1 } }],
+  telemetry: { type: 'deepstreamIO', options: { enabled: false } },
+});
+server.once('started', () => console.log(`ws://127.0.0.1:${port}`));
+server.start();

@@ -1,0 +1,40 @@
+// The peers' packages. Their own types are there only once they are installed, so the little that is used is typed here.
+import { createRequire } from 'node:module';
+
+/** Resolves in the source folder, where the packages are, from build/probes/peers, where this runs. */
+export const requirePeer = createRequire(new URL('../../../probes/peers/', import.meta.url));
+
+/** uWebSockets.js drops messages to a socket that has more than this unsent. */
+export const MAX_BACKPRESSURE = 2 ** 30;
+
+export interface UwsSocket {
+  subscribe(topic: string): void;
+  send(message: string, isBinary: boolean): void;
+}
+
+export interface UwsApp {
+  ws(
+    path: string,
+    behavior: { message(socket: UwsSocket, message: ArrayBuffer): void; [setting: string]: unknown },
+  ): void;
+  publish(topic: string | Uint8Array, message: ArrayBuffer, isBinary: boolean): void;
+  listen(host: string, port: number, done: (listener: unknown) => void): void;
+}
+
+/** The package falls back to JavaScript where it has no binary, which would be no fair measure of it. */
+export function loadUWebSockets(): { App(): UwsApp } {
+  const uws = requirePeer('uWebSockets.js') as { App(): UwsApp };
+  if (!String(uws.App).includes('[native code]')) {
+    throw new Error(`this build of uWebSockets.js has no native code for Node ${process.version}: use Node 20`);
+  }
+  return uws;
+}
+
+/** Listens on the port that the script was given, and says so. */
+export function listen(app: UwsApp): void {
+  const port = Number(process.argv[2]);
+  app.listen('127.0.0.1', port, (listener) => {
+    if (!listener) throw new Error(`cannot listen on port ${port}`);
+    console.log(`ws://127.0.0.1:${port}`);
+  });
+}

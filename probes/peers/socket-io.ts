@@ -1,0 +1,32 @@
+// Socket.IO on uWebSockets.js, where a broadcast to a room is a native publish. A topic is a room.
+import { listen, loadUWebSockets, MAX_BACKPRESSURE, requirePeer, type UwsApp } from './packages.ts';
+
+interface Socket {
+  on(event: 's', subscribe: (names: string[], confirm: () => void) => void): void;
+  on(event: 'p', publish: (name: string, payload: string) => void): void;
+  join(rooms: string[]): void;
+}
+
+interface Io {
+  attachApp(app: UwsApp, options: object): void;
+  on(event: 'connection', listener: (socket: Socket) => void): void;
+  to(room: string): { emit(name: string, payload: string): void };
+}
+
+const { Server } = requirePeer('socket.io') as { Server: new (options: object) => Io };
+
+// It has no wildcards. An application would broadcast to one shared room instead, and so does this.
+let sharedRoom: string | undefined;
+
+const app = loadUWebSockets().App();
+const io = new Server({ transports: ['websocket'], perMessageDeflate: false, serveClient: false });
+io.attachApp(app, { maxBackpressure: MAX_BACKPRESSURE });
+io.on('connection', (socket) => {
+  socket.on('s', (names, confirm) => {
+    sharedRoom ??= names.find((name) => name.endsWith('*'));
+    socket.join(names);
+    confirm();
+  });
+  socket.on('p', (name, payload) => io.to(sharedRoom ?? name).emit(name, payload));
+});
+listen(app);

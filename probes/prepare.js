@@ -1,0 +1,51 @@
+// Builds the benchmarks' own programs, and installs the peers.
+import { mkdirSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { findProgram, packageProgram, root, say, ScriptError, succeeds } from '../scripts/support/shell.js';
+import { buildIfStale } from '../scripts/support/staleness.js';
+import { installAdvice, installIfAllowed } from '../scripts/support/system-packages.js';
+
+export async function buildProbes() {
+  if (process.platform !== 'linux') throw new ScriptError('the benchmarks need Linux: they use epoll and /proc');
+  mkdirSync(join(root, 'build/probes/bin'), { recursive: true });
+  await Promise.all([compileTool('load'), compileTool('floor', ['probes/load/encoding.h'])]);
+  if (!(await succeeds([...packageProgram('typescript', 'tsc'), '--project', 'probes']))) {
+    throw new ScriptError('the benchmarks did not compile: see the errors above');
+  }
+}
+
+/** @type {import('./servers/contender.ts').Install} */
+export async function install(requirement) {
+  if (requirement === 'nats-server') {
+    if (!findProgram(requirement)) await installIfAllowed(requirement);
+    if (!findProgram(requirement)) throw new ScriptError(`nats-server is not on PATH. ${installAdvice(requirement)}`);
+    return;
+  }
+  const step = {
+    inputs: ['probes/peers/package-lock.json'],
+    output: 'probes/peers/node_modules/.package-lock.json',
+    stamp: 'probes/peers/node_modules/.stamp',
+  };
+  await buildIfStale(step, async () => {
+    say('installing the peers into probes/peers');
+    if (!(await succeeds(['npm', 'ci', '--prefix=probes/peers', '--ignore-scripts', '--no-audit', '--no-fund']))) {
+      throw new ScriptError('npm could not install the peers');
+    }
+  });
+}
+
+/**
+ * @param {string} name A folder of C++ sources.
+ * @param {string[]} borrowed Files that it includes from elsewhere.
+ */
+async function compileTool(name, borrowed = []) {
+  const folder = `probes/${name}`;
+  const output = `build/probes/bin/${name}`;
+  await buildIfStale({ inputs: [folder, ...borrowed], output, stamp: `${output}.stamp` }, async () => {
+    say(`compiling ${folder}`);
+    const sources = readdirSync(join(root, folder)).filter((file) => file.endsWith('.cpp'));
+    const compiler = (process.env.CXX || 'g++').split(' ');
+    const command = [...compiler, '-std=c++20', '-O3', '-o', output, ...sources.map((file) => join(folder, file))];
+    if (!(await succeeds(command))) throw new ScriptError(`${folder} did not compile: see the errors above`);
+  });
+}

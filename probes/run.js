@@ -1,0 +1,10 @@
+// Starts the benchmarks. docs/performance.md describes them.
+import { main } from '../scripts/support/shell.js';
+import { buildProbes, install } from './prepare.js';
+
+await main(async () => {
+  await buildProbes();
+  /** @type {typeof import('./bench/main.ts')} */
+  const { bench } = await import(new URL('../build/probes/bench/main.js', import.meta.url).href);
+  await bench(install);
+});

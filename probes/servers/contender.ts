@@ -1,0 +1,50 @@
+import { once } from 'node:events';
+import { createServer, type AddressInfo } from 'node:net';
+import { Child } from '../bench/child.ts';
+
+/** Makes sure that something a peer needs is there. Rejects with the reason if it cannot be had. */
+export type Install = (requirement: 'peer-packages' | 'nats-server') => Promise<void>;
+
+/** What a workload adds to Millrace's settings. Other servers ignore it. */
+export interface ServerSetup {
+  /** Options of `createServer` that JSON can carry. */
+  readonly options?: Readonly<Record<string, unknown>>;
+  /** The URL of a module whose default export has more options, such as rules. */
+  readonly module?: string;
+}
+
+export interface RunningServer {
+  /** On 127.0.0.1. */
+  readonly port: number;
+  /** The processes whose CPU and memory count. */
+  readonly pids: readonly number[];
+  stop(): Promise<void>;
+}
+
+/** A server that can be measured. */
+export interface Contender {
+  readonly name: string;
+  /** How the load generator speaks to it: see probes/load/dialect.cpp. */
+  readonly dialect: string;
+  readonly isPeer: boolean;
+  /** Whether one subscription can cover many topics. */
+  readonly hasSelectors: boolean;
+  /** Rejects with the reason if the server cannot be had on this machine. */
+  prepare?(install: Install): Promise<void>;
+  start(setup?: ServerSetup): Promise<RunningServer>;
+}
+
+/** Starts a program on the server's core, and waits until it prints its `ws://` URL. */
+export async function startProgram(...command: [string, ...string[]]): Promise<RunningServer> {
+  const child = new Child('server', command);
+  return { port: await child.readPort(), pids: [child.pid], stop: () => child.stop() };
+}
+
+/** A loopback port that was free a moment ago, for servers that cannot say which one they picked. */
+export async function freePort(): Promise<number> {
+  const listener = createServer().listen(0, '127.0.0.1');
+  await once(listener, 'listening');
+  const { port } = listener.address() as AddressInfo;
+  await once(listener.close(), 'close');
+  return port;
+}

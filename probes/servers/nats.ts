@@ -1,0 +1,30 @@
+import { rmSync, writeFileSync } from 'node:fs';
+import { built } from '../bench/child.ts';
+import { freePort, startProgram, type Contender } from './contender.ts';
+
+export const nats: Contender = {
+  name: 'nats',
+  dialect: 'nats',
+  isPeer: true,
+  hasSelectors: true,
+  prepare: (install) => install('nats-server'),
+
+  async start() {
+    const port = await freePort();
+    const settings = {
+      listen: '127.0.0.1:-1',
+      websocket: { listen: `127.0.0.1:${port}`, no_tls: true, compression: false },
+      // A burst must not make a subscriber look like a slow consumer.
+      max_pending: 2 ** 30,
+      write_deadline: '60s',
+    };
+    const file = built(`nats-${port}.json`);
+    writeFileSync(file, JSON.stringify(settings));
+    try {
+      // It logs its URL to stderr, and only stdout is read.
+      return await startProgram('sh', '-c', 'exec nats-server --config "$0" 2>&1', file);
+    } finally {
+      rmSync(file);
+    }
+  },
+};

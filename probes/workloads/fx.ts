@@ -1,0 +1,24 @@
+import { measureFanOut, THROUGHPUT_COLUMNS } from '../bench/fan-out.ts';
+import type { Workload } from '../bench/workload.ts';
+
+const PLAN = { subscribers: 100, publishers: 1, topics: 300, prefix: 'fx/', payloadBytes: 8 };
+const EVENTS = { full: 12_000, quick: 3000 };
+
+function prices(name: string, subscribe: string, how: string): Workload {
+  return {
+    name,
+    summary: `One provider of 300 prices, and 100 subscribers to ${how}.`,
+    columns: THROUGHPUT_COLUMNS,
+    targets: [
+      { figure: 'perCpuSecond', over: 'nats', atLeast: 25 },
+      { figure: 'peakMb', atMost: 80 },
+    ],
+    measure(contender, { quick }) {
+      const plan = { ...PLAN, subscribe: contender.hasSelectors ? subscribe : 'exact' };
+      return measureFanOut(contender, plan, EVENTS[quick ? 'quick' : 'full'], quick);
+    },
+  };
+}
+
+export const fx = prices('fx', 'fx/*', '`fx/*`');
+export const fxExact = prices('fx-exact', 'exact', 'each of them by name');

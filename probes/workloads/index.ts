@@ -1,0 +1,9 @@
+import type { Workload } from '../bench/workload.ts';
+import { bursts } from './burst.ts';
+import { firehose } from './firehose.ts';
+import { fx, fxExact } from './fx.ts';
+import { idle } from './idle.ts';
+import { ingress } from './ingress.ts';
+
+/** In the order they run. */
+export const workloads: readonly Workload[] = [...bursts, fx, fxExact, ingress, firehose, idle];
