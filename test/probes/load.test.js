@@ -1,0 +1,103 @@
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { WebSocketServer } from 'ws';
+import { buildProbes } from '../../probes/prepare.js';
+
+const SUBSCRIBERS = 3;
+const EVENTS = 10;
+const EVENT_BYTES = 21;
+const PLAN = { subscribers: SUBSCRIBERS, publishers: 1, topics: 4, prefix: 'fx/', subscribe: 'exact', payloadBytes: 8 };
+const HEARTBEAT = Buffer.from([1, 3]);
+
+/** A server that speaks as the floor does. It lets `deliver(socket, events, subscriberIndex)` pass each round on. */
+function relay(deliver) {
+  return {
+    dialect: 'floor',
+    async start() {
+      const server = new WebSocketServer({ host: '127.0.0.1', port: 0 });
+      const subscribers = [];
+      server.on('connection', (socket, { url }) => {
+        socket.on('error', () => {}); // The generator ends by resetting its connections.
+        if (url === '/subscribe') return subscribers.push(socket);
+        socket.on('message', (batch) => {
+          const events = Array.from({ length: EVENTS }, (_, at) =>
+            batch.subarray(at * EVENT_BYTES, (at + 1) * EVENT_BYTES),
+          );
+          subscribers.forEach((subscriber, index) => deliver(subscriber, events, index));
+        });
+      });
+      await once(server, 'listening');
+      return { port: server.address().port, pids: [], stop: () => new Promise((resolve) => server.close(resolve)) };
+    },
+  };
+}
+
+/** Delivers faithfully, but for one subscriber, whose events go through `change`. */
+function spoiling(victim, change) {
+  return relay((socket, events, index) => socket.send(Buffer.concat(index === victim ? change(events) : events)));
+}
+
+(process.platform === 'linux' ? describe : describe.skip)('the load generator', () => {
+  let underLoad;
+  let contenders;
+
+  before(async function () {
+    this.timeout(180_000);
+    await buildProbes();
+    ({ underLoad } = await import('../../build/probes/bench/load.js'));
+    ({ contenders } = await import('../../build/probes/servers/index.js'));
+  });
+
+  async function assertRound(server, faults, plan = PLAN) {
+    const round = await underLoad(server, plan, (load) => load.round(EVENTS));
+    const expected = { lost: 0, doubled: 0, reordered: 0, dropped: 0, ...faults };
+    const { lost, doubled, reordered, dropped, deliveries } = round;
+    assert.deepEqual({ lost, doubled, reordered, dropped }, expected);
+    assert.equal(deliveries, SUBSCRIBERS * EVENTS - expected.lost);
+  }
+
+  for (const name of ['floor']) {
+    it(`gets every event of several publishers through ${name}`, () => {
+      const server = contenders.find((each) => each.name === name);
+      return assertRound(server, {}, { ...PLAN, publishers: 3 });
+    });
+  }
+
+  it('finds no fault in events that are cut into single bytes and mixed with heartbeats', () => {
+    const server = relay((socket, events, index) => {
+      for (const byte of Buffer.concat(events.toSpliced(index * 2, 0, HEARTBEAT))) socket.send(Buffer.of(byte));
+    });
+    return assertRound(server, {});
+  });
+
+  // The first subscriber's events are parsed, and the others' compared with them: each way must catch each fault.
+  for (const [which, victim] of Object.entries({ first: 0, last: SUBSCRIBERS - 1 })) {
+    it(`counts an event that the ${which} subscriber never gets`, () => {
+      const server = spoiling(victim, (events) => events.toSpliced(4, 1));
+      return assertRound(server, { lost: 1 });
+    });
+
+    it(`counts an event that the ${which} subscriber gets twice`, () => {
+      const server = spoiling(victim, (events) => [...events, events[4]]);
+      return assertRound(server, { doubled: 1 });
+    });
+
+    it(`counts an event that the ${which} subscriber gets out of order`, () => {
+      const server = spoiling(victim, (events) => events.toSpliced(4, 2, events[5], events[4]));
+      return assertRound(server, { reordered: 1 });
+    });
+
+    it(`fails on an event that the ${which} subscriber gets under another name`, () => {
+      const renamed = (event) => Buffer.from(event.toString('latin1').replace('fx/', 'fy/'), 'latin1');
+      const server = spoiling(victim, (events) => events.with(4, renamed(events[4])));
+      return assert.rejects(assertRound(server, {}), /an event arrived changed/);
+    });
+  }
+
+  it('counts a closed connection, and the events that it was owed', () => {
+    const server = relay((socket, events, index) =>
+      index === 1 ? socket.terminate() : socket.send(Buffer.concat(events)),
+    );
+    return assertRound(server, { lost: EVENTS, dropped: 1 });
+  });
+});
