@@ -8,7 +8,7 @@ const { Deepstream } = requirePeer('@deepstream/server') as {
 
 const port = Number(process.argv[2]);
 const server = new Deepstream({
-  logLevel: 'ERROR',
+  logLevel: 3, // Errors. Given a level's name instead, it logs every message.
   httpServer: { type: 'uws', options: { host: '127.0.0.1', port, maxBackpressure: MAX_BACKPRESSURE } },
   connectionEndpoints: [{ type: 'ws-binary', options: { urlPath: '/deepstream', outgoingBufferTimeout: 1 } }],
   telemetry: { type: 'deepstreamIO', options: { enabled: false } },

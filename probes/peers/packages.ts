@@ -17,13 +17,13 @@ export interface UwsApp {
     path: string,
     behavior: { message(socket: UwsSocket, message: ArrayBuffer): void; [setting: string]: unknown },
   ): void;
-  publish(topic: string | Uint8Array, message: ArrayBuffer, isBinary: boolean): void;
+  publish(topic: string | Uint8Array, message: Uint8Array, isBinary: boolean): void;
   listen(host: string, port: number, done: (listener: unknown) => void): void;
 }
 
 /** The package falls back to JavaScript where it has no binary, which would be no fair measure of it. */
 export function loadUWebSockets(): { App(): UwsApp } {
-  const uws = requirePeer('uWebSockets.js') as { App(): UwsApp };
+  const uws = requirePeer('uWebSockets.js') as { App: () => UwsApp };
   if (!String(uws.App).includes('[native code]')) {
     throw new Error(`this build of uWebSockets.js has no native code for Node ${process.version}: use Node 20`);
   }

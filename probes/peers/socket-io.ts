@@ -21,12 +21,21 @@ let sharedRoom: string | undefined;
 const app = loadUWebSockets().App();
 const io = new Server({ transports: ['websocket'], perMessageDeflate: false, serveClient: false });
 io.attachApp(app, { maxBackpressure: MAX_BACKPRESSURE });
+
+// Outside the handler, so that deliveries share writes: see uwebsockets.ts.
+const waiting: [name: string, payload: string][] = [];
+function broadcastWaiting(): void {
+  for (const [name, payload] of waiting.splice(0)) io.to(sharedRoom ?? name).emit(name, payload);
+}
+
 io.on('connection', (socket) => {
   socket.on('s', (names, confirm) => {
     sharedRoom ??= names.find((name) => name.endsWith('*'));
     socket.join(names);
     confirm();
   });
-  socket.on('p', (name, payload) => io.to(sharedRoom ?? name).emit(name, payload));
+  socket.on('p', (name, payload) => {
+    if (waiting.push([name, payload]) === 1) setImmediate(broadcastWaiting);
+  });
 });
 listen(app);

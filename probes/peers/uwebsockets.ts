@@ -8,6 +8,14 @@ const SPACE = 0x20;
 let sharedTopic: string | undefined;
 
 const app = loadUWebSockets().App();
+
+// Inside a handler the publisher's socket holds the one cork buffer, and each delivery would be a write of its own.
+const waiting: Buffer[] = [];
+function publishWaiting(): void {
+  for (const event of waiting.splice(0))
+    app.publish(sharedTopic ?? event.subarray(0, event.indexOf(SPACE)), event, true);
+}
+
 app.ws('/', {
   compression: 0,
   maxBackpressure: MAX_BACKPRESSURE,
@@ -15,7 +23,8 @@ app.ws('/', {
   message(socket, message) {
     const bytes = new Uint8Array(message);
     if (bytes[0] !== PLUS) {
-      app.publish(sharedTopic ?? bytes.subarray(0, bytes.indexOf(SPACE)), message, true);
+      // The message is only lent, so it is copied.
+      if (waiting.push(Buffer.from(bytes)) === 1) setImmediate(publishWaiting);
       return;
     }
     for (const name of Buffer.from(message, 1).toString().split(' ')) {
