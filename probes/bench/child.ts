@@ -34,9 +34,7 @@ export class Child {
     this.#closed = once(this.#process, 'close').finally(() => running.delete(this.#process));
     this.#lines = createInterface({ input: this.#process.stdout })[Symbol.asyncIterator]();
     this.#process.stdin.on('error', () => {}); // `readLine` reports a process that has gone.
-    this.#process.stderr.setEncoding('utf8').on('data', (text: string) => {
-      this.#errors = (this.#errors + text).slice(-KEPT_ERROR_CHARACTERS);
-    });
+    this.#process.stderr.setEncoding('utf8').on('data', (text: string) => this.#keep(text));
   }
 
   get pid(): number {
@@ -57,7 +55,7 @@ export class Child {
     const next = await this.#lines.next();
     if (!next.done) return next.value;
     await this.#closed;
-    throw new Error(`${this.#name} ended: ${this.errors || (this.#process.signalCode ?? this.#process.exitCode)}`);
+    throw new Error(`${this.#name} ended (${this.#process.signalCode ?? this.#process.exitCode}): ${this.errors}`);
   }
 
   /** Waits until a server prints the `ws://` URL that it listens on, and returns the port. */
@@ -66,7 +64,9 @@ export class Child {
     try {
       for (;;) {
         const port = /ws:\/\/127\.0\.0\.1:(\d+)/.exec(await this.readLine())?.[1];
-        if (port) return Number(port);
+        if (!port) continue;
+        void this.#watchServer();
+        return Number(port);
       }
     } finally {
       clearTimeout(timer);
@@ -76,5 +76,18 @@ export class Child {
   async stop(): Promise<void> {
     this.#process.kill('SIGKILL');
     await this.#closed;
+  }
+
+  /** Keeps reading, so that a server never blocks on its log, and shows the log's end if the server dies. */
+  async #watchServer(): Promise<void> {
+    try {
+      for (;;) this.#keep(`${await this.readLine()}\n`);
+    } catch (ending) {
+      if (!this.#process.killed) console.error(String(ending));
+    }
+  }
+
+  #keep(text: string): void {
+    this.#errors = (this.#errors + text).slice(-KEPT_ERROR_CHARACTERS);
   }
 }

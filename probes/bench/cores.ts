@@ -10,3 +10,21 @@ export const cores = { server: allowed.at(-1)!, load: allowed[0]! };
 export function leaveServerCore(): void {
   execFileSync('taskset', ['--all-tasks', '--cpu-list', '--pid', cores.load, String(process.pid)]);
 }
+
+/**
+ * Starts counting the time that a hypervisor keeps the cores waiting. The result gives it so far, as a percentage of
+ * the time that they had work.
+ */
+export function watchStolenTime(): () => number {
+  const before = readTicks();
+  return () => {
+    const after = readTicks();
+    return (100 * (after.stolen - before.stolen)) / Math.max(after.wanted - before.wanted, 1);
+  };
+}
+
+function readTicks(): { stolen: number; wanted: number } {
+  const ticks = readFileSync('/proc/stat', 'utf8').split(/\s+/, 9).slice(1).map(Number);
+  const [, , , idle = 0, ioWait = 0, , , stolen = 0] = ticks;
+  return { stolen, wanted: ticks.reduce((sum, each) => sum + each) - idle - ioWait };
+}

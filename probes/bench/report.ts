@@ -1,6 +1,9 @@
 import { TIME_LIMIT_MS } from './watchdog.ts';
 import type { Result, Target, Workload } from './workload.ts';
 
+/** With this share of the cores' time stolen by a hypervisor, wall times and latencies are inflated. */
+const NOISY_PERCENT = 10;
+
 const numbers = new Intl.NumberFormat('en', {
   maximumSignificantDigits: 3,
   maximumFractionDigits: 0,
@@ -40,7 +43,11 @@ function cell({ figures }: Result, figure: string): string {
 }
 
 function remark({ status, note = '', figures }: Result): string {
-  if (status === 'ok') return figures?.loadBound ? 'the load was the limit' : '';
+  if (status === 'ok') {
+    const stolen = Math.round(Number(figures?.stolenPercent));
+    const doubts = [figures?.loadBound && 'the load was at its limit', stolen >= NOISY_PERCENT && `${stolen}% stolen`];
+    return doubts.filter(Boolean).join('; ');
+  }
   const line = note.replaceAll(/[\s|]+/g, ' ');
   return status === 'too-slow' ? line : `${status}: ${line}`;
 }

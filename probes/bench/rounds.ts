@@ -53,7 +53,7 @@ export function summarize(rounds: readonly Round[]): Figures {
     maxMs: middle('maxMs'),
     bytesPerDelivery: total('bytes') / total('deliveries'),
     loadCpuMs,
-    loadBound: loadCpuMs > 0.9 * ms && loadCpuMs > cpuMs,
+    loadBound: loadCpuMs > 0.9 * ms,
     rounds: rounds.length,
   };
 }

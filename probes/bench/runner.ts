@@ -1,8 +1,9 @@
 import type { Contender, Install } from '../servers/contender.ts';
+import { watchStolenTime } from './cores.ts';
 import { describe } from './report.ts';
 import { isFaulty } from './rounds.ts';
 import { TIME_LIMIT_MS, TooSlow } from './watchdog.ts';
-import type { Result, Workload } from './workload.ts';
+import type { Figures, Result, Workload } from './workload.ts';
 
 type Outcome = Omit<Result, 'workload' | 'server'>;
 
@@ -52,7 +53,9 @@ export class Runner {
 
   async #measure(workload: Workload, contender: Contender, progress: (text: string) => void): Promise<Outcome> {
     try {
-      const figures = await workload.measure(contender, { quick: this.#options.quick, progress });
+      const stolenPercent = watchStolenTime();
+      const measured = await workload.measure(contender, { quick: this.#options.quick, progress });
+      const figures: Figures = { ...measured, stolenPercent: stolenPercent() };
       if (!isFaulty(figures)) return { status: 'ok', figures };
       const faults = ['lost', 'doubled', 'reordered', 'dropped'].filter((fault) => figures[fault]);
       return { status: 'failed', note: faults.map((fault) => `${figures[fault]} ${fault}`).join(', '), figures };

@@ -6,7 +6,7 @@ export interface Figures {
   /** The server's, over all its threads and processes. */
   readonly cpuMs: number;
   readonly lost: number;
-  /** Whether the load, and not the server, set the pace. */
+  /** Whether the load filled its core, so that the server may be faster than it looks. */
   readonly loadBound?: boolean;
   readonly [figure: string]: number | boolean | undefined;
 }
