@@ -31,7 +31,7 @@ export async function bench(install: Install): Promise<void> {
   leaveServerCore();
   if (!json) console.log(`${cpus()[0]?.model}, ${cpus().length} cores, Linux ${release()}, Node ${process.version}`);
 
-  const runner = new Runner({ quick, chosen: server !== undefined, install });
+  const runner = new Runner({ quick, chosen: server !== undefined, install, say: console.error });
   for (const workload of workloads.filter((each) => asked.length === 0 || asked.includes(each))) {
     const results: Result[] = [];
     for (const contender of server ?? contenders) {

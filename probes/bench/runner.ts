@@ -12,6 +12,8 @@ export interface RunOptions {
   /** Whether the servers were chosen by name. */
   readonly chosen: boolean;
   readonly install: Install;
+  /** Takes a line of progress. */
+  readonly say: (line: string) => void;
 }
 
 /** Measures one server at a time, and turns whatever happens into a result. */
@@ -26,7 +28,7 @@ export class Runner {
   }
 
   async run(workload: Workload, contender: Contender): Promise<Result> {
-    const progress = (text: string) => console.error(`${workload.name} on ${contender.name}: ${text}`);
+    const progress = (text: string) => this.#options.say(`${workload.name} on ${contender.name}: ${text}`);
     const outcome = (await this.#excuse(workload, contender)) ?? (await this.#measure(workload, contender, progress));
     const result = { workload: workload.name, server: contender.name, ...outcome };
     progress(describe(workload, result));
