@@ -47,5 +47,7 @@ export function messageOf(thrown: unknown): string {
 
 /** Users' text for an error message: escaped, and cut to a length that suits a log line. */
 export function quote(text: string): string {
-  return JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}…` : text);
+  const json = JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}…` : text);
+  // JSON leaves the upper control characters as they are, and terminals obey them.
+  return json.replaceAll(/\p{Cc}/gu, (control) => `\\u00${control.charCodeAt(0).toString(16)}`);
 }

@@ -3,11 +3,18 @@ import { skipValue, uintAt } from './msgpack.ts';
 import { nameAt } from './name-cache.ts';
 import { decodeValue, type Value } from './values.ts';
 
+/** One or more whole messages, in memory that may hold more. */
+export interface Span {
+  readonly bytes: Uint8Array;
+  readonly start: number;
+  readonly end: number;
+}
+
 /**
  * A cursor over the fields of one message. Readers are reused, and so is the memory under them: whoever needs a message
  * after its handler returns keeps a `copy()`.
  */
-export class MessageReader {
+export class MessageReader implements Span {
   readonly bytes: Uint8Array;
   /** The message lies between `start` and `end`, its length prefix included. */
   start = 0;

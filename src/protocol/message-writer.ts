@@ -1,3 +1,4 @@
+import type { Span } from './message-reader.ts';
 import { encodeValue } from './values.ts';
 
 const INITIAL_BYTES = 256;
@@ -92,6 +93,11 @@ export class MessageWriter {
     this.encoded(messages);
     this.length = this.#position;
     return this;
+  }
+
+  /** The finished messages, valid until the next change. */
+  span(): Span {
+    return { bytes: this.bytes, start: 0, end: this.length };
   }
 
   /** Returns the finished messages in memory of their own, and starts again. */

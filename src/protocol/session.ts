@@ -12,6 +12,7 @@ export const SessionMessage = {
   Fail: 0x06,
   Flush: 0x07,
   Release: 0x08,
+  Stale: 0x09,
 } as const;
 
 /** The id of a message that wants no `Ok`. Its `Fail` is still sent. */

@@ -3,21 +3,14 @@ import { messageOf, MillraceError } from './errors.ts';
 
 /** What arrives on the other side, whatever was sent. */
 export type Value =
-  | null
-  | boolean
-  | number
-  | bigint
-  | string
-  | Uint8Array
-  | Date
-  | readonly Value[]
-  | { readonly [key: string]: Value };
+  null | boolean | number | bigint | string | Uint8Array | Date | readonly Value[] | { readonly [key: string]: Value };
 
 // Plain MessagePack only: any other language must be able to read it, and the server refuses msgpackr's extensions.
 const packr = new Packr({
   useRecords: false,
   variableMapSize: true,
   encodeUndefinedAsNil: true,
+  // @ts-expect-error msgpackr documents 'auto' (a number where that is exact, else a bigint), but its types omit it.
   int64AsType: 'auto',
   structuredClone: false,
   copyBuffers: true,

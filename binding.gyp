@@ -1,0 +1,31 @@
+{
+  "targets": [
+    {
+      "target_name": "millrace",
+      "sources": [
+        "src/native/arena.cc",
+        "src/native/audiences.cc",
+        "src/native/backlog.cc",
+        "src/native/binding.cc",
+        "src/native/commands.cc",
+        "src/native/connection.cc",
+        "src/native/fan-out.cc",
+        "src/native/flush-scheduler.cc",
+        "src/native/frame-parser.cc",
+        "src/native/hosted-transport.cc",
+        "src/native/hub.cc",
+        "src/native/inbox.cc",
+        "src/native/message-splitter.cc",
+        "src/native/outbox.cc",
+        "src/native/socket-transport.cc",
+        "src/native/utf8.cc",
+        "src/native/value-scanner.cc"
+      ],
+      "include_dirs": ["<!(node -p \"require('node-addon-api').include_dir\")"],
+      "defines": ["NAPI_VERSION=8", "NODE_ADDON_API_DISABLE_CPP_EXCEPTIONS"],
+      "cflags_cc": ["-std=c++20", "-O3", "-flto", "-fvisibility=hidden", "-Wall", "-Wextra"],
+      "ldflags": ["-O3", "-flto=auto"],
+      "xcode_settings": { "CLANG_CXX_LANGUAGE_STANDARD": "c++20", "MACOSX_DEPLOYMENT_TARGET": "11.0" }
+    }
+  ]
+}

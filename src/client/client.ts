@@ -1,0 +1,96 @@
+import { MillraceError, quote } from '../protocol/errors.ts';
+import type { User } from '../protocol/session.ts';
+import { Barrier } from './barrier.ts';
+import { Events } from './events/events.ts';
+import { Registration } from './handle.ts';
+import type { Dialer } from './link.ts';
+import { settingsOf, type ClientOptions } from './options.ts';
+import { Session, type ClientStatus } from './session.ts';
+
+/** How long `close` waits for what was sent before it. */
+const CLOSE_MS = 5000;
+
+export function openClient(dialer: Dialer, options: ClientOptions = {}): Client {
+  return new Client(new Session(dialer, settingsOf(options)));
+}
+
+export class Client {
+  readonly events: Events;
+  readonly #session: Session;
+  readonly #barrier: Barrier;
+  #closing: Promise<void> | undefined;
+
+  /** @internal */
+  constructor(session: Session) {
+    this.#session = session;
+    this.#barrier = new Barrier(session);
+    this.events = new Events(session, this.#barrier);
+  }
+
+  /** Resolves at the first login. Waiting for it is optional: earlier calls are queued. */
+  get ready(): Promise<void> {
+    return this.#session.ready.promise;
+  }
+
+  get status(): ClientStatus {
+    return this.#session.status;
+  }
+
+  /** Who the server takes this client for, from the first login on. */
+  get user(): User | undefined {
+    return this.#session.welcome?.user;
+  }
+
+  /** Why the last connection failed or ended, while there is none. */
+  get error(): MillraceError | undefined {
+    return this.#session.error;
+  }
+
+  /** `'error'` gets the failures that nobody awaits, and what handlers throw. Returns a function that stops listening. */
+  on(event: 'status', listener: (status: ClientStatus) => void): () => void;
+  on(event: 'error', listener: (error: Error) => void): () => void;
+  on(event: string, listener: (value: ClientStatus & Error) => void): () => void {
+    if (event === 'status') return this.#session.statusListeners.add(listener as (status: ClientStatus) => void);
+    if (event === 'error') return this.#session.errorListeners.add(listener as (error: Error) => void);
+    throw new MillraceError('INVALID_OPTION', `A client has no event ${quote(String(event))}: use status or error`);
+  }
+
+  /** Resolves when the server has handled all that was sent so far. Rejects with `OUTCOME_UNKNOWN` if some may be lost. */
+  flush(): Promise<void> {
+    return this.#barrier.flush();
+  }
+
+  /** Closes every handle, lets what was sent arrive, and disconnects for good. Never rejects. */
+  close(): Promise<void> {
+    return (this.#closing ??= this.#close());
+  }
+
+  async #close(): Promise<void> {
+    const session = this.#session;
+    for (const exchange of session.exchanges.values()) if (exchange instanceof Registration) exchange.close();
+    if (!session.isClosing && this.#barrier.isBehind) await this.#lastFlush();
+    await session.close(new MillraceError('CLOSED', 'The client was closed', { cause: session.error }));
+  }
+
+  /** Gives what is still on its way one connection's chance to arrive, and reports it if that fails. */
+  async #lastFlush(): Promise<void> {
+    const session = this.#session;
+    const flushed = this.#barrier.flush().then(
+      () => true,
+      () => false,
+    );
+    session.isClosing = true;
+    const didArrive = await new Promise<boolean>((resolve) => {
+      const settle = (result: boolean): void => {
+        clearTimeout(deadline);
+        resolve(result);
+      };
+      const deadline = setTimeout(settle, CLOSE_MS, false);
+      session.participants.add({ onAttemptEnd: () => settle(false) });
+      void flushed.then(settle);
+    });
+    if (didArrive || !this.#barrier.isInDoubt) return;
+    const message = 'The client was closed before the server had confirmed all that was sent';
+    session.report(new MillraceError('OUTCOME_UNKNOWN', message, { cause: session.error }));
+  }
+}

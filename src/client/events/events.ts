@@ -1,0 +1,104 @@
+import { MillraceError } from '../../protocol/errors.ts';
+import { EmitFlag, EventMessage, type EventStamp } from '../../protocol/events.ts';
+import type { MessageReader } from '../../protocol/message-reader.ts';
+import { checkName } from '../../protocol/names.ts';
+import { NO_REPLY } from '../../protocol/session.ts';
+import type { Barrier } from '../barrier.ts';
+import type { Handle } from '../handle.ts';
+import { NameRouter } from '../name-router.ts';
+import { checkKeys } from '../options.ts';
+import type { Waiter } from '../outgoing.ts';
+import { request } from '../request.ts';
+import type { Session } from '../session.ts';
+import { Subscription, type EventHandler, type EventInfo, type SubscribeOptions } from './subscription.ts';
+
+export interface EmitOptions {
+  /** Return a promise that resolves once the server has accepted the event. */
+  readonly confirm?: boolean;
+  /** `false` keeps the event from this client's own subscriptions. */
+  readonly echo?: boolean;
+  /** Drop the event while offline, instead of queueing it. */
+  readonly volatile?: boolean;
+}
+
+const EMIT_OPTIONS = ['confirm', 'echo', 'volatile'];
+/** Bounds the names remembered as valid. */
+const MOST_NAMES = 4096;
+
+export class Events {
+  readonly #session: Session;
+  readonly #barrier: Barrier;
+  readonly #router = new NameRouter<Subscription>();
+  readonly #validNames = new Set<string>();
+  readonly #unconfirmed: Waiter;
+
+  /** @internal */
+  constructor(session: Session, barrier: Barrier) {
+    this.#session = session;
+    this.#barrier = barrier;
+    this.#unconfirmed = { onSent() {}, onRefused: session.report };
+    session.route(EventMessage.Event, (message) => this.#deliver(message, message.string(), undefined));
+    session.route(EventMessage.StampedEvent, (message) => this.#deliver(message, message.string(), message.trusted()));
+    session.routeById(EventMessage.Gap);
+  }
+
+  /** Calls `handler` for each event whose name matches `selector`: `*` is one segment, a final `**` one or more. */
+  // oxlint-disable-next-line typescript/no-unnecessary-type-parameters
+  subscribe<T = unknown>(selector: string, handler: EventHandler<T>, options: SubscribeOptions = {}): Handle {
+    return new Subscription(this.#session, this.#router, selector, handler as EventHandler<unknown>, options).start();
+  }
+
+  /** Sends an event, at most once. Without `confirm`, a refusal goes to the client's `'error'` listeners. */
+  emit(name: string, data: unknown, options: EmitOptions & { readonly confirm: true }): Promise<void>;
+  emit(name: string, data?: unknown, options?: EmitOptions): void;
+  emit(name: string, data?: unknown, options?: EmitOptions): Promise<void> | void {
+    if (options?.confirm) return this.#emitConfirmed(name, data, options);
+    const { outgoing } = this.#session;
+    try {
+      this.#session.checkUsable(name);
+      this.#check(name, options);
+      if (options?.volatile && !outgoing.isOnline) return;
+      const fields =
+        options?.echo === false
+          ? outgoing.begin(EventMessage.Emit).uint(NO_REPLY).uint(EmitFlag.NoEcho)
+          : outgoing.begin(EventMessage.Event);
+      fields.string(name).value(data);
+      outgoing.send(name, this.#unconfirmed);
+      this.#barrier.countUnanswered();
+    } catch (error) {
+      this.#session.report(error);
+    }
+  }
+
+  #emitConfirmed(name: string, data: unknown, options: EmitOptions): Promise<void> {
+    return request(this.#session, {
+      type: EventMessage.Emit,
+      topic: name,
+      write: (fields) => {
+        this.#check(name, options);
+        if (options.volatile && !this.#session.outgoing.isOnline) {
+          throw new MillraceError('UNAVAILABLE', 'The volatile event was dropped: no connection', { topic: name });
+        }
+        fields.uint(options.echo === false ? EmitFlag.NoEcho : 0);
+        fields.string(name).value(data);
+      },
+      read() {},
+    });
+  }
+
+  #check(name: string, options: EmitOptions | undefined): void {
+    if (options !== undefined) checkKeys(options, EMIT_OPTIONS);
+    if (this.#validNames.has(name)) return;
+    checkName(name);
+    if (this.#validNames.size >= MOST_NAMES) this.#validNames.clear();
+    this.#validNames.add(name);
+  }
+
+  #deliver(message: MessageReader, name: string, stamp: EventStamp | undefined): void {
+    const subscriptions = this.#router.route(name);
+    if (subscriptions.length === 0) return;
+    const data = message.value();
+    const info: EventInfo = { name, sender: stamp?.sender };
+    for (const subscription of subscriptions) subscription.deliver(data, info);
+  }
+}

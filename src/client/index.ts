@@ -1,0 +1,18 @@
+import { openClient, type Client } from './client.ts';
+import type { ClientOptions } from './options.ts';
+import { websocketDialer } from './websocket-dialer.ts';
+
+export { MillraceError, type ErrorCode } from '../protocol/errors.ts';
+export type { User } from '../protocol/session.ts';
+export type { Value } from '../protocol/values.ts';
+export type { Client } from './client.ts';
+export type { EmitOptions, Events } from './events/events.ts';
+export type { EventHandler, EventInfo, SubscribeOptions } from './events/subscription.ts';
+export type { Handle, HandleStatus } from './handle.ts';
+export type { ClientOptions } from './options.ts';
+export type { ClientStatus } from './session.ts';
+
+/** Connects to a node, or to the first of a list that answers, and stays connected until it is closed. */
+export function createClient(url: string | readonly string[], options?: ClientOptions): Client {
+  return openClient(websocketDialer(url), options);
+}

@@ -1,0 +1,43 @@
+import { MillraceError, quote } from '../protocol/errors.ts';
+
+export interface ClientOptions {
+  /** The credential for nodes with `auth`, or a function that gets a fresh one. */
+  readonly token?: string | (() => string | Promise<string>) | undefined;
+  /** How much may wait to be sent, offline or behind a slow link, before the newest is refused. Default: 32 MiB. */
+  readonly queueBytes?: number;
+  /** How long a request waits for a connection before it fails with `TIMEOUT`. Default: 30,000. */
+  readonly offlineMs?: number;
+}
+
+export interface ClientSettings extends ClientOptions {
+  readonly queueBytes: number;
+  readonly offlineMs: number;
+}
+
+export function settingsOf(options: ClientOptions): ClientSettings {
+  checkKeys(options, ['token', 'queueBytes', 'offlineMs']);
+  const { token, queueBytes = 32 * 1024 * 1024, offlineMs = 30_000 } = options;
+  if (!['undefined', 'string', 'function'].includes(typeof token)) {
+    throw new MillraceError('INVALID_OPTION', 'The option "token" must be a string or a function');
+  }
+  checkPositive(queueBytes, 'queueBytes');
+  checkPositive(offlineMs, 'offlineMs');
+  return { token, queueBytes, offlineMs };
+}
+
+/** Throws if `options` has a key that is not among `known`, which is most often a slip of the pen. */
+export function checkKeys(options: object, known: readonly string[]): void {
+  if (typeof options !== 'object' || !options) throw new MillraceError('INVALID_OPTION', 'Options must be an object');
+  for (const key in options) {
+    if (!known.includes(key)) {
+      throw new MillraceError('INVALID_OPTION', `The option ${quote(key)} is unknown: use ${known.join(', ')}`);
+    }
+  }
+}
+
+/** The upper bound is the longest that a timer can wait. */
+export function checkPositive(value: number, option: string): void {
+  if (typeof value !== 'number' || !(value > 0 && value < 2 ** 31)) {
+    throw new MillraceError('INVALID_OPTION', `The option "${option}" must be a number above 0 and below 2^31`);
+  }
+}

@@ -1,0 +1,117 @@
+import { MillraceError } from '../protocol/errors.ts';
+import type { MessageReader } from '../protocol/message-reader.ts';
+import type { MessageWriter } from '../protocol/message-writer.ts';
+import { Outcome } from './outcome.ts';
+import type { Waiter, Waiting } from './outgoing.ts';
+import type { Exchange, Session } from './session.ts';
+import type { Timer } from './timers.ts';
+
+export interface RequestSpec<T> {
+  readonly type: number;
+  readonly topic?: string;
+  /** Checks the arguments, and writes the fields after the id. */
+  write?(fields: MessageWriter): void;
+  /** Makes the result from the fields of `Ok` after the id. It may throw. */
+  read(fields: MessageReader): T;
+  /** Whether doing it twice is harmless. Any other request fails with `OUTCOME_UNKNOWN` if its connection is lost. */
+  readonly isRepeatable?: boolean;
+}
+
+/** Sends a message that has one answer. It never throws: the promise always settles. */
+export function request<T>(session: Session, spec: RequestSpec<T>): Promise<T> {
+  return new Request(session, spec).start();
+}
+
+export class Request<T> implements Exchange, Waiter {
+  protected readonly session: Session;
+  protected readonly id: number;
+  readonly #spec: RequestSpec<T>;
+  readonly #outcome: Outcome<T>;
+  #waiting: Waiting | undefined;
+  #deadline: Timer | undefined;
+
+  constructor(session: Session, spec: RequestSpec<T>) {
+    this.session = session;
+    this.id = session.nextId();
+    this.#spec = spec;
+    this.#outcome = new Outcome(session.report);
+  }
+
+  /** Whether the message has left the client. */
+  protected get isSent(): boolean {
+    return !this.#waiting;
+  }
+
+  start(): Promise<T> {
+    try {
+      this.session.checkUsable(this.#spec.topic);
+      this.#send();
+      this.session.exchanges.set(this.id, this);
+    } catch (error) {
+      this.onRefused(error);
+    }
+    return this.#outcome.promise;
+  }
+
+  onSent(): void {
+    clearTimeout(this.#deadline);
+    this.#waiting = undefined;
+  }
+
+  onOk(fields: MessageReader): void {
+    try {
+      this.#outcome.resolve(this.#spec.read(fields));
+      this.finish();
+    } catch (error) {
+      this.onRefused(error);
+    }
+  }
+
+  onFail(error: MillraceError): void {
+    this.onRefused(error);
+  }
+
+  onRefused(error: unknown): void {
+    this.finish();
+    this.#outcome.reject(error);
+  }
+
+  onLost(): void {
+    if (!this.isSent) return;
+    if (!this.#spec.isRepeatable) return this.onFail(this.#outcomeUnknown());
+    try {
+      this.#send();
+    } catch (error) {
+      this.onRefused(error);
+    }
+  }
+
+  onClose(error: MillraceError): void {
+    this.onFail(this.isSent && !this.#spec.isRepeatable ? this.#outcomeUnknown() : error);
+  }
+
+  /** Lets go of everything, whatever the outcome. */
+  protected finish(): void {
+    clearTimeout(this.#deadline);
+    if (this.#waiting) this.session.outgoing.withdraw(this.#waiting);
+    this.session.exchanges.delete(this.id);
+  }
+
+  #send(): void {
+    const { outgoing, settings } = this.session;
+    const { type, topic } = this.#spec;
+    const fields = outgoing.begin(type).uint(this.id);
+    this.#spec.write?.(fields);
+    this.#waiting = outgoing.send(topic, this);
+    if (!this.#waiting) return;
+    this.#deadline = setTimeout(() => {
+      const message = `There was no connection for ${settings.offlineMs} ms (offlineMs), so the request was dropped`;
+      this.onFail(new MillraceError('TIMEOUT', message, { topic, cause: this.session.error }));
+    }, settings.offlineMs);
+  }
+
+  #outcomeUnknown(): MillraceError {
+    const message = 'The connection ended before the answer came, so the request may or may not have taken effect';
+    return new MillraceError('OUTCOME_UNKNOWN', message, { topic: this.#spec.topic, cause: this.session.error });
+  }
+}

@@ -1,0 +1,35 @@
+import { abortSocket, openSocket } from '#websocket';
+import { MillraceError, quote } from '../protocol/errors.ts';
+import { SUBPROTOCOL } from '../protocol/session.ts';
+import type { Dialer, Link, LinkListener } from './link.ts';
+
+export function websocketDialer(urls: string | readonly string[]): Dialer {
+  const addresses = [urls].flat().map(checkUrl);
+  if (addresses.length === 0) throw new MillraceError('INVALID_OPTION', 'The list of URLs is empty');
+  return { addresses, dial };
+}
+
+function checkUrl(url: string): string {
+  const address = String(url).replace(/^http/, 'ws');
+  if (/^wss?:\/\/[^#]+$/.test(address) && URL.canParse(address)) return address;
+  throw new MillraceError('INVALID_OPTION', `${quote(String(url))} is not a URL such as "ws://localhost:6020"`);
+}
+
+function dial(url: string, listener: LinkListener): Link {
+  const socket = openSocket(url, SUBPROTOCOL);
+  // Node says what went wrong. Browsers keep that to their console.
+  let problem: string | undefined;
+  socket.binaryType = 'arraybuffer';
+  socket.addEventListener('open', () => listener.onOpen());
+  socket.addEventListener('message', ({ data }: MessageEvent<ArrayBuffer>) => listener.onBatch(new Uint8Array(data)));
+  socket.addEventListener('error', (event: Partial<ErrorEvent>) => (problem = event.message || event.error?.code));
+  socket.addEventListener('close', ({ code }) => listener.onClose(problem ?? `the socket closed with code ${code}`));
+  return {
+    get unsentBytes() {
+      return socket.bufferedAmount;
+    },
+    send: (batch) => socket.send(batch),
+    close: () => socket.close(1000),
+    abort: () => abortSocket(socket),
+  };
+}

@@ -1,0 +1,161 @@
+// The only file that knows Node-API. Its one caller, core/addon.ts, has validated every argument.
+
+#include <napi.h>
+
+#include <memory>
+
+#include "hub.h"
+
+namespace millrace {
+namespace {
+
+template <typename T>
+std::span<T> spanOf(Napi::Value value) {
+  auto array = value.As<Napi::TypedArrayOf<T>>();
+  return {array.Data(), array.ElementLength()};
+}
+
+uint32_t uintOf(Napi::Value value) { return value.As<Napi::Number>().Uint32Value(); }
+
+Settings settingsOf(Napi::Object object) {
+  const auto size = [&](const char* key) { return static_cast<size_t>(object.Get(key).ToNumber().Int64Value()); };
+  return {
+      .windowMs = uintOf(object.Get("windowMs")),
+      .batchBytes = uintOf(object.Get("batchBytes")),
+      .messageBytes = uintOf(object.Get("messageBytes")),
+      .depth = uintOf(object.Get("depth")),
+      .conflateBytes = size("conflateBytes"),
+      .unsentBytes = size("unsentBytes"),
+      .bufferedBytes = size("bufferedBytes"),
+  };
+}
+
+class HubBinding : public Napi::ObjectWrap<HubBinding> {
+ public:
+  static Napi::Function define(Napi::Env env) {
+    return DefineClass(env, "Hub",
+                       {
+                           StaticMethod<&HubBinding::inboxSize>("inboxSize"),
+                           InstanceMethod<&HubBinding::adopt>("adopt"),
+                           InstanceMethod<&HubBinding::host>("host"),
+                           InstanceMethod<&HubBinding::feed>("feed"),
+                           InstanceMethod<&HubBinding::hangUp>("hangUp"),
+                           InstanceMethod<&HubBinding::collect>("collect"),
+                           InstanceMethod<&HubBinding::takeSkipped>("takeSkipped"),
+                           InstanceMethod<&HubBinding::apply>("apply"),
+                           InstanceMethod<&HubBinding::wake>("wake"),
+                           InstanceMethod<&HubBinding::destroy>("destroy"),
+                       });
+  }
+
+  /// new Hub(settings, { data, notices, commands }, onNotices). It lives until `destroy`, or until its thread ends.
+  explicit HubBinding(const Napi::CallbackInfo& info)
+      : ObjectWrap(info),
+        memory_(Napi::Persistent(info[1].As<Napi::Object>())),
+        onNotices_(Napi::Persistent(info[2].As<Napi::Function>())),
+        asyncContext_(info.Env(), "millrace") {
+    const Hub::Memory memory{spanOf<uint8_t>(memory_.Get("data")), spanOf<uint32_t>(memory_.Get("notices")),
+                             spanOf<uint32_t>(memory_.Get("commands"))};
+    napi_get_uv_event_loop(info.Env(), &loop_);
+    hub_ = std::make_unique<Hub>(loop_, settingsOf(info[0].As<Napi::Object>()), memory,
+                                 [this](uint32_t notices) { cross(notices); });
+    napi_add_async_cleanup_hook(info.Env(), onThreadEnd, this, &cleanupHook_);
+    Ref();
+  }
+
+ private:
+  static Napi::Value inboxSize(const Napi::CallbackInfo& info) {
+    auto size = Napi::Object::New(info.Env());
+    size.Set("bytes", Inbox::bytesNeeded(uintOf(info[0])));
+    size.Set("words", Inbox::wordsNeeded());
+    return size;
+  }
+
+  Napi::Value adopt(const Napi::CallbackInfo& info) {
+    const int descriptor = info[0].As<Napi::Number>().Int32Value();
+    return Napi::Number::New(Env(), hub_->adopt(descriptor, spanOf<uint8_t>(info[1]), Format(uintOf(info[2]))));
+  }
+
+  Napi::Value host(const Napi::CallbackInfo& info) {
+    return Napi::Number::New(Env(), hub_->host(Format(uintOf(info[0]))));
+  }
+
+  void feed(const Napi::CallbackInfo& info) {
+    if (HostedTransport* hosted = hub_->findHosted(uintOf(info[0]))) hosted->feed(spanOf<uint8_t>(info[1]));
+  }
+
+  void hangUp(const Napi::CallbackInfo& info) {
+    if (HostedTransport* hosted = hub_->findHosted(uintOf(info[0]))) hosted->hangUp();
+  }
+
+  Napi::Value collect(const Napi::CallbackInfo& info) {
+    HostedTransport* hosted = hub_->findHosted(uintOf(info[0]));
+    const Buffer output = hosted == nullptr ? Buffer() : hosted->collect();
+    return output.empty() ? Env().Undefined() : Napi::Buffer<uint8_t>::Copy(Env(), output.data(), output.size());
+  }
+
+  Napi::Value takeSkipped(const Napi::CallbackInfo& info) {
+    auto names = Napi::Array::New(Env());
+    Connection* connection = hub_->find(uintOf(info[0]));
+    if (const auto skipped = connection == nullptr ? nullptr : connection->takeSkipped()) {
+      uint32_t index = 0;
+      for (const std::string& name : skipped->names()) names.Set(index++, name);
+    }
+    return names;
+  }
+
+  void apply(const Napi::CallbackInfo& info) { hub_->apply(spanOf<uint8_t>(info[0])); }
+
+  void wake(const Napi::CallbackInfo& /*info*/) { hub_->wake(); }
+
+  void destroy(const Napi::CallbackInfo& /*info*/) {
+    napi_remove_async_cleanup_hook(cleanupHook_);
+    hub_.reset();
+    memory_.Reset();
+    onNotices_.Reset();
+    Unref();
+  }
+
+  // In plain Node-API, because the wrapper aborts the process when JavaScript throws null or its thread is ending.
+  void cross(uint32_t notices) {
+    const Napi::HandleScope scope(Env());
+    napi_value count = Napi::Number::New(Env(), notices);
+    napi_value result = nullptr;
+    if (napi_make_callback(Env(), asyncContext_, Value(), onNotices_.Value(), 1, &count, &result) == napi_ok) return;
+    if (Env().IsExceptionPending() && napi_get_and_clear_last_exception(Env(), &result) == napi_ok) {
+      napi_fatal_exception(Env(), result);
+    }
+  }
+
+  // The thread's loop must see the hub's handles closed before this library is unloaded. libuv runs close callbacks
+  // together, so one more handle tells when.
+  static void onThreadEnd(napi_async_cleanup_hook_handle hook, void* binding) {
+    auto& self = *static_cast<HubBinding*>(binding);
+    self.hub_.reset();
+    auto* last = new uv_idle_t{};
+    uv_idle_init(self.loop_, last);
+    last->data = hook;
+    uv_close(reinterpret_cast<uv_handle_t*>(last), [](uv_handle_t* closed) {
+      napi_remove_async_cleanup_hook(static_cast<napi_async_cleanup_hook_handle>(closed->data));
+      delete reinterpret_cast<uv_idle_t*>(closed);
+    });
+  }
+
+  Napi::ObjectReference memory_;
+  Napi::FunctionReference onNotices_;
+  Napi::AsyncContext asyncContext_;
+  uv_loop_t* loop_ = nullptr;
+  napi_async_cleanup_hook_handle cleanupHook_ = nullptr;
+  std::unique_ptr<Hub> hub_;
+};
+
+Napi::Object initialise(Napi::Env env, Napi::Object exports) {
+  exports.Set("Hub", HubBinding::define(env));
+  return exports;
+}
+
+}  // namespace
+}  // namespace millrace
+
+using millrace::initialise;
+NODE_API_MODULE(millrace, initialise)

@@ -1,0 +1,79 @@
+#include "commands.h"
+
+#include "hub.h"
+
+namespace millrace {
+namespace {
+
+class Operands {
+ public:
+  Operands(std::span<const uint32_t> words, Bytes data) : words_(words), data_(data) {}
+
+  [[nodiscard]] bool empty() const { return words_.empty(); }
+  uint32_t word() { return take(words_, 1)[0]; }
+  std::span<const uint32_t> words() { return take(words_, word()); }
+
+  Bytes bytes() {
+    const uint32_t offset = word();
+    return data_.subspan(offset, word());
+  }
+
+ private:
+  std::span<const uint32_t> words_;
+  Bytes data_;
+};
+
+void applyToConnection(Hub& hub, Command command, Operands& operands) {
+  hub.fanOut().endRun();
+  Connection* connection = hub.find(operands.word());
+  const Bytes bytes = command <= Command::Close ? operands.bytes() : Bytes();
+  const uint32_t detail = command == Command::SendFrame || command == Command::Close ? operands.word() : 0;
+  if (connection == nullptr) return;
+
+  switch (command) {
+    case Command::Send:
+      hub.fanOut().send(*connection, bytes);
+      break;
+    case Command::SendFrame:
+      connection->sendFrame(static_cast<Opcode>(detail), bytes);
+      break;
+    case Command::Close:
+      connection->close(bytes.first(detail), bytes.subspan(detail));
+      break;
+    case Command::Abort:
+      hub.remove(*connection);
+      break;
+    case Command::NotifyWhenDrained:
+      connection->notifyWhenDrained();
+      break;
+    default:
+      connection->setPaused(command == Command::Pause);
+  }
+}
+
+}  // namespace
+
+void applyCommands(Hub& hub, std::span<const uint32_t> words, Bytes data) {
+  FanOut& fanOut = hub.fanOut();
+  Operands operands(words, data);
+  while (!operands.empty()) {
+    const auto command = static_cast<Command>(operands.word());
+    if (command == Command::Publish) {
+      const Bytes messages = operands.bytes();
+      const Handle except = operands.word();
+      const bool isConflatable = operands.word() != 0;
+      fanOut.publish({operands.words(), except, isConflatable}, messages);
+    } else if (command == Command::Join) {
+      const uint32_t seat = operands.word();
+      const uint32_t audience = operands.word();
+      fanOut.join(seat, audience, operands.word());
+    } else if (command == Command::Leave) {
+      fanOut.leave(operands.word());
+    } else {
+      applyToConnection(hub, command, operands);
+    }
+  }
+  fanOut.endRun();
+}
+
+}  // namespace millrace

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+
+#include "bytes.h"
+
+namespace millrace {
+
+class Hub;
+
+/// What JavaScript tells the core. A command is its number and the words listed, where `bytes` is two: an offset and a
+/// size in the data that comes with the commands. Mirrored in core/commands.ts.
+enum class Command : uint8_t {
+  /// bytes, except, whether conflatable, count, that many audiences
+  Publish,
+  /// connection, bytes
+  Send,
+  /// seat, audience, connection
+  Join,
+  /// seat
+  Leave,
+  /// connection, bytes, opcode
+  SendFrame,
+  /// connection, bytes, how many of them are the farewell; the rest are the close frame's payload
+  Close,
+  /// connection, for this and all below
+  Abort,
+  Pause,
+  Resume,
+  NotifyWhenDrained,
+};
+
+/// Carries out `words` in order. A command for a connection that is gone does nothing.
+void applyCommands(Hub& hub, std::span<const uint32_t> words, Bytes data);
+
+}  // namespace millrace

@@ -1,0 +1,168 @@
+#include "connection.h"
+
+#include <utility>
+
+#include "value-scanner.h"
+
+namespace millrace {
+
+Connection::Connection(Handle handle, Format format, std::unique_ptr<Transport> transport, const Context& context)
+    : outbox_(format != Format::Bare, context.budget),
+      handle_(handle),
+      format_(format),
+      context_(context),
+      transport_(std::move(transport)),
+      parser_(context.settings.batchBytes),
+      splitter_(context.settings.messageBytes, context.budget) {}
+
+Connection::Read Connection::read() {
+  if (!wantsInput()) return Read::Done;
+  const MutableBytes space = context_.inbox.readSpace();
+  const std::optional<size_t> size = transport_->read(space);
+  if (!size) return Read::PeerGone;
+  context_.inbox.commitRead(*size);
+
+  // Once stopped, the connection reads only to see the peer go: closing on unread input would reset the socket, and
+  // the peer could lose the reason.
+  if (state_ == State::Open) {
+    if (format_ == Format::Bare) {
+      splitMessages(space.first(*size));
+    } else {
+      parseFrames(space.first(*size));
+    }
+  }
+  drain();
+  return *size == space.size() ? Read::More : Read::Done;
+}
+
+void Connection::parseFrames(MutableBytes input) {
+  using Kind = FrameParser::Piece::Kind;
+  while (state_ == State::Open && !input.empty()) {
+    const FrameParser::Piece piece = parser_.next(input);
+    switch (piece.kind) {
+      case Kind::Data:
+        takeData(piece);
+        break;
+      case Kind::Ping:
+        outbox_.addFrame(context_.arena, Opcode::Pong, piece.payload);
+        break;
+      case Kind::Close:
+        stop(Notice::PeerClosed, piece.closeCode);
+        break;
+      case Kind::Fault:
+        fail(piece.fault);
+        break;
+      case Kind::NeedMore:
+        break;
+    }
+  }
+}
+
+void Connection::takeData(const FrameParser::Piece& piece) {
+  if (format_ == Format::Opaque) {
+    const Bytes message = splitter_.accumulate(piece.payload);
+    if (!piece.endsMessage) return;
+    context_.inbox.addMessage(Notice::Opaque, piece.isText ? 1 : 0, handle_, message);
+    splitter_.clear();
+  } else if (piece.isText) {
+    fail(Fault::TextMessage);
+  } else {
+    splitMessages(piece.payload);
+    if (piece.endsMessage && splitter_.isInMessage()) fail(Fault::CutMessage);
+  }
+}
+
+void Connection::splitMessages(Bytes input) {
+  for (;;) {
+    const auto [message, fault] = splitter_.next(input);
+    if (fault != Fault::None) fail(fault);
+    if (message.empty()) return;
+
+    const auto [flaw, fields] = scanValues(fieldsOf(message), context_.settings.depth);
+    if (flaw == Flaw::None) {
+      context_.inbox.addMessage(Notice::Message, fields, handle_, message);
+    } else {
+      context_.inbox.addMessage(Notice::Flawed, static_cast<uint32_t>(flaw) | (fields > 0 ? 256 : 0), handle_, message);
+    }
+  }
+}
+
+void Connection::setPaused(bool isPaused) {
+  isPaused_ = isPaused;
+  watch();
+}
+
+void Connection::enqueueConflatable(Range messages) {
+  if (!takesOutput_) return;
+  if (!skipped_ && outbox_.backlogBytes() <= context_.settings.conflateBytes) {
+    outbox_.add(messages);
+    return;
+  }
+  if (!skipped_) skipped_ = std::make_unique<SkippedNames>(context_.budget);
+  skipped_->note(context_.arena[messages]);
+  wantsDrained_ = true;
+}
+
+void Connection::sendFrame(Opcode opcode, Bytes payload) {
+  if (!takesOutput_) return;
+  outbox_.addFrame(context_.arena, opcode, payload);
+  drain();
+}
+
+size_t Connection::flush() {
+  const size_t written = outbox_.flush(context_.arena, *transport_);
+  afterWrite();
+  return written;
+}
+
+void Connection::drain() {
+  outbox_.drain(*transport_);
+  afterWrite();
+}
+
+void Connection::notifyWhenDrained() {
+  wantsDrained_ = true;
+  afterWrite();
+}
+
+void Connection::afterWrite() {
+  if (takesOutput_ && unsentBytes() > context_.settings.unsentBytes) shed(Fault::SlowReader);
+  if (outbox_.backlogBytes() == 0 && !outbox_.hasBatch()) {
+    if (takesOutput_ && std::exchange(wantsDrained_, false)) context_.inbox.post(Notice::Drained, handle_);
+    if (state_ == State::Closing) {
+      state_ = State::Finished;
+      transport_->finish();
+    }
+  }
+  watch();
+}
+
+void Connection::watch() { transport_->watch(wantsInput(), outbox_.backlogBytes() > 0); }
+
+void Connection::shed(Fault fault) {
+  // After a hole in the stream nothing may follow but the farewell.
+  takesOutput_ = false;
+  outbox_.dropUnstarted();
+  skipped_.reset();
+  fail(fault);
+}
+
+void Connection::stop(Notice notice, uint32_t detail) {
+  if (state_ != State::Open) return;
+  state_ = State::Stopped;
+  splitter_.clear();
+  context_.inbox.post(notice, handle_, detail);
+}
+
+void Connection::close(Bytes farewell, Bytes closePayload) {
+  if (state_ >= State::Closing) return;
+  state_ = State::Closing;
+  takesOutput_ = false;
+  splitter_.clear();
+  skipped_.reset();
+  if (!farewell.empty()) outbox_.addFrame(context_.arena, Opcode::Binary, farewell);
+  if (outbox_.isFramed()) outbox_.addFrame(context_.arena, Opcode::Close, closePayload);
+  drain();
+}
+
+}  // namespace millrace

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <memory>
+
+#include "arena.h"
+#include "frame-parser.h"
+#include "inbox.h"
+#include "message-splitter.h"
+#include "outbox.h"
+#include "settings.h"
+#include "skipped-names.h"
+#include "transport.h"
+
+namespace millrace {
+
+/// What travels over a transport. Mirrored in core/addon.ts.
+enum class Format : uint8_t {
+  /// WebSocket messages that hold protocol messages.
+  WebSocket,
+  /// Protocol messages with no framing around them.
+  Bare,
+  /// WebSocket messages that JavaScript reads itself.
+  Opaque,
+};
+
+/// One peer: turns what its transport reads into notices, and keeps its output. It never ends itself. When it cannot go
+/// on it stops and says why, and JavaScript closes it, so every close takes one path and none happens during a fan-out.
+class Connection {
+ public:
+  /// What all connections share. It outlives them.
+  struct Context {
+    const Settings& settings;
+    Budget& budget;
+    Inbox& inbox;
+    Arena& arena;
+  };
+
+  enum class Read : uint8_t { Done, More, PeerGone };
+
+  Connection(Handle handle, Format format, std::unique_ptr<Transport> transport, const Context& context);
+
+  [[nodiscard]] Handle handle() const { return handle_; }
+  [[nodiscard]] Transport& transport() const { return *transport_; }
+
+  /// Reads once. The inbox must have room.
+  Read read();
+  void setPaused(bool isPaused);
+
+  /// Adds to the batch, which the caller must see flushed.
+  void enqueue(Range messages) {
+    if (takesOutput_) outbox_.add(messages);
+  }
+  /// The same, unless the connection is behind: then only the messages' names are noted.
+  void enqueueConflatable(Range messages);
+  /// Sends one WebSocket message of its own.
+  void sendFrame(Opcode opcode, Bytes payload);
+
+  /// Returns the bytes written.
+  size_t flush();
+  /// Writes what it can of the backlog.
+  void drain();
+  void notifyWhenDrained();
+  /// Ends conflation. Null if nothing was skipped.
+  [[nodiscard]] std::unique_ptr<SkippedNames> takeSkipped() { return std::move(skipped_); }
+
+  /// Stops for holding too much memory, and frees what it can.
+  void shed(Fault fault);
+  [[nodiscard]] size_t heldBytes() const { return unsentBytes() + splitter_.heldBytes(); }
+
+  /// Sends what is queued, then `farewell` if there is one, then a close frame. Input is dropped from here on.
+  void close(Bytes farewell, Bytes closePayload);
+
+  // Whether the connection is in the hub's read queue and the scheduler's flush queue. Theirs to change.
+  bool awaitsRead = false;
+  bool awaitsFlush = false;
+
+ private:
+  enum class State : uint8_t { Open, Stopped, Closing, Finished };
+
+  void parseFrames(MutableBytes input);
+  void takeData(const FrameParser::Piece& piece);
+  void splitMessages(Bytes input);
+  void stop(Notice notice, uint32_t detail);
+  void fail(Fault fault) { stop(Notice::Faulted, static_cast<uint32_t>(fault)); }
+  void afterWrite();
+  void watch();
+  [[nodiscard]] bool wantsInput() const { return state_ != State::Open || !isPaused_; }
+  [[nodiscard]] size_t unsentBytes() const { return outbox_.backlogBytes() + (skipped_ ? skipped_->heldBytes() : 0); }
+
+  // Fan-out touches only these first members.
+  bool takesOutput_ = true;
+  Outbox outbox_;
+
+  Handle handle_;
+  Format format_;
+  State state_ = State::Open;
+  bool isPaused_ = false;
+  bool wantsDrained_ = false;
+  const Context& context_;
+  std::unique_ptr<Transport> transport_;
+  std::unique_ptr<SkippedNames> skipped_;
+  FrameParser parser_;
+  MessageSplitter splitter_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "arena.h"
+#include "audiences.h"
+#include "connection.h"
+#include "flush-scheduler.h"
+
+namespace millrace {
+
+/// Who gets a message.
+struct Recipients {
+  std::span<const uint32_t> audiences;
+  Handle except = kNoHandle;
+  /// Whether a connection that is behind may skip it.
+  bool isConflatable = false;
+};
+
+/// Puts messages in the arena, and their ranges in outboxes. Consecutive messages for the same recipients form one run,
+/// which costs each member one step however many messages it holds.
+class FanOut {
+ public:
+  FanOut(const HandleTable<Connection>& connections, Arena& arena, FlushScheduler& scheduler)
+      : connections_(connections), arena_(arena), scheduler_(scheduler) {}
+
+  void publish(const Recipients& recipients, Bytes messages);
+  void send(Connection& connection, Bytes messages);
+  void join(uint32_t seat, uint32_t audience, Handle connection);
+  void leave(uint32_t seat);
+
+  /// Hands the open run to its recipients. It must come before anything else touches an outbox or the arena.
+  void endRun();
+
+ private:
+  [[nodiscard]] bool continuesRun(const Recipients& recipients) const;
+
+  const HandleTable<Connection>& connections_;
+  Arena& arena_;
+  FlushScheduler& scheduler_;
+  Audiences audiences_;
+
+  Range run_;
+  // Its audiences lie in the command buffer, and so a run ends before that is reused.
+  Recipients runRecipients_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,63 @@
+#include "flush-scheduler.h"
+
+namespace millrace {
+namespace {
+
+// At a few microseconds a write, each of these is a fraction of a millisecond.
+constexpr size_t kEarlyWritesPerWindow = 64;
+constexpr size_t kSliceWrites = 64;
+constexpr size_t kSliceBytes = size_t{2} * 1024 * 1024;
+
+// Beyond this much, waiting makes no write cheaper.
+constexpr size_t kRipeArenaBytes = size_t{256} * 1024;
+constexpr size_t kFullArenaBytes = size_t{2} * 1024 * 1024;
+
+// Timers count whole milliseconds, so a deadline this close is taken as reached.
+constexpr uint64_t kToleranceNs = 200'000;
+
+}  // namespace
+
+std::optional<uint64_t> FlushScheduler::run(uint64_t nowNs) {
+  if (waiting_.size() > leftInPass_ && !deadlineNs_) deadlineNs_ = nowNs + windowNs_;
+  if (leftInPass_ == 0 && isDue(nowNs)) beginPass();
+  writeSlice();
+
+  if (leftInPass_ > 0) return 0;
+  if (!deadlineNs_) return std::nullopt;
+  return *deadlineNs_ > nowNs + kToleranceNs ? *deadlineNs_ - nowNs - kToleranceNs : 0;
+}
+
+bool FlushScheduler::isDue(uint64_t nowNs) {
+  if (!deadlineNs_) return false;
+  if (nowNs + kToleranceNs >= *deadlineNs_ || arena_.size() >= kRipeArenaBytes) return true;
+
+  if (nowNs - earlySinceNs_ >= windowNs_) {
+    earlySinceNs_ = nowNs;
+    earlyWrites_ = 0;
+  }
+  if (earlyWrites_ + waiting_.size() > kEarlyWritesPerWindow) return false;
+  earlyWrites_ += waiting_.size();
+  return true;
+}
+
+bool FlushScheduler::isOverfull() const { return arena_.size() >= kFullArenaBytes; }
+
+void FlushScheduler::beginPass() {
+  leftInPass_ = waiting_.size();
+  deadlineNs_.reset();
+}
+
+void FlushScheduler::writeSlice() {
+  size_t bytes = 0;
+  for (size_t writes = 0; leftInPass_ > 0 && writes < kSliceWrites && bytes < kSliceBytes; writes++) {
+    if (Connection* connection = connections_.find(waiting_.front().connection)) {
+      connection->awaitsFlush = false;
+      bytes += connection->flush();
+    }
+    waiting_.pop_front();
+    leftInPass_--;
+  }
+  if (leftInPass_ == 0) arena_.discardBefore(waiting_.empty() ? arena_.end() : waiting_.front().position);
+}
+
+}  // namespace millrace

@@ -1,0 +1,50 @@
+#include "hosted-transport.h"
+
+#include <utility>
+
+namespace millrace {
+namespace {
+
+// The counterpart of a socket's send buffer.
+constexpr size_t kOutputBytes = size_t{256} * 1024;
+
+}  // namespace
+
+void HostedTransport::feed(Bytes bytes) {
+  input_.add(bytes);
+  listener_.onReadable(connection_);
+}
+
+void HostedTransport::hangUp() {
+  hasHungUp_ = true;
+  listener_.onReadable(connection_);
+}
+
+Buffer HostedTransport::collect() {
+  Buffer output = std::exchange(output_, {});
+  listener_.onWritable(connection_);
+  return output;
+}
+
+std::optional<size_t> HostedTransport::read(MutableBytes into) {
+  if (input_.empty() && hasHungUp_) return std::nullopt;
+  const size_t size = input_.read(into);
+  if (input_.empty()) inbox_.post(Notice::WantsInput, connection_);
+  return size;
+}
+
+size_t HostedTransport::write(Bytes head, Bytes body) {
+  if (output_.size() >= kOutputBytes) return 0;
+  if (output_.empty()) inbox_.post(Notice::HasOutput, connection_);
+  append(output_, head);
+  append(output_, body);
+  return head.size() + body.size();
+}
+
+void HostedTransport::watch(bool readable, bool /*writable*/) {
+  if (readable && (hasHungUp_ || !input_.empty())) listener_.onReadable(connection_);
+}
+
+void HostedTransport::finish() { inbox_.post(Notice::Finished, connection_); }
+
+}  // namespace millrace

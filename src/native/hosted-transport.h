@@ -1,0 +1,35 @@
+#pragma once
+
+#include "inbox.h"
+#include "transport.h"
+
+namespace millrace {
+
+/// The core's end of a stream that JavaScript keeps, such as a TLS socket or the in-process client. Backpressure works
+/// as on a socket: JavaScript collects output only when its stream has room, and feeds input only when asked.
+class HostedTransport final : public Transport {
+ public:
+  HostedTransport(Handle connection, Listener& listener, Inbox& inbox)
+      : connection_(connection), listener_(listener), inbox_(inbox) {}
+
+  void feed(Bytes bytes);
+  /// The stream has no more to give.
+  void hangUp();
+  /// Whole frames or, without framing, whole messages.
+  [[nodiscard]] Buffer collect();
+
+  std::optional<size_t> read(MutableBytes into) override;
+  size_t write(Bytes head, Bytes body) override;
+  void watch(bool readable, bool writable) override;
+  void finish() override;
+
+ private:
+  Handle connection_;
+  Listener& listener_;
+  Inbox& inbox_;
+  FedBytes input_;
+  Buffer output_;
+  bool hasHungUp_ = false;
+};
+
+}  // namespace millrace

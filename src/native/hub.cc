@@ -1,0 +1,126 @@
+#include "hub.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "commands.h"
+#include "socket-transport.h"
+
+namespace millrace {
+
+Hub::Hub(uv_loop_t* loop, const Settings& settings, const Memory& memory, std::function<void(uint32_t)> cross)
+    : loop_(loop), settings_(settings), memory_(memory), cross_(std::move(cross)) {
+  uv_check_start(endOfTurn_.get(), [](uv_check_t* check) { static_cast<Hub*>(check->data)->turn(); });
+  endOfTurn_.unref();
+}
+
+Handle Hub::adopt(int descriptor, Bytes head, Format format) {
+  if (connections_.isFull()) return kNoHandle;
+  bool isOpen = false;
+  const Handle adopted = connections_.add([&](Handle handle) {
+    Transport::Listener& listener = *this;
+    auto socket = std::make_unique<SocketTransport>(loop_, descriptor, head, handle, listener);
+    isOpen = socket->isOpen();
+    return std::make_unique<Connection>(handle, format, std::move(socket), context_);
+  });
+  if (!isOpen) {
+    connections_.remove(adopted);
+    return kNoHandle;
+  }
+  find(adopted)->setPaused(false);
+  return adopted;
+}
+
+Handle Hub::host(Format format) {
+  if (connections_.isFull()) return kNoHandle;
+  return connections_.add([&](Handle handle) {
+    Transport::Listener& listener = *this;
+    auto stream = std::make_unique<HostedTransport>(handle, listener, inbox_);
+    return std::make_unique<Connection>(handle, format, std::move(stream), context_);
+  });
+}
+
+HostedTransport* Hub::findHosted(Handle handle) const {
+  const Connection* connection = find(handle);
+  return connection == nullptr ? nullptr : static_cast<HostedTransport*>(&connection->transport());
+}
+
+void Hub::remove(Connection& connection) {
+  inbox_.post(Notice::Closed, connection.handle());
+  connections_.remove(connection.handle());
+}
+
+void Hub::onReadable(Handle handle) {
+  if (!std::exchange(find(handle)->awaitsRead, true)) readable_.push_back(handle);
+  wake();
+}
+
+void Hub::onWritable(Handle handle) {
+  find(handle)->drain();
+  wake();
+}
+
+void Hub::turn() {
+  readWithinBudget();
+  if (const uint32_t notices = inbox_.seal(); notices > 0) cross_(notices);
+  apply(memory_.data);
+  const std::optional<uint64_t> nextFlush = scheduler_.run(uv_hrtime());
+  enforceBudget();
+  sleepFor(readable_.empty() && !inbox_.hasPosts() ? nextFlush : 0);
+}
+
+void Hub::readWithinBudget() {
+  while (!readable_.empty() && inbox_.hasRoom()) {
+    Connection* connection = find(readable_.front());
+    readable_.pop_front();
+    if (connection == nullptr) continue;
+    connection->awaitsRead = false;
+    const Connection::Read result = connection->read();
+    if (result == Connection::Read::More) onReadable(connection->handle());
+    if (result == Connection::Read::PeerGone) remove(*connection);
+  }
+}
+
+void Hub::apply(Bytes data) {
+  const uint32_t words = std::exchange(memory_.commands[0], 0);
+  applyCommands(*this, memory_.commands.subspan(1, words), data);
+  // Nothing is read meanwhile, which is what slows down writers who outpace the fan-out.
+  if (scheduler_.isOverfull()) scheduler_.beginPass();
+  while (scheduler_.isOverfull()) {
+    scheduler_.writeSlice();
+    enforceBudget();
+  }
+}
+
+// Sheds those who hold the most, down to three quarters of the budget, so that the search is rarely needed.
+void Hub::enforceBudget() {
+  if (budget_.usedBytes <= settings_.bufferedBytes) return;
+  std::vector<Connection*> holders = connections_.all();
+  std::ranges::sort(holders, std::greater(), &Connection::heldBytes);
+  for (Connection* holder : holders) {
+    if (budget_.usedBytes <= settings_.bufferedBytes / 4 * 3) return;
+    holder->shed(Fault::OverBudget);
+    // With much of a frame still to write, the reason cannot be sent without holding on to the memory.
+    if (holder->heldBytes() > 2 * Backlog::kBlockBytes) remove(*holder);
+  }
+}
+
+void Hub::wake() {
+  uv_idle_start(awake_.get(), [](uv_idle_t* /*idle*/) {});
+}
+
+void Hub::sleepFor(std::optional<uint64_t> nanoseconds) {
+  uv_timer_stop(alarm_.get());
+  if (nanoseconds == 0) {
+    wake();
+    return;
+  }
+  uv_idle_stop(awake_.get());
+  if (!nanoseconds) return;
+  const uint64_t milliseconds = (*nanoseconds + 999'999) / 1'000'000;
+  uv_update_time(loop_);
+  uv_timer_start(
+      alarm_.get(), [](uv_timer_t* timer) { static_cast<Hub*>(timer->data)->wake(); }, milliseconds, 0);
+}
+
+}  // namespace millrace

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <uv.h>
+
+#include <deque>
+#include <functional>
+
+#include "connection.h"
+#include "fan-out.h"
+#include "flush-scheduler.h"
+#include "hosted-transport.h"
+#include "uv-handle.h"
+
+namespace millrace {
+
+/// All connections, and the work that ends each turn of the loop: read what arrived, cross into JavaScript once, carry
+/// out its commands, write what is due. One thread, no locks, and no wake-up while there is nothing to do.
+class Hub final : private Transport::Listener {
+ public:
+  /// Memory that JavaScript provides and keeps alive.
+  struct Memory {
+    /// The inbox's bytes come first. JavaScript stages its own messages after them.
+    MutableBytes data;
+    std::span<uint32_t> notices;
+    /// The first word counts the words of commands that follow it.
+    std::span<uint32_t> commands;
+  };
+
+  /// `cross` gives JavaScript that many notices. Meanwhile it may call any method, but not destroy the hub.
+  Hub(uv_loop_t* loop, const Settings& settings, const Memory& memory, std::function<void(uint32_t)> cross);
+
+  /// Both return kNoHandle when the process has no descriptor or the table no slot left.
+  Handle adopt(int descriptor, Bytes head, Format format);
+  Handle host(Format format);
+
+  [[nodiscard]] Connection* find(Handle handle) const { return connections_.find(handle); }
+  /// `handle` must have come from `host`. Null once the connection is gone.
+  [[nodiscard]] HostedTransport* findHosted(Handle handle) const;
+  void remove(Connection& connection);
+
+  [[nodiscard]] FanOut& fanOut() { return fanOut_; }
+
+  /// Carries out the waiting commands now. Their offsets refer to `data`.
+  void apply(Bytes data);
+  /// Makes sure that this turn of the loop, or the next, does not sleep before the hub has run.
+  void wake();
+
+ private:
+  void onReadable(Handle handle) override;
+  void onWritable(Handle handle) override;
+
+  void turn();
+  void readWithinBudget();
+  void enforceBudget();
+  void sleepFor(std::optional<uint64_t> nanoseconds);
+
+  uv_loop_t* loop_;
+  Settings settings_;
+  Memory memory_;
+  std::function<void(uint32_t)> cross_;
+
+  Budget budget_;
+  Inbox inbox_{memory_.data, memory_.notices};
+  Arena arena_{budget_};
+  Connection::Context context_{settings_, budget_, inbox_, arena_};
+  HandleTable<Connection> connections_;
+  FlushScheduler scheduler_{settings_.windowMs, connections_, arena_};
+  FanOut fanOut_{connections_, arena_, scheduler_};
+  // Those that a turn's budget does not reach keep their place, so a flood from some starves no other.
+  std::deque<Handle> readable_;
+
+  UvHandle<uv_check_t> endOfTurn_{this, uv_check_init, loop_};
+  UvHandle<uv_idle_t> awake_{this, uv_idle_init, loop_};
+  UvHandle<uv_timer_t> alarm_{this, uv_timer_init, loop_};
+};
+
+}  // namespace millrace

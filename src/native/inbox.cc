@@ -1,0 +1,35 @@
+#include "inbox.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace millrace {
+
+void Inbox::addMessage(Notice kind, uint32_t detail, Handle connection, Bytes message) {
+  size_t offset = reinterpret_cast<uintptr_t>(message.data()) - reinterpret_cast<uintptr_t>(bytes_.data());
+  if (offset >= usedBytes_) {
+    offset = usedBytes_;
+    std::ranges::copy(message, bytes_.data() + offset);
+    usedBytes_ += message.size();
+  }
+  write(kind, detail, connection, offset, message.size());
+}
+
+uint32_t Inbox::seal() {
+  for (; hasPosts() && count_ < kCapacity; posted_.pop_front()) {
+    const Post& post = posted_.front();
+    write(post.kind, post.detail, post.connection, 0, 0);
+  }
+  usedBytes_ = 0;
+  return std::exchange(count_, 0);
+}
+
+void Inbox::write(Notice kind, uint32_t detail, Handle connection, size_t offset, size_t size) {
+  uint32_t* notice = &words_[kNoticeWords * count_++];
+  notice[0] = std::min<uint32_t>(detail, 0xffff) << 8 | static_cast<uint32_t>(kind);
+  notice[1] = connection;
+  notice[2] = offset;
+  notice[3] = size;
+}
+
+}  // namespace millrace

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "bytes.h"
+
+namespace millrace {
+
+/// The length that starts every protocol message: unsigned LEB128 of at most four bytes.
+struct LengthPrefix {
+  static constexpr size_t kLongest = 4;
+
+  /// The size of the prefix itself, or 0 if the bytes held no whole prefix.
+  uint32_t size = 0;
+  /// The size of the type and fields that follow.
+  uint32_t length = 0;
+
+  static LengthPrefix of(Bytes message) {
+    uint32_t length = 0;
+    for (uint32_t at = 0; at < std::min(message.size(), kLongest); at++) {
+      length |= static_cast<uint32_t>(message[at] & 0x7f) << (7 * at);
+      if (message[at] < 0x80) return {at + 1, length};
+    }
+    return {};
+  }
+
+  [[nodiscard]] size_t messageBytes() const { return size + length; }
+};
+
+/// The fields of one whole message.
+inline Bytes fieldsOf(Bytes message) { return message.subspan(LengthPrefix::of(message).size + 1); }
+
+/// The text of the first field of one whole message, which must be a string.
+inline Bytes nameOf(Bytes message) {
+  Bytes fields = fieldsOf(message);
+  const uint8_t tag = take(fields, 1)[0];
+  const uint64_t length = tag < 0xc0 ? tag & 0x1f : bigEndian(take(fields, 1 << (tag - 0xd9)));
+  return take(fields, length);
+}
+
+}  // namespace millrace

@@ -1,0 +1,55 @@
+#include "outbox.h"
+
+namespace millrace {
+namespace {
+
+constexpr size_t kRetainedRanges = 64;
+
+}  // namespace
+
+void Outbox::addFrame(Arena& arena, Opcode opcode, Bytes payload) {
+  sendBatch(arena, nullptr);
+  backlog_.push(header(opcode, payload.size()).bytes(), payload);
+}
+
+size_t Outbox::flush(Arena& arena, Sink& sink) { return sendBatch(arena, backlog_.size() == 0 ? &sink : nullptr); }
+
+void Outbox::dropUnstarted() {
+  clearBatch();
+  backlog_.dropUnstarted();
+}
+
+FrameHeader Outbox::header(Opcode opcode, size_t payloadBytes) const {
+  return isFramed_ ? FrameHeader(opcode, payloadBytes) : FrameHeader();
+}
+
+// Without a sink, the whole batch goes to the backlog.
+size_t Outbox::sendBatch(Arena& arena, Sink* sink) {
+  if (!hasBatch()) return 0;
+  size_t payloadBytes = last_.size();
+  for (const Range range : earlier_) payloadBytes += range.size();
+  const FrameHeader head = header(Opcode::Binary, payloadBytes);
+  const size_t frameBytes = head.bytes().size() + payloadBytes;
+
+  size_t written = 0;
+  if (earlier_.empty() && payloadBytes >= Backlog::kBlockBytes) {
+    if (sink != nullptr) written = sink->write(head.bytes(), arena[last_]);
+    if (written < frameBytes) backlog_.push(arena.share(head.bytes(), last_), written);
+  } else {
+    // Copying small pieces together costs less than having the kernel gather them.
+    if (!earlier_.empty()) earlier_.push_back(last_);
+    const Bytes frame = arena.gather(head.bytes(), earlier_.empty() ? std::span(&last_, 1) : std::span(earlier_));
+    if (sink != nullptr) written = sink->write({}, frame);
+    if (written < frameBytes) backlog_.push({}, frame, written);
+  }
+  clearBatch();
+  return written;
+}
+
+void Outbox::clearBatch() {
+  last_.begin = last_.end;
+  earlier_.clear();
+  if (earlier_.capacity() > kRetainedRanges) earlier_.shrink_to_fit();
+}
+
+}  // namespace millrace

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <vector>
+
+#include "arena.h"
+#include "backlog.h"
+#include "frame.h"
+
+namespace millrace {
+
+/// What one connection is to be sent, in order: its backlog, then a batch of ranges of the arena.
+class Outbox {
+ public:
+  Outbox(bool isFramed, Budget& budget) : isFramed_(isFramed), backlog_(budget) {}
+
+  /// Adds to the batch. Ranges come in the arena's order, so one that was just added is known by its end, and ignored.
+  void add(Range range) {
+    if (range.begin == last_.end) {
+      last_.end = range.end;
+    } else if (range.end != last_.end) {
+      if (last_.size() > 0) earlier_.push_back(last_);
+      last_ = range;
+    }
+  }
+
+  /// Adds a frame of its own after the batch so far. Without framing, only its payload is sent.
+  void addFrame(Arena& arena, Opcode opcode, Bytes payload);
+
+  /// Sends the batch as one frame, in one write. What the sink does not take is copied to the backlog, so afterwards
+  /// the outbox needs nothing in the arena. Returns the bytes written.
+  size_t flush(Arena& arena, Sink& sink);
+
+  /// Writes backlog only: the batch waits for its flush.
+  void drain(Sink& sink) { backlog_.writeTo(sink); }
+
+  /// Drops as much as can go without cutting a frame.
+  void dropUnstarted();
+
+  [[nodiscard]] bool isFramed() const { return isFramed_; }
+  [[nodiscard]] bool hasBatch() const { return last_.size() > 0; }
+  [[nodiscard]] size_t backlogBytes() const { return backlog_.size(); }
+
+ private:
+  [[nodiscard]] FrameHeader header(Opcode opcode, size_t payloadBytes) const;
+  size_t sendBatch(Arena& arena, Sink* sink);
+  void clearBatch();
+
+  // The last range is kept apart, so that extending it touches no other memory.
+  Range last_;
+  bool isFramed_;
+  std::vector<Range> earlier_;
+  Backlog backlog_;
+};
+
+}  // namespace millrace

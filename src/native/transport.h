@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+
+#include "backlog.h"
+#include "bytes.h"
+#include "handle.h"
+
+namespace millrace {
+
+/// Moves one connection's bytes, and never waits.
+class Transport : public Sink {
+ public:
+  /// Told when a read or a write would get somewhere.
+  class Listener {
+   public:
+    virtual ~Listener() = default;
+    virtual void onReadable(Handle connection) = 0;
+    virtual void onWritable(Handle connection) = 0;
+  };
+
+  /// Returns the bytes read, 0 if there are none yet, or nothing once the peer is gone.
+  virtual std::optional<size_t> read(MutableBytes into) = 0;
+
+  /// Says what the listener needs to hear of from now on.
+  virtual void watch(bool readable, bool writable) = 0;
+
+  /// Tells the peer that nothing more will be written.
+  virtual void finish() = 0;
+};
+
+/// Bytes that JavaScript read for a connection, waiting for their turn.
+class FedBytes {
+ public:
+  [[nodiscard]] bool empty() const { return bytes_.empty(); }
+  void add(Bytes bytes) { append(bytes_, bytes); }
+
+  size_t read(MutableBytes into) {
+    const size_t size = std::min(into.size(), bytes_.size() - position_);
+    std::copy_n(bytes_.data() + position_, size, into.data());
+    position_ += size;
+    if (position_ == bytes_.size()) *this = {};
+    return size;
+  }
+
+ private:
+  Buffer bytes_;
+  size_t position_ = 0;
+};
+
+}  // namespace millrace

@@ -1,0 +1,57 @@
+import * as v from 'valibot';
+import { MillraceError, quote } from '../../protocol/errors.ts';
+import { limitsSchema } from './limits.ts';
+import { LOG_LEVELS, type LogOptions } from './options.ts';
+import { duration, flag, integer, list, parsed, section, text } from './schema.ts';
+import { topicsSchema } from './topics.ts';
+
+const origin = parsed((input) => {
+  if (input === '*') return input;
+  const url = URL.parse(input);
+  if (!url?.host) throw new Error(`${quote(input)} is not an origin such as "https://app.example.com"`);
+  return `${url.protocol}//${url.host}`;
+});
+
+const logStream = v.custom<NonNullable<LogOptions['stream']>>(
+  (input) => typeof (input as LogOptions['stream'])?.write === 'function',
+  'must have a write method',
+);
+
+const schema = section({
+  host: v.optional(text, '127.0.0.1'),
+  port: v.optional(integer(0, 65_535), 6020),
+  data: v.optional(v.union([text, v.literal(false)], 'must be the path of a folder, or false'), './data'),
+  allowAnonymous: v.optional(flag, false),
+  origins: v.optional(list(origin), []),
+  batchMs: v.optional(integer(0, 1000), 1),
+  heartbeatMs: v.optional(integer(10, 3_600_000), 25_000),
+  limits: v.optional(limitsSchema, {}),
+  topics: v.optional(topicsSchema, []),
+  log: v.optional(
+    section({
+      level: v.optional(v.picklist(LOG_LEVELS, `must be one of ${LOG_LEVELS.join(', ')}`), 'info'),
+      stream: v.optional(logStream),
+    }),
+    {},
+  ),
+});
+
+const closeSchema = section({ drainMs: v.optional(duration(0), 0) });
+const attachSchema = section({ path: v.optional(v.pipe(text, v.startsWith('/', 'must start with "/"'))) });
+
+/** The options, checked and with every default filled in. */
+export type Config = Readonly<v.InferOutput<typeof schema>>;
+
+export const parseConfig = parserOf(schema);
+export const parseCloseOptions = parserOf(closeSchema);
+export const parseAttachOptions = parserOf(attachSchema);
+
+function parserOf<Schema extends v.GenericSchema>(of: Schema): (options: unknown) => v.InferOutput<Schema> {
+  return (options) => {
+    const result = v.safeParse(of, options, { abortEarly: true });
+    if (result.success) return result.output;
+    const [issue] = result.issues;
+    const path = v.getDotPath(issue);
+    throw new MillraceError('INVALID_OPTION', `The ${path ? `option ${quote(path)}` : 'options'} ${issue.message}`);
+  };
+}

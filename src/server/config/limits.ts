@@ -1,0 +1,47 @@
+import * as v from 'valibot';
+import { ENVELOPE_BYTES } from '../../protocol/session.ts';
+import { duration, integer, section } from './schema.ts';
+
+const KIB = 1024;
+const MIB = 1024 * KIB;
+
+export interface Limits {
+  /** One value. Default: 1 MiB. */
+  readonly valueBytes: number;
+  /** Objects and arrays inside one another. Default: 64. */
+  readonly depth: number;
+  /** Default: 512. */
+  readonly nameBytes: number;
+  /** Default: 32. */
+  readonly nameSegments: number;
+  /** Open handles of any kind, per connection. Default: 100,000. */
+  readonly subscriptions: number;
+  /** One WebSocket message from a client, frame headers included. Default: `valueBytes` and 3 MiB more. */
+  readonly batchBytes: number;
+  /** What one connection may fall behind before it is closed. Default: 8 MiB. */
+  readonly unsentBytes: number;
+  /** Unsent output and half-received input of all connections together. Default: 256 MiB. */
+  readonly bufferedBytes: number;
+  /** The time from connecting to being logged in. Default: 10,000. */
+  readonly loginMs: number;
+}
+
+export const limitsSchema = v.pipe(
+  section({
+    valueBytes: v.optional(integer(1, 128 * MIB), MIB),
+    depth: v.optional(integer(4, 512), 64),
+    nameBytes: v.optional(integer(1, 1024), 512),
+    nameSegments: v.optional(integer(1, 512), 32),
+    subscriptions: v.optional(integer(1, 10_000_000), 100_000),
+    batchBytes: v.optional(integer(1, 512 * MIB)),
+    unsentBytes: v.optional(integer(KIB), 8 * MIB),
+    bufferedBytes: v.optional(integer(MIB), 256 * MIB),
+    loginMs: v.optional(duration(1), 10_000),
+  }),
+  v.transform((limits): Limits => ({ ...limits, batchBytes: limits.batchBytes ?? limits.valueBytes + 3 * MIB })),
+  // The client library sends its batch once that is as large as an envelope.
+  v.check(
+    ({ batchBytes, valueBytes }) => batchBytes >= valueBytes + 4 * ENVELOPE_BYTES,
+    'needs batchBytes to be at least 256 KiB more than valueBytes',
+  ),
+);

@@ -1,0 +1,33 @@
+import type { Limits } from './limits.ts';
+import type { TopicOptions } from './topics.ts';
+
+export const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'] as const;
+
+export interface LogOptions {
+  /** Default: `'info'`. */
+  readonly level?: (typeof LOG_LEVELS)[number];
+  /** Takes the JSON lines instead of standard error. */
+  readonly stream?: { write(line: string): void };
+}
+
+/** What `createServer` takes, and what `millrace.config.mjs` exports. Durations are milliseconds. */
+export interface ServerOptions {
+  /** Default: `'127.0.0.1'`. */
+  readonly host?: string;
+  /** 0 picks a free one. Default: 6020. */
+  readonly port?: number;
+  /** The folder of the embedded store, or `false` to keep everything in memory. Default: `'./data'`. */
+  readonly data?: string | false;
+  /** Lets a node without `auth` serve more than the loopback interface. */
+  readonly allowAnonymous?: boolean;
+  /** Further origins whose pages may connect, such as `'https://app.example.com'`, or `'*'` for any. */
+  readonly origins?: readonly string[];
+  /** How long output may wait for more to share its write. 0 writes at the end of every loop turn. Default: 1. */
+  readonly batchMs?: number;
+  /** Default: 25,000. */
+  readonly heartbeatMs?: number;
+  readonly limits?: Partial<Limits>;
+  /** Settings by name. The first entry that matches decides. */
+  readonly topics?: readonly TopicOptions[];
+  readonly log?: LogOptions;
+}

@@ -1,0 +1,181 @@
+import type { IncomingMessage } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf, MillraceError } from '../../protocol/errors.ts';
+import type { Span } from '../../protocol/message-reader.ts';
+import { NO_REPLY, SessionMessage, type Bye, type User } from '../../protocol/session.ts';
+import type { Access, Action, Identity } from '../access/access.ts';
+import type { Limits } from '../config/limits.ts';
+import type { Handle } from '../core/addon.ts';
+import type { Channel } from '../core/channel.ts';
+import type { Log } from '../log.ts';
+import { after, type Wait } from '../wait.ts';
+import { CLOSE_REASONS, type CloseReasonName } from './close-reasons.ts';
+import { compose } from './compose.ts';
+
+/** An error costs far more than the message that earns it, so after this many a connection waits a moment. */
+const REFUSALS_PER_PAUSE = 64;
+
+/** Where a connection came from. */
+export interface Arrival {
+  /** True for the in-process client. */
+  readonly isTrusted: boolean;
+  readonly address?: string | undefined;
+  /** The upgrade request, until the login has had it. */
+  request?: IncomingMessage | undefined;
+}
+
+/** How a registration ended: the client gave it up or said goodbye, its link was lost, or the server took it away. */
+export type Ending = 'left' | 'dropped' | 'revoked';
+
+/** Something that a client holds under an id, such as a subscription. */
+export interface Registration {
+  /** What had to be allowed for it, and has to stay so. */
+  readonly action: Action;
+  /** Called exactly once. */
+  release(ending: Ending): void;
+}
+
+/** What a feature keeps for one connection, beyond its registrations. */
+export interface Attachment {
+  /** The connection has written all it had. `skipped` names the conflatable messages that it was spared. */
+  onDrained?(skipped: readonly string[]): void;
+  release?(ending: Ending): void;
+}
+
+/** One client, as features see it. It owns all that they hold for the client, and releases it in one place. */
+export class Connection {
+  readonly arrival: Arrival;
+  readonly limits: Limits;
+  /** The same for every connection that one client makes. Set at login, like `user` and `access`. */
+  clientId!: string;
+  user!: User;
+  access!: Access;
+  isLoggedIn = false;
+  isOpen = true;
+
+  readonly #channel: Channel;
+  readonly #log: Log;
+  readonly #registrations = new Map<number, Registration>();
+  #attachments: Map<object, Attachment> | undefined;
+  #loginDeadline: NodeJS.Timeout | undefined;
+  #refusals = 0;
+
+  constructor(channel: Channel, arrival: Arrival, limits: Limits, log: Log) {
+    this.#channel = channel;
+    this.arrival = arrival;
+    this.limits = limits;
+    this.#log = log;
+    this.#loginDeadline = setTimeout(() => this.close('loginTimeout'), limits.loginMs);
+  }
+
+  get handle(): Handle {
+    return this.#channel.handle;
+  }
+
+  get registrations(): ReadonlyMap<number, Registration> {
+    return this.#registrations;
+  }
+
+  logIn(clientId: string, { user, access }: Identity): void {
+    clearTimeout(this.#loginDeadline);
+    this.#loginDeadline = this.arrival.request = undefined;
+    this.clientId = clientId;
+    this.user = user;
+    this.access = access;
+    this.isLoggedIn = true;
+  }
+
+  /** Sending to a connection that has ended does nothing. */
+  send(messages: Span): void {
+    this.#channel.send(messages);
+  }
+
+  ok(id: number, result?: unknown): void {
+    if (id === NO_REPLY) return;
+    const message = compose(SessionMessage.Ok).uint(id);
+    this.send((result === undefined ? message : message.value(result)).end().span());
+  }
+
+  /** Only a `MillraceError` is for the client's eyes. Anything else is a bug, and is logged instead. */
+  fail(id: number, error: unknown): void {
+    if (!(error instanceof MillraceError)) {
+      this.#log.error({ err: error }, 'A message could not be handled');
+      return this.fail(id, new MillraceError('INTERNAL', 'The node failed to handle the message: see its log'));
+    }
+    const { code, message, topic } = error;
+    this.send(compose(SessionMessage.Fail).uint(id).string(code).value(message).value(topic).end().span());
+  }
+
+  /** Answers a message that could not be handled. Later messages must wait for the result. */
+  refuse(id: number, error: unknown): Wait {
+    if (!this.isLoggedIn) return this.close('noHello', messageOf(error));
+    // The client takes a failure under a registration's id as the end of that registration.
+    this.release(id, 'revoked');
+    this.fail(id, error);
+    if (++this.#refusals % REFUSALS_PER_PAUSE === 0) return sleep(1);
+  }
+
+  /** Keeps what `open` returns under `id`, once `action` is allowed. */
+  register(id: number, action: Action, open: () => Registration): Wait {
+    if (id === NO_REPLY || this.#registrations.has(id)) {
+      throw new MillraceError('INVALID_MESSAGE', `The id ${id} is reserved or in use`, { topic: action.name });
+    }
+    if (this.#registrations.size >= this.limits.subscriptions) {
+      const message = `A connection can hold ${this.limits.subscriptions} subscriptions (limits.subscriptions)`;
+      throw new MillraceError('LIMIT_EXCEEDED', message, { topic: action.name });
+    }
+    return after(this.access.check(action), () => {
+      if (this.isOpen) this.#registrations.set(id, open());
+    });
+  }
+
+  release(id: number, ending: Ending): void {
+    const registration = this.#registrations.get(id);
+    this.#registrations.delete(id);
+    registration?.release(ending);
+  }
+
+  /** Ends a registration, and tells the client why. */
+  revoke(id: number, error: unknown): void {
+    this.release(id, 'revoked');
+    this.fail(id, error);
+  }
+
+  /** What `owner` keeps for this connection, made on first use. */
+  attachment<T extends Attachment>(owner: { attach(connection: Connection): T }): T {
+    this.#attachments ??= new Map();
+    let attachment = this.#attachments.get(owner) as T | undefined;
+    if (!attachment) this.#attachments.set(owner, (attachment = owner.attach(this)));
+    return attachment;
+  }
+
+  /** Asks for one call of the attachments' `onDrained`. */
+  notifyWhenDrained(): void {
+    this.#channel.notifyWhenDrained();
+  }
+
+  onDrained(skipped: readonly string[]): void {
+    if (!this.isOpen) return;
+    for (const attachment of this.#attachments?.values() ?? []) attachment.onDrained?.(skipped);
+  }
+
+  /** Tells the client why, and closes. `detail` replaces the reason's own message. */
+  close(name: CloseReasonName, detail?: string): void {
+    if (!this.isOpen) return;
+    const { status, code, reconnect, message } = CLOSE_REASONS[name];
+    const bye: Bye = { code, message: detail ?? message, reconnect };
+    const who = { reason: name, address: this.arrival.address, user: this.isLoggedIn ? this.user.id : undefined };
+    this.#log[name === 'shutdown' ? 'debug' : 'info'](who, 'Closed a connection: %s', bye.message);
+    this.#channel.close(status, code, compose(SessionMessage.Bye).value(bye).end().take());
+    this.end(reconnect ? 'dropped' : 'revoked');
+  }
+
+  /** Releases everything. Only the first call counts. */
+  end(ending: Ending): void {
+    if (!this.isOpen) return;
+    this.isOpen = false;
+    clearTimeout(this.#loginDeadline);
+    for (const id of this.#registrations.keys()) this.release(id, ending);
+    for (const attachment of this.#attachments?.values() ?? []) attachment.release?.(ending);
+  }
+}

@@ -1,0 +1,87 @@
+import type { Duplex } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { SessionMessage } from '../../protocol/session.ts';
+import type { Config } from '../config/config.ts';
+import type { Format } from '../core/addon.ts';
+import type { Core } from '../core/core.ts';
+import type { Log } from '../log.ts';
+import { compose } from './compose.ts';
+import { Connection, type Arrival } from './connection.ts';
+import type { Dispatcher } from './dispatcher.ts';
+import { Receiver } from './receiver.ts';
+
+const DRAIN_STEP_MS = 20;
+/** How long a shutdown waits for peers to read their last messages and hang up. */
+const GOODBYE_MS = 1000;
+
+/** All connections of a node: lets them in, keeps their heartbeat, and sees them off. */
+export class Connections {
+  readonly #core: Core;
+  readonly #dispatcher: Dispatcher;
+  readonly #config: Config;
+  readonly #log: Log;
+  readonly #receivers = new Set<Receiver>();
+  readonly #heartbeat: NodeJS.Timeout;
+  #onEmpty: (() => void) | undefined;
+
+  constructor(core: Core, dispatcher: Dispatcher, config: Config, log: Log) {
+    this.#core = core;
+    this.#dispatcher = dispatcher;
+    this.#config = config;
+    this.#log = log;
+    this.#heartbeat = setInterval(() => this.#beat(), config.heartbeatMs).unref();
+
+    // Any message shows that the peer is there, so its answer to a heartbeat needs no handling.
+    dispatcher.on(SessionMessage.Heartbeat, () => {});
+    dispatcher.on(SessionMessage.Flush, (connection, message) => connection.ok(message.uint()));
+    dispatcher.on(SessionMessage.Release, (connection, message) => connection.release(message.uint(), 'left'));
+  }
+
+  *[Symbol.iterator](): Iterator<Connection> {
+    for (const { connection } of this.#receivers) if (connection.isOpen) yield connection;
+  }
+
+  accept(stream: Duplex, format: Format, arrival: Arrival): void {
+    const opened = this.#core.open(stream, format, (channel) => {
+      const connection = new Connection(channel, arrival, this.#config.limits, this.#log);
+      const receiver = new Receiver(channel, connection, this.#dispatcher, this.#forget);
+      this.#receivers.add(receiver);
+      return receiver;
+    });
+    if (!opened) this.#log.warn('Dropped a connection: the process has no file descriptor left (ulimit -n)');
+  }
+
+  /** Closes the connections evenly over `drainMs`, so that they do not all arrive at the next node together. */
+  async close(drainMs: number): Promise<void> {
+    const connections = [...this];
+    const began = performance.now();
+    for (const [index, connection] of connections.entries()) {
+      const early = began + (drainMs * index) / connections.length - performance.now();
+      // oxlint-disable-next-line no-await-in-loop
+      if (early > DRAIN_STEP_MS && connection.isOpen) await sleep(early);
+      connection.close('shutdown');
+    }
+    clearInterval(this.#heartbeat);
+    if (this.#receivers.size === 0) return;
+    await new Promise<void>((resolve) => {
+      const deadline = setTimeout(resolve, GOODBYE_MS);
+      this.#onEmpty = () => {
+        clearTimeout(deadline);
+        resolve();
+      };
+    });
+  }
+
+  readonly #forget = (receiver: Receiver): void => {
+    this.#receivers.delete(receiver);
+    if (this.#receivers.size === 0) this.#onEmpty?.();
+  };
+
+  #beat(): void {
+    for (const receiver of this.#receivers) {
+      if (!receiver.connection.isLoggedIn) continue;
+      receiver.onBeat();
+      receiver.connection.send(compose(SessionMessage.Heartbeat).end().span());
+    }
+  }
+}

@@ -1,0 +1,44 @@
+import { MillraceError } from '../../protocol/errors.ts';
+import type { MessageReader } from '../../protocol/message-reader.ts';
+import { NO_REPLY, SessionMessage } from '../../protocol/session.ts';
+import type { Wait } from '../wait.ts';
+import type { Connection } from './connection.ts';
+
+/**
+ * Handles one type of message. The message is valid until the handler returns. If it returns a promise, the connection's
+ * later messages wait for that. What it throws or rejects with goes to the client, under the message's id.
+ */
+export type Handler = (connection: Connection, message: MessageReader, fieldCount: number) => Wait;
+
+/** Finds the handler of each message, and answers for the handlers that fail. */
+export class Dispatcher {
+  readonly #handlers: Handler[] = Array.from({ length: 256 }, () => refuseUnknown);
+
+  on(type: number, handler: Handler): void {
+    this.#handlers[type] = handler;
+  }
+
+  /** Never throws or rejects. */
+  dispatch(connection: Connection, message: MessageReader, fieldCount: number): Wait {
+    if (!connection.isLoggedIn && message.type !== SessionMessage.Hello) return connection.close('noHello');
+    try {
+      const wait = this.#handlers[message.type]!(connection, message, fieldCount);
+      if (wait) return refuseIfRejected(wait, connection, idOf(message));
+    } catch (error) {
+      return connection.refuse(idOf(message), error);
+    }
+  }
+}
+
+/** The id of a message whose first field is sound. */
+export function idOf(message: MessageReader): number {
+  return message.rewind().hasUint ? message.uint() : NO_REPLY;
+}
+
+function refuseIfRejected(wait: Promise<void>, connection: Connection, id: number): Promise<void> {
+  return wait.catch((error: unknown) => connection.refuse(id, error));
+}
+
+function refuseUnknown(_connection: Connection, { type }: MessageReader): never {
+  throw new MillraceError('UNKNOWN_MESSAGE', `This node does not know messages of type 0x${type.toString(16)}`);
+}

@@ -1,0 +1,19 @@
+import { MillraceError } from '../../protocol/errors.ts';
+import type { Limits } from '../config/limits.ts';
+import type { Flaw } from '../core/faults.ts';
+
+const PROBLEMS = {
+  malformed: 'is not whole MessagePack',
+  keyNotString: 'has a map key that is not a string',
+  protoKey: 'has the key "__proto__"',
+  badUtf8: 'has a string that is not valid Unicode',
+  extension: 'has a MessagePack extension other than a timestamp',
+  badTimestamp: 'has an invalid date',
+};
+
+/** What a client is told about a message that the scanner refused. */
+export function errorForFlaw(flaw: Flaw, { depth }: Limits): MillraceError {
+  return flaw === 'tooDeep'
+    ? new MillraceError('LIMIT_EXCEEDED', `The value is nested more than ${depth} deep (limits.depth)`)
+    : new MillraceError('INVALID_VALUE', `The value ${PROBLEMS[flaw]}`);
+}

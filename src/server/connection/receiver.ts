@@ -1,0 +1,81 @@
+import type { MessageReader } from '../../protocol/message-reader.ts';
+import { NO_REPLY } from '../../protocol/session.ts';
+import type { Channel, ChannelListener } from '../core/channel.ts';
+import type { Fault, Flaw } from '../core/faults.ts';
+import type { Wait } from '../wait.ts';
+import type { Connection } from './connection.ts';
+import { idOf, type Dispatcher } from './dispatcher.ts';
+import { errorForFlaw } from './flaws.ts';
+import { Intake } from './intake.ts';
+
+/** Takes what happens on a channel to its connection, strictly in order: even the end waits for earlier messages. */
+export class Receiver implements ChannelListener {
+  readonly connection: Connection;
+  readonly #channel: Channel;
+  readonly #dispatcher: Dispatcher;
+  readonly #onGone: (receiver: Receiver) => void;
+  #intake: Intake | undefined;
+  #silentBeats = 0;
+
+  constructor(channel: Channel, connection: Connection, dispatcher: Dispatcher, onGone: (receiver: Receiver) => void) {
+    this.#channel = channel;
+    this.connection = connection;
+    this.#dispatcher = dispatcher;
+    this.#onGone = onGone;
+  }
+
+  /** Called once per heartbeat period. A peer that the node itself keeps waiting is not silent. */
+  onBeat(): void {
+    if (!this.#intake && ++this.#silentBeats > 2) this.connection.close('silent');
+  }
+
+  onMessage(message: MessageReader, fieldCount: number): void {
+    this.#silentBeats = 0;
+    if (this.#intake) this.#holdMessage(this.#intake, message.copy(), fieldCount);
+    else this.#holdUntil(this.#dispatch(message, fieldCount));
+  }
+
+  onFlawedMessage(message: MessageReader, flaw: Flaw, isFirstFieldSound: boolean): void {
+    const id = isFirstFieldSound ? idOf(message) : NO_REPLY;
+    this.#inOrder(() => this.connection.refuse(id, errorForFlaw(flaw, this.connection.limits)));
+  }
+
+  onFault(fault: Fault): void {
+    this.#inOrder(() => this.connection.close(fault));
+  }
+
+  onPeerClose(status: number | undefined): void {
+    this.#inOrder(() => {
+      this.connection.end('left');
+      this.#channel.close(status ?? 1000);
+    });
+  }
+
+  onDrained(skipped: string[]): void {
+    this.connection.onDrained(skipped);
+  }
+
+  onClosed(): void {
+    this.#inOrder(() => this.connection.end('dropped'));
+    this.#onGone(this);
+  }
+
+  #dispatch(message: MessageReader, fieldCount: number): Wait {
+    if (this.connection.isOpen) return this.#dispatcher.dispatch(this.connection, message, fieldCount);
+  }
+
+  #holdMessage(intake: Intake, message: MessageReader, fieldCount: number): void {
+    intake.hold(message.end, () => this.#dispatch(message, fieldCount));
+  }
+
+  #inOrder(step: () => Wait): void {
+    if (this.#intake) this.#intake.hold(0, step);
+    else this.#holdUntil(step());
+  }
+
+  #holdUntil(wait: Wait): void {
+    if (!wait) return;
+    this.#intake = new Intake(this.#channel);
+    void this.#intake.run(wait, () => (this.#intake = undefined));
+  }
+}

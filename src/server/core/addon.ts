@@ -1,0 +1,58 @@
+import { createRequire } from 'node:module';
+import { fileURLToPath } from 'node:url';
+import { MillraceError } from '../../protocol/errors.ts';
+
+/** What travels over a connection. Mirrors native/connection.h. */
+export const Format = { WebSocket: 0, Bare: 1, Opaque: 2 } as const;
+export type Format = (typeof Format)[keyof typeof Format];
+
+/** Names a connection in the core. A handle that outlives its connection is harmless. */
+export type Handle = number;
+export const NO_HANDLE: Handle = 0;
+
+/** Mirrors native/settings.h. */
+export interface CoreSettings {
+  readonly windowMs: number;
+  readonly batchBytes: number;
+  readonly messageBytes: number;
+  readonly depth: number;
+  readonly conflateBytes: number;
+  readonly unsentBytes: number;
+  readonly bufferedBytes: number;
+}
+
+/** Mirrors `Hub::Memory`. */
+export interface SharedMemory {
+  readonly data: Uint8Array;
+  readonly notices: Int32Array;
+  readonly commands: Int32Array;
+}
+
+/** The methods of native/binding.cc. None calls back into JavaScript, and none may follow `destroy`. */
+export interface Hub {
+  adopt(descriptor: number, head: Uint8Array, format: Format): Handle;
+  host(format: Format): Handle;
+  feed(hosted: Handle, bytes: Uint8Array): void;
+  hangUp(hosted: Handle): void;
+  collect(hosted: Handle): Buffer | undefined;
+  takeSkipped(connection: Handle): string[];
+  apply(data: Uint8Array): void;
+  wake(): void;
+  destroy(): void;
+}
+
+interface HubClass {
+  new (settings: CoreSettings, memory: SharedMemory, onNotices: (count: number) => void): Hub;
+  inboxSize(messageLimit: number): { bytes: number; words: number };
+}
+
+export function loadHub(): HubClass {
+  const root = fileURLToPath(new URL('../../..', import.meta.url));
+  const loadFrom = createRequire(import.meta.url)('node-gyp-build') as (root: string) => { Hub: HubClass };
+  try {
+    return loadFrom(root).Hub;
+  } catch (cause) {
+    const message = `The native core is not built for this platform: run "npm run build" in ${root}`;
+    throw new MillraceError('UNAVAILABLE', message, { cause });
+  }
+}

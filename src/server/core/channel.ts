@@ -1,0 +1,85 @@
+import type { MessageReader, Span } from '../../protocol/message-reader.ts';
+import type { Handle } from './addon.ts';
+import { Control, type Commands } from './commands.ts';
+import type { Fault, Flaw } from './faults.ts';
+import type { HostedStream } from './hosted-stream.ts';
+
+/** How long a peer has to read what is left and hang up, before it is cut off. */
+const LINGER_MS = 5000;
+const NOTHING = new Uint8Array();
+
+/** Hears what happens on a channel. Messages are valid until the method returns. */
+export interface ChannelListener {
+  onMessage(message: MessageReader, fieldCount: number): void;
+  /** Only the first field may be read, and only if it is sound. */
+  onFlawedMessage(message: MessageReader, flaw: Flaw, isFirstFieldSound: boolean): void;
+  /** Takes the place of the two above for `Format.Opaque`. */
+  onOpaqueMessage?(payload: Uint8Array, isText: boolean): void;
+  /** After either of these no message follows, and the listener must call `close`. */
+  onFault(fault: Fault): void;
+  onPeerClose(status: number | undefined): void;
+  /** All was written. `skipped` names the conflatable messages that were left out since the last time. */
+  onDrained(skipped: string[]): void;
+  /** Always the last call. */
+  onClosed(): void;
+}
+
+/** One connection of the core. Everything sent or published to it arrives in the order of the calls. */
+export class Channel {
+  readonly handle: Handle;
+  readonly listener: ChannelListener;
+  readonly stream: HostedStream | undefined;
+  readonly #commands: Commands;
+  #linger: NodeJS.Timeout | undefined;
+
+  constructor(
+    handle: Handle,
+    commands: Commands,
+    listen: (channel: Channel) => ChannelListener,
+    stream?: HostedStream,
+  ) {
+    this.handle = handle;
+    this.#commands = commands;
+    this.stream = stream;
+    this.listener = listen(this);
+  }
+
+  send(messages: Span): void {
+    this.#commands.send(this.handle, messages);
+  }
+
+  /** Sends one WebSocket message of its own, for `Format.Opaque`. */
+  sendOpaque(payload: Uint8Array, isText: boolean): void {
+    this.#commands.sendFrame(this.handle, { bytes: payload, start: 0, end: payload.length }, isText ? 1 : 2);
+  }
+
+  /** Stops reading, which slows the peer down. What was read already still arrives. */
+  pause(): void {
+    this.#commands.control(this.handle, Control.Pause);
+  }
+
+  resume(): void {
+    this.#commands.control(this.handle, Control.Resume);
+  }
+
+  notifyWhenDrained(): void {
+    this.#commands.control(this.handle, Control.NotifyWhenDrained);
+  }
+
+  /** Sends what is queued, then `farewell`, then a close frame with `status` and `reason` (ASCII, and short). */
+  close(status: number, reason = '', farewell: Uint8Array = NOTHING): void {
+    this.#commands.close(this.handle, farewell, Buffer.from([status >> 8, status & 0xff, ...Buffer.from(reason)]));
+    this.#linger ??= setTimeout(() => this.abort(), LINGER_MS).unref();
+  }
+
+  abort(): void {
+    this.#commands.control(this.handle, Control.Abort);
+  }
+
+  /** For the core, when the connection is gone. */
+  dispose(): void {
+    clearTimeout(this.#linger);
+    this.stream?.destroy();
+    this.listener.onClosed();
+  }
+}

@@ -1,0 +1,139 @@
+import { copyBytes } from '../../protocol/bytes.ts';
+import type { Span } from '../../protocol/message-reader.ts';
+import type { Handle, Hub, SharedMemory } from './addon.ts';
+
+// Mirrors native/commands.h.
+const PUBLISH = 0;
+const SEND = 1;
+const JOIN = 2;
+const LEAVE = 3;
+const SEND_FRAME = 4;
+const CLOSE = 5;
+export const Control = { Abort: 6, Pause: 7, Resume: 8, NotifyWhenDrained: 9 } as const;
+export type Control = (typeof Control)[keyof typeof Control];
+
+export const COMMAND_WORDS = 64 * 1024;
+export const STAGING_BYTES = 256 * 1024;
+/** What one `Publish` can name, since it must fit in the buffer. */
+const MOST_AUDIENCES = COMMAND_WORDS - 16;
+
+/**
+ * Writes commands into memory that the core reads at the end of the loop turn, so that none of them costs a call. Bytes
+ * that lie in the inbox are referred to where they are; all others are copied before the method returns.
+ */
+export class Commands {
+  #hub: Hub | undefined;
+  readonly #words: Int32Array;
+  readonly #data: Uint8Array;
+  readonly #stagingStart: number;
+  #staged = 0;
+  /** Bytes too large to stage, for the command being written. */
+  #oversize: Uint8Array | undefined;
+
+  constructor(hub: Hub, memory: SharedMemory) {
+    this.#hub = hub;
+    this.#words = memory.commands;
+    this.#data = memory.data;
+    this.#stagingStart = memory.data.length - STAGING_BYTES;
+  }
+
+  /** A connection in several of the audiences gets the messages once. Conflatable ones must start with a name. */
+  publish(audiences: readonly number[], messages: Span, except: Handle, isConflatable: boolean): void {
+    const count = audiences.length;
+    if (count === 0) return;
+    if (count > MOST_AUDIENCES) throw new RangeError(`One name is matched by ${count} different selectors`);
+    const words = this.#words;
+    const at = this.#beginWithBytes(PUBLISH, 6 + count, 1, messages);
+    words[at + 3] = except;
+    words[at + 4] = isConflatable ? 1 : 0;
+    words[at + 5] = count;
+    for (let index = 0; index < count; index++) words[at + 6 + index] = audiences[index]!;
+    if (this.#oversize) this.apply();
+  }
+
+  send(connection: Handle, messages: Span): void {
+    this.#words[this.#beginWithBytes(SEND, 4, 2, messages) + 1] = connection;
+    if (this.#oversize) this.apply();
+  }
+
+  sendFrame(connection: Handle, payload: Span, opcode: number): void {
+    this.#withDetail(SEND_FRAME, connection, payload, opcode);
+  }
+
+  close(connection: Handle, farewell: Uint8Array, closePayload: Uint8Array): void {
+    const bytes = Buffer.concat([farewell, closePayload]);
+    this.#withDetail(CLOSE, connection, { bytes, start: 0, end: bytes.length }, farewell.length);
+  }
+
+  join(seat: number, audience: number, connection: Handle): void {
+    const at = this.#begin(JOIN, 4);
+    this.#words[at + 1] = seat;
+    this.#words[at + 2] = audience;
+    this.#words[at + 3] = connection;
+  }
+
+  leave(seat: number): void {
+    this.#words[this.#begin(LEAVE, 2) + 1] = seat;
+  }
+
+  control(connection: Handle, control: Control): void {
+    this.#words[this.#begin(control, 2) + 1] = connection;
+  }
+
+  /** Has the core carry out the commands so far, now. */
+  apply(): void {
+    this.#hub?.apply(this.#oversize ?? this.#data);
+    this.#words[0] = 0;
+    this.#staged = 0;
+    this.#oversize = undefined;
+  }
+
+  /** Later commands are dropped. */
+  detach(): void {
+    this.#hub = undefined;
+  }
+
+  #withDetail(command: number, connection: Handle, bytes: Span, detail: number): void {
+    const at = this.#beginWithBytes(command, 5, 2, bytes);
+    this.#words[at + 1] = connection;
+    this.#words[at + 4] = detail;
+    if (this.#oversize) this.apply();
+  }
+
+  /** Adds a command of `size` words, and returns where it starts. */
+  #begin(command: number, size: number): number {
+    const words = this.#words;
+    if (words[0]! + size >= COMMAND_WORDS) this.apply();
+    const used = words[0]!;
+    if (used === 0) {
+      this.#staged = 0;
+      this.#hub?.wake();
+    }
+    words[0] = used + size;
+    words[used + 1] = command;
+    return used + 1;
+  }
+
+  /** The same, and writes the offset and size of `span` at word `operand` of the command. */
+  #beginWithBytes(command: number, size: number, operand: number, { bytes, start, end }: Span): number {
+    const length = end - start;
+    const isInInbox = bytes === this.#data;
+    if (!isInInbox && this.#staged + length > STAGING_BYTES) this.apply();
+    const at = this.#begin(command, size);
+    this.#words[at + operand] = isInInbox ? start : this.#stage(bytes, start, end);
+    this.#words[at + operand + 1] = length;
+    return at;
+  }
+
+  /** Returns the offset at which the core will find the bytes. */
+  #stage(bytes: Uint8Array, start: number, end: number): number {
+    if (end - start > STAGING_BYTES) {
+      this.#oversize = bytes;
+      return start;
+    }
+    const offset = this.#stagingStart + this.#staged;
+    copyBytes(bytes, start, end, this.#data, offset);
+    this.#staged += end - start;
+    return offset;
+  }
+}

@@ -1,0 +1,132 @@
+import { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
+import { MessageReader } from '../../protocol/message-reader.ts';
+import { loadHub, NO_HANDLE, type CoreSettings, type Format, type Handle, type Hub } from './addon.ts';
+import { Channel, type ChannelListener } from './channel.ts';
+import { COMMAND_WORDS, Commands, STAGING_BYTES } from './commands.ts';
+import { FAULTS, FLAWS } from './faults.ts';
+import { HostedStream } from './hosted-stream.ts';
+
+// Mirrors native/inbox.h.
+const Notice = {
+  Message: 0,
+  Flawed: 1,
+  Opaque: 2,
+  Faulted: 3,
+  PeerClosed: 4,
+  Closed: 5,
+  Drained: 6,
+  HasOutput: 7,
+  WantsInput: 8,
+  Finished: 9,
+} as const;
+const NOTICE_WORDS = 4;
+
+/** The native core as JavaScript sees it: streams go in and become channels, whose listeners hear of each turn's input. */
+export class Core {
+  readonly commands: Commands;
+  readonly #hub: Hub;
+  readonly #notices: Int32Array;
+  readonly #reader: MessageReader;
+  readonly #channels = new Map<Handle, Channel>();
+  readonly #onListenerError: (error: unknown) => void;
+
+  /** A channel whose listener throws is aborted, and `onListenerError` hears why. */
+  constructor(settings: CoreSettings, onListenerError: (error: unknown) => void) {
+    const Hub = loadHub();
+    const inbox = Hub.inboxSize(Math.max(settings.batchBytes, settings.messageBytes));
+    const memory = {
+      data: new Uint8Array(inbox.bytes + STAGING_BYTES),
+      notices: new Int32Array(inbox.words),
+      commands: new Int32Array(COMMAND_WORDS),
+    };
+    this.#hub = new Hub(settings, memory, (count) => this.#onNotices(count));
+    this.commands = new Commands(this.#hub, memory);
+    this.#notices = memory.notices;
+    this.#reader = new MessageReader(memory.data);
+    this.#onListenerError = onListenerError;
+  }
+
+  /**
+   * Takes over `stream`, which must have finished its writes. Of a plain socket the core takes the descriptor; any other
+   * stream is hosted. Returns nothing, having destroyed the stream, if the process can hold no more connections.
+   */
+  open(stream: Duplex, format: Format, listen: (channel: Channel) => ChannelListener): Channel | undefined {
+    const descriptor = descriptorOf(stream);
+    const isHosted = descriptor === undefined;
+    const handle = isHosted
+      ? this.#hub.host(format)
+      : this.#hub.adopt(descriptor, (stream.read() as Buffer | null) ?? Buffer.alloc(0), format);
+    // Not `end()`, which would shut down the core's duplicate too.
+    if (!isHosted || handle === NO_HANDLE) stream.destroy();
+    if (handle === NO_HANDLE) return undefined;
+
+    const hosted = isHosted ? new HostedStream(this.#hub, handle, stream) : undefined;
+    const channel = new Channel(handle, this.commands, listen, hosted);
+    this.#channels.set(handle, channel);
+    return channel;
+  }
+
+  /** Cuts off every channel that is left. */
+  async destroy(): Promise<void> {
+    // Promises continue inside the core's call into JavaScript, and it must return from that first.
+    await new Promise(setImmediate);
+    this.commands.detach();
+    for (const channel of this.#channels.values()) channel.dispose();
+    this.#channels.clear();
+    this.#hub.destroy();
+  }
+
+  #onNotices(count: number): void {
+    const notices = this.#notices;
+    let channel: Channel | undefined;
+    for (let at = 0; at < count * NOTICE_WORDS; at += NOTICE_WORDS) {
+      const handle = notices[at + 1]!;
+      if (channel?.handle !== handle) channel = this.#channels.get(handle);
+      if (!channel) continue;
+      const kind = notices[at]! & 0xff;
+      const detail = notices[at]! >> 8;
+      try {
+        if (kind === Notice.Message) channel.listener.onMessage(this.#reader.moveTo(notices[at + 2]!), detail);
+        else this.#onRareNotice(channel, kind, detail, notices[at + 2]!, notices[at + 3]!);
+      } catch (error) {
+        channel.abort();
+        this.#onListenerError(error);
+      }
+    }
+  }
+
+  #onRareNotice(channel: Channel, kind: number, detail: number, offset: number, size: number): void {
+    const { listener, stream } = channel;
+    switch (kind) {
+      case Notice.Flawed:
+        return listener.onFlawedMessage(this.#reader.moveTo(offset), FLAWS[detail & 0xff]!, detail > 0xff);
+      case Notice.Opaque:
+        return listener.onOpaqueMessage?.(this.#reader.bytes.subarray(offset, offset + size), detail === 1);
+      case Notice.Faulted:
+        return listener.onFault(FAULTS[detail]!);
+      case Notice.PeerClosed:
+        return listener.onPeerClose(detail === 0 ? undefined : detail);
+      case Notice.Closed:
+        this.#channels.delete(channel.handle);
+        return channel.dispose();
+      case Notice.Drained:
+        // What was published before now must be skipped before now too.
+        this.commands.apply();
+        return listener.onDrained(this.#hub.takeSkipped(channel.handle));
+      case Notice.HasOutput:
+        return stream?.onOutput();
+      case Notice.WantsInput:
+        return stream?.onInputUsed();
+      case Notice.Finished:
+        return stream?.onFinished();
+    }
+  }
+}
+
+function descriptorOf(stream: Duplex): number | undefined {
+  if (!(stream instanceof Socket) || 'encrypted' in stream) return undefined;
+  // Node has no public way to a socket's descriptor.
+  const descriptor = (stream as { _handle?: { fd?: number } })._handle?.fd ?? -1;
+  return descriptor < 0 ? undefined : descriptor;
+}

@@ -1,0 +1,105 @@
+import { MillraceError } from '../../protocol/errors.ts';
+import { EmitFlag, EventMessage, type EventStamp } from '../../protocol/events.ts';
+import type { MessageReader, Span } from '../../protocol/message-reader.ts';
+import { checkName, checkSelector } from '../../protocol/names.ts';
+import { valueTooLarge } from '../../protocol/values.ts';
+import type { Access, Action } from '../access/access.ts';
+import type { EventBackbone, EventSink, EventTopic, Publisher } from '../backbone/events.ts';
+import type { Config } from '../config/config.ts';
+import { Audiences } from '../connection/audiences.ts';
+import { compose } from '../connection/compose.ts';
+import type { Connection } from '../connection/connection.ts';
+import type { FanOut } from '../core/fan-out.ts';
+import type { NodeParts } from '../node-parts.ts';
+import { after, type Wait } from '../wait.ts';
+import { Subscription } from './subscription.ts';
+
+/** Bounds the topics remembered. Beyond it they are forgotten, and worked out again as names come up. */
+const MOST_TOPICS = 16_384;
+
+/** What is worth working out only once for a name that is emitted to. */
+interface Topic extends EventTopic {
+  readonly action: Action;
+  /** The access that last allowed an emit, which is nearly always that of the next. */
+  allowedBy: Access | undefined;
+}
+
+/** Events: checks each one once and hands it to the backbone, which hands it back on every node that wants it. */
+export class Events implements EventSink {
+  readonly #backbone: EventBackbone;
+  readonly #fanOut: FanOut;
+  readonly #config: Config;
+  readonly #audiences: Audiences<Subscription>;
+  readonly #topics = new Map<string, Topic>();
+
+  constructor({ backbone, fanOut, config, dispatcher }: NodeParts) {
+    this.#backbone = backbone.events;
+    this.#fanOut = fanOut;
+    this.#config = config;
+    this.#audiences = new Audiences(fanOut, backbone.events);
+    backbone.events.deliverTo(this);
+
+    dispatcher.on(EventMessage.Event, (connection, message, fields) => this.#emit(connection, message, fields, true));
+    dispatcher.on(EventMessage.Emit, (connection, message, fields) => this.#onEmit(connection, message, fields));
+    dispatcher.on(EventMessage.Subscribe, (connection, message) => this.#onSubscribe(connection, message));
+  }
+
+  deliver(name: string, event: Span, except?: Publisher): void {
+    this.#fanOut.publish(this.#audiences.route(name), event, except?.handle);
+  }
+
+  #onSubscribe(connection: Connection, message: MessageReader): Wait {
+    const id = message.uint();
+    const action: Action = { verb: 'read', kind: 'event', name: message.string() };
+    checkSelector(action.name, this.#config.limits);
+    return connection.register(id, action, () => new Subscription(connection, id, action, this.#audiences));
+  }
+
+  #onEmit(connection: Connection, message: MessageReader, fieldCount: number): Wait {
+    const id = message.uint();
+    const echo = (message.uint() & EmitFlag.NoEcho) === 0;
+    return after(this.#emit(connection, message, fieldCount - 2, echo), () => connection.ok(id));
+  }
+
+  /** `message` is at the event's name. Its data is never decoded. */
+  #emit(connection: Connection, message: MessageReader, fieldsLeft: number, echo: boolean): Wait {
+    if (fieldsLeft !== 2) throw new MillraceError('INVALID_MESSAGE', 'An event is a name and one value');
+    const name = message.string();
+    const topic = this.#topics.get(name) ?? this.#addTopic(name);
+    const { valueBytes } = this.#config.limits;
+    if (message.end - message.position > valueBytes) throw valueTooLarge(valueBytes, name);
+
+    const { access } = connection;
+    if (topic.allowedBy !== access) {
+      const verdict = access.check(topic.action);
+      if (verdict) return this.#publishAfter(verdict, connection, topic, message.copy(), echo);
+      topic.allowedBy = access;
+    }
+    return this.#publish(connection, topic, message, echo);
+  }
+
+  #publishAfter(wait: Wait, connection: Connection, topic: Topic, message: MessageReader, echo: boolean): Wait {
+    return after(wait, () => this.#publish(connection, topic, message, echo));
+  }
+
+  #publish(connection: Connection, topic: Topic, message: MessageReader, echo: boolean): Wait {
+    const goesOutAsItCame = message.type === EventMessage.Event && !topic.settings.sender;
+    const event = goesOutAsItCame ? message : composeEvent(connection, topic, message.encoded());
+    return this.#backbone.publish(topic, event, connection, echo);
+  }
+
+  #addTopic(name: string): Topic {
+    checkName(name, this.#config.limits);
+    if (this.#topics.size >= MOST_TOPICS) this.#topics.clear();
+    const settings = this.#config.topics.settingsOf(name);
+    const topic: Topic = { name, settings, action: { verb: 'emit', kind: 'event', name }, allowedBy: undefined };
+    this.#topics.set(name, topic);
+    return topic;
+  }
+}
+
+function composeEvent({ user }: Publisher, { name, settings }: EventTopic, data: Uint8Array): Span {
+  if (!settings.sender) return compose(EventMessage.Event).string(name).encoded(data).end().span();
+  const stamp: EventStamp = { sender: user.id };
+  return compose(EventMessage.StampedEvent).string(name).value(stamp).encoded(data).end().span();
+}

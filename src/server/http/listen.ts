@@ -1,0 +1,48 @@
+import { once } from 'node:events';
+import { createServer, type Server } from 'node:http';
+import { isIPv6, type AddressInfo } from 'node:net';
+import { messageOf, MillraceError, quote } from '../../protocol/errors.ts';
+import type { Config } from '../config/config.ts';
+import type { Log } from '../log.ts';
+import { pathOf, type FrontDoor } from './front-door.ts';
+import { ROUTES, sendText, type Route } from './routes.ts';
+
+/** Longer than a load balancer's usual 60 s, so that it never reuses a connection just as the node closes it. */
+const KEEP_ALIVE_MS = 75_000;
+/** Room for the crowd that reconnects after a restart. The kernel may cap it. */
+const ACCEPT_BACKLOG = 8192;
+
+const notFound: Route = (_request, response) =>
+  sendText(response, 404, 'Not found. This is a Millrace node: connect with the client at /client.js');
+
+/** Opens the node's own port. */
+export async function listen(door: FrontDoor, config: Config, log: Log): Promise<{ http: Server; url: string }> {
+  const { host, port } = config;
+  const http = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) => {
+    void door.onRequest(ROUTES.get(pathOf(request)) ?? notFound, request, response);
+  });
+  http.on('upgrade', (request, socket, head) => door.onUpgrade(request, socket, head));
+
+  try {
+    await once(http.listen({ host, port, backlog: ACCEPT_BACKLOG }), 'listening');
+  } catch (cause) {
+    throw new MillraceError('UNAVAILABLE', whyNotListening(cause, config), { cause });
+  }
+  http.on('error', (error) => log.error({ err: error }, 'Could not accept a connection'));
+  return { http, url: `ws://${isIPv6(host) ? `[${host}]` : host}:${(http.address() as AddressInfo).port}` };
+}
+
+function whyNotListening(error: unknown, { host, port }: Config): string {
+  switch ((error as NodeJS.ErrnoException).code) {
+    case 'EADDRINUSE':
+      return `Port ${port} is in use on ${host}: stop what is using it, or choose another port`;
+    case 'EACCES':
+      return `This user may not listen on port ${port}: choose one above 1023`;
+    case 'EADDRNOTAVAIL':
+    case 'ENOTFOUND':
+    case 'EAI_AGAIN':
+      return `The host ${quote(host)} is not an address of this machine`;
+    default:
+      return `Cannot listen on ${host}:${port}: ${messageOf(error)}`;
+  }
+}

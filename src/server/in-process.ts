@@ -1,0 +1,45 @@
+import { Duplex } from 'node:stream';
+import type { Dialer } from '../client/link.ts';
+import { messageOf } from '../protocol/errors.ts';
+import { Format } from './core/addon.ts';
+import type { Node } from './node.ts';
+
+/** Links a client to a node in the same process, as a hosted connection: the same path as any other, less the socket. */
+export function inProcessDialer(getNode: () => Promise<Node>): Dialer {
+  return {
+    addresses: ['in-process'],
+    dial(_address, listener) {
+      const stream = new Duplex({
+        allowHalfOpen: false,
+        read() {},
+        write(batch: Buffer, _encoding, done) {
+          listener.onBatch(new Uint8Array(batch.buffer, batch.byteOffset, batch.length));
+          done();
+        },
+        final(done) {
+          stream.push(null);
+          done();
+        },
+      });
+      stream.on('error', (error) => listener.onClose(messageOf(error)));
+      stream.on('close', () => listener.onClose('the node closed the link'));
+
+      getNode().then(
+        (node) => {
+          if (stream.destroyed) return;
+          node.connections.accept(stream, Format.Bare, { isTrusted: true });
+          listener.onOpen();
+        },
+        (error: Error) => stream.destroy(error),
+      );
+      return {
+        get unsentBytes() {
+          return stream.readableLength;
+        },
+        send: (batch) => void stream.push(batch),
+        close: () => void stream.push(null),
+        abort: () => void stream.destroy(),
+      };
+    },
+  };
+}

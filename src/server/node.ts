@@ -1,0 +1,57 @@
+import { ENVELOPE_BYTES } from '../protocol/session.ts';
+import { Login } from './access/login.ts';
+import { openLocalBackbone } from './backbone/local/local-backbone.ts';
+import type { Config } from './config/config.ts';
+import { Connections } from './connection/connections.ts';
+import { Dispatcher } from './connection/dispatcher.ts';
+import type { CoreSettings } from './core/addon.ts';
+import { Core } from './core/core.ts';
+import { FanOut } from './core/fan-out.ts';
+import { Events } from './events/events.ts';
+import type { Log } from './log.ts';
+import type { NodeParts } from './node-parts.ts';
+
+/** A running node: the core, a backbone and the features between them. It has no port of its own. */
+export interface Node {
+  readonly connections: Connections;
+  close(drainMs: number): Promise<void>;
+}
+
+export async function startNode(config: Config, log: Log): Promise<Node> {
+  const core = new Core(coreSettings(config), (error) =>
+    log.error({ err: error }, 'A connection was aborted by a bug'),
+  );
+  const backbone = await openLocalBackbone().catch(async (error: unknown) => {
+    await core.destroy();
+    throw error;
+  });
+  const dispatcher = new Dispatcher();
+  const connections = new Connections(core, dispatcher, config, log);
+  const parts: NodeParts = { config, log, backbone, fanOut: new FanOut(core.commands), dispatcher, connections };
+
+  // Each feature tells the dispatcher which messages are its own.
+  new Login(parts);
+  new Events(parts);
+
+  return {
+    connections,
+    async close(drainMs) {
+      await connections.close(drainMs);
+      await core.destroy();
+      await backbone.close();
+    },
+  };
+}
+
+function coreSettings({ batchMs, limits }: Config): CoreSettings {
+  const { valueBytes, batchBytes, depth, unsentBytes, bufferedBytes } = limits;
+  return {
+    windowMs: batchMs,
+    messageBytes: valueBytes + ENVELOPE_BYTES,
+    conflateBytes: Math.min(256 * 1024, unsentBytes / 4),
+    batchBytes,
+    depth,
+    unsentBytes,
+    bufferedBytes,
+  };
+}

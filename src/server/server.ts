@@ -1,0 +1,105 @@
+import type { Server as HttpServer } from 'node:http';
+import { Server as NetServer } from 'node:net';
+import { openClient, type Client } from '../client/client.ts';
+import { MillraceError, quote } from '../protocol/errors.ts';
+import { parseAttachOptions, parseCloseOptions, parseConfig, type Config } from './config/config.ts';
+import type { ServerOptions } from './config/options.ts';
+import { isLoopback, isPrivate } from './http/admission.ts';
+import { attach } from './http/attach.ts';
+import { FrontDoor } from './http/front-door.ts';
+import { listen } from './http/listen.ts';
+import { inProcessDialer } from './in-process.ts';
+import { createLog, type Log } from './log.ts';
+import { startNode, type Node } from './node.ts';
+
+/** Checks `options`, and throws `INVALID_OPTION` if one is wrong. The node starts when it is first used. */
+export function createServer(options: ServerOptions = {}): Server {
+  return new Server(options);
+}
+
+export class Server {
+  readonly #config: Config;
+  readonly #log: Log;
+  readonly #door: FrontDoor;
+  readonly #detachments: (() => void)[] = [];
+  readonly #clients = new Set<Client>();
+  #node: Promise<Node> | undefined;
+  #listening: ReturnType<typeof listen> | undefined;
+  #closing: Promise<void> | undefined;
+
+  constructor(options: ServerOptions) {
+    this.#config = parseConfig(options);
+    this.#log = createLog(this.#config.log);
+    this.#door = new FrontDoor(this.#config, this.#log);
+  }
+
+  /** Opens the node's own port. If that fails, the server is closed. */
+  async listen(): Promise<{ url: string }> {
+    this.#checkOpen();
+    try {
+      const { url } = await (this.#listening ??= this.#listen());
+      return { url };
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+  }
+
+  /** Serves the node from an application's own server, leaving its other routes and upgrades alone. */
+  async attach(http: HttpServer, options: { readonly path?: string } = {}): Promise<void> {
+    this.#checkOpen();
+    if (!(http instanceof NetServer)) {
+      const message = 'attach takes an http.Server, such as the one that app.listen() returns';
+      throw new MillraceError('INVALID_OPTION', message);
+    }
+    this.#detachments.push(attach(this.#door, http, parseAttachOptions(options).path));
+    await this.#start();
+  }
+
+  /** A trusted client inside this process. It is closed with the server. */
+  client(): Client {
+    this.#checkOpen();
+    const client = openClient(inProcessDialer(() => this.#start()));
+    this.#clients.add(client);
+    client.on('status', (status) => status === 'closed' && this.#clients.delete(client));
+    return client;
+  }
+
+  /** Stops taking connections, tells clients to reconnect, a few at a time over `drainMs`, and frees everything. */
+  async close(options: { readonly drainMs?: number } = {}): Promise<void> {
+    await (this.#closing ??= this.#close(parseCloseOptions(options).drainMs));
+  }
+
+  async #listen(): ReturnType<typeof listen> {
+    const { host } = this.#config;
+    if (isPrivate(this.#config) && !isLoopback(host)) {
+      const remedy = 'configure auth, or set allowAnonymous (--allow-anonymous)';
+      throw new MillraceError('INVALID_OPTION', `Anyone who reaches ${quote(host)} could do anything: ${remedy}`);
+    }
+    await this.#start();
+    const listening = await listen(this.#door, this.#config, this.#log);
+    this.#log.info('Listening on %s', listening.url);
+    return listening;
+  }
+
+  #start(): Promise<Node> {
+    return (this.#node ??= startNode(this.#config, this.#log).then((node) => (this.#door.node = node)));
+  }
+
+  async #close(drainMs: number): Promise<void> {
+    // A start that failed has told its caller, and left nothing to close.
+    const listening = await this.#listening?.catch(() => undefined);
+    const node = await this.#node?.catch(() => undefined);
+
+    this.#door.node = undefined;
+    listening?.http.close();
+    await Promise.all([...this.#clients].map((client) => client.close()));
+    await node?.close(drainMs);
+    listening?.http.closeAllConnections();
+    for (const detach of this.#detachments) detach();
+  }
+
+  #checkOpen(): void {
+    if (this.#closing) throw new MillraceError('CLOSED', 'The server is closed: create a new one');
+  }
+}

@@ -1,0 +1,10 @@
+/**
+ * A step that is usually over at once and sometimes has to wait. Hot paths return this rather than a promise, so that
+ * they cost no allocation and no turn of the microtask queue.
+ */
+export type Wait = Promise<void> | void;
+
+/** Runs `next` after `wait`: at once if there is nothing to wait for. */
+export function after(wait: Wait, next: () => Wait): Wait {
+  return wait ? wait.then(next) : next();
+}
