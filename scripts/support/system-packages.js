@@ -30,6 +30,7 @@ const PACKAGES = {
     apk: 'clang compiler-rt',
     pacman: 'clang',
   },
+  'nats-server': { 'apt-get': 'nats-server', dnf: 'nats-server', apk: 'nats-server', brew: 'nats-server' },
   'clang-format': { 'apt-get': 'clang-format', dnf: 'clang-tools-extra', pacman: 'clang', brew: 'clang-format' },
   'clang-tidy': { 'apt-get': 'clang-tidy', dnf: 'clang-tools-extra', pacman: 'clang', brew: 'llvm' },
 };
