@@ -1,8 +1,6 @@
 // A Millrace node with default settings, plus the `ServerSetup` that its argument holds as JSON.
+import { createServer } from 'millrace';
 import type { ServerSetup } from './contender.ts';
-
-const product = 'millrace';
-const { createServer } = await import(product);
 
 const { options, module } = JSON.parse(process.argv[2]!) as ServerSetup;
 const imported = module === undefined ? {} : ((await import(module)) as { default: object }).default;

@@ -14,7 +14,7 @@ const MOST_SUBSCRIBERS = 16_384;
 /** The search ends when the least count that failed is within `precision` times the most that was held. */
 const SEARCH = {
   full: { roundMs: 1000, rounds: 3, precision: 1.1 },
-  quick: { roundMs: 400, rounds: 1, precision: 1.45 },
+  quick: { roundMs: 250, rounds: 3, precision: 1.45 },
 };
 
 export const firehose: Workload = {
@@ -42,7 +42,9 @@ export const firehose: Workload = {
     let failed = Infinity;
     while (failed > Math.max(held * search.precision, held + 1) && held < MOST_SUBSCRIBERS) {
       const subscribers = nextGuess(held, failed);
-      const figures = await trial(contender, subscribers, search);
+      let figures = await trial(contender, subscribers, search);
+      // Noise only ever adds delay, and one false miss would cap the whole search.
+      if (figures && isNearMiss(figures)) figures = await trial(contender, subscribers, search);
       if (figures && isFaulty(figures)) return figures;
       const p99Ms = Number(figures?.p99Ms);
       progress(`${subscribers} subscribers, ${figures ? `p99 ${p99Ms.toFixed(1)} ms` : 'overloaded'}`);
@@ -53,6 +55,11 @@ export const firehose: Workload = {
     return best;
   },
 };
+
+function isNearMiss(figures: Figures): boolean {
+  const p99Ms = Number(figures.p99Ms);
+  return !isFaulty(figures) && p99Ms >= P99_LIMIT_MS && p99Ms < 2 * P99_LIMIT_MS;
+}
 
 function nextGuess(held: number, failed: number): number {
   if (failed === Infinity) return held === 0 ? FIRST_GUESS : held * 4;

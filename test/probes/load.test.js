@@ -56,7 +56,7 @@ function spoiling(victim, change) {
     assert.equal(deliveries, SUBSCRIBERS * EVENTS - expected.lost);
   }
 
-  for (const name of ['floor']) {
+  for (const name of ['floor', 'millrace']) {
     it(`gets every event of several publishers through ${name}`, () => {
       const server = contenders.find((each) => each.name === name);
       return assertRound(server, {}, { ...PLAN, publishers: 3 });
