@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { findProgram, packageProgram, root, say, ScriptError, succeeds } from './shell.js';
+import { findProgram, packageProgram, say, ScriptError, succeeds } from './shell.js';
 import { buildIfStale } from './staleness.js';
 import { installAdvice } from './system-packages.js';
 
@@ -11,7 +11,6 @@ export const nodeHeaders = join(nodePrefix, 'include/node');
 
 /** Compiles the C++ core. It uses Node-API, so one binary serves every version of Node. */
 export async function buildAddon() {
-  if (!existsSync(join(root, 'binding.gyp'))) return;
   const inputs = ['binding.gyp', 'src/native', 'node_modules/node-addon-api/package.json'];
   await buildIfStale({ inputs, output: 'build/Release/millrace.node', stamp: 'build/.stamp' }, async () => {
     checkToolchain();

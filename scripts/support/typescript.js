@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, rmSync } from 'node:fs';
+import { chmodSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { packageProgram, root, say, ScriptError, succeeds } from './shell.js';
 import { buildIfStale } from './staleness.js';
@@ -17,7 +17,9 @@ export async function buildTypeScript() {
     if (!(await succeeds(packageProgram('typescript', 'tsc')))) {
       throw new ScriptError('TypeScript did not compile: see the errors above');
     }
-    if (existsSync(join(root, 'src/client/index.ts'))) await bundleClient();
+    // npm does this only when it first links the command.
+    chmodSync(join(root, 'dist/server/cli/main.js'), 0o755);
+    await bundleClient();
   });
 }
 

@@ -1,0 +1,71 @@
+// What the commands that talk to a node have in common.
+import type { Command } from 'commander';
+import type { Client } from '../../client/index.ts';
+import { MillraceError } from '../../protocol/errors.ts';
+import { variable } from './arguments.ts';
+
+const DEFAULT_URL = 'ws://127.0.0.1:6020';
+
+/** How long to keep trying a node that refuses. Enough for one that was started in the same breath. */
+const RETRY_MS = 2000;
+/** How long to wait for a node that says nothing. */
+const SILENCE_MS = 10_000;
+
+export interface ConnectionFlags {
+  url?: string;
+  token?: string;
+}
+
+/** Declares a command that takes `ConnectionFlags`. */
+export function clientCommand(program: Command, name: string): Command {
+  return program
+    .command(name)
+    .option('--url <url>', `the node (default: $MILLRACE_URL, or ${DEFAULT_URL})`)
+    .option('--token <token>', 'the token to log in with (default: $MILLRACE_TOKEN)');
+}
+
+/**
+ * Runs `work` with a connected client. A client reconnects for ever, but a command must end, so this rejects when the
+ * node cannot be reached: at first, and later too unless `keepReconnecting` is set. It ends quietly, with the work
+ * unfinished, when the reader of stdout goes away.
+ */
+export async function withClient(
+  flags: ConnectionFlags,
+  work: (client: Client) => Promise<void>,
+  { keepReconnecting = false } = {},
+): Promise<void> {
+  const { createClient } = await import('../../client/index.ts');
+  const url = flags.url ?? variable('MILLRACE_URL') ?? DEFAULT_URL;
+  const client = createClient(url, { token: flags.token ?? variable('MILLRACE_TOKEN') });
+  let patience: NodeJS.Timeout | undefined;
+
+  try {
+    await new Promise<void>((resolve, reject) => {
+      const awaitConnection = (problem: string): void => {
+        const giveUp = () =>
+          reject(new MillraceError('UNAVAILABLE', `${problem}: ${client.error?.message ?? 'it does not answer'}`));
+        patience = setTimeout(() => {
+          if (client.error) giveUp();
+          else patience = setTimeout(giveUp, SILENCE_MS - RETRY_MS);
+        }, RETRY_MS);
+      };
+      awaitConnection(`No node at ${url}. Start one with "millrace start", or set --url`);
+      client.on('status', (status) => {
+        if (status === 'open') clearTimeout(patience);
+        else if (status === 'closed' && client.error) reject(client.error);
+        else if (status === 'reconnecting' && !keepReconnecting) awaitConnection(`Lost the node at ${url}`);
+      });
+      client.on('error', (error) => {
+        if (error !== client.error) reject(error); // Why a connection ended matters only if no other opens.
+      });
+      process.stdout.on('error', (cause: NodeJS.ErrnoException) => {
+        if (cause.code === 'EPIPE') resolve();
+        else reject(new MillraceError('UNAVAILABLE', `The output cannot be written: ${cause.message}`, { cause }));
+      });
+      client.ready.then(() => work(client)).then(resolve, reject);
+    });
+  } finally {
+    clearTimeout(patience);
+    await client.close();
+  }
+}

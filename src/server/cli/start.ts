@@ -1,0 +1,80 @@
+import { type Command, Option } from 'commander';
+import { booleanVariable, invalidOption, parseInteger, variable } from './arguments.ts';
+import { DEFAULT_CONFIG_FILE, loadConfig, type Settings } from './config-file.ts';
+import { examples } from './terminal.ts';
+
+interface StartFlags {
+  host?: string;
+  port?: string;
+  config?: string;
+  data?: string;
+  memory?: true;
+  allowAnonymous?: true;
+}
+
+const VARIABLES_HELP = `
+Each flag is also a variable, such as MILLRACE_PORT=7000 or MILLRACE_MEMORY=true.
+Flags win over variables, and variables over the config file.`;
+
+export function addStart(program: Command): void {
+  program
+    .command('start')
+    .summary('start a node')
+    .description('Start a node, and print its URL once it is ready. SIGINT or SIGTERM closes it.')
+    .option('--host <address>', 'the address to listen on (default: 127.0.0.1)')
+    .option('--port <number>', 'the port to listen on; 0 picks a free one (default: 6020)')
+    .option('--config <file>', `a module whose default export is the options (default: ${DEFAULT_CONFIG_FILE})`)
+    .option('--data <folder>', 'where to store data (default: ./data)')
+    .addOption(new Option('--memory', 'store nothing on disk').conflicts('data'))
+    .option('--allow-anonymous', 'admit clients without a login on an address other than loopback')
+    .addHelpText('after', VARIABLES_HELP)
+    .addHelpText('after', examples('start --port 7000 --memory', 'start --host 0.0.0.0 --config production.mjs'))
+    .action(start);
+}
+
+async function start(flags: StartFlags): Promise<void> {
+  const options = await resolveOptions(flags);
+  const { createServer } = await import('../index.ts');
+  const server = createServer(options);
+
+  // The listeners stay, because one Ctrl-C arrives twice under npm: from the terminal, and passed on.
+  const stopRequested = new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve));
+  try {
+    const { url } = await server.listen();
+    console.log(`Millrace is listening on ${url}`);
+    await stopRequested;
+  } finally {
+    await server.close();
+  }
+}
+
+/** A variable is read only where no flag overrides it, so a flag can get past a wrong one. */
+async function resolveOptions(flags: StartFlags): Promise<Settings> {
+  const config = await loadConfig(flags.config ?? variable('MILLRACE_CONFIG'));
+  return {
+    ...config,
+    host: flags.host ?? variable('MILLRACE_HOST') ?? config.host,
+    port: flags.port === undefined ? (portVariable() ?? config.port) : parsePort('--port', flags.port),
+    data: flags.memory ? false : (flags.data ?? dataFromVariables(config.data)),
+    allowAnonymous: flags.allowAnonymous ?? booleanVariable('MILLRACE_ALLOW_ANONYMOUS') ?? config.allowAnonymous,
+  };
+}
+
+function parsePort(source: string, text: string): number {
+  return parseInteger(source, text, 0, 65535);
+}
+
+function portVariable(): number | undefined {
+  const text = variable('MILLRACE_PORT');
+  // Kubernetes sets MILLRACE_PORT=tcp://… in every pod beside a Service called millrace.
+  return text === undefined || text.startsWith('tcp://') ? undefined : parsePort('MILLRACE_PORT', text);
+}
+
+function dataFromVariables(configured: unknown): unknown {
+  const folder = variable('MILLRACE_DATA');
+  const memory = booleanVariable('MILLRACE_MEMORY');
+  if (memory && folder) throw invalidOption('MILLRACE_MEMORY and MILLRACE_DATA exclude each other: unset one');
+  if (memory) return false;
+  // MILLRACE_MEMORY=false undoes the file's `data: false`, which leaves the default folder.
+  return folder ?? (memory === false && configured === false ? undefined : configured);
+}

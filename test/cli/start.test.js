@@ -1,0 +1,117 @@
+import assert from 'node:assert/strict';
+import { symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { temporaryFolder } from '../support/folders.js';
+import { freePort, runCli, spawnCli, spawnNode, stopProcesses, TestProcess } from '../support/processes.js';
+import { assertRefused } from './assertions.js';
+
+const portOf = (node) => Number(new URL(node.url).port);
+const withConfig = (contents) => temporaryFolder({ 'millrace.config.mjs': contents });
+const health = (node) => fetch(`http://127.0.0.1:${portOf(node)}/healthz`);
+
+describe('millrace start', () => {
+  afterEach(stopProcesses);
+
+  it('prints its URL once it answers there', async () => {
+    const node = await spawnNode();
+    assert.match(node.stdout, /^Millrace is listening on ws:\/\/127\.0\.0\.1:\d+\n$/);
+    assert.equal((await health(node)).status, 200);
+  });
+
+  for (const signal of ['SIGINT', 'SIGTERM']) {
+    it(`closes cleanly on ${signal} with a client connected`, async () => {
+      const node = await spawnNode();
+      await spawnCli(['sub', 'a', '--url', node.url]).waitFor('stderr', /Subscribed/);
+      assert.equal((await node.stop(signal)).code, 0);
+    });
+  }
+
+  it('exits on a signal even though the config file left a timer running', async () => {
+    const cwd = withConfig('setInterval(() => {}, 1000); export default { port: 0 };');
+    const node = await spawnNode(['--memory'], { cwd });
+    assert.equal((await node.stop()).code, 0);
+  });
+
+  it('gets its flags and signals through "npm start"', async () => {
+    const port = await freePort();
+    const npm = new TestProcess('npm', ['start', '--', '--memory', '--port', String(port)]);
+    try {
+      await npm.waitFor('stdout', new RegExp(`listening on ws://127.0.0.1:${port}\n`));
+    } finally {
+      assert.equal((await npm.stop()).code, 0);
+    }
+  });
+
+  it('says in one line that the port is in use', async () => {
+    const port = String(portOf(await spawnNode()));
+    assertRefused(await runCli(['start', '--memory', '--port', port]), new RegExp(`${port}.*in use`));
+  });
+
+  describe('options', () => {
+    it('come from flags first, then variables, then the config file', async () => {
+      const [inFile, inVariable, inFlag] = await Promise.all([freePort(), freePort(), freePort()]);
+      const cwd = withConfig(`export default { port: ${inFile}, data: false };`);
+      const env = { MILLRACE_PORT: String(inVariable) };
+      assert.equal(portOf(await spawnNode([], { cwd })), inFile);
+      assert.equal(portOf(await spawnNode([], { cwd, env })), inVariable);
+      assert.equal(portOf(await spawnNode(['--port', String(inFlag)], { cwd, env })), inFlag);
+    });
+
+    for (const value of ['tcp://127.0.0.1:6020', '']) {
+      it(`ignore MILLRACE_PORT="${value}", as Kubernetes and Compose may set it`, async () => {
+        const port = await freePort();
+        const cwd = withConfig(`export default { port: ${port} };`);
+        assert.equal(portOf(await spawnNode(['--memory'], { cwd, env: { MILLRACE_PORT: value } })), port);
+      });
+    }
+
+    it('take MILLRACE_ALLOW_ANONYMOUS=false as false, even against the config file', async () => {
+      const cwd = withConfig('export default { allowAnonymous: true };');
+      const env = { MILLRACE_HOST: '0.0.0.0', MILLRACE_ALLOW_ANONYMOUS: 'false' };
+      assertRefused(await runCli(['start', '--memory', '--port', '0'], { cwd, env }), /allow-?anonymous/i);
+    });
+
+    for (const [env, pattern] of [
+      [{ MILLRACE_PORT: 'http' }, /MILLRACE_PORT must be a whole number/],
+      [{ MILLRACE_MEMORY: 'maybe' }, /MILLRACE_MEMORY must be true or false, not "maybe"/],
+      [{ MILLRACE_MEMORY: 'true', MILLRACE_DATA: 'here' }, /exclude each other/],
+      [{ MILLRACE_CONFIG: 'absent.mjs' }, /absent\.mjs does not exist/],
+    ]) {
+      it(`refuse ${JSON.stringify(env)} in one line`, async () => {
+        const cwd = withConfig('export default { port: 0, data: false };');
+        assertRefused(await runCli(['start'], { cwd, env }), pattern);
+      });
+    }
+  });
+
+  describe('config file', () => {
+    it('is read from --config, with a byte order mark and CRLF', async () => {
+      const port = await freePort();
+      const cwd = temporaryFolder({ 'my #1.mjs': `\uFEFFexport default {\r\n  port: ${port},\r\n};\r\n` });
+      assert.equal(portOf(await spawnNode(['--memory', '--config', 'my #1.mjs'], { cwd })), port);
+    });
+
+    for (const [fault, contents, pattern] of [
+      ['a syntax error', 'export default {\n  port: 0\n  data: false,\n};', /at line 3: SyntaxError/],
+      ['code that throws', '\nthrow new Error("no\\nsecret");', /at line 2: Error: no secret/],
+      ['a missing import', 'import "./absent.mjs";', /failed to load.*absent\.mjs/],
+      ['no default export', 'export const port = 0;', /must have an object as its default export/],
+      ['a function as its export', 'export default () => ({});', /must have an object as its default export/],
+      ['UTF-16', Buffer.from('\uFEFFexport default {};', 'utf16le'), /save it as UTF-8/],
+      ['Latin-1', Buffer.from('export default { data: "données" };', 'latin1'), /save it as UTF-8/],
+      ['a misspelt option', 'export default { prot: 0 };', /prot.*port/],
+    ]) {
+      it(`is refused in one line for ${fault}`, async () => {
+        assertRefused(await runCli(['start', '--memory'], { cwd: withConfig(contents) }), pattern);
+      });
+    }
+
+    it('is refused when it is JSON, a folder or a broken link', async () => {
+      const cwd = temporaryFolder({ 'config.json': '{}' });
+      assertRefused(await runCli(['start', '--config', 'config.json'], { cwd }), /must be a JavaScript module/);
+      assertRefused(await runCli(['start', '--config', '.'], { cwd }), /cannot be read/);
+      symlinkSync('gone.mjs', join(cwd, 'millrace.config.mjs'));
+      assertRefused(await runCli(['start'], { cwd }), /millrace\.config\.mjs does not exist/);
+    });
+  });
+});
