@@ -41,19 +41,20 @@ export async function withClient(
 
   try {
     await new Promise<void>((resolve, reject) => {
-      const awaitConnection = (problem: string): void => {
+      const awaitConnection = (explain: (reason: string) => string): void => {
         const giveUp = () =>
-          reject(new MillraceError('UNAVAILABLE', `${problem}: ${client.error?.message ?? 'it does not answer'}`));
+          reject(new MillraceError('UNAVAILABLE', explain(client.error?.message ?? `No answer from ${url}`)));
         patience = setTimeout(() => {
           if (client.error) giveUp();
           else patience = setTimeout(giveUp, SILENCE_MS - RETRY_MS);
         }, RETRY_MS);
       };
-      awaitConnection(`No node at ${url}. Start one with "millrace start", or set --url`);
+      awaitConnection((reason) => `${reason}. Start a node with "millrace start", or set --url`);
       client.on('status', (status) => {
         if (status === 'open') clearTimeout(patience);
         else if (status === 'closed' && client.error) reject(client.error);
-        else if (status === 'reconnecting' && !keepReconnecting) awaitConnection(`Lost the node at ${url}`);
+        else if (status === 'reconnecting' && !keepReconnecting)
+          awaitConnection((reason) => `Lost the node. ${reason}`);
       });
       client.on('error', (error) => {
         if (error !== client.error) reject(error); // Why a connection ended matters only if no other opens.
