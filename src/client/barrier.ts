@@ -18,7 +18,7 @@ export class Barrier implements Participant {
 
   /** Whether anything has been sent or queued that the node is not known to have handled. */
   get isBehind(): boolean {
-    return this.#sent > this.#handled || this.#session.exchanges.size > 0 || this.#alsoAwaited.some((work) => work());
+    return this.#sent > this.#handled || this.#session.exchanges.size > 0 || this.#pendingWork().length > 0;
   }
 
   /** Whether some message without an answer of its own may not have arrived. */
@@ -38,7 +38,7 @@ export class Barrier implements Participant {
   /** One loss fails every flush up to the first that reaches the node. */
   flush(): Promise<void> {
     const sent = this.#sent;
-    const pending = this.#alsoAwaited.map((work) => work());
+    const pending = this.#pendingWork();
     return request<unknown>(this.#session, {
       type: SessionMessage.Flush,
       read: () => {
@@ -61,5 +61,9 @@ export class Barrier implements Participant {
   onLost(): void {
     this.#mayHaveLost ||= this.#sent > this.#handled;
     this.#handled = this.#sent;
+  }
+
+  #pendingWork(): Promise<unknown>[] {
+    return this.#alsoAwaited.flatMap((pending) => pending() ?? []);
   }
 }

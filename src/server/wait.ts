@@ -4,7 +4,7 @@
  */
 export type Wait = Promise<void> | void;
 
-/** Runs `next` after `wait`: at once if there is nothing to wait for. */
-export function after(wait: Wait, next: () => Wait): Wait {
-  return wait ? wait.then(next) : next();
+/** Runs `step` after `wait`: at once if there is nothing to wait for. */
+export function after(wait: Wait, step: () => Wait): Wait {
+  return wait ? wait.then(step) : step();
 }

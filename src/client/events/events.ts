@@ -43,7 +43,6 @@ export class Events {
   }
 
   /** Calls `handler` for each event whose name matches `selector`: `*` is one segment, a final `**` one or more. */
-  // oxlint-disable-next-line typescript/no-unnecessary-type-parameters
   subscribe<T = unknown>(selector: string, handler: EventHandler<T>, options: SubscribeOptions = {}): Handle {
     return new Subscription(this.#session, this.#router, selector, handler as EventHandler<unknown>, options).start();
   }

@@ -1,4 +1,5 @@
 import type { User } from '../../protocol/session.ts';
+import type { Value } from '../../protocol/values.ts';
 import type { Wait } from '../wait.ts';
 
 export type Verb = 'read' | 'write' | 'emit' | 'listen' | 'provide' | 'call' | 'join';
@@ -19,9 +20,17 @@ export interface Action {
 export interface Access {
   /** Throws or rejects, with `DENIED` or `UNAVAILABLE`, unless the action is allowed. */
   check(action: Action): Wait;
+  /** The same for one attempt to write the record `name`. Never cached. */
+  checkWrite(name: string, change: Change): Wait;
 }
 
-export const FULL_ACCESS: Access = { check() {} };
+/** A record around a write: `undefined` where it does not exist. Each is decoded when it is first read. */
+export interface Change {
+  readonly before: Value | undefined;
+  readonly after: Value | undefined;
+}
+
+export const FULL_ACCESS: Access = { check() {}, checkWrite() {} };
 
 /** Who a connection acts for. */
 export interface Identity {

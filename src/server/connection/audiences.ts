@@ -1,48 +1,87 @@
 import { hasWildcard } from '../../protocol/names.ts';
 import { SelectorIndex } from '../../protocol/selector-index.ts';
+import { SessionMessage } from '../../protocol/session.ts';
+import type { Action } from '../access/access.ts';
 import type { Feed, Follower } from '../backbone/feed.ts';
 import type { FanOut } from '../core/fan-out.ts';
-import type { Connection } from './connection.ts';
+import { compose } from './compose.ts';
+import type { Connection, Registration } from './connection.ts';
 
 /** Bounds the routes remembered. Beyond it they are forgotten, and found again as names come up. */
 const MOST_ROUTES = 16_384;
 
-/** A registration that gets what is published under a selector. */
-export interface Member extends Follower {
+/**
+ * A registration that gets what is published under a selector. A node may hold a million, so all that members can share
+ * is kept in their audience.
+ */
+export abstract class Member implements Registration, Follower {
   readonly connection: Connection;
+  readonly id: number;
+  /** Set while it is in an audience, by that audience. */
+  audience: Audience | undefined;
+  seat = 0;
+  position = 0;
+
+  constructor(connection: Connection, id: number) {
+    this.connection = connection;
+    this.id = id;
+  }
+
+  get action(): Action {
+    return this.audience!.action;
+  }
+
+  abstract onLive(): void;
+  abstract onGap(): void;
+
+  onStale(): void {
+    this.connection.send(compose(SessionMessage.Stale).uint(this.id).end().span());
+  }
+
+  release(): void {
+    this.audience!.owner.leave(this);
+  }
 }
 
 /** The members who share one selector, and with it one audience in the core and one following of the backbone. */
-class Audience<M extends Member> implements Follower {
+export class Audience implements Follower {
+  readonly owner: Audiences;
+  readonly action: Action;
   readonly number: number;
-  readonly seats = new Map<M, number>();
+  readonly members: Member[] = [];
   isLive = false;
   unfollow!: () => void;
 
-  constructor(number: number) {
+  constructor(owner: Audiences, action: Action, number: number) {
+    this.owner = owner;
+    this.action = action;
     this.number = number;
   }
 
   onLive(): void {
     this.isLive = true;
-    for (const member of this.seats.keys()) member.onLive();
+    this.#tell((member) => member.onLive());
   }
 
   onStale(): void {
     this.isLive = false;
-    for (const member of this.seats.keys()) member.onStale();
+    this.#tell((member) => member.onStale());
   }
 
   onGap(): void {
-    for (const member of this.seats.keys()) member.onGap();
+    this.#tell((member) => member.onGap());
+  }
+
+  #tell(tell: (member: Member) => void): void {
+    for (const member of this.members.slice()) if (member.audience) tell(member);
   }
 }
 
 /** Who on this node wants which names of one feed. Nothing is kept for a selector that has no member. */
-export class Audiences<M extends Member> {
+export class Audiences {
   readonly #fanOut: FanOut;
   readonly #feed: Feed;
-  readonly #index = new SelectorIndex<Audience<M>>();
+  readonly #index = new SelectorIndex<Audience>();
   readonly #routes = new Map<string, readonly number[]>();
 
   constructor(fanOut: FanOut, feed: Feed) {
@@ -50,24 +89,29 @@ export class Audiences<M extends Member> {
     this.#feed = feed;
   }
 
-  /** The member gets all that is published from here on, and is told at once whether that is everything. */
-  join(selector: string, member: M): void {
-    const audience = this.#index.get(selector) ?? this.#open(selector);
-    audience.seats.set(member, this.#fanOut.join(audience.number, member.connection.handle));
+  /** The member gets all that is published to `action.name` from here on, and is told at once whether that is everything. */
+  join<M extends Member>(action: Action, member: M): M {
+    const audience = this.#index.get(action.name) ?? this.#open(action);
+    member.audience = audience;
+    member.seat = this.#fanOut.join(audience.number, member.connection.handle);
+    member.position = audience.members.push(member) - 1;
     if (audience.isLive) member.onLive();
     else member.onStale();
+    return member;
   }
 
-  leave(selector: string, member: M): void {
-    const audience = this.#index.get(selector)!;
-    this.#fanOut.leave(audience.seats.get(member)!);
-    audience.seats.delete(member);
-    if (audience.seats.size > 0) return;
+  leave(member: Member): void {
+    const { members, action, number, unfollow } = member.audience!;
+    member.audience = undefined;
+    this.#fanOut.leave(member.seat);
+    const last = members.pop()!;
+    if (last !== member) members[(last.position = member.position)] = last;
+    if (members.length > 0) return;
 
-    this.#index.delete(selector);
-    this.#forgetRoutes(selector);
-    this.#fanOut.closeAudience(audience.number);
-    audience.unfollow();
+    this.#index.delete(action.name);
+    this.#forgetRoutes(action.name);
+    this.#fanOut.closeAudience(number);
+    unfollow();
   }
 
   /** The audiences that `name` reaches, for `FanOut`. Valid until the next join or leave. */
@@ -82,8 +126,9 @@ export class Audiences<M extends Member> {
     return route;
   }
 
-  #open(selector: string): Audience<M> {
-    const audience = new Audience<M>(this.#fanOut.openAudience());
+  #open(action: Action): Audience {
+    const selector = action.name;
+    const audience = new Audience(this, action, this.#fanOut.openAudience());
     this.#index.set(selector, audience);
     this.#forgetRoutes(selector);
     audience.unfollow = this.#feed.follow(selector, audience);

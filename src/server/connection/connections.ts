@@ -57,7 +57,6 @@ export class Connections {
     const began = performance.now();
     for (const [index, connection] of connections.entries()) {
       const early = began + (drainMs * index) / connections.length - performance.now();
-      // oxlint-disable-next-line no-await-in-loop
       if (early > DRAIN_STEP_MS && connection.isOpen) await sleep(early);
       connection.close('shutdown');
     }

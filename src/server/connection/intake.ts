@@ -32,7 +32,6 @@ export class Intake {
       this.#steps = [];
       for (const step of steps) {
         const wait = step();
-        // oxlint-disable-next-line no-await-in-loop
         if (wait) await wait;
       }
     }

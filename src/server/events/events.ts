@@ -29,7 +29,7 @@ export class Events implements EventSink {
   readonly #backbone: EventBackbone;
   readonly #fanOut: FanOut;
   readonly #config: Config;
-  readonly #audiences: Audiences<Subscription>;
+  readonly #audiences: Audiences;
   readonly #topics = new Map<string, Topic>();
 
   constructor({ backbone, fanOut, config, dispatcher }: NodeParts) {
@@ -52,7 +52,7 @@ export class Events implements EventSink {
     const id = message.uint();
     const action: Action = { verb: 'read', kind: 'event', name: message.string() };
     checkSelector(action.name, this.#config.limits);
-    return connection.register(id, action, () => new Subscription(connection, id, action, this.#audiences));
+    return connection.register(id, action, () => this.#audiences.join(action, new Subscription(connection, id)));
   }
 
   #onEmit(connection: Connection, message: MessageReader, fieldCount: number): Wait {
