@@ -1,0 +1,55 @@
+import { createServer } from 'millrace';
+import { createClient } from 'millrace/client';
+import { afterTest } from './cleanup.js';
+
+// All that these open is closed when the test ends, so call them in a test or in `beforeEach`, not in `before`.
+
+/** A server that has not started: in memory, for a free port, with its log entries collected in `logs`. */
+export function createNode(options = {}) {
+  const logs = [];
+  const stream = { write: (line) => logs.push(JSON.parse(line)) };
+  const store = options.redis || options.upstream ? {} : { data: false };
+  const server = createServer({ port: 0, ...store, ...options, log: { level: 'debug', stream, ...options.log } });
+  afterTest(() => server.close({ drainMs: 0 }));
+  return Object.assign(server, { logs });
+}
+
+/** A listening `createNode`, which also has `url`, `httpUrl` and `port`. Pass that `port` again to restart it. */
+export async function startNode(options) {
+  const server = createNode(options);
+  const { url } = await server.listen();
+  return Object.assign(server, { url, httpUrl: url.replace(/^ws/, 'http'), port: Number(new URL(url).port) });
+}
+
+/** Collects a client's 'error' events in `errors` and its changes of status in `statuses`. */
+export function observe(client) {
+  const [errors, statuses] = [[], []];
+  client.on('error', (error) => errors.push(error));
+  client.on('status', (status) => statuses.push(status));
+  afterTest(() => client.close());
+  return Object.assign(client, { errors, statuses });
+}
+
+/** An observed client that has yet to connect to `target`: a URL, a list of them, or anything with a `url`. */
+export function dial(target, options) {
+  return observe(createClient(target.url ?? target, options));
+}
+
+/** The same, logged in. */
+export async function connect(target, options) {
+  const client = dial(target, options);
+  await client.ready;
+  return client;
+}
+
+/** Subscribes to events and waits until that is in force. Fills `data` and `infos` as they come, and counts `gaps`. */
+export async function collect(client, selector, options) {
+  const seen = { data: [], infos: [], gaps: 0 };
+  const onEvent = (data, info) => {
+    seen.data.push(data);
+    seen.infos.push(info);
+  };
+  seen.handle = client.events.subscribe(selector, onEvent, { onGap: () => seen.gaps++, ...options });
+  await seen.handle.ready;
+  return seen;
+}

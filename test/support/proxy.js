@@ -1,0 +1,116 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { afterTest } from './cleanup.js';
+
+/** 'up' is towards the target and 'down' towards whoever connected. */
+const BOTH = ['up', 'down'];
+const sides = (direction) => (direction ? [direction] : BOTH);
+
+/** Starts a proxy to the loopback port of `target`, a URL or anything with a `url`. It is closed when the test ends. */
+export async function startProxy(target) {
+  const proxy = new FaultyLink(new URL(target.url ?? target));
+  await proxy.listen();
+  afterTest(() => proxy.close());
+  return proxy;
+}
+
+/** A TCP link that a test can spoil. Faults hold for present and later connections, until `restore`. */
+class FaultyLink {
+  /** The target's URL with this proxy's port. */
+  url;
+  port;
+  /** Bytes passed on so far. */
+  bytes = { up: 0, down: 0 };
+  /** Connections passed on so far. */
+  accepted = 0;
+
+  #target;
+  #server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => this.#accept(socket));
+  #links = new Set();
+  #faults = { up: {}, down: {} };
+  #isRefusing = false;
+
+  constructor(target) {
+    this.#target = target;
+  }
+
+  async listen() {
+    await once(this.#server.listen(0, '127.0.0.1'), 'listening');
+    this.port = this.#server.address().port;
+    this.url = this.#target.href.replace(this.#target.host, `127.0.0.1:${this.port}`);
+  }
+
+  /** Drops every connection. New ones get through. */
+  cut() {
+    for (const link of this.#links) for (const side of BOTH) link[side].destroy();
+    this.#links.clear();
+  }
+
+  /** Drops every connection, and each new one. */
+  refuse() {
+    this.#isRefusing = true;
+    this.cut();
+  }
+
+  /** Stops reading in one direction, or both. Nothing is lost, and the sender's buffers fill. */
+  stall(direction) {
+    for (const side of sides(direction)) this.#faults[side].isStalled = true;
+  }
+
+  /** Swallows all that travels in one direction, or both, a close included. Follow with `cut` before `restore`. */
+  silence(direction) {
+    for (const side of sides(direction)) this.#faults[side].isSilent = true;
+  }
+
+  throttle(bytesPerSecond, direction) {
+    for (const side of sides(direction)) this.#faults[side].bytesPerSecond = bytesPerSecond;
+  }
+
+  /** Ends every fault. */
+  restore() {
+    this.#isRefusing = false;
+    this.#faults = { up: {}, down: {} };
+    for (const link of this.#links) for (const side of BOTH) link[side].emit('readable');
+  }
+
+  async close() {
+    this.refuse();
+    await new Promise((resolve) => this.#server.close(resolve));
+  }
+
+  #accept(near) {
+    if (this.#isRefusing) return void near.destroy();
+    this.accepted++;
+    const far = connect({ host: '127.0.0.1', port: this.#target.port, allowHalfOpen: true, noDelay: true });
+    // Each socket is filed under the direction of what is read from it.
+    this.#links.add({ up: near, down: far });
+    this.#relay('up', near, far);
+    this.#relay('down', far, near);
+  }
+
+  #relay(side, source, sink) {
+    let isWaiting = false;
+    const carryOn = () => {
+      isWaiting = false;
+      pump();
+    };
+    const pump = () => {
+      const { isStalled, isSilent, bytesPerSecond } = this.#faults[side];
+      while (!isWaiting && !isStalled) {
+        // A throttled link moves 10 ms' worth at a time.
+        const most = bytesPerSecond ? Math.ceil(bytesPerSecond / 100) : Infinity;
+        const chunk = source.read(Math.min(most, source.readableLength) || undefined);
+        if (!chunk) return;
+        if (isSilent) continue;
+        this.bytes[side] += chunk.length;
+        const hasRoom = sink.write(chunk);
+        isWaiting = !hasRoom || Boolean(bytesPerSecond);
+        if (!hasRoom) sink.once('drain', carryOn);
+        else if (bytesPerSecond) setTimeout(carryOn, (1000 * chunk.length) / bytesPerSecond).unref();
+      }
+    };
+    source.on('readable', pump);
+    source.on('end', () => this.#faults[side].isSilent || sink.end());
+    source.on('error', () => this.#faults[side].isSilent || sink.destroy());
+  }
+}
