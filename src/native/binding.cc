@@ -1,7 +1,9 @@
 // The only file that knows Node-API. Its one caller, core/addon.ts, has validated every argument.
 
 #include <napi.h>
+#include <sys/file.h>
 
+#include <cerrno>
 #include <memory>
 
 #include "hub.h"
@@ -149,8 +151,15 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
   std::unique_ptr<Hub> hub_;
 };
 
+// Node has no file locks of its own. Gives 0, or the negated errno as libuv would.
+Napi::Value lockFile(const Napi::CallbackInfo& info) {
+  const int result = flock(info[0].As<Napi::Number>().Int32Value(), LOCK_EX | LOCK_NB);
+  return Napi::Number::New(info.Env(), result == 0 ? 0 : -errno);
+}
+
 Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   exports.Set("Hub", HubBinding::define(env));
+  exports.Set("lockFile", Napi::Function::New<lockFile>(env));
   return exports;
 }
 

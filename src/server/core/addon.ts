@@ -46,11 +46,21 @@ interface HubClass {
   inboxSize(messageLimit: number): { bytes: number; words: number };
 }
 
+interface Addon {
+  readonly Hub: HubClass;
+  /** Takes an exclusive `flock` without waiting. Returns 0, or a negated errno. */
+  lockFile(descriptor: number): number;
+}
+
 export function loadHub(): HubClass {
+  return loadAddon().Hub;
+}
+
+export function loadAddon(): Addon {
   const root = fileURLToPath(new URL('../../..', import.meta.url));
-  const loadFrom = createRequire(import.meta.url)('node-gyp-build') as (root: string) => { Hub: HubClass };
+  const loadFrom = createRequire(import.meta.url)('node-gyp-build') as (root: string) => Addon;
   try {
-    return loadFrom(root).Hub;
+    return loadFrom(root);
   } catch (cause) {
     const message = `The native core is not built for this platform: run "npm run build" in ${root}`;
     throw new MillraceError('UNAVAILABLE', message, { cause });

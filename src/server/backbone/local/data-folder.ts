@@ -1,0 +1,63 @@
+import { mkdir, open, readdir, type FileHandle } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import { getSystemErrorName } from 'node:util';
+import { messageOf, MillraceError } from '../../../protocol/errors.ts';
+import { loadAddon } from '../../core/addon.ts';
+
+/** Covers everything in the folder: the tables, their keys and the encoding of entries. */
+const FORMAT = 1;
+/** Says what the folder is, in a form that every release can read, and carries the lock. */
+export const FORMAT_FILE = 'millrace-format';
+
+/** A folder that is this process's alone until it is released. */
+export interface DataFolder {
+  readonly path: string;
+  release(): Promise<void>;
+}
+
+/** Makes the folder if need be, locks it, and checks that this release can read it. */
+export async function claimDataFolder(given: string): Promise<DataFolder> {
+  const path = resolve(given);
+  let file: FileHandle | undefined;
+  try {
+    await mkdir(path, { recursive: true });
+    const contents = (await readdir(path)).filter((name) => !name.startsWith('.') && name !== 'lost+found');
+    if (contents.length > 0 && !contents.includes(FORMAT_FILE)) {
+      throw unusable(path, 'holds files that are not a Millrace store: choose an empty or new folder');
+    }
+
+    const locked = (file = await open(join(path, FORMAT_FILE), 'a+'));
+    lock(path, locked);
+    const label = await locked.readFile('utf8');
+    if (label === '' && contents.length <= 1) {
+      await locked.writeFile(`${FORMAT}\n`);
+      await locked.sync();
+    } else checkFormat(path, label.trim());
+    return { path, release: () => locked.close() };
+  } catch (cause) {
+    await file?.close();
+    throw cause instanceof MillraceError ? cause : unusable(path, `cannot be opened: ${messageOf(cause)}`, cause);
+  }
+}
+
+// The kernel's lock names no process, so it holds between containers, and it ends when its holder does.
+function lock(path: string, file: FileHandle): void {
+  const status = loadAddon().lockFile(file.fd);
+  if (status === 0) return;
+  const reason = getSystemErrorName(status);
+  if (reason !== 'EAGAIN') throw unusable(path, `cannot be locked (${reason}): choose a folder on a local disk`);
+  throw unusable(path, 'is in use by another Millrace node or command: stop that first, or choose another folder');
+}
+
+function checkFormat(path: string, label: string): void {
+  if (!/^[1-9]\d{0,8}$/.test(label)) {
+    throw unusable(path, `has no format version in its file ${FORMAT_FILE}: restore the folder from a backup`);
+  }
+  if (Number(label) > FORMAT) {
+    throw unusable(path, `has format ${label}, and this release reads up to format ${FORMAT}: upgrade Millrace`);
+  }
+}
+
+export function unusable(path: string, problem: string, cause?: unknown): MillraceError {
+  return new MillraceError('UNAVAILABLE', `The data folder ${path} ${problem}`, { cause });
+}

@@ -1,0 +1,33 @@
+import { matches, ONE } from '../../../protocol/names.ts';
+import type { Entry } from '../ledger/store.ts';
+import type { Page, Scan } from '../record-state.ts';
+import { compareKeys } from './key-order.ts';
+
+export interface NamedEntries {
+  /** The names from `start` on that have an entry, in order. */
+  names(start: string): Iterable<string>;
+  peek(name: string): Entry;
+}
+
+/** Answers a scan, looking only at the names that start as its selector does. */
+export function readPage(source: NamedEntries, { selector, after, withValues, names, bytes }: Scan): Page {
+  const wildcard = selector.indexOf(ONE);
+  const prefix = wildcard < 0 ? selector : selector.slice(0, wildcard);
+  const records: Page['records'][number][] = [];
+  let seen = 0;
+  let size = 0;
+
+  for (const name of source.names(after !== undefined && compareKeys(after, prefix) > 0 ? after : prefix)) {
+    if (wildcard < 0 ? name !== selector : !name.startsWith(prefix)) break;
+    if (name === after) continue;
+    if (matches(selector, name)) {
+      const { version, stamp, value } = source.peek(name);
+      if (value) {
+        records.push({ name, version, stamp, value: withValues ? value : undefined });
+        size += Buffer.byteLength(name) + (withValues ? value.length : 0);
+      }
+    }
+    if (++seen >= names || size > bytes) return { records, cursor: name };
+  }
+  return { records, cursor: undefined };
+}

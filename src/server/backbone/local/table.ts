@@ -1,0 +1,19 @@
+import type { MillraceError } from '../../../protocol/errors.ts';
+
+/** Puts bytes under a key, or without them removes the key. */
+export interface Row {
+  readonly key: string;
+  readonly bytes: Buffer | undefined;
+}
+
+/** An ordered map from text to bytes that one node has to itself. Keys take up to 1,500 bytes. */
+export interface Table {
+  /** The bytes are the caller's to keep. */
+  get(key: string): Buffer | undefined;
+  /** The keys from `start` on, in the order of `compareKeys`. To be used up or dropped before the next write. */
+  keys(start: string): Iterable<string>;
+  /** Writes all rows or none. One write at a time; `done` may be called before this returns. */
+  write(rows: readonly Row[], done: (error?: MillraceError) => void): void;
+  /** No write may be under way. */
+  close(): Promise<void>;
+}
