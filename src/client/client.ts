@@ -67,7 +67,9 @@ export class Client {
 
   async #close(): Promise<void> {
     const session = this.#session;
-    for (const exchange of session.exchanges.values()) if (exchange instanceof Registration) exchange.close();
+    // A copy, since a listener may answer the end of one handle by opening another.
+    for (const exchange of Array.from(session.exchanges.values()))
+      if (exchange instanceof Registration) exchange.close();
     if (!session.isClosing && this.#barrier.isBehind) await this.#lastFlush();
     await session.close(new MillraceError('CLOSED', 'The client was closed', { cause: session.error }));
   }

@@ -55,7 +55,8 @@ export class Outgoing {
   send(topic: string | undefined, waiter: Waiter): Waiting | undefined {
     const size = this.#batch.messageBytes;
     this.checkSize(size, topic);
-    this.#checkRoom(size, topic);
+    // The session's own messages have no topic. They are let through, since `flush` is the way out of a full queue.
+    if (topic !== undefined) this.#checkRoom(size, topic);
     if (!this.#link) return this.keep(this.#batch.end().take(), topic, waiter);
     this.sendNow();
     return undefined;
@@ -116,7 +117,8 @@ export class Outgoing {
         this.sendFinished(waiting.bytes);
         waiting.waiter.onSent();
       } catch (error) {
-        waiting.waiter.onRefused(error);
+        // Later, or what the application sends in response would overtake the rest of the queue.
+        queueMicrotask(() => waiting.waiter.onRefused(error));
       }
     }
   }

@@ -49,8 +49,11 @@ export class Session implements AttemptListener {
   readonly outgoing: Outgoing;
   readonly errorListeners = new Listeners<[error: Error]>((error) => console.error(error));
   readonly report: Report = (error) => {
-    if (this.errorListeners.isEmpty) console.error('Millrace:', error);
-    else this.errorListeners.call(error as Error);
+    // A listener that causes the next failure itself, say by emitting into a full queue, would never return.
+    if (this.errorListeners.isEmpty || this.#isReporting) return console.error('Millrace:', error);
+    this.#isReporting = true;
+    this.errorListeners.call(error as Error);
+    this.#isReporting = false;
   };
   readonly statusListeners = new Listeners<[status: ClientStatus]>(this.report);
   readonly ready = new Outcome<void>(this.report);
@@ -67,6 +70,7 @@ export class Session implements AttemptListener {
   #failures = 0;
   #openedAt = 0;
   #lastId = 0;
+  #isReporting = false;
 
   constructor(dialer: Dialer, settings: ClientSettings) {
     this.#dialer = dialer;
@@ -173,6 +177,7 @@ export class Session implements AttemptListener {
 
   /** The application hears last, when everything it can look at agrees with the new status. */
   #setStatus(status: ClientStatus, tell?: (participant: Participant) => void): void {
+    if (this.status === 'closed') return;
     const isChange = status !== this.status;
     this.status = status;
     if (tell) this.#tellAll(tell);
