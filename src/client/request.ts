@@ -1,4 +1,4 @@
-import { MillraceError } from '../protocol/errors.ts';
+import { concerning, MillraceError } from '../protocol/errors.ts';
 import type { MessageReader } from '../protocol/message-reader.ts';
 import type { MessageWriter } from '../protocol/message-writer.ts';
 import { Outcome } from './outcome.ts';
@@ -73,7 +73,7 @@ export class Request<T> implements Exchange, Waiter {
 
   onRefused(error: unknown): void {
     this.finish();
-    this.#outcome.reject(error);
+    this.#outcome.reject(concerning(this.#spec.topic, error));
   }
 
   onLost(): void {

@@ -40,6 +40,12 @@ export class MillraceError extends Error {
   }
 }
 
+/** `error`, naming `topic` if it arose where the name was not known. */
+export function concerning(topic: string | undefined, error: unknown): unknown {
+  if (topic === undefined || !(error instanceof MillraceError) || error.topic !== undefined) return error;
+  return new MillraceError(error.code, error.message, { topic, cause: error.cause });
+}
+
 /** The text of anything that was thrown. */
 export function messageOf(thrown: unknown): string {
   return thrown instanceof Error ? thrown.message : String(thrown);

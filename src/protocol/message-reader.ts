@@ -82,12 +82,16 @@ export class MessageReader implements Span {
     return tag < 0x80 ? tag : this.#length(1 << (tag - 0xcc));
   }
 
+  /** Whether the next field is one that `string()` reads. */
+  get hasString(): boolean {
+    const tag = this.bytes[this.position]!;
+    return this.hasMore && ((tag >= 0xa0 && tag < 0xc0) || (tag >= 0xd9 && tag <= 0xdb));
+  }
+
   string(): string {
-    const tag = this.hasMore ? this.bytes[this.position]! : 0;
-    const isShort = tag >= 0xa0 && tag < 0xc0;
-    if (!isShort && (tag < 0xd9 || tag > 0xdb)) throw this.#expected('a string');
-    this.position++;
-    const length = isShort ? tag & 0x1f : this.#length(1 << (tag - 0xd9));
+    if (!this.hasString) throw this.#expected('a string');
+    const tag = this.bytes[this.position++]!;
+    const length = tag < 0xc0 ? tag & 0x1f : this.#length(1 << (tag - 0xd9));
     const start = this.position;
     this.position += length;
     return nameAt(this.bytes, start, this.position);

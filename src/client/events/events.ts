@@ -1,4 +1,4 @@
-import { MillraceError } from '../../protocol/errors.ts';
+import { concerning, MillraceError } from '../../protocol/errors.ts';
 import { EmitFlag, EventMessage, type EventStamp } from '../../protocol/events.ts';
 import type { MessageReader } from '../../protocol/message-reader.ts';
 import { checkName } from '../../protocol/names.ts';
@@ -65,7 +65,7 @@ export class Events {
       outgoing.send(name, this.#unconfirmed);
       this.#barrier.countUnanswered();
     } catch (error) {
-      this.#session.report(error);
+      this.#session.report(concerning(name, error));
     }
   }
 

@@ -12,8 +12,8 @@ const PROBLEMS = {
 };
 
 /** What a client is told about a message that the scanner refused. */
-export function errorForFlaw(flaw: Flaw, { depth }: Limits): MillraceError {
+export function errorForFlaw(flaw: Flaw, { depth }: Limits, topic: string | undefined): MillraceError {
   return flaw === 'tooDeep'
-    ? new MillraceError('LIMIT_EXCEEDED', `The value is nested more than ${depth} deep (limits.depth)`)
-    : new MillraceError('INVALID_VALUE', `The value ${PROBLEMS[flaw]}`);
+    ? new MillraceError('LIMIT_EXCEEDED', `The value is nested more than ${depth} deep (limits.depth)`, { topic })
+    : new MillraceError('INVALID_VALUE', `The value ${PROBLEMS[flaw]}`, { topic });
 }

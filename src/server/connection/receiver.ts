@@ -36,8 +36,9 @@ export class Receiver implements ChannelListener {
   }
 
   onFlawedMessage(message: MessageReader, flaw: Flaw, isFirstFieldSound: boolean): void {
+    const topic = isFirstFieldSound && message.hasString ? message.string().slice(0, 1024) : undefined;
     const id = isFirstFieldSound ? idOf(message) : NO_REPLY;
-    this.#inOrder(() => this.connection.refuse(id, errorForFlaw(flaw, this.connection.limits)));
+    this.#inOrder(() => this.connection.refuse(id, errorForFlaw(flaw, this.connection.limits, topic)));
   }
 
   onFault(fault: Fault): void {
@@ -46,7 +47,8 @@ export class Receiver implements ChannelListener {
 
   onPeerClose(status: number | undefined): void {
     this.#inOrder(() => {
-      this.connection.end('left');
+      // Any other code comes from a page that reloads, or a client that gave up on the link and will be back.
+      this.connection.end((status ?? 1000) === 1000 ? 'left' : 'dropped');
       this.#channel.close(status ?? 1000);
     });
   }
