@@ -1,7 +1,8 @@
 import { WebSocket as NodeSocket } from 'ws';
 
 export function openSocket(url: string, subprotocol: string): WebSocket {
-  return new NodeSocket(url, subprotocol) as unknown as WebSocket;
+  // The node's limits bound what it sends, and they may be above the 100 MiB at which ws would hang up.
+  return new NodeSocket(url, subprotocol, { maxPayload: 0 }) as unknown as WebSocket;
 }
 
 export function abortSocket(socket: WebSocket): void {

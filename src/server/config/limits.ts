@@ -18,9 +18,9 @@ export interface Limits {
   readonly subscriptions: number;
   /** One WebSocket message from a client, frame headers included. Default: `valueBytes` and 3 MiB more. */
   readonly batchBytes: number;
-  /** What one connection may fall behind before it is closed. Default: 8 MiB. */
+  /** What one connection may fall behind before it is closed. Default: 8 MiB, or twice `valueBytes` if that is more. */
   readonly unsentBytes: number;
-  /** Unsent output and half-received input of all connections together. Default: 256 MiB. */
+  /** Unsent output and half-received input of all connections together. Default: 256 MiB, or 8 × `valueBytes`. */
   readonly bufferedBytes: number;
   /** The time from connecting to being logged in. Default: 10,000. */
   readonly loginMs: number;
@@ -34,11 +34,17 @@ export const limitsSchema = v.pipe(
     nameSegments: v.optional(integer(1, 512), 32),
     subscriptions: v.optional(integer(1, 10_000_000), 100_000),
     batchBytes: v.optional(integer(1, 512 * MIB)),
-    unsentBytes: v.optional(integer(KIB), 8 * MIB),
-    bufferedBytes: v.optional(integer(MIB), 256 * MIB),
+    unsentBytes: v.optional(integer(KIB)),
+    bufferedBytes: v.optional(integer(MIB)),
     loginMs: v.optional(duration(1), 10_000),
   }),
-  v.transform((limits): Limits => ({ ...limits, batchBytes: limits.batchBytes ?? limits.valueBytes + 3 * MIB })),
+  v.transform((limits): Limits => ({
+    ...limits,
+    batchBytes: limits.batchBytes ?? limits.valueBytes + 3 * MIB,
+    // Otherwise one value of the largest size would make every reader a slow one.
+    unsentBytes: limits.unsentBytes ?? Math.max(8 * MIB, 2 * limits.valueBytes),
+    bufferedBytes: limits.bufferedBytes ?? Math.max(256 * MIB, 8 * limits.valueBytes),
+  })),
   // The client library sends its batch once that is as large as an envelope.
   v.check(
     ({ batchBytes, valueBytes }) => batchBytes >= valueBytes + 4 * ENVELOPE_BYTES,
