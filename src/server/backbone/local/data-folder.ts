@@ -4,7 +4,7 @@ import { getSystemErrorName } from 'node:util';
 import { messageOf, MillraceError } from '../../../protocol/errors.ts';
 import { loadAddon } from '../../core/addon.ts';
 
-/** Covers everything in the folder: the tables, their keys and the encoding of entries. */
+/** Covers everything in the folder: the journals, the table, its keys and the encoding of entries. */
 const FORMAT = 1;
 /** Says what the folder is, in a form that every release can read, and carries the lock. */
 export const FORMAT_FILE = 'millrace-format';
@@ -12,6 +12,8 @@ export const FORMAT_FILE = 'millrace-format';
 /** A folder that is this process's alone until it is released. */
 export interface DataFolder {
   readonly path: string;
+  /** Makes the creation and deletion of its files survive a power cut. */
+  sync(): Promise<void>;
   release(): Promise<void>;
 }
 
@@ -33,7 +35,12 @@ export async function claimDataFolder(given: string): Promise<DataFolder> {
       await locked.writeFile(`${FORMAT}\n`);
       await locked.sync();
     } else checkFormat(path, label.trim());
-    return { path, release: () => locked.close() };
+    const directory = await open(path, 'r');
+    return {
+      path,
+      sync: () => directory.sync(),
+      release: () => directory.close().finally(() => locked.close()),
+    };
   } catch (cause) {
     await file?.close();
     throw cause instanceof MillraceError ? cause : unusable(path, `cannot be opened: ${messageOf(cause)}`, cause);

@@ -1,69 +1,167 @@
-import { open, type Database, type RootDatabase } from 'lmdb';
-import { messageOf, type MillraceError } from '../../../protocol/errors.ts';
+import { readdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { messageOf, MillraceError } from '../../../protocol/errors.ts';
 import type { Log } from '../../log.ts';
+import { checkpoint } from './checkpoint.ts';
 import { claimDataFolder, unusable, type DataFolder } from './data-folder.ts';
+import { Journal } from './journal.ts';
+import { mergeKeys } from './key-order.ts';
+import { LmdbTable } from './lmdb-table.ts';
 import type { Row, Table } from './table.ts';
 
-const UTF8_KEYS = {
-  writeKey: (key: string, target: Buffer, start: number) => start + target.write(key, start),
-  readKey: (source: Buffer, start: number, end: number) => source.toString('utf8', start, end),
-};
+const MIB = 1024 * 1024;
+/** A journal is full at the size of the LMDB file, within these bounds: a checkpoint may rewrite all of that file. */
+const JOURNAL_BYTES = { least: 4 * MIB, most: 64 * MIB };
+/** It is also full at this many keys, which are what it keeps on the heap. */
+const JOURNAL_KEYS = 100_000;
+const SYNC_MS = 1000;
+const CHECKPOINT_RETRY_MS = 2000;
+/** Failures that follow one another closer than this are one incident, which is logged once. */
+const INCIDENT_MS = 60_000;
 
-export async function openDiskTable(path: string, log: Log): Promise<Table> {
-  const folder = await claimDataFolder(path);
-  try {
-    return new DiskTable(folder, log);
-  } catch (cause) {
-    await folder.release();
-    throw unusable(folder.path, `cannot be opened: ${messageOf(cause)}`, cause);
-  }
-}
-
-/** A table in LMDB. */
-class DiskTable implements Table {
+/**
+ * A table in a data folder. A write is appended to a journal, because in LMDB it would copy a page or more for each
+ * row. When a journal is full the next is begun, and a checkpoint moves the full one's rows to LMDB in the background.
+ */
+export class DiskTable implements Table {
   readonly #folder: DataFolder;
+  readonly #lmdb: LmdbTable;
   readonly #log: Log;
-  readonly #root: RootDatabase;
-  readonly #rows: Database<Buffer, string>;
-  #isFailing = false;
+  /** Newest first. Only the first is written to; there is a second until its checkpoint is done. */
+  readonly #journals: Journal[] = [];
+  #lastNumber = 0;
+  #fullAt = JOURNAL_BYTES.least;
+  /** Gives the reason if it failed, and then stays here until it is time for another try. */
+  #checkpoint: Promise<MillraceError | undefined> | undefined;
+  #retryAt = Infinity;
+  #syncTimer: NodeJS.Timeout | undefined;
+  #failedAt = -Infinity;
+  #isClosing = false;
 
-  constructor(folder: DataFolder, log: Log) {
+  private constructor(folder: DataFolder, log: Log) {
     this.#folder = folder;
+    this.#lmdb = new LmdbTable(folder.path);
     this.#log = log;
-    this.#root = open({ path: folder.path, noSubdir: false, mapSize: 2 ** 36, eventTurnBatching: false });
-    const options = { name: 'records', encoding: 'binary', keyEncoder: UTF8_KEYS } as const;
-    this.#rows = this.#root.openDB(options);
+  }
+
+  /** Needs no room on the disk, once the folder has been made. */
+  static async open(path: string, log: Log): Promise<DiskTable> {
+    const folder = await claimDataFolder(path);
+    let table: DiskTable | undefined;
+    try {
+      table = new DiskTable(folder, log);
+      const numbers = (await readdir(folder.path)).flatMap((name) => /^journal-(\d+)$/.exec(name)?.[1] ?? []);
+      for (const number of numbers.map(Number).toSorted((a, b) => a - b)) await table.#openJournal(number);
+      return table;
+    } catch (cause) {
+      await (table ? table.#release() : folder.release());
+      throw unusable(folder.path, `cannot be opened: ${messageOf(cause)}`, cause);
+    }
   }
 
   get(key: string): Buffer | undefined {
-    return this.#rows.getBinary(key);
+    for (const journal of this.#journals) {
+      const row = journal.find(key);
+      if (row) return row.bytes;
+    }
+    return this.#lmdb.get(key);
   }
 
   keys(start: string): Iterable<string> {
-    return this.#rows.getKeys({ start });
+    return this.#journals.reduce((keys, journal) => mergeKeys(keys, journal.keys(start)), this.#lmdb.keys(start));
   }
 
   write(rows: readonly Row[], done: (error?: MillraceError) => void): void {
-    const written = this.#root.batch(() => {
-      for (const { key, bytes } of rows) void (bytes ? this.#rows.put(key, bytes) : this.#rows.remove(key));
-    });
-    written.then(
-      () => {
-        this.#isFailing = false;
-        done();
-      },
-      async (failure: { commitError: Promise<never> }) => {
-        const cause: unknown = await failure.commitError.catch((error: unknown) => error);
-        const error = unusable(this.#folder.path, `cannot be written to: ${messageOf(cause)}`, cause);
-        if (!this.#isFailing) this.#log.error(error.message);
-        this.#isFailing = true;
-        done(error);
-      },
+    this.#append(rows).then(
+      () => done(),
+      (cause: unknown) => done(this.#report(cause)),
     );
   }
 
   async close(): Promise<void> {
-    await this.#root.close();
+    this.#isClosing = true;
+    clearTimeout(this.#syncTimer);
+    await this.#checkpoint;
+    // A journal that cannot be moved is kept, and read at the next start.
+    if (await this.#moveJournals(0)) await this.#sync();
+    await this.#release();
+  }
+
+  async #append(rows: readonly Row[]): Promise<void> {
+    if (this.#journals.length > 1) {
+      const moved = this.#startCheckpoint();
+      // Writes wait for a checkpoint only when they have outrun it by a whole journal.
+      const failure = this.#fill() >= 2 && (await moved);
+      if (failure) throw failure;
+    }
+    if (this.#journals.length === 0 || (this.#journals.length === 1 && this.#fill() >= 1)) {
+      await this.#openJournal(this.#lastNumber + 1);
+      if (this.#journals.length > 1) void this.#startCheckpoint();
+    }
+    await this.#journals[0]!.append(rows);
+    this.#syncTimer ??= setTimeout(() => void this.#sync(), SYNC_MS).unref();
+  }
+
+  /** How full the newest journal is. */
+  #fill(): number {
+    const { bytes, keyCount } = this.#journals[0]!;
+    return Math.max(bytes / this.#fullAt, keyCount / JOURNAL_KEYS);
+  }
+
+  async #openJournal(number: number): Promise<void> {
+    const path = join(this.#folder.path, `journal-${number}`);
+    this.#fullAt = Math.min(Math.max(this.#lmdb.fileBytes(), JOURNAL_BYTES.least), JOURNAL_BYTES.most);
+    const onDebris = (bytes: number) => this.#log.warn(`Ignored ${bytes} bytes of unfinished writes in ${path}`);
+    this.#journals.unshift(await Journal.open(path, onDebris));
+    this.#lastNumber = number;
+  }
+
+  #startCheckpoint(): Promise<MillraceError | undefined> {
+    if (this.#checkpoint && performance.now() < this.#retryAt) return this.#checkpoint;
+    this.#retryAt = Infinity;
+    return (this.#checkpoint = this.#moveJournals(1).then((failure) => {
+      if (failure) this.#retryAt = performance.now() + CHECKPOINT_RETRY_MS;
+      else this.#checkpoint = undefined;
+      return failure;
+    }));
+  }
+
+  /** Moves the oldest journals to LMDB until `keep` are left. Gives the reason if it could not. */
+  async #moveJournals(keep: number): Promise<MillraceError | undefined> {
+    try {
+      while (this.#journals.length > keep) {
+        const journal = this.#journals.at(-1)!;
+        // After a power cut, neither part of this journal nor an older one may be found on top of newer rows.
+        await Promise.all([journal.sync(), this.#folder.sync()]);
+        await checkpoint(journal, this.#lmdb, () => (this.#isClosing ? 1 : this.#fill()));
+        await journal.unlink();
+        this.#journals.pop();
+        await journal.close();
+      }
+      return undefined;
+    } catch (cause) {
+      return this.#report(cause);
+    }
+  }
+
+  async #sync(): Promise<void> {
+    this.#syncTimer = undefined;
+    await Promise.all([this.#journals[0]?.sync(), this.#folder.sync()]).catch((cause: unknown) => this.#report(cause));
+  }
+
+  /** Logs what the operator needs, and returns what a client may know. */
+  #report(cause: unknown): MillraceError {
+    const now = performance.now();
+    const isNew = now - this.#failedAt > INCIDENT_MS;
+    this.#failedAt = now;
+    if (cause instanceof MillraceError) return cause;
+    if (isNew) this.#log.error(`The data folder ${this.#folder.path} cannot be written to: ${messageOf(cause)}`);
+    const message = "Nothing was stored, because the node's disk is full or failing: try again once it has room";
+    return new MillraceError('UNAVAILABLE', message, { cause });
+  }
+
+  async #release(): Promise<void> {
+    await Promise.all([this.#lmdb.close(), ...this.#journals.map((journal) => journal.close())]);
     await this.#folder.release();
   }
 }

@@ -18,6 +18,6 @@ export async function openStore({ data, isPersistent, markMs, log }: StoreOption
   const memory = new TableStore(new MemoryTable(), markMs);
   if (data === false) return memory;
   // Loaded on demand, so that a node without a data folder does not pay for LMDB.
-  const { openDiskTable } = await import('./disk-table.ts');
-  return new SplitStore(new TableStore(await openDiskTable(data, log), markMs), memory, isPersistent);
+  const { DiskTable } = await import('./disk-table.ts');
+  return new SplitStore(new TableStore(await DiskTable.open(data, log), markMs), memory, isPersistent);
 }

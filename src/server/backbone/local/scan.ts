@@ -1,16 +1,25 @@
+import { MillraceError } from '../../../protocol/errors.ts';
 import { matches, ONE } from '../../../protocol/names.ts';
 import type { Entry } from '../ledger/store.ts';
 import type { Page, Scan } from '../record-state.ts';
 import { compareKeys } from './key-order.ts';
 
 export interface NamedEntries {
-  /** The names from `start` on that have an entry, in order. */
+  /** The names from `start` on that may have an entry, in order. */
   names(start: string): Iterable<string>;
   peek(name: string): Entry;
 }
 
 /** Answers a scan, looking only at the names that start as its selector does. */
-export function readPage(source: NamedEntries, { selector, after, withValues, names, bytes }: Scan): Page {
+export function readPage(source: NamedEntries, scan: Scan): Page | MillraceError {
+  try {
+    return collect(source, scan);
+  } catch (cause) {
+    return new MillraceError('UNAVAILABLE', "The node's store cannot be read", { topic: scan.selector, cause });
+  }
+}
+
+function collect(source: NamedEntries, { selector, after, withValues, names, bytes }: Scan): Page {
   const wildcard = selector.indexOf(ONE);
   const prefix = wildcard < 0 ? selector : selector.slice(0, wildcard);
   const records: Page['records'][number][] = [];

@@ -1,3 +1,4 @@
+import type { MillraceError } from '../../../protocol/errors.ts';
 import type { Commit, CommitOutcome, Entry, RecordStore } from '../ledger/store.ts';
 import type { Page, Scan } from '../record-state.ts';
 import { mergeKeys } from './key-order.ts';
@@ -27,7 +28,7 @@ export class SplitStore implements RecordStore, NamedEntries {
     return mergeKeys(this.#durable.names(start), this.#memory.names(start));
   }
 
-  scan(scan: Scan, done: (page: Page) => void): void {
+  scan(scan: Scan, done: (page: Page | MillraceError) => void): void {
     done(readPage(this, scan));
   }
 

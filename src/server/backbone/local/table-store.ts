@@ -17,14 +17,16 @@ export class TableStore implements RecordStore, NamedEntries {
   /** The work under way, then what waits for it: at most a commit, a sweep and the close. */
   readonly #turns: (() => void)[] = [];
   #sweepTimer: NodeJS.Timeout | undefined;
-  /** When the next sweep is due: `Infinity` if none is, `-Infinity` while none may be planned. */
-  #sweepAt = Infinity;
+  /** The time of the earliest reminder, or `Infinity`. */
+  #earliest: number;
+  #isSweeping = false;
   #closed: Promise<void> | undefined;
 
   constructor(table: Table, markMs: number) {
     this.#table = table;
     this.#markMs = markMs;
-    this.#planSweep(earliestReminder(table) + markMs);
+    this.#earliest = earliestReminder(table, 0);
+    this.#planSweep();
   }
 
   peek(name: string): Entry {
@@ -36,7 +38,7 @@ export class TableStore implements RecordStore, NamedEntries {
     return this.#table.keys(compareKeys(start, FIRST_NAME) < 0 ? FIRST_NAME : start);
   }
 
-  scan(scan: Scan, done: (page: Page) => void): void {
+  scan(scan: Scan, done: (page: Page | MillraceError) => void): void {
     done(readPage(this, scan));
   }
 
@@ -56,7 +58,10 @@ export class TableStore implements RecordStore, NamedEntries {
 
     this.#inTurn(() => {
       this.#table.write(rows, (error) => {
-        if (!error) this.#planSweep(earliest + this.#markMs);
+        if (!error && earliest < this.#earliest) {
+          this.#earliest = earliest;
+          this.#planSweep();
+        }
         this.#endTurn();
         finish(error);
       });
@@ -68,21 +73,21 @@ export class TableStore implements RecordStore, NamedEntries {
     return (this.#closed ??= new Promise((resolve) => this.#inTurn(() => resolve(this.#table.close()))));
   }
 
-  #planSweep(time: number): void {
-    if (time >= this.#sweepAt || this.#closed) return;
-    this.#sweepAt = time;
+  #planSweep(time = this.#earliest + this.#markMs): void {
+    if (time === Infinity || this.#isSweeping || this.#closed) return;
     clearTimeout(this.#sweepTimer);
     const delay = Math.min(Math.max(time - Date.now(), 0) + 1, LONGEST_TIMER_MS);
     this.#sweepTimer = setTimeout(() => this.#sweep(), delay).unref();
   }
 
   #sweep(): void {
-    this.#sweepAt = -Infinity;
+    this.#isSweeping = true;
     // In a turn of its own, so that what it reads is not about to be replaced by a commit.
     this.#inTurn(() => {
-      this.#table.write(sweepRows(this.#table, Date.now() - this.#markMs), (error) => {
-        this.#sweepAt = Infinity;
-        this.#planSweep(error ? Date.now() + SWEEP_RETRY_MS : earliestReminder(this.#table) + this.#markMs);
+      this.#table.write(sweepRows(this.#table, this.#earliest, Date.now() - this.#markMs), (error) => {
+        this.#isSweeping = false;
+        this.#earliest = earliestReminder(this.#table, this.#earliest);
+        this.#planSweep(error && Date.now() + SWEEP_RETRY_MS);
         this.#endTurn();
       });
     });

@@ -10,7 +10,10 @@ export interface Row {
 export interface Table {
   /** The bytes are the caller's to keep. */
   get(key: string): Buffer | undefined;
-  /** The keys from `start` on, in the order of `compareKeys`. To be used up or dropped before the next write. */
+  /**
+   * The keys from `start` on, in the order of `compareKeys`, to be used up or dropped in the same turn of the event loop.
+   * Keys that were lately removed may be among them.
+   */
   keys(start: string): Iterable<string>;
   /** Writes all rows or none. One write at a time; `done` may be called before this returns. */
   write(rows: readonly Row[], done: (error?: MillraceError) => void): void;

@@ -24,16 +24,16 @@ export function reminderFor(name: string, time: number): Row {
   return { key: REMINDER + time.toString(16).padStart(TIME_DIGITS, '0') + name, bytes: NOTHING };
 }
 
-/** The time of the earliest reminder, or `Infinity`. */
-export function earliestReminder(table: Table): number {
-  const [key] = table.keys(REMINDER);
+/** The time of the earliest reminder, or `Infinity`. None is before `since`, which saves passing swept ones again. */
+export function earliestReminder(table: Table, since: number): number {
+  const [key] = reminders(table, since);
   return key === undefined ? Infinity : timeOf(key);
 }
 
-/** The rows that remove some of the tombstones from before `time`, and their reminders. */
-export function sweepRows(table: Table, time: number): Row[] {
+/** The rows that remove the first tombstones from between `since` and `time`, and their reminders. */
+export function sweepRows(table: Table, since: number, time: number): Row[] {
   const rows: Row[] = [];
-  for (const key of table.keys(REMINDER)) {
+  for (const key of reminders(table, since)) {
     if (timeOf(key) >= time || rows.length >= 2 * SWEEP_NAMES) break;
     rows.push({ key, bytes: undefined });
 
@@ -46,6 +46,13 @@ export function sweepRows(table: Table, time: number): Row[] {
   return rows;
 }
 
+function* reminders(table: Table, since: number): Generator<string> {
+  for (const key of table.keys(reminderFor('', since).key)) {
+    if (!key.startsWith(REMINDER)) return;
+    if (table.get(key)) yield key;
+  }
+}
+
 function timeOf(key: string): number {
-  return key.startsWith(REMINDER) ? Number.parseInt(key.slice(REMINDER.length, NAME_START), 16) : Infinity;
+  return Number.parseInt(key.slice(REMINDER.length, NAME_START), 16);
 }

@@ -1,0 +1,66 @@
+import { statSync } from 'node:fs';
+import { join } from 'node:path';
+import { open, type Database, type RootDatabase } from 'lmdb';
+import type { Row } from './table.ts';
+
+const UTF8_KEYS = {
+  writeKey: (key: string, target: Buffer, start: number) => start + target.write(key, start),
+  readKey: (source: Buffer, start: number, end: number) => source.toString('utf8', start, end),
+};
+
+/** The rows in LMDB. The system's cache of the mapped file is the only cache. */
+export class LmdbTable {
+  readonly #file: string;
+  readonly #root: RootDatabase;
+  readonly #rows: Database<Buffer, string>;
+
+  constructor(folder: string) {
+    this.#file = join(folder, 'data.mdb');
+    this.#root = open({
+      path: folder,
+      noSubdir: false,
+      pageSize: 8192,
+      // Address space only. The map grows beyond it, but pages read through an outgrown map stay resident.
+      mapSize: 2 ** 36,
+      // A journal is deleted once its rows are written here, so they must be on the disk by then.
+      overlappingSync: false,
+      eventTurnBatching: false,
+    });
+    const options = { name: 'records', encoding: 'binary', keyEncoder: UTF8_KEYS } as const;
+    this.#rows = this.#root.openDB(options);
+  }
+
+  fileBytes(): number {
+    return statSync(this.#file).size;
+  }
+
+  get(key: string): Buffer | undefined {
+    // The next read reuses this buffer, whose `length` is overridden to that of the row.
+    const borrowed = this.#rows.getBinaryFast(key);
+    if (!borrowed) return undefined;
+    const bytes = Buffer.allocUnsafe(borrowed.length);
+    bytes.set(new Uint8Array(borrowed.buffer, borrowed.byteOffset, borrowed.length));
+    return bytes;
+  }
+
+  keys(start: string): Iterable<string> {
+    return this.#rows.getKeys({ start });
+  }
+
+  /** One transaction, on another thread. It survives a power cut once this resolves. */
+  async write(rows: readonly Row[]): Promise<void> {
+    try {
+      await this.#root.batch(() => {
+        for (const { key, bytes } of rows) void (bytes ? this.#rows.put(key, bytes) : this.#rows.remove(key));
+      });
+    } catch (failure) {
+      // The reason comes as a second rejection, which would end the process if nobody took it.
+      await (failure as { commitError?: Promise<never> }).commitError;
+      throw failure;
+    }
+  }
+
+  close(): Promise<void> {
+    return this.#root.close();
+  }
+}
