@@ -39,6 +39,8 @@ class Backlog {
   explicit Backlog(Budget& budget) : budget_(budget) {}
 
   [[nodiscard]] size_t size() const { return size_; }
+  /// A block is held whole until its last byte is written.
+  [[nodiscard]] size_t heldBytes() const { return size_ + writtenOfFirst_; }
 
   /// Adds a frame. Only to an empty backlog can it be one of which `written` bytes have gone out already.
   void push(Bytes head, Bytes body, size_t written = 0);

@@ -20,7 +20,9 @@ std::span<T> spanOf(Napi::Value value) {
 uint32_t uintOf(Napi::Value value) { return value.As<Napi::Number>().Uint32Value(); }
 
 Settings settingsOf(Napi::Object object) {
-  const auto size = [&](const char* key) { return static_cast<size_t>(object.Get(key).ToNumber().Int64Value()); };
+  const auto size = [&](const char* key) {
+    return static_cast<size_t>(object.Get(key).As<Napi::Number>().Int64Value());
+  };
   return {
       .windowMs = uintOf(object.Get("windowMs")),
       .batchBytes = uintOf(object.Get("batchBytes")),
@@ -45,6 +47,7 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
                            InstanceMethod<&HubBinding::collect>("collect"),
                            InstanceMethod<&HubBinding::takeSkipped>("takeSkipped"),
                            InstanceMethod<&HubBinding::apply>("apply"),
+                           InstanceMethod<&HubBinding::applyOne>("applyOne"),
                            InstanceMethod<&HubBinding::wake>("wake"),
                            InstanceMethod<&HubBinding::destroy>("destroy"),
                        });
@@ -56,11 +59,13 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
         memory_(Napi::Persistent(info[1].As<Napi::Object>())),
         onNotices_(Napi::Persistent(info[2].As<Napi::Function>())),
         asyncContext_(info.Env(), "millrace") {
+    const Settings settings = settingsOf(info[0].As<Napi::Object>());
     const Hub::Memory memory{spanOf<uint8_t>(memory_.Get("data")), spanOf<uint32_t>(memory_.Get("notices")),
                              spanOf<uint32_t>(memory_.Get("commands"))};
+    // Properties cannot be read once the thread is being terminated.
+    if (memory.commands.empty()) return;
     napi_get_uv_event_loop(info.Env(), &loop_);
-    hub_ = std::make_unique<Hub>(loop_, settingsOf(info[0].As<Napi::Object>()), memory,
-                                 [this](uint32_t notices) { cross(notices); });
+    hub_ = std::make_unique<Hub>(loop_, settings, memory, [this](uint32_t notices) { cross(notices); });
     napi_add_async_cleanup_hook(info.Env(), onThreadEnd, this, &cleanupHook_);
     Ref();
   }
@@ -106,7 +111,9 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
     return names;
   }
 
-  void apply(const Napi::CallbackInfo& info) { hub_->apply(spanOf<uint8_t>(info[0])); }
+  void apply(const Napi::CallbackInfo& /*info*/) { hub_->apply(); }
+
+  void applyOne(const Napi::CallbackInfo& info) { hub_->apply(uintOf(info[0]), spanOf<uint8_t>(info[1])); }
 
   void wake(const Napi::CallbackInfo& /*info*/) { hub_->wake(); }
 

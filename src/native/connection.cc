@@ -126,7 +126,7 @@ void Connection::notifyWhenDrained() {
 }
 
 void Connection::afterWrite() {
-  if (takesOutput_ && unsentBytes() > context_.settings.unsentBytes) shed(Fault::SlowReader);
+  if (takesOutput_ && outbox_.backlogBytes() + skippedBytes() > context_.settings.unsentBytes) shed(Fault::SlowReader);
   if (outbox_.backlogBytes() == 0 && !outbox_.hasBatch()) {
     if (takesOutput_ && std::exchange(wantsDrained_, false)) context_.inbox.post(Notice::Drained, handle_);
     if (state_ == State::Closing) {
@@ -145,6 +145,10 @@ void Connection::shed(Fault fault) {
   outbox_.dropUnstarted();
   skipped_.reset();
   fail(fault);
+}
+
+size_t Connection::heldBytes() const {
+  return outbox_.heldBytes() + skippedBytes() + splitter_.heldBytes() + transport_->heldBytes();
 }
 
 void Connection::stop(Notice notice, uint32_t detail) {

@@ -65,7 +65,7 @@ class Connection {
 
   /// Stops for holding too much memory, and frees what it can.
   void shed(Fault fault);
-  [[nodiscard]] size_t heldBytes() const { return unsentBytes() + splitter_.heldBytes(); }
+  [[nodiscard]] size_t heldBytes() const;
 
   /// Sends what is queued, then `farewell` if there is one, then a close frame. Input is dropped from here on.
   void close(Bytes farewell, Bytes closePayload);
@@ -85,7 +85,7 @@ class Connection {
   void afterWrite();
   void watch();
   [[nodiscard]] bool wantsInput() const { return state_ != State::Open || !isPaused_; }
-  [[nodiscard]] size_t unsentBytes() const { return outbox_.backlogBytes() + (skipped_ ? skipped_->heldBytes() : 0); }
+  [[nodiscard]] size_t skippedBytes() const { return skipped_ ? skipped_->heldBytes() : 0; }
 
   // Fan-out touches only these first members.
   bool takesOutput_ = true;

@@ -40,6 +40,7 @@ void FanOut::endRun() {
 }
 
 void FanOut::send(Connection& connection, Bytes messages) {
+  if (messages.empty()) return;
   endRun();
   const Range range = arena_.add(messages);
   connection.enqueue(range);

@@ -11,6 +11,7 @@ constexpr size_t kSliceBytes = size_t{2} * 1024 * 1024;
 // Beyond this much, waiting makes no write cheaper.
 constexpr size_t kRipeArenaBytes = size_t{256} * 1024;
 constexpr size_t kFullArenaBytes = size_t{2} * 1024 * 1024;
+constexpr size_t kOverfullArenaBytes = 2 * kFullArenaBytes;
 
 // Timers count whole milliseconds, so a deadline this close is taken as reached.
 constexpr uint64_t kToleranceNs = 200'000;
@@ -19,6 +20,10 @@ constexpr uint64_t kToleranceNs = 200'000;
 
 std::optional<uint64_t> FlushScheduler::run(uint64_t nowNs) {
   if (waiting_.size() > leftInPass_ && !deadlineNs_) deadlineNs_ = nowNs + windowNs_;
+  if (arena_.size() >= kFullArenaBytes && !isCatchingUp_) {
+    isCatchingUp_ = true;
+    beginPass();
+  }
   if (leftInPass_ == 0 && isDue(nowNs)) beginPass();
   writeSlice();
 
@@ -40,7 +45,7 @@ bool FlushScheduler::isDue(uint64_t nowNs) {
   return true;
 }
 
-bool FlushScheduler::isOverfull() const { return arena_.size() >= kFullArenaBytes; }
+bool FlushScheduler::isOverfull() const { return arena_.size() >= kOverfullArenaBytes; }
 
 void FlushScheduler::beginPass() {
   leftInPass_ = waiting_.size();
@@ -57,7 +62,9 @@ void FlushScheduler::writeSlice() {
     waiting_.pop_front();
     leftInPass_--;
   }
-  if (leftInPass_ == 0) arena_.discardBefore(waiting_.empty() ? arena_.end() : waiting_.front().position);
+  if (leftInPass_ > 0) return;
+  isCatchingUp_ = false;
+  arena_.discardBefore(waiting_.empty() ? arena_.end() : waiting_.front().position);
 }
 
 }  // namespace millrace

@@ -30,8 +30,12 @@ class FlushScheduler {
   /// Writes what is due at the end of a turn. Returns how long until it must run again, or nothing if no batch waits.
   std::optional<uint64_t> run(uint64_t nowNs);
 
-  /// Whether output has come so fast that it must all be written before anything more is taken in: begin a pass, and
-  /// write slices until this turns false.
+  /// Whether output has come so fast that nothing should be read until this pass ends. That is what slows down writers
+  /// who outpace the fan-out.
+  [[nodiscard]] bool isCatchingUp() const { return isCatchingUp_; }
+
+  /// Whether JavaScript, which cannot be paused, has added so much that it must wait for it to be written: begin a
+  /// pass, and write slices until this turns false.
   [[nodiscard]] bool isOverfull() const;
   void beginPass();
   void writeSlice();
@@ -50,6 +54,7 @@ class FlushScheduler {
   // In the order in which their batches began, so the first says how much of the arena is still needed.
   std::deque<Waiting> waiting_;
   size_t leftInPass_ = 0;
+  bool isCatchingUp_ = false;
   std::optional<uint64_t> deadlineNs_;
   // Writes made without waiting, since `earlySinceNs_`.
   size_t earlyWrites_ = 0;

@@ -23,8 +23,8 @@ class HandleTable {
   /// Stores what `make(handle)` returns. The table must not be full.
   template <typename Make>
   Handle add(Make make) {
-    if (vacant_.empty()) {
-      vacant_.push_back(slots_.size());
+    if (vacant_.size() <= kRestingSlots && slots_.size() <= kSlotMask) {
+      vacant_.push_front(slots_.size());
       slots_.emplace_back();
     }
     const uint32_t index = vacant_.front();
@@ -58,6 +58,9 @@ class HandleTable {
   static constexpr uint32_t kSlotBits = 20;
   static constexpr uint32_t kSlotMask = (1 << kSlotBits) - 1;
   static constexpr uint32_t kGenerations = (1 << 11) - 1;
+  // A slot is reused only after this many others, so a handle comes round again after millions of connections and not
+  // after `kGenerations`.
+  static constexpr size_t kRestingSlots = 1024;
 
   struct Slot {
     Handle handle = kNoHandle;
@@ -65,7 +68,7 @@ class HandleTable {
   };
 
   std::vector<Slot> slots_;
-  // Oldest first, which keeps a slot's generations far apart in time.
+  // Oldest first.
   std::deque<uint32_t> vacant_;
 };
 

@@ -21,7 +21,13 @@ void HostedTransport::hangUp() {
 }
 
 Buffer HostedTransport::collect() {
+  isCollecting_ = true;
+  listener_.onWritable(connection_);
+  isCollecting_ = false;
+
   Buffer output = std::exchange(output_, {});
+  charge_.set(0);
+  isAnnounced_ = false;
   listener_.onWritable(connection_);
   return output;
 }
@@ -34,10 +40,13 @@ std::optional<size_t> HostedTransport::read(MutableBytes into) {
 }
 
 size_t HostedTransport::write(Bytes head, Bytes body) {
-  if (output_.size() >= kOutputBytes) return 0;
-  if (output_.empty()) inbox_.post(Notice::HasOutput, connection_);
+  if (!std::exchange(isAnnounced_, true)) inbox_.post(Notice::HasOutput, connection_);
+  // A frame that does not fit waits in the backlog, where connections share it, until the moment it is collected.
+  const bool fits = output_.size() + head.size() + body.size() <= kOutputBytes;
+  if (!fits && !(isCollecting_ && output_.empty())) return 0;
   append(output_, head);
   append(output_, body);
+  charge_.set(output_.size());
   return head.size() + body.size();
 }
 

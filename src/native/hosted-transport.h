@@ -9,8 +9,8 @@ namespace millrace {
 /// as on a socket: JavaScript collects output only when its stream has room, and feeds input only when asked.
 class HostedTransport final : public Transport {
  public:
-  HostedTransport(Handle connection, Listener& listener, Inbox& inbox)
-      : connection_(connection), listener_(listener), inbox_(inbox) {}
+  HostedTransport(Handle connection, Listener& listener, Inbox& inbox, Budget& budget)
+      : connection_(connection), listener_(listener), inbox_(inbox), charge_(budget) {}
 
   void feed(Bytes bytes);
   /// The stream has no more to give.
@@ -22,6 +22,7 @@ class HostedTransport final : public Transport {
   size_t write(Bytes head, Bytes body) override;
   void watch(bool readable, bool writable) override;
   void finish() override;
+  [[nodiscard]] size_t heldBytes() const override { return charge_.bytes(); }
 
  private:
   Handle connection_;
@@ -29,6 +30,10 @@ class HostedTransport final : public Transport {
   Inbox& inbox_;
   FedBytes input_;
   Buffer output_;
+  Charge charge_;
+  /// Whether JavaScript knows that there is something to collect.
+  bool isAnnounced_ = false;
+  bool isCollecting_ = false;
   bool hasHungUp_ = false;
 };
 

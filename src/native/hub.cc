@@ -35,7 +35,7 @@ Handle Hub::host(Format format) {
   if (connections_.isFull()) return kNoHandle;
   return connections_.add([&](Handle handle) {
     Transport::Listener& listener = *this;
-    auto stream = std::make_unique<HostedTransport>(handle, listener, inbox_);
+    auto stream = std::make_unique<HostedTransport>(handle, listener, inbox_, budget_);
     return std::make_unique<Connection>(handle, format, std::move(stream), context_);
   });
 }
@@ -61,9 +61,9 @@ void Hub::onWritable(Handle handle) {
 }
 
 void Hub::turn() {
-  readWithinBudget();
+  if (!scheduler_.isCatchingUp()) readWithinBudget();
   if (const uint32_t notices = inbox_.seal(); notices > 0) cross_(notices);
-  apply(memory_.data);
+  apply();
   const std::optional<uint64_t> nextFlush = scheduler_.run(uv_hrtime());
   enforceBudget();
   sleepFor(readable_.empty() && !inbox_.hasPosts() ? nextFlush : 0);
@@ -81,10 +81,8 @@ void Hub::readWithinBudget() {
   }
 }
 
-void Hub::apply(Bytes data) {
-  const uint32_t words = std::exchange(memory_.commands[0], 0);
+void Hub::apply(uint32_t words, Bytes data) {
   applyCommands(*this, memory_.commands.subspan(1, words), data);
-  // Nothing is read meanwhile, which is what slows down writers who outpace the fan-out.
   if (scheduler_.isOverfull()) scheduler_.beginPass();
   while (scheduler_.isOverfull()) {
     scheduler_.writeSlice();
@@ -95,13 +93,21 @@ void Hub::apply(Bytes data) {
 // Sheds those who hold the most, down to three quarters of the budget, so that the search is rarely needed.
 void Hub::enforceBudget() {
   if (budget_.usedBytes <= settings_.bufferedBytes) return;
+  const size_t quarter = settings_.bufferedBytes / 4;
   std::vector<Connection*> holders = connections_.all();
+  std::erase_if(holders, [](const Connection* connection) { return connection->heldBytes() == 0; });
   std::ranges::sort(holders, std::greater(), &Connection::heldBytes);
+
+  size_t sparedBytes = 0;
   for (Connection* holder : holders) {
-    if (budget_.usedBytes <= settings_.bufferedBytes / 4 * 3) return;
+    if (budget_.usedBytes <= 3 * quarter) return;
     holder->shed(Fault::OverBudget);
-    // With much of a frame still to write, the reason cannot be sent without holding on to the memory.
-    if (holder->heldBytes() > 2 * Backlog::kBlockBytes) remove(*holder);
+    // The reason can only follow the frame under way. Keeping those frames must not cost others their connections.
+    if (const size_t kept = holder->heldBytes(); sparedBytes + kept <= quarter) {
+      sparedBytes += kept;
+    } else {
+      remove(*holder);
+    }
   }
 }
 

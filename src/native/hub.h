@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <functional>
+#include <utility>
 
 #include "connection.h"
 #include "fan-out.h"
@@ -40,8 +41,10 @@ class Hub final : private Transport::Listener {
 
   [[nodiscard]] FanOut& fanOut() { return fanOut_; }
 
-  /// Carries out the waiting commands now. Their offsets refer to `data`.
-  void apply(Bytes data);
+  /// Carries out the waiting commands now.
+  void apply() { apply(std::exchange(memory_.commands[0], 0), memory_.data); }
+  /// Carries out that many words of commands, whose offsets refer to `data`.
+  void apply(uint32_t words, Bytes data);
   /// Makes sure that this turn of the loop, or the next, does not sleep before the hub has run.
   void wake();
 

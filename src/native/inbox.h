@@ -8,7 +8,7 @@
 
 namespace millrace {
 
-/// What the core tells JavaScript. Mirrored in core/notices.ts.
+/// What the core tells JavaScript. Mirrored in core/core.ts.
 enum class Notice : uint8_t {
   /// A sound protocol message. Detail: how many fields it has.
   Message,

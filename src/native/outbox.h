@@ -13,7 +13,8 @@ class Outbox {
  public:
   Outbox(bool isFramed, Budget& budget) : isFramed_(isFramed), backlog_(budget) {}
 
-  /// Adds to the batch. Ranges come in the arena's order, so one that was just added is known by its end, and ignored.
+  /// Adds to the batch. Ranges are never empty and come in the arena's order, so one that was just added is known by
+  /// its end, and ignored.
   void add(Range range) {
     if (range.begin == last_.end) {
       last_.end = range.end;
@@ -39,6 +40,7 @@ class Outbox {
   [[nodiscard]] bool isFramed() const { return isFramed_; }
   [[nodiscard]] bool hasBatch() const { return last_.size() > 0; }
   [[nodiscard]] size_t backlogBytes() const { return backlog_.size(); }
+  [[nodiscard]] size_t heldBytes() const { return backlog_.heldBytes(); }
 
  private:
   [[nodiscard]] FrameHeader header(Opcode opcode, size_t payloadBytes) const;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <unordered_set>
 
 #include "budget.h"
@@ -16,18 +17,26 @@ class SkippedNames {
   /// `messages` is a run of whole messages whose first field is a name.
   void note(Bytes messages) {
     while (!messages.empty()) {
-      const Bytes name = nameOf(take(messages, LengthPrefix::of(messages).messageBytes()));
-      if (names_.emplace(name.begin(), name.end()).second) charge_.set(charge_.bytes() + kEntryBytes + name.size());
+      const Bytes bytes = nameOf(take(messages, LengthPrefix::of(messages).messageBytes()));
+      const std::string_view name(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+      if (names_.contains(name)) continue;
+      names_.emplace(name);
+      charge_.set(charge_.bytes() + kEntryBytes + name.size());
     }
   }
 
-  [[nodiscard]] const std::unordered_set<std::string>& names() const { return names_; }
+  [[nodiscard]] const auto& names() const { return names_; }
   [[nodiscard]] size_t heldBytes() const { return charge_.bytes(); }
 
  private:
-  static constexpr size_t kEntryBytes = 48;
+  static constexpr size_t kEntryBytes = 80;
 
-  std::unordered_set<std::string> names_;
+  // Nearly every name has been seen before, and is looked up without being copied.
+  struct Hash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+
+  std::unordered_set<std::string, Hash, std::equal_to<>> names_;
   Charge charge_;
 };
 

@@ -27,6 +27,9 @@ class Transport : public Sink {
 
   /// Tells the peer that nothing more will be written.
   virtual void finish() = 0;
+
+  /// What it has taken and still keeps in this process, at the Budget's expense.
+  [[nodiscard]] virtual size_t heldBytes() const { return 0; }
 };
 
 /// Bytes that JavaScript read for a connection, waiting for their turn.

@@ -36,7 +36,9 @@ export interface Hub {
   hangUp(hosted: Handle): void;
   collect(hosted: Handle): Buffer | undefined;
   takeSkipped(connection: Handle): string[];
-  apply(data: Uint8Array): void;
+  apply(): void;
+  /** Carries out the one command of `words` words that is written but not counted. Its offsets refer to `data`. */
+  applyOne(words: number, data: Uint8Array): void;
   wake(): void;
   destroy(): void;
 }

@@ -19,7 +19,8 @@ const MOST_AUDIENCES = COMMAND_WORDS - 16;
 
 /**
  * Writes commands into memory that the core reads at the end of the loop turn, so that none of them costs a call. Bytes
- * that lie in the inbox are referred to where they are; all others are copied before the method returns.
+ * that lie in the inbox are referred to where they are; all others are copied before the method returns. A command is
+ * counted only once it is whole, since a stack overflow or the end of a worker can stop JavaScript anywhere.
  */
 export class Commands {
   #hub: Hub | undefined;
@@ -48,12 +49,12 @@ export class Commands {
     words[at + 4] = isConflatable ? 1 : 0;
     words[at + 5] = count;
     for (let index = 0; index < count; index++) words[at + 6 + index] = audiences[index]!;
-    if (this.#oversize) this.apply();
+    this.#end(6 + count);
   }
 
   send(connection: Handle, messages: Span): void {
     this.#words[this.#beginWithBytes(SEND, 4, 2, messages) + 1] = connection;
-    if (this.#oversize) this.apply();
+    this.#end(4);
   }
 
   sendFrame(connection: Handle, payload: Span, opcode: number): void {
@@ -70,22 +71,24 @@ export class Commands {
     this.#words[at + 1] = seat;
     this.#words[at + 2] = audience;
     this.#words[at + 3] = connection;
+    this.#end(4);
   }
 
   leave(seat: number): void {
     this.#words[this.#begin(LEAVE, 2) + 1] = seat;
+    this.#end(2);
   }
 
   control(connection: Handle, control: Control): void {
     this.#words[this.#begin(control, 2) + 1] = connection;
+    this.#end(2);
   }
 
   /** Has the core carry out the commands so far, now. */
   apply(): void {
-    this.#hub?.apply(this.#oversize ?? this.#data);
+    this.#hub?.apply();
     this.#words[0] = 0;
     this.#staged = 0;
-    this.#oversize = undefined;
   }
 
   /** Later commands are dropped. */
@@ -97,10 +100,10 @@ export class Commands {
     const at = this.#beginWithBytes(command, 5, 2, bytes);
     this.#words[at + 1] = connection;
     this.#words[at + 4] = detail;
-    if (this.#oversize) this.apply();
+    this.#end(5);
   }
 
-  /** Adds a command of `size` words, and returns where it starts. */
+  /** Makes room for a command of `size` words, and returns where it starts. */
   #begin(command: number, size: number): number {
     const words = this.#words;
     if (words[0]! + size >= COMMAND_WORDS) this.apply();
@@ -109,7 +112,7 @@ export class Commands {
       this.#staged = 0;
       this.#hub?.wake();
     }
-    words[0] = used + size;
+    this.#oversize = undefined;
     words[used + 1] = command;
     return used + 1;
   }
@@ -123,6 +126,16 @@ export class Commands {
     this.#words[at + operand] = isInInbox ? start : this.#stage(bytes, start, end);
     this.#words[at + operand + 1] = length;
     return at;
+  }
+
+  #end(size: number): void {
+    const oversize = this.#oversize;
+    if (oversize) {
+      this.#oversize = undefined;
+      this.#hub?.applyOne(size, oversize);
+    } else {
+      this.#words[0]! += size;
+    }
   }
 
   /** Returns the offset at which the core will find the bytes. */

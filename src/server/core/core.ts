@@ -30,6 +30,7 @@ export class Core {
   readonly #reader: MessageReader;
   readonly #channels = new Map<Handle, Channel>();
   readonly #onListenerError: (error: unknown) => void;
+  #destruction: Promise<void> | undefined;
 
   /** A channel whose listener throws is aborted, and `onListenerError` hears why. */
   constructor(settings: CoreSettings, onListenerError: (error: unknown) => void) {
@@ -49,9 +50,14 @@ export class Core {
 
   /**
    * Takes over `stream`, which must have finished its writes. Of a plain socket the core takes the descriptor; any other
-   * stream is hosted. Returns nothing, having destroyed the stream, if the process can hold no more connections.
+   * stream is hosted. Returns nothing, having destroyed the stream, if the process can hold no more connections or the
+   * core is destroyed.
    */
   open(stream: Duplex, format: Format, listen: (channel: Channel) => ChannelListener): Channel | undefined {
+    if (this.#destruction) {
+      stream.destroy();
+      return undefined;
+    }
     const descriptor = descriptorOf(stream);
     const isHosted = descriptor === undefined;
     const handle = isHosted
@@ -68,11 +74,21 @@ export class Core {
   }
 
   /** Cuts off every channel that is left. */
-  async destroy(): Promise<void> {
+  destroy(): Promise<void> {
+    return (this.#destruction ??= this.#destroy());
+  }
+
+  async #destroy(): Promise<void> {
     // Promises continue inside the core's call into JavaScript, and it must return from that first.
     await new Promise(setImmediate);
     this.commands.detach();
-    for (const channel of this.#channels.values()) channel.dispose();
+    for (const channel of this.#channels.values()) {
+      try {
+        channel.dispose();
+      } catch (error) {
+        this.#onListenerError(error);
+      }
+    }
     this.#channels.clear();
     this.#hub.destroy();
   }

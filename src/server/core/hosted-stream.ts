@@ -17,6 +17,9 @@ export class HostedStream {
     });
     stream.on('drain', () => this.onOutput());
     for (const ending of ['end', 'close', 'error']) stream.on(ending, () => this.#hub?.hangUp(handle));
+    // A stream may have been paused or have ended before it got here.
+    if (stream.readable) stream.resume();
+    else hub.hangUp(handle);
   }
 
   onOutput(): void {
