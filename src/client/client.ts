@@ -5,6 +5,8 @@ import { Events } from './events/events.ts';
 import { Registration } from './handle.ts';
 import type { Dialer } from './link.ts';
 import { settingsOf, type ClientOptions } from './options.ts';
+import { Presence } from './presence/presence.ts';
+import { Rpc } from './rpc/rpc.ts';
 import { Session, type ClientStatus } from './session.ts';
 
 /** How long `close` waits for what was sent before it. */
@@ -16,6 +18,8 @@ export function openClient(dialer: Dialer, options: ClientOptions = {}): Client 
 
 export class Client {
   readonly events: Events;
+  readonly rpc: Rpc;
+  readonly presence: Presence;
   readonly #session: Session;
   readonly #barrier: Barrier;
   #closing: Promise<void> | undefined;
@@ -25,6 +29,8 @@ export class Client {
     this.#session = session;
     this.#barrier = new Barrier(session);
     this.events = new Events(session, this.#barrier);
+    this.rpc = new Rpc(session);
+    this.presence = new Presence(session);
   }
 
   /** Resolves at the first login. Waiting for it is optional: earlier calls are queued. */

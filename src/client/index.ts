@@ -10,6 +10,12 @@ export type { EmitOptions, Events } from './events/events.ts';
 export type { EventHandler, EventInfo, SubscribeOptions } from './events/subscription.ts';
 export type { Handle, HandleStatus } from './handle.ts';
 export type { ClientOptions } from './options.ts';
+export type { MembershipHandle } from './presence/membership.ts';
+export type { Presence } from './presence/presence.ts';
+export type { PresenceChange, PresenceHandler, RoomMember } from './presence/room-subscription.ts';
+export type { CallOptions } from './rpc/call.ts';
+export type { CallContext, CallHandler } from './rpc/provision.ts';
+export type { Rpc } from './rpc/rpc.ts';
 export type { ClientStatus } from './session.ts';
 
 /** Connects to a node, or to the first of a list that answers, and stays connected until it is closed. */

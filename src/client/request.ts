@@ -15,6 +15,8 @@ export interface RequestSpec<T> {
   read(fields: MessageReader): T;
   /** Whether doing it twice is harmless. Any other request fails with `OUTCOME_UNKNOWN` if its connection is lost. */
   readonly isRepeatable?: boolean;
+  /** Whether it waits for a connection until a deadline of its own, instead of for `offlineMs`. */
+  readonly hasOwnDeadline?: boolean;
 }
 
 /** Sends a message that has one answer. It never throws: the promise always settles. */
@@ -103,7 +105,7 @@ export class Request<T> implements Exchange, Waiter {
     const fields = outgoing.begin(type).uint(this.id);
     this.#spec.write?.(fields);
     this.#waiting = outgoing.send(topic, this);
-    if (!this.#waiting) return;
+    if (!this.#waiting || this.#spec.hasOwnDeadline) return;
     this.#deadline = setTimeout(() => {
       const message = `There was no connection for ${settings.offlineMs} ms (offlineMs), so the request was dropped`;
       this.onFail(new MillraceError('TIMEOUT', message, { topic, cause: this.session.error }));

@@ -10,6 +10,8 @@ import { FanOut } from './core/fan-out.ts';
 import { Events } from './events/events.ts';
 import type { Log } from './log.ts';
 import type { NodeParts } from './node-parts.ts';
+import { Presence } from './presence/presence.ts';
+import { Rpc } from './rpc/rpc.ts';
 
 /** A running node: the core, a backbone and the features between them. It has no port of its own. */
 export interface Node {
@@ -32,12 +34,15 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
   // Each feature tells the dispatcher which messages are its own.
   new Login(parts);
   new Events(parts);
+  new Rpc(parts);
+  const presence = new Presence(parts);
 
   return {
     connections,
     async close(drainMs) {
       await connections.close(drainMs);
       await core.destroy();
+      presence.close();
       await backbone.close();
     },
   };

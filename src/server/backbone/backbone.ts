@@ -1,7 +1,11 @@
 import type { EventBackbone } from './events.ts';
+import type { PresenceBackbone } from './presence.ts';
+import type { RpcBackbone } from './rpc.ts';
 
 /** All that a node shares with other nodes or keeps beyond its own life. Features know these interfaces and no more. */
 export interface Backbone {
   readonly events: EventBackbone;
+  readonly rpc: RpcBackbone;
+  readonly presence: PresenceBackbone;
   close(): Promise<void>;
 }

@@ -4,6 +4,7 @@
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { MillraceError } from '../../protocol/errors.ts';
+import { addCall } from './call.ts';
 import { addPub } from './pub.ts';
 import { addStart } from './start.ts';
 import { addSub } from './sub.ts';
@@ -20,7 +21,7 @@ const program = new Command('millrace')
   .exitOverride()
   .addHelpText('after', examples('start', "sub 'chat/*'", 'pub chat/7 hello'));
 
-for (const add of [addStart, addPub, addSub]) add(program);
+for (const add of [addStart, addPub, addSub, addCall]) add(program);
 
 try {
   await program.parseAsync();

@@ -16,6 +16,10 @@ export interface Limits {
   readonly nameSegments: number;
   /** Open handles of any kind, per connection. Default: 100,000. */
   readonly subscriptions: number;
+  /** Unanswered calls that one connection has made, and apart from those, that it was given. Default: 10,000. */
+  readonly pendingCalls: number;
+  /** The data of those calls. One call alone may be larger. Default: 64 MiB. */
+  readonly pendingCallBytes: number;
   /** One WebSocket message from a client, frame headers included. Default: `valueBytes` and 3 MiB more. */
   readonly batchBytes: number;
   /** What one connection may fall behind before it is closed. Default: 8 MiB, or twice `valueBytes` if that is more. */
@@ -33,6 +37,8 @@ export const limitsSchema = v.pipe(
     nameBytes: v.optional(integer(1, 1024), 512),
     nameSegments: v.optional(integer(1, 512), 32),
     subscriptions: v.optional(integer(1, 10_000_000), 100_000),
+    pendingCalls: v.optional(integer(1, 10_000_000), 10_000),
+    pendingCallBytes: v.optional(integer(1), 64 * MIB),
     batchBytes: v.optional(integer(1, 512 * MIB)),
     unsentBytes: v.optional(integer(KIB)),
     bufferedBytes: v.optional(integer(MIB)),

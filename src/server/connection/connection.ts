@@ -42,6 +42,12 @@ export interface Attachment {
   release?(ending: Ending): void;
 }
 
+/** Hears of every connection that logs in, without keeping anything on it. */
+export interface ConnectionObserver {
+  onLogin(connection: Connection): void;
+  onEnd(connection: Connection, ending: Ending): void;
+}
+
 /** One client, as features see it. It owns all that they hold for the client, and releases it in one place. */
 export class Connection {
   readonly arrival: Arrival;
@@ -55,16 +61,20 @@ export class Connection {
 
   readonly #channel: Channel;
   readonly #log: Log;
+  readonly #observers: readonly ConnectionObserver[];
   readonly #registrations = new Map<number, Registration>();
   #attachments: Map<object, Attachment> | undefined;
   #loginDeadline: NodeJS.Timeout | undefined;
   #refusals = 0;
+  /** How many of the registrations are calls, which have a limit of their own. */
+  #calls = 0;
 
-  constructor(channel: Channel, arrival: Arrival, limits: Limits, log: Log) {
+  constructor(channel: Channel, arrival: Arrival, limits: Limits, log: Log, observers: readonly ConnectionObserver[]) {
     this.#channel = channel;
     this.arrival = arrival;
     this.limits = limits;
     this.#log = log;
+    this.#observers = observers;
     this.#loginDeadline = setTimeout(() => this.close('loginTimeout'), limits.loginMs);
   }
 
@@ -83,6 +93,7 @@ export class Connection {
     this.user = user;
     this.access = access;
     this.isLoggedIn = true;
+    for (const observer of this.#observers) observer.onLogin(this);
   }
 
   /** Sending to a connection that has ended does nothing. */
@@ -120,18 +131,21 @@ export class Connection {
     if (id === NO_REPLY || this.#registrations.has(id)) {
       throw new MillraceError('INVALID_MESSAGE', `The id ${id} is reserved or in use`, { topic: action.name });
     }
-    if (this.#registrations.size >= this.limits.subscriptions) {
+    if (action.verb !== 'call' && this.#registrations.size - this.#calls >= this.limits.subscriptions) {
       const message = `A connection can hold ${this.limits.subscriptions} subscriptions (limits.subscriptions)`;
       throw new MillraceError('LIMIT_EXCEEDED', message, { topic: action.name });
     }
     return after(this.access.check(action), () => {
-      if (this.isOpen) this.#registrations.set(id, open());
+      if (!this.isOpen) return;
+      this.#registrations.set(id, open());
+      if (action.verb === 'call') this.#calls++;
     });
   }
 
   release(id: number, ending: Ending): void {
     const registration = this.#registrations.get(id);
     this.#registrations.delete(id);
+    if (registration?.action.verb === 'call') this.#calls--;
     registration?.release(ending);
   }
 
@@ -177,5 +191,6 @@ export class Connection {
     clearTimeout(this.#loginDeadline);
     for (const id of this.#registrations.keys()) this.release(id, ending);
     for (const attachment of this.#attachments?.values() ?? []) attachment.release?.(ending);
+    if (this.isLoggedIn) for (const observer of this.#observers) observer.onEnd(this, ending);
   }
 }

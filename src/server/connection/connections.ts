@@ -6,7 +6,7 @@ import type { Format } from '../core/addon.ts';
 import type { Core } from '../core/core.ts';
 import type { Log } from '../log.ts';
 import { compose } from './compose.ts';
-import { Connection, type Arrival } from './connection.ts';
+import { Connection, type Arrival, type ConnectionObserver } from './connection.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import { Receiver } from './receiver.ts';
 
@@ -16,6 +16,7 @@ const GOODBYE_MS = 1000;
 
 /** All connections of a node: lets them in, keeps their heartbeat, and sees them off. */
 export class Connections {
+  readonly observers: ConnectionObserver[] = [];
   readonly #core: Core;
   readonly #dispatcher: Dispatcher;
   readonly #config: Config;
@@ -43,7 +44,7 @@ export class Connections {
 
   accept(stream: Duplex, format: Format, arrival: Arrival): void {
     const opened = this.#core.open(stream, format, (channel) => {
-      const connection = new Connection(channel, arrival, this.#config.limits, this.#log);
+      const connection = new Connection(channel, arrival, this.#config.limits, this.#log, this.observers);
       const receiver = new Receiver(channel, connection, this.#dispatcher, this.#forget);
       this.#receivers.add(receiver);
       return receiver;

@@ -10,12 +10,27 @@ import type { Connection } from './connection.ts';
  */
 export type Handler = (connection: Connection, message: MessageReader, fieldCount: number) => Wait;
 
+/** Takes the place of `Connection.refuse` for one type of message. `number` is the message's first field. */
+export type RefusalHandler = (connection: Connection, number: number, error: unknown) => Wait;
+
 /** Finds the handler of each message, and answers for the handlers that fail. */
 export class Dispatcher {
   readonly #handlers: Handler[] = Array.from({ length: 256 }, () => refuseUnknown);
+  readonly #refusalHandlers = new Map<number, RefusalHandler>();
 
   on(type: number, handler: Handler): void {
     this.#handlers[type] = handler;
+  }
+
+  /** For a type whose first field is a number of the node's, and not an id of the client's. */
+  onRefusal(type: number, handler: RefusalHandler): void {
+    this.#refusalHandlers.set(type, handler);
+  }
+
+  /** Answers a message of `type` that could not be handled. */
+  refuse(connection: Connection, type: number, id: number, error: unknown): Wait {
+    const handler = this.#refusalHandlers.get(type);
+    return handler ? handler(connection, id, error) : connection.refuse(id, error);
   }
 
   /** Never throws or rejects. */
@@ -23,20 +38,20 @@ export class Dispatcher {
     if (!connection.isLoggedIn && message.type !== SessionMessage.Hello) return connection.close('noHello');
     try {
       const wait = this.#handlers[message.type]!(connection, message, fieldCount);
-      if (wait) return refuseIfRejected(wait, connection, idOf(message));
+      if (wait) return this.#refuseIfRejected(wait, connection, message.type, idOf(message));
     } catch (error) {
-      return connection.refuse(idOf(message), error);
+      return this.refuse(connection, message.type, idOf(message), error);
     }
+  }
+
+  #refuseIfRejected(wait: Promise<void>, connection: Connection, type: number, id: number): Promise<void> {
+    return wait.catch((error: unknown) => this.refuse(connection, type, id, error));
   }
 }
 
 /** The id of a message whose first field is sound. */
 export function idOf(message: MessageReader): number {
   return message.rewind().hasUint ? message.uint() : NO_REPLY;
-}
-
-function refuseIfRejected(wait: Promise<void>, connection: Connection, id: number): Promise<void> {
-  return wait.catch((error: unknown) => connection.refuse(id, error));
 }
 
 function refuseUnknown(_connection: Connection, { type }: MessageReader): never {

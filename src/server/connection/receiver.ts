@@ -38,7 +38,9 @@ export class Receiver implements ChannelListener {
   onFlawedMessage(message: MessageReader, flaw: Flaw, isFirstFieldSound: boolean): void {
     const topic = isFirstFieldSound && message.hasString ? message.string().slice(0, 1024) : undefined;
     const id = isFirstFieldSound ? idOf(message) : NO_REPLY;
-    this.#inOrder(() => this.connection.refuse(id, errorForFlaw(flaw, this.connection.limits, topic)));
+    const { connection } = this;
+    const { type } = message;
+    this.#inOrder(() => this.#dispatcher.refuse(connection, type, id, errorForFlaw(flaw, connection.limits, topic)));
   }
 
   onFault(fault: Fault): void {

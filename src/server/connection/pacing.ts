@@ -1,0 +1,99 @@
+import type { Attachment, Connection } from './connection.ts';
+
+/** What all pacers of a feature may send before the loop gets a turn. */
+const TURN_BYTES = 512 * 1024;
+
+/** Output that waits for room on its connection. */
+export interface Job {
+  /** Sends a part, and returns its size in bytes. A job that has more to send adds itself again. */
+  run(): number;
+}
+
+/** Sends output that the node decides on, and so could pile up, no faster than each socket and the loop can take it. */
+export class Pacing {
+  readonly #windowBytes: number;
+  readonly #waiting = new Set<Pacer>();
+  #turnBytes = 0;
+
+  /** `windowBytes` is what a connection may be sent before it has to drain. */
+  constructor(windowBytes: number) {
+    this.#windowBytes = windowBytes;
+  }
+
+  attach(connection: Connection): Pacer {
+    return new Pacer(this, connection, Math.min(this.#windowBytes, connection.limits.unsentBytes / 8));
+  }
+
+  /** Whether this turn has room left. If not, `pacer` is resumed in a later one. */
+  admits(pacer: Pacer): boolean {
+    if (this.#turnBytes < TURN_BYTES) return true;
+    this.#waiting.add(pacer);
+    return false;
+  }
+
+  /** The count runs on over quiet turns, which spares them a callback and costs one early pause. */
+  count(bytes: number): void {
+    const hadRoom = this.#turnBytes < TURN_BYTES;
+    this.#turnBytes += bytes;
+    if (hadRoom && this.#turnBytes >= TURN_BYTES) setImmediate(this.#nextTurn);
+  }
+
+  readonly #nextTurn = (): void => {
+    this.#turnBytes = 0;
+    for (const pacer of this.#waiting) {
+      if (this.#turnBytes >= TURN_BYTES) return;
+      this.#waiting.delete(pacer);
+      pacer.resume();
+    }
+  };
+}
+
+/** The jobs of one connection, in order. Their owners remove them when they are released. */
+export class Pacer implements Attachment {
+  readonly #pacing: Pacing;
+  readonly #connection: Connection;
+  readonly #windowBytes: number;
+  readonly #jobs = new Set<Job>();
+  #sentBytes = 0;
+  #isRunning = false;
+
+  constructor(pacing: Pacing, connection: Connection, windowBytes: number) {
+    this.#pacing = pacing;
+    this.#connection = connection;
+    this.#windowBytes = windowBytes;
+  }
+
+  /** Runs the job at once if there is room. */
+  add(job: Job): void {
+    this.#jobs.add(job);
+    this.resume();
+  }
+
+  /** Returns whether the job was still waiting. */
+  remove(job: Job): boolean {
+    return this.#jobs.delete(job);
+  }
+
+  onDrained(): void {
+    this.#sentBytes = 0;
+    this.resume();
+  }
+
+  resume(): void {
+    if (this.#isRunning || !this.#hasRoom) return;
+    this.#isRunning = true;
+    for (const job of this.#jobs) {
+      if (!this.#hasRoom || !this.#pacing.admits(this)) break;
+      this.#jobs.delete(job);
+      const bytes = job.run();
+      this.#sentBytes += bytes;
+      this.#pacing.count(bytes);
+    }
+    this.#isRunning = false;
+    if (this.#sentBytes >= this.#windowBytes) this.#connection.notifyWhenDrained();
+  }
+
+  get #hasRoom(): boolean {
+    return this.#sentBytes < this.#windowBytes && this.#connection.isOpen;
+  }
+}
