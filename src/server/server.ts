@@ -59,15 +59,21 @@ export class Server {
   /** A trusted client inside this process. It is closed with the server. */
   client(): Client {
     this.#checkOpen();
-    const client = openClient(inProcessDialer(() => this.#start()));
+    const client = openClient(inProcessDialer(() => this.#startForClient()));
     this.#clients.add(client);
     client.on('status', (status) => status === 'closed' && this.#clients.delete(client));
     return client;
   }
 
-  /** Stops taking connections, tells clients to reconnect, a few at a time over `drainMs`, and frees everything. */
+  /**
+   * Stops taking connections, tells clients to reconnect, a few at a time over `drainMs`, and frees everything. A second
+   * call can shorten the drain.
+   */
   async close(options: { readonly drainMs?: number } = {}): Promise<void> {
-    await (this.#closing ??= this.#close(parseCloseOptions(options).drainMs));
+    const { drainMs } = parseCloseOptions(options);
+    this.#closing ??= this.#close(drainMs);
+    (await this.#node?.catch(() => undefined))?.connections.limitDrain(drainMs);
+    await this.#closing;
   }
 
   async #listen(): ReturnType<typeof listen> {
@@ -84,6 +90,16 @@ export class Server {
 
   #start(): Promise<Node> {
     return (this.#node ??= startNode(this.#config, this.#log).then((node) => (this.#door.node = node)));
+  }
+
+  /** A start is tried once, so a client that went on reconnecting after a failure would wait for ever. */
+  #startForClient(): Promise<Node> {
+    return this.#start().catch((error: unknown) => {
+      this.#log.error({ err: error }, 'The node could not start');
+      // Once the client has heard why.
+      setImmediate(() => void this.close());
+      throw error;
+    });
   }
 
   async #close(drainMs: number): Promise<void> {

@@ -23,6 +23,7 @@ export class Connections {
   readonly #log: Log;
   readonly #receivers = new Set<Receiver>();
   readonly #heartbeat: NodeJS.Timeout;
+  #drainMs = Infinity;
   #onEmpty: (() => void) | undefined;
 
   constructor(core: Core, dispatcher: Dispatcher, config: Config, log: Log) {
@@ -54,11 +55,12 @@ export class Connections {
 
   /** Closes the connections evenly over `drainMs`, so that they do not all arrive at the next node together. */
   async close(drainMs: number): Promise<void> {
+    this.limitDrain(drainMs);
     const connections = [...this];
     const began = performance.now();
     for (const [index, connection] of connections.entries()) {
-      const early = began + (drainMs * index) / connections.length - performance.now();
-      if (early > DRAIN_STEP_MS && connection.isOpen) await sleep(early);
+      const isEarly = () => began + (this.#drainMs * index) / connections.length - performance.now() > DRAIN_STEP_MS;
+      while (connection.isOpen && isEarly()) await sleep(DRAIN_STEP_MS);
       connection.close('shutdown');
     }
     clearInterval(this.#heartbeat);
@@ -70,6 +72,11 @@ export class Connections {
         resolve();
       };
     });
+  }
+
+  /** Shortens the drain, even one that is under way, to `drainMs` from its start. */
+  limitDrain(drainMs: number): void {
+    this.#drainMs = Math.min(this.#drainMs, drainMs);
   }
 
   readonly #forget = (receiver: Receiver): void => {
