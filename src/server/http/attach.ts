@@ -37,15 +37,17 @@ export function attach(door: FrontDoor, http: Server, path: string | undefined):
   http.emit = (event: string, ...args: unknown[]) => (isAttached && take(event, args)) || emit(event, ...args);
 
   // Node emits upgrades only while somebody listens, and then leaves open those that nobody answers.
-  const refuseUnclaimed = (_request: IncomingMessage, socket: Duplex): void => {
-    if (http.listenerCount('upgrade') > 1) return;
-    socket.on('error', () => {});
-    refuseUpgrade(socket, 404, 'There is no WebSocket endpoint here');
-  };
   http.on('upgrade', refuseUnclaimed);
 
   return () => {
     isAttached = false;
     http.off('upgrade', refuseUnclaimed);
   };
+}
+
+/** The same function for every node, so that several on one server do not take each other for the application. */
+function refuseUnclaimed(this: Server, _request: IncomingMessage, socket: Duplex): void {
+  if (socket.writableEnded || this.listeners('upgrade').some((listener) => listener !== refuseUnclaimed)) return;
+  socket.on('error', () => {});
+  refuseUpgrade(socket, 404, 'There is no WebSocket endpoint here');
 }
