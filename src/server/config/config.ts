@@ -7,6 +7,7 @@ import { topicsSchema } from './topics.ts';
 
 const origin = parsed((input) => {
   if (input === '*') return input;
+  if (input.includes('*')) throw new Error(`${quote(input)} has a wildcard: list each origin, or give "*" alone`);
   const url = URL.parse(input);
   if (!url?.host) throw new Error(`${quote(input)} is not an origin such as "https://app.example.com"`);
   return `${url.protocol}//${url.host}`;
