@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { collect, connect, dial, startNode } from '../support/nodes.js';
-import { stopProcesses, TestProcess } from '../support/processes.js';
+import { runScript, stopProcesses } from '../support/processes.js';
 import { startProxy } from '../support/proxy.js';
 import { until } from '../support/wait.js';
 
@@ -98,8 +98,7 @@ describe('closing a client', () => {
       await client.events.emit('a', 1, { confirm: true });
       await client.close();
       console.log(process.getActiveResourcesInfo().includes('Timeout'));`;
-    const { code, stdout, stderr } = await new TestProcess(process.execPath, ['--input-type=module', '-e', script])
-      .ended;
+    const { code, stdout, stderr } = await runScript(script);
     assert.deepEqual({ code, stdout, stderr }, { code: 0, stdout: 'false\n', stderr: '' });
   });
 });

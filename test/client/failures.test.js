@@ -4,7 +4,7 @@ import { createClient, MillraceError } from 'millrace/client';
 import { WebSocketServer } from 'ws';
 import { afterTest } from '../support/cleanup.js';
 import { collect, connect, dial, startNode } from '../support/nodes.js';
-import { stopProcesses, TestProcess } from '../support/processes.js';
+import { runScript, stopProcesses } from '../support/processes.js';
 import { until } from '../support/wait.js';
 import { decodeMessages, message } from '../support/wire.js';
 
@@ -42,19 +42,21 @@ describe("a client's failures", () => {
     assert.deepEqual(client.errors.map(({ topic }) => topic).toSorted(), ['confirmed/*', 'plain/*', 'subscribed/']);
   });
 
-  async function runScript(body) {
+  async function runWithClient(body) {
     const script = `import { createClient } from 'millrace/client'; const client = createClient('${node.url}'); ${body}`;
-    return await new TestProcess(process.execPath, ['--input-type=module', '-e', script]).ended;
+    return await runScript(script);
   }
 
   it('are printed when nobody listens, and do not end the process', async () => {
-    const { code, stderr } = await runScript(`client.events.emit('a/*', 1, { confirm: true }); await client.close();`);
+    const { code, stderr } = await runWithClient(
+      `client.events.emit('a/*', 1, { confirm: true }); await client.close();`,
+    );
     assert.equal(code, 0);
     assert.match(stderr, /The name "a\/\*" has a wildcard/);
   });
 
   it("are printed, not fed back, when the 'error' listener itself causes them", async () => {
-    const { code, stdout, stderr } = await runScript(`
+    const { code, stdout, stderr } = await runWithClient(`
       let calls = 0;
       client.on('error', (error) => { calls++; client.events.emit('errors', error.message); });
       await client.close();

@@ -63,6 +63,12 @@ export async function stopProcesses() {
   await Promise.all([...running].map((each) => each.stop('SIGKILL')));
 }
 
+/** Runs `source` to its end as a module, in which `millrace` can be imported. */
+export function runScript(source) {
+  const root = fileURLToPath(new URL('../..', import.meta.url));
+  return new TestProcess(process.execPath, ['--input-type=module', '-e', source], { cwd: root }).ended;
+}
+
 /** Starts `millrace ...args`. */
 export function spawnCli(args, options) {
   return new TestProcess(process.execPath, [CLI, ...args], options);

@@ -1,0 +1,67 @@
+import assert from 'node:assert/strict';
+import { existsSync, readdirSync } from 'node:fs';
+import { posix } from 'node:path';
+import { CLOSE_REASONS } from '../../dist/server/connection/close-reasons.js';
+import { codeBlocks, readPage, tableRows } from '../support/docs.js';
+import { startNode } from '../support/nodes.js';
+import { runScript, stopProcesses } from '../support/processes.js';
+
+const fromRoot = (path) => new URL(`../../${path}`, import.meta.url);
+const pages = readdirSync(fromRoot('docs'))
+  .map((name) => `docs/${name}`)
+  .filter((path) => path.endsWith('.md'));
+
+describe('the manual', () => {
+  afterEach(stopProcesses);
+
+  for (const [page, output] of [
+    ['docs/events.md', /^fx\/gbpusd 1.34325\nfx\/eurusd 1.1712\n$/],
+    ['docs/client.md', /^open\nclosed\n$/],
+    ['docs/configuration.md', /^ws:\/\/127.0.0.1:\d+\n$/],
+  ]) {
+    it(`opens ${page} with an example that runs`, async () => {
+      const { port } = await startNode();
+      const { code, stdout, stderr } = await runScript(codeBlocks(page, 'js')[0].replaceAll('6020', port));
+      assert.equal(code, 0, stderr);
+      assert.match(stdout, output);
+    });
+  }
+
+  it('links only to files and headings that exist', () => {
+    const anchorsOf = (page) =>
+      [...readPage(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+        title
+          .toLowerCase()
+          .replaceAll(/[^\w -]/g, '')
+          .replaceAll(' ', '-'),
+      );
+    for (const page of ['README.md', ...pages]) {
+      for (const [link, file, anchor] of readPage(page).matchAll(/\]\(([\w./-]*)(?:#([\w-]+))?\)/g)) {
+        const target = file ? posix.join(posix.dirname(page), file) : page;
+        assert.ok(existsSync(fromRoot(target)), `${page} has ${link}`);
+        if (anchor) assert.ok(anchorsOf(target).includes(anchor), `${page} has ${link}`);
+      }
+    }
+  });
+
+  it('describes the architecture by files that exist', () => {
+    const page = 'docs/architecture.md';
+    const steps = tableRows(page, 'How one event travels').map(([, path]) => path);
+    for (const path of [...steps, ...tableRows(page, 'The source').map(([first]) => first)]) {
+      assert.ok(existsSync(fromRoot(`src/${path}`)), path);
+    }
+  });
+
+  it('has every error code, and no other', () => {
+    const [, union] = /type ErrorCode =(.*?);/s.exec(readPage('src/protocol/errors.ts'));
+    assert.deepEqual(new Set(tableRows('docs/errors.md', 'Codes').map(([code]) => code)), new Set(union.match(/\w+/g)));
+  });
+
+  it('has every reason for closing a connection, with its codes', () => {
+    const rows = tableRows('docs/errors.md', 'Why a node closes a connection');
+    const actual = Object.entries(CLOSE_REASONS).map(
+      ([name, { status, code, reconnect }]) => `${name} ${status} ${code} ${reconnect ? 'yes' : 'no'}`,
+    );
+    assert.deepEqual(new Set(rows.map((row) => row.slice(0, 4).join(' '))), new Set(actual));
+  });
+});
