@@ -5,6 +5,7 @@ import { Events } from './events/events.ts';
 import { Registration } from './handle.ts';
 import type { Dialer } from './link.ts';
 import { settingsOf, type ClientOptions } from './options.ts';
+import { Records } from './records/records.ts';
 import { Presence } from './presence/presence.ts';
 import { Rpc } from './rpc/rpc.ts';
 import { Session, type ClientStatus } from './session.ts';
@@ -18,6 +19,7 @@ export function openClient(dialer: Dialer, options: ClientOptions = {}): Client 
 
 export class Client {
   readonly events: Events;
+  readonly records: Records;
   readonly rpc: Rpc;
   readonly presence: Presence;
   readonly #session: Session;
@@ -29,6 +31,7 @@ export class Client {
     this.#session = session;
     this.#barrier = new Barrier(session);
     this.events = new Events(session, this.#barrier);
+    this.records = new Records(session, this.#barrier);
     this.rpc = new Rpc(session);
     this.presence = new Presence(session);
   }

@@ -143,7 +143,8 @@ export class Outgoing {
   }
 
   #checkRoom(size: number, topic: string | undefined): void {
-    const queued = this.#linkBytes + this.#batch.length + this.#waitingBytes + this.#reservedBytes;
+    // What is reserved is also on the link while it is being sent, and must not count twice.
+    const queued = this.#waitingBytes + Math.max(this.#linkBytes + this.#batch.length, this.#reservedBytes);
     if (queued + size <= this.#queueBytes) return;
     const message = `${this.#queueBytes} bytes are waiting to be sent (queueBytes): await client.flush() to keep pace`;
     throw new MillraceError('LIMIT_EXCEEDED', message, { topic });

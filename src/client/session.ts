@@ -42,6 +42,8 @@ export class Session implements AttemptListener {
   /** Why the last connection failed or ended, until the next one opens. */
   error: MillraceError | undefined;
   welcome: Welcome | undefined;
+  /** How many connections have opened. */
+  epoch = 0;
   /** Set from the call of `client.close()` on, when nothing new may begin. */
   isClosing = false;
 
@@ -121,6 +123,7 @@ export class Session implements AttemptListener {
 
   onWelcome(welcome: Welcome, link: Link): void {
     this.welcome = welcome;
+    this.epoch++;
     this.error = undefined;
     this.#openedAt = performance.now();
     this.outgoing.open(link, welcome.limits.valueBytes, () => this.#tellAll((participant) => participant.onOpen?.()));

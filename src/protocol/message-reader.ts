@@ -29,6 +29,13 @@ export class MessageReader implements Span {
     this.bytes = bytes;
   }
 
+  /** A reader of fields that have no length or type before them. */
+  static ofFields(fields: Uint8Array): MessageReader {
+    const reader = new MessageReader(fields);
+    reader.end = fields.length;
+    return reader;
+  }
+
   /** Moves to the message that starts at `start`. */
   moveTo(start: number): this {
     const { bytes } = this;

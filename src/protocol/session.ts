@@ -35,6 +35,8 @@ export interface Hello {
 
 export interface Welcome {
   readonly user: User;
+  /** What the stamps of this client's writes are made with. */
+  readonly seed: number;
   readonly heartbeatMs: number;
   readonly limits: { readonly valueBytes: number; readonly depth: number };
 }

@@ -10,6 +10,7 @@ import { FanOut } from './core/fan-out.ts';
 import { Events } from './events/events.ts';
 import type { Log } from './log.ts';
 import type { NodeParts } from './node-parts.ts';
+import { Records } from './records/records.ts';
 import { Presence } from './presence/presence.ts';
 import { Rpc } from './rpc/rpc.ts';
 
@@ -23,7 +24,7 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
   const core = new Core(coreSettings(config), (error) =>
     log.error({ err: error }, 'A connection was aborted by a bug'),
   );
-  const backbone = await openLocalBackbone().catch(async (error: unknown) => {
+  const backbone = await openLocalBackbone(config, log).catch(async (error: unknown) => {
     await core.destroy();
     throw error;
   });
@@ -34,6 +35,7 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
   // Each feature tells the dispatcher which messages are its own.
   new Login(parts);
   new Events(parts);
+  new Records(parts);
   new Rpc(parts);
   const presence = new Presence(parts);
 

@@ -7,6 +7,7 @@ import { compose } from '../connection/compose.ts';
 import type { Connection } from '../connection/connection.ts';
 import type { NodeParts } from '../node-parts.ts';
 import { FULL_ACCESS } from './access.ts';
+import { seedOf } from './seed.ts';
 
 /** Turns a connection's `Hello` into an identity. */
 export class Login {
@@ -29,7 +30,12 @@ export class Login {
     connection.logIn(clientId, { user, access: FULL_ACCESS });
 
     const { heartbeatMs, limits } = this.#config;
-    const welcome: Welcome = { user, heartbeatMs, limits: { valueBytes: limits.valueBytes, depth: limits.depth } };
+    const welcome: Welcome = {
+      user,
+      seed: seedOf(clientId),
+      heartbeatMs,
+      limits: { valueBytes: limits.valueBytes, depth: limits.depth },
+    };
     connection.send(compose(SessionMessage.Welcome).value(welcome).end().span());
   }
 }

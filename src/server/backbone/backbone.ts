@@ -1,10 +1,12 @@
 import type { EventBackbone } from './events.ts';
+import type { RecordBackbone } from './records.ts';
 import type { PresenceBackbone } from './presence.ts';
 import type { RpcBackbone } from './rpc.ts';
 
 /** All that a node shares with other nodes or keeps beyond its own life. Features know these interfaces and no more. */
 export interface Backbone {
   readonly events: EventBackbone;
+  readonly records: RecordBackbone;
   readonly rpc: RpcBackbone;
   readonly presence: PresenceBackbone;
   close(): Promise<void>;

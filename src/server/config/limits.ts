@@ -26,6 +26,10 @@ export interface Limits {
   readonly unsentBytes: number;
   /** Unsent output and half-received input of all connections together. Default: 256 MiB, or 8 × `valueBytes`. */
   readonly bufferedBytes: number;
+  /** Operations in one patch. Default: 10,000. */
+  readonly operations: number;
+  /** For how long after it was first sent a write can be sent again and still count once. Default: 600,000. */
+  readonly repeatMs: number;
   /** The time from connecting to being logged in. Default: 10,000. */
   readonly loginMs: number;
 }
@@ -42,6 +46,8 @@ export const limitsSchema = v.pipe(
     batchBytes: v.optional(integer(1, 512 * MIB)),
     unsentBytes: v.optional(integer(KIB)),
     bufferedBytes: v.optional(integer(MIB)),
+    operations: v.optional(integer(1), 10_000),
+    repeatMs: v.optional(duration(1), 600_000),
     loginMs: v.optional(duration(1), 10_000),
   }),
   v.transform((limits): Limits => ({

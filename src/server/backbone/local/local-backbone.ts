@@ -1,9 +1,22 @@
+import type { Config } from '../../config/config.ts';
+import type { Log } from '../../log.ts';
 import type { Backbone } from '../backbone.ts';
 import { LocalEvents } from './events.ts';
+import { openStore } from './open-store.ts';
 import { LocalPresence } from './presence.ts';
+import { LocalRecords } from './records.ts';
 import { LocalRpc } from './rpc.ts';
 
 /** The backbone of a node that stands alone. */
-export async function openLocalBackbone(): Promise<Backbone> {
-  return { events: new LocalEvents(), rpc: new LocalRpc(), presence: new LocalPresence(), async close() {} };
+export async function openLocalBackbone(config: Config, log: Log): Promise<Backbone> {
+  const isPersistent = (name: string): boolean => config.topics.settingsOf(name).persist;
+  const store = await openStore({ data: config.data, isPersistent, markMs: config.limits.repeatMs, log });
+  const records = new LocalRecords(store, config);
+  return {
+    events: new LocalEvents(),
+    records,
+    rpc: new LocalRpc(),
+    presence: new LocalPresence(),
+    close: () => records.close(),
+  };
 }

@@ -1,0 +1,96 @@
+import { MillraceError, quote } from '../../protocol/errors.ts';
+import { MessageReader } from '../../protocol/message-reader.ts';
+import { MessageWriter } from '../../protocol/message-writer.ts';
+import { Op, readOperations, type Operation } from '../../protocol/operations.ts';
+import { applyPatch } from '../../protocol/patch.ts';
+import { stepsOf, type Path } from '../../protocol/paths.ts';
+import { RecordMessage, type WriteType } from '../../protocol/records.ts';
+import { decodeValue, encodeValue, type Value } from '../../protocol/values.ts';
+
+/** One step of an atomic patch. */
+export type PatchOperation =
+  | { readonly op: 'set'; readonly path: Path; readonly value: unknown }
+  | { readonly op: 'remove'; readonly path: Path }
+  | { readonly op: 'increment'; readonly path: Path; readonly by?: number | undefined }
+  | { readonly op: 'insert'; readonly path: Path; readonly item: unknown; readonly index?: number | undefined }
+  | { readonly op: 'pull'; readonly path: Path; readonly item: unknown }
+  | { readonly op: 'test'; readonly path: Path; readonly value: unknown }
+  | { readonly op: 'test'; readonly path: Path; readonly exists: boolean }
+  | { readonly op: 'test'; readonly path: Path; readonly contains: unknown };
+
+/** For each `op`, the keys that can hold its operand, and the operation that each of them makes. */
+const OPERANDS = new Map<unknown, Record<string, Op>>([
+  ['set', { value: Op.Set }],
+  ['remove', { '': Op.Remove }],
+  ['increment', { by: Op.Increment, '': Op.Increment }],
+  ['insert', { item: Op.Insert }],
+  ['pull', { item: Op.Pull }],
+  ['test', { value: Op.TestValue, exists: Op.TestExists, contains: Op.TestContains }],
+]);
+
+const writer = new MessageWriter();
+
+/**
+ * What a write does, as the bytes that are sent. Its effect on the writer's own view is worked out from those bytes too,
+ * so the writer sees exactly what others will, and later changes to the arguments have no effect.
+ */
+export class Edit {
+  static readonly DELETE = new Edit(RecordMessage.Delete, new Uint8Array());
+
+  readonly type: WriteType;
+  readonly body: Uint8Array;
+  #decoded: Value | Operation[] | undefined;
+
+  private constructor(type: WriteType, body: Uint8Array) {
+    this.type = type;
+    this.body = body;
+  }
+
+  static put(value: unknown): Edit {
+    if (value === undefined || value instanceof Promise) {
+      throw invalid(`A record cannot be set to ${value ? 'a promise' : 'undefined: delete it, or use null'}`);
+    }
+    return new Edit(RecordMessage.Put, new Uint8Array(encodeValue(value)));
+  }
+
+  static patch(operations: readonly PatchOperation[]): Edit {
+    if (!Array.isArray(operations)) throw invalid('A patch is a list of operations');
+    writer.clear().begin(RecordMessage.Patch);
+    for (const operation of operations) writeOperation(operation);
+    const fields = new MessageReader(writer.end().take()).moveTo(0);
+    const edit = new Edit(RecordMessage.Patch, fields.bytes.subarray(fields.position));
+    edit.#decoded = readOperations(fields);
+    return edit;
+  }
+
+  /** A patch that cannot be done leaves `value` as it is. The server has the last word, on the value that it has. */
+  applyTo(value: Value | undefined): Value | undefined {
+    if (this.type === RecordMessage.Delete) return undefined;
+    if (this.type === RecordMessage.Put) return (this.#decoded ??= decodeValue(this.body)) as Value;
+    try {
+      return applyPatch(value, this.#decoded as Operation[]);
+    } catch {
+      return value;
+    }
+  }
+}
+
+function writeOperation(operation: Record<string, unknown> | undefined): void {
+  const { op: name, path, index, ...rest } = operation ?? {};
+  const operands = OPERANDS.get(name);
+  if (!operands) throw invalid(`${quote(String(name))} is not one of ${[...OPERANDS.keys()].join(', ')}`);
+  const key = Object.keys(rest).join();
+  if (!Object.hasOwn(operands, key)) {
+    throw invalid(
+      `${String(name)} takes a path and ${Object.keys(operands).filter(Boolean).join(' or ') || 'no more'}`,
+    );
+  }
+  const op = operands[key]!;
+  const operand = op === Op.Increment && rest[key] === undefined ? 1 : rest[key];
+  writer.uint(op).value(stepsOf(path)).value(operand);
+  if (op === Op.Insert) writer.value(index);
+}
+
+function invalid(message: string): MillraceError {
+  return new MillraceError('INVALID_VALUE', message);
+}

@@ -1,0 +1,177 @@
+import { messageOf, MillraceError, type ErrorCode } from '../../protocol/errors.ts';
+import { isEqual } from '../../protocol/immutable.ts';
+import type { MessageReader } from '../../protocol/message-reader.ts';
+import type { MessageWriter } from '../../protocol/message-writer.ts';
+import { checkName } from '../../protocol/names.ts';
+import { stepsOf, valueAt, type Path, type Steps } from '../../protocol/paths.ts';
+import { RecordMessage } from '../../protocol/records.ts';
+import type { Value } from '../../protocol/values.ts';
+import { Registration } from '../handle.ts';
+import { callSafely, checkFunction } from '../listeners.ts';
+import { checkKeys } from '../options.ts';
+import { Edit, type PatchOperation } from './edit.ts';
+import { mergeFunctionOf, type MergeFunction } from './merge.ts';
+import type { OpenOptions } from './record-handle.ts';
+import type { Replica, Viewer } from './replica.ts';
+import type { Replicas } from './replicas.ts';
+import type { Intent } from './write.ts';
+
+type Listener = (part: Value | undefined, value: Value | undefined) => unknown;
+
+interface Subscriber {
+  readonly steps: Steps;
+  readonly listener: Listener;
+  hasFired: boolean;
+  last: Value | undefined;
+}
+
+/** Implements `RecordHandle`, less the caller's types. */
+export class OpenRecord extends Registration implements Viewer {
+  readonly #replicas: Replicas;
+  readonly #name: string;
+  readonly #options: OpenOptions<Value>;
+  readonly #subscribers = new Set<Subscriber>();
+  #merge!: MergeFunction<Value>;
+  /** The shared copy, or once the handle is closed, the last that it showed. */
+  #state: Replica | Pick<Replica, 'view' | 'version'> = { view: undefined, version: 0 };
+  #isLoaded = false;
+
+  constructor(replicas: Replicas, name: string, options: OpenOptions<Value>) {
+    super(replicas.session, RecordMessage.Open, name);
+    this.#replicas = replicas;
+    this.#name = name;
+    this.#options = options;
+  }
+
+  get value(): Value | undefined {
+    return this.#state.view;
+  }
+
+  get version(): number {
+    return this.#state.version;
+  }
+
+  get(path: Path = []): Value | undefined {
+    return valueAt(this.value, stepsOf(path));
+  }
+
+  subscribe(pathOrListener: Path | Listener, partListener?: Listener): () => void {
+    const isWhole = typeof pathOrListener === 'function';
+    const listener = isWhole ? (value: Value | undefined) => pathOrListener(value, value) : partListener!;
+    checkFunction(listener, 'listener');
+    const subscriber = {
+      steps: isWhole ? [] : [...stepsOf(pathOrListener)],
+      listener,
+      hasFired: false,
+      last: undefined,
+    };
+    this.#subscribers.add(subscriber);
+    // Not before the caller has the function that stops it.
+    if (this.#isLoaded) queueMicrotask(() => this.#subscribers.has(subscriber) && this.#tell(subscriber));
+    return () => void this.#subscribers.delete(subscriber);
+  }
+
+  set(...args: [value: unknown] | [path: Path, value: unknown]): Promise<number> {
+    if (args.length === 2) return this.patch([{ op: 'set', path: args[0], value: args[1] }]);
+    return this.#write(() => ({ edit: Edit.put(args[0]), rebase: this.#mergeInto }));
+  }
+
+  remove(path: Path): Promise<number> {
+    return this.patch([{ op: 'remove', path }]);
+  }
+
+  increment(path: Path, by?: number): Promise<number> {
+    return this.patch([{ op: 'increment', path, by }]);
+  }
+
+  insert(path: Path, item: unknown, index?: number): Promise<number> {
+    return this.patch([{ op: 'insert', path, item, index }]);
+  }
+
+  pull(path: Path, item: unknown): Promise<number> {
+    return this.patch([{ op: 'pull', path, item }]);
+  }
+
+  patch(operations: readonly PatchOperation[]): Promise<number> {
+    return this.#write(() => ({ edit: Edit.patch(operations) }));
+  }
+
+  update(change: (current: Value | undefined) => unknown): Promise<number> {
+    const editOf = (current: Value | undefined): Edit => Edit.put(this.#call('ABORTED', 'update', change, current));
+    return this.#write(() => {
+      checkFunction(change, 'argument of update');
+      const edit = this.#replica.isLoaded ? editOf(this.value) : undefined;
+      return { edit, rebase: (_base, _local, remote) => editOf(remote) };
+    });
+  }
+
+  delete(): Promise<number> {
+    return this.#write(() => ({ edit: Edit.DELETE }));
+  }
+
+  onView(): void {
+    if (this.#isLoaded) for (const subscriber of this.#subscribers) this.#tell(subscriber);
+  }
+
+  override onOk(fields: MessageReader): void {
+    this.#isLoaded = true;
+    super.onOk(fields);
+    this.onView();
+  }
+
+  protected attach(): void {
+    checkName(this.#name);
+    checkKeys(this.#options, ['merge']);
+    this.#merge = mergeFunctionOf(this.#options.merge);
+    this.#state = this.#replicas.of(this.#name);
+    this.#replica.hold(this);
+  }
+
+  protected detach(): void {
+    const replica = this.#replica;
+    this.#state = { view: replica.view, version: replica.version };
+    this.#isLoaded = false;
+    this.#subscribers.clear();
+    replica.release(this);
+  }
+
+  protected write(fields: MessageWriter): void {
+    fields.string(this.#name);
+    if (this.#replica.isLoaded) fields.uint(this.#replica.stamp);
+  }
+
+  /** Only while the handle is open. */
+  get #replica(): Replica {
+    return this.#state as Replica;
+  }
+
+  #write(makeIntent: () => Intent): Promise<number> {
+    return this.#replicas.write(this.#name, () => {
+      if (this.status !== 'closed') return makeIntent();
+      throw this.error ?? new MillraceError('CLOSED', 'The record was closed: open it again', { topic: this.#name });
+    });
+  }
+
+  readonly #mergeInto = (base: Value | undefined, local: Value | undefined, remote: Value | undefined): Edit => {
+    // An earlier merge has given this write up, in favour of a deletion.
+    const merged = local === undefined ? remote : this.#call('CONFLICT', 'merge', this.#merge, { base, local, remote });
+    return merged === undefined ? Edit.DELETE : Edit.put(merged);
+  };
+
+  #call<In, Out>(code: ErrorCode, role: string, callback: (input: In) => Out, input: In): Out {
+    try {
+      return callback(input);
+    } catch (cause) {
+      throw new MillraceError(code, `The ${role} function threw: ${messageOf(cause)}`, { topic: this.#name, cause });
+    }
+  }
+
+  #tell(subscriber: Subscriber): void {
+    const { value } = this;
+    const part = valueAt(value, subscriber.steps);
+    if (subscriber.hasFired && isEqual(part, subscriber.last)) return;
+    subscriber.hasFired = true;
+    subscriber.last = part;
+    callSafely(this.session.report, subscriber.listener, part, value);
+  }
+}

@@ -1,0 +1,142 @@
+import { MillraceError } from '../../protocol/errors.ts';
+import { checkName, checkSelector } from '../../protocol/names.ts';
+import { RecordMessage } from '../../protocol/records.ts';
+import type { Barrier } from '../barrier.ts';
+import type { Handle } from '../handle.ts';
+import { checkKeys } from '../options.ts';
+import { Outcome } from '../outcome.ts';
+import { request } from '../request.ts';
+import type { Session } from '../session.ts';
+import { Edit, type PatchOperation } from './edit.ts';
+import { OpenRecord } from './open-record.ts';
+import type { OpenOptions, RecordHandle } from './record-handle.ts';
+import { Replicas } from './replicas.ts';
+import { Watch, type WatchHandler } from './watch.ts';
+
+export interface StoredRecord<T> {
+  readonly value: T;
+  readonly version: number;
+}
+
+export interface WriteOptions {
+  /** Fail with `CONFLICT` unless the record is at this version. 0 means that it must not exist. */
+  readonly ifVersion?: number;
+}
+
+export interface ListOptions {
+  /** Start after this name. */
+  readonly after?: string;
+  readonly limit?: number;
+}
+
+export class Records {
+  readonly #session: Session;
+  readonly #replicas: Replicas;
+
+  /** @internal */
+  constructor(session: Session, barrier: Barrier) {
+    this.#session = session;
+    this.#replicas = new Replicas(session);
+    barrier.include(() => this.#replicas.settled());
+  }
+
+  /** Keeps a copy of one record up to date. Opening does not create it. */
+  open<T = unknown>(name: string, options: OpenOptions<T> = {}): RecordHandle<T> {
+    return new OpenRecord(this.#replicas, name, options as object).start() as unknown as RecordHandle<T>;
+  }
+
+  /** Calls `handler` with the stored value of each record that matches `selector`, then with each change. */
+  watch<T = unknown>(selector: string, handler: WatchHandler<T>): Handle {
+    return new Watch(this.#replicas, selector, handler as WatchHandler<unknown>).start();
+  }
+
+  /** The stored record, after this client's earlier writes to it, or `undefined` if there is none. */
+  get<T = unknown>(name: string): Promise<StoredRecord<T> | undefined> {
+    return this.#afterWrites(name, () =>
+      request(this.#session, {
+        type: RecordMessage.Get,
+        topic: name,
+        isRepeatable: true,
+        write(fields) {
+          checkName(name);
+          fields.string(name);
+        },
+        read: (fields) => (fields.hasMore ? { version: fields.uint(), value: fields.value() as T } : undefined),
+      }),
+    );
+  }
+
+  /** The names that match `selector`, in the order of their UTF-8 bytes, after this client's earlier writes. */
+  list(selector: string, options: ListOptions = {}): Promise<string[]> {
+    return this.#afterWrites(undefined, async () => {
+      checkKeys(options, ['after', 'limit']);
+      const limit = countOf(options.limit, 'limit');
+      const names: string[] = [];
+      for (let hasMore = true; hasMore && names.length !== limit;) {
+        hasMore = await this.#listPage(
+          selector,
+          names.at(-1) ?? options.after,
+          limit ? limit - names.length : 0,
+          names,
+        );
+      }
+      return names;
+    });
+  }
+
+  /** Replaces the value, whatever it was. Resolves to the new version. */
+  set(name: string, value: unknown, options?: WriteOptions): Promise<number> {
+    return this.#write(name, () => Edit.put(value), options);
+  }
+
+  /** Applies all of the operations or none. Resolves to the new version. */
+  patch(name: string, operations: readonly PatchOperation[], options?: WriteOptions): Promise<number> {
+    return this.#write(name, () => Edit.patch(operations), options);
+  }
+
+  /** Resolves to 0, also if there was no such record. */
+  delete(name: string, options?: WriteOptions): Promise<number> {
+    return this.#write(name, () => Edit.DELETE, options);
+  }
+
+  #write(name: string, makeEdit: () => Edit, options: WriteOptions = {}): Promise<number> {
+    return this.#replicas.write(name, () => {
+      checkKeys(options, ['ifVersion']);
+      return { edit: makeEdit(), ifVersion: countOf(options.ifVersion, 'ifVersion') };
+    });
+  }
+
+  #afterWrites<T>(name: string | undefined, read: () => Promise<T>): Promise<T> {
+    const outcome = new Outcome<T>(this.#session.report);
+    (this.#replicas.settled(name)?.then(read) ?? read()).then(
+      (result) => outcome.resolve(result),
+      (error: unknown) => outcome.reject(error),
+    );
+    return outcome.promise;
+  }
+
+  /** Adds to `names`, and resolves to whether there may be more. */
+  #listPage(selector: string, after: string | undefined, limit: number, names: string[]): Promise<boolean> {
+    return request(this.#session, {
+      type: RecordMessage.List,
+      topic: selector,
+      isRepeatable: true,
+      write(fields) {
+        checkSelector(selector);
+        fields.string(selector).uint(limit);
+        if (!after) return;
+        checkName(after);
+        fields.string(after);
+      },
+      read(fields) {
+        names.push(...fields.trusted<string[]>());
+        return fields.trusted();
+      },
+    });
+  }
+}
+
+function countOf(value: number | undefined, option: string): number | undefined {
+  if (value === undefined || (Number.isSafeInteger(value) && value >= 0)) return value;
+  throw new MillraceError('INVALID_OPTION', `The option "${option}" must be a whole number, 0 or more`);
+}

@@ -1,0 +1,103 @@
+import type { MessageReader } from '../../protocol/message-reader.ts';
+import type { MessageWriter } from '../../protocol/message-writer.ts';
+import { checkSelector } from '../../protocol/names.ts';
+import { RecordMessage } from '../../protocol/records.ts';
+import { SessionMessage } from '../../protocol/session.ts';
+import { Registration } from '../handle.ts';
+import { callSafely, checkFunction } from '../listeners.ts';
+import type { Replica } from './replica.ts';
+import type { Replicas, Watcher } from './replicas.ts';
+
+export interface RecordInfo {
+  readonly name: string;
+  /** 0 for a record that was deleted. */
+  readonly version: number;
+}
+
+export type WatchHandler<T> = (value: T | undefined, info: RecordInfo) => unknown;
+
+/** Reports the confirmed states of all records under a selector, each state once. */
+export class Watch extends Registration implements Watcher {
+  readonly #replicas: Replicas;
+  readonly #selector: string;
+  readonly #handler: WatchHandler<unknown>;
+  /** The stamp last reported for each record that exists. The watch holds their replicas. */
+  readonly #reported = new Map<string, number>();
+  /** During the node's pass over the names: the reported ones that it has not come to, and those being fetched. */
+  #unseen = new Set<string>();
+  readonly #awaited = new Set<string>();
+  /** The end of the pass, kept while anything is awaited. */
+  #ok: MessageReader | undefined;
+
+  constructor(replicas: Replicas, selector: string, handler: WatchHandler<unknown>) {
+    super(replicas.session, RecordMessage.Watch, selector);
+    this.#replicas = replicas;
+    this.#selector = selector;
+    this.#handler = handler;
+  }
+
+  onState(replica: Replica): void {
+    if (this.status === 'closed') return;
+    const { name, value, version, stamp } = replica;
+    const reported = this.#reported.get(name);
+    this.#unseen.delete(name);
+    this.#awaited.delete(name);
+    if (value === undefined) {
+      if (reported !== undefined) this.#reportDeleted(name);
+    } else if (reported !== stamp) {
+      if (reported === undefined) replica.hold();
+      this.#reported.set(name, stamp);
+      callSafely(this.session.report, this.#handler, value, { name, version });
+    }
+    if (this.#ok) this.onOk(this.#ok);
+  }
+
+  onRefreshing(name: string): void {
+    this.#unseen.delete(name);
+    this.#awaited.add(name);
+  }
+
+  override onMessage(message: MessageReader): void {
+    if (message.type === SessionMessage.Stale) {
+      this.onInterrupted();
+      this.#unseen = new Set(this.#reported.keys());
+      this.#replicas.watchers.add(this.#selector, this);
+    }
+    super.onMessage(message);
+  }
+
+  override onOk(fields: MessageReader): void {
+    for (const name of this.#unseen) this.#reportDeleted(name);
+    this.#ok = this.#awaited.size > 0 ? fields : undefined;
+    if (!this.#ok) super.onOk(fields);
+  }
+
+  protected attach(): void {
+    checkSelector(this.#selector);
+    checkFunction(this.#handler, 'handler');
+  }
+
+  protected detach(): void {
+    this.onInterrupted();
+    for (const name of this.#reported.keys()) this.#replicas.of(name).release();
+    this.#reported.clear();
+  }
+
+  protected write(fields: MessageWriter): void {
+    fields.string(this.#selector).value(this.#reported.size > 0);
+  }
+
+  protected override onInterrupted(): void {
+    this.#replicas.watchers.delete(this.#selector, this);
+    this.#unseen.clear();
+    this.#awaited.clear();
+    this.#ok = undefined;
+  }
+
+  #reportDeleted(name: string): void {
+    this.#unseen.delete(name);
+    this.#reported.delete(name);
+    this.#replicas.of(name).release();
+    callSafely(this.session.report, this.#handler, undefined, { name, version: 0 });
+  }
+}

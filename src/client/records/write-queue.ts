@@ -1,0 +1,241 @@
+import { MillraceError } from '../../protocol/errors.ts';
+import { freeze, isEqual } from '../../protocol/immutable.ts';
+import { ABSENT, Condition, NEVER, nextStamp, RecordMessage } from '../../protocol/records.ts';
+import type { Value } from '../../protocol/values.ts';
+import type { Session } from '../session.ts';
+import { Edit } from './edit.ts';
+import { Write, type Intent } from './write.ts';
+
+/** The memory of one pending write, beyond its body. */
+const WRITE_BYTES = 128;
+
+/** The copy of the record that a queue's writes lie on top of. */
+export interface WriteTarget {
+  readonly name: string;
+  /** Whether updates will come, which is what a confirmed write waits for before it leaves the queue. */
+  readonly isHeld: boolean;
+  /** A write was taken back or changed, or the last one has left. */
+  onWritesChanged(): void;
+}
+
+/**
+ * One client's writes to one record, oldest first: those confirmed but not yet in the copy, those in flight, and those to
+ * send. Each names the one before it, and the node applies it only straight after that one. So when a write fails, the
+ * rest are skipped, and are sent again in order once every answer is in.
+ */
+export class WriteQueue {
+  readonly #session: Session;
+  readonly #target: WriteTarget;
+  #first: Write | undefined;
+  #last: Write | undefined;
+  #firstUnconfirmed: Write | undefined;
+  #nextToSend: Write | undefined;
+  #inFlight = 0;
+  /** How many may be in flight. It starts again at 1 after a failure, or a run of failures would cost quadratic traffic. */
+  #window = Infinity;
+  #isHalted = false;
+  /** The stamp that the record has after the write sent last, if nobody else writes. */
+  #expectedStamp = ABSENT;
+  #waiters: { readonly lastId: number; readonly resolve: () => void }[] = [];
+
+  constructor(session: Session, target: WriteTarget) {
+    this.#session = session;
+    this.#target = target;
+  }
+
+  get isEmpty(): boolean {
+    return !this.#first;
+  }
+
+  /** `view` is what the application saw, and `stamp` that of the copy beneath it. Throws if the client's queue is full. */
+  add(intent: Intent, view: Value | undefined, stamp: number): Promise<number> {
+    const session = this.#session;
+    const write = new Write(this, session.nextId(), intent, session.report);
+    write.reservedBytes = WRITE_BYTES + (intent.edit?.body.length ?? 0);
+    session.outgoing.reserve(write.reservedBytes, this.#target.name);
+    session.exchanges.set(write.id, write);
+    if (intent.rebase) write.base = view;
+    // Sure to conflict, which fetches the value that the write needs.
+    if (!intent.edit) write.baseStamp = NEVER;
+    else if (!this.#last) write.baseStamp = stamp;
+
+    if (this.#last) this.#last.later = write;
+    write.earlier = this.#last;
+    this.#last = write;
+    this.#first ??= write;
+    this.#firstUnconfirmed ??= write;
+    this.#nextToSend ??= write;
+    return write.outcome.promise;
+  }
+
+  /** `value` with every write on top. */
+  overlay(value: Value | undefined): Value | undefined {
+    let view = value;
+    for (let write = this.#first; write; write = write.later) if (write.edit) view = write.edit.applyTo(view);
+    return view;
+  }
+
+  /** Resolves when the writes so far have their outcomes, or is nothing if they have. */
+  settled(): Promise<void> | undefined {
+    return this.#firstUnconfirmed && new Promise((resolve) => this.#waiters.push({ lastId: this.#last!.id, resolve }));
+  }
+
+  /** Sends what may be sent. Writes in doubt all go at once: they must be settled before the copy is refreshed. */
+  send(): void {
+    if (this.#isHalted && this.#inFlight === 0) {
+      this.#isHalted = false;
+      this.#nextToSend = this.#firstUnconfirmed;
+    }
+    while (!this.#isHalted && this.#session.outgoing.isOnline) {
+      const write = this.#nextToSend;
+      if (!write || (this.#inFlight >= this.#window && write.inDoubtSince === undefined)) return;
+      this.#nextToSend = write.later;
+      try {
+        this.#transmit(write);
+      } catch (error) {
+        this.#reject(write, error);
+      }
+    }
+  }
+
+  /** A confirmation covers the unconfirmed writes before it, which made the versions before. */
+  onConfirmed(last: Write, version: number): void {
+    let count = 1;
+    for (let write = this.#firstUnconfirmed!; write !== last; write = write.later!) count++;
+    this.#window += count;
+    while (count-- > 0) {
+      const write = this.#firstUnconfirmed!;
+      write.version = version - count;
+      this.#conclude(write);
+      write.outcome.resolve(write.version);
+    }
+    if (!this.#target.isHeld) this.dropConfirmed(Infinity);
+    this.send();
+  }
+
+  onRefused(write: Write, error: MillraceError): void {
+    this.#halt(write);
+    this.#reject(write, error);
+    this.send();
+  }
+
+  onSkipped(write: Write): void {
+    this.#halt(write);
+    this.send();
+  }
+
+  /** Makes `first` and all that follow it anew, on top of what the record has become. */
+  onConflict(first: Write, stamp: number, remote: Value | undefined): void {
+    this.#halt(first);
+    this.#expectedStamp = stamp;
+    let value = remote;
+    for (let write: Write | undefined = first; write; write = write.later) {
+      try {
+        write.baseStamp = undefined;
+        const { rebase } = write.intent;
+        if (rebase && !(write.edit && isEqual(write.base, value))) {
+          write.edit = rebase(write.base, freeze(write.edit?.applyTo(undefined)), freeze(value));
+          write.base = value;
+        }
+        value = write.edit!.applyTo(value);
+      } catch (error) {
+        this.#reject(write, error);
+      }
+    }
+    this.#target.onWritesChanged();
+    this.send();
+  }
+
+  /** Takes out the oldest write if it is the one that made the state `stamp` from `base`, and says whether it was. */
+  dropIfItMade(base: number, stamp: number, version: number): boolean {
+    const write = this.#first;
+    if (!write || nextStamp(base, this.#session.welcome!.seed, write.id) !== stamp) return false;
+    if (write.version === undefined) this.onConfirmed(write, version);
+    if (this.#first === write) this.#unlink(write);
+    return true;
+  }
+
+  /** Takes out the confirmed writes up to `version`, which the copy now holds. */
+  dropConfirmed(version: number): void {
+    while (this.#first?.version !== undefined && this.#first.version <= version) this.#unlink(this.#first);
+    if (this.isEmpty) this.#target.onWritesChanged();
+  }
+
+  onLost(): void {
+    for (let write = this.#firstUnconfirmed; write; write = write.later) write.isInFlight = false;
+    this.#inFlight = 0;
+    this.#isHalted = true;
+  }
+
+  onClose(error: MillraceError): void {
+    const message = 'The client was closed before the write was confirmed, so it may or may not be stored';
+    for (let write = this.#firstUnconfirmed; write; write = write.later) {
+      const isInDoubt = write.inDoubtSince !== undefined;
+      this.#reject(
+        write,
+        isInDoubt ? new MillraceError('OUTCOME_UNKNOWN', message, { topic: this.#target.name }) : error,
+      );
+    }
+  }
+
+  #transmit(write: Write): void {
+    const { outgoing, welcome, epoch } = this.#session;
+    const { id, intent, inDoubtSince, earlier } = write;
+    const { type, body } = write.edit ?? Edit.DELETE;
+    const baseStamp = (write.baseStamp ??= this.#expectedStamp);
+    const now = Date.now();
+
+    const fields = outgoing.begin(type).uint(id).string(this.#target.name);
+    fields.uint(earlier && earlier.version === undefined ? earlier.id : 0).uint(epoch);
+    fields.uint(inDoubtSince === undefined ? 0 : Math.max(1, now - inDoubtSince));
+    if (intent.rebase) fields.uint(Condition.Stamp).uint(baseStamp);
+    else fields.uint(intent.ifVersion === undefined ? Condition.None : Condition.Version).uint(intent.ifVersion ?? 0);
+    outgoing.checkSize(fields.messageBytes + body.length, this.#target.name);
+    fields.encoded(body);
+    outgoing.sendNow();
+
+    this.#expectedStamp = type === RecordMessage.Delete ? ABSENT : nextStamp(baseStamp, welcome!.seed, id);
+    write.inDoubtSince ??= now;
+    write.isInFlight = true;
+    this.#inFlight++;
+  }
+
+  /** `write` was answered, and not applied. */
+  #halt(write: Write): void {
+    this.#land(write);
+    this.#isHalted = true;
+    this.#window = 1;
+  }
+
+  #land(write: Write): void {
+    if (write.isInFlight) this.#inFlight--;
+    write.isInFlight = false;
+    write.inDoubtSince = undefined;
+  }
+
+  #reject(write: Write, error: unknown): void {
+    this.#conclude(write);
+    this.#unlink(write);
+    write.outcome.reject(error);
+    this.#target.onWritesChanged();
+  }
+
+  /** `write` has its outcome. */
+  #conclude(write: Write): void {
+    this.#land(write);
+    this.#session.exchanges.delete(write.id);
+    if (this.#nextToSend === write) this.#nextToSend = write.later;
+    if (this.#firstUnconfirmed === write) this.#firstUnconfirmed = write.later;
+    const oldestId = this.#firstUnconfirmed?.id ?? Infinity;
+    while (this.#waiters.length > 0 && this.#waiters[0]!.lastId < oldestId) this.#waiters.shift()!.resolve();
+  }
+
+  /** Leaves the write's own links, so that a walk over the queue can go on from it. */
+  #unlink({ earlier, later, reservedBytes }: Write): void {
+    if (earlier) earlier.later = later;
+    else this.#first = later;
+    if (later) later.earlier = earlier;
+    else this.#last = earlier;
+    this.#session.outgoing.unreserve(reservedBytes);
+  }
+}

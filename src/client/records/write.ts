@@ -1,0 +1,61 @@
+import type { MillraceError } from '../../protocol/errors.ts';
+import type { MessageReader } from '../../protocol/message-reader.ts';
+import { RecordMessage } from '../../protocol/records.ts';
+import type { Value } from '../../protocol/values.ts';
+import { Outcome, type Report } from '../outcome.ts';
+import type { Exchange } from '../session.ts';
+import type { Edit } from './edit.ts';
+import type { WriteQueue } from './write-queue.ts';
+
+/** What the application asked for. */
+export interface Intent {
+  /** Nothing for an `update` whose function has had no value to run on yet. */
+  readonly edit: Edit | undefined;
+  readonly ifVersion?: number | undefined;
+  /** For a write that holds only on the value it was made from: makes it anew, from `base`, for `remote`. */
+  readonly rebase?: (base: Value | undefined, local: Value | undefined, remote: Value | undefined) => Edit;
+}
+
+/** One write on its way, and a link of its record's queue. The queue does all the work. */
+export class Write implements Exchange {
+  readonly id: number;
+  readonly intent: Intent;
+  readonly outcome: Outcome<number>;
+  edit: Edit | undefined;
+  /** What it counts against the client's `queueBytes`. */
+  reservedBytes = 0;
+  /** The value that it was made from, if it can be rebased. */
+  base: Value | undefined;
+  /** The stamp that the record should have before it. Unset while that depends on a write that is not sent yet. */
+  baseStamp: number | undefined;
+  /** When it was sent without an answer coming, so that it may have been applied. */
+  inDoubtSince: number | undefined;
+  isInFlight = false;
+  /** The version that it made, once it is confirmed. */
+  version: number | undefined;
+  earlier: Write | undefined;
+  later: Write | undefined;
+  readonly #queue: WriteQueue;
+
+  constructor(queue: WriteQueue, id: number, intent: Intent, report: Report) {
+    this.#queue = queue;
+    this.id = id;
+    this.intent = intent;
+    this.edit = intent.edit;
+    this.outcome = new Outcome(report);
+  }
+
+  onOk(fields: MessageReader): void {
+    this.#queue.onConfirmed(this, fields.uint());
+  }
+
+  onFail(error: MillraceError): void {
+    this.#queue.onRefused(this, error);
+  }
+
+  onMessage(message: MessageReader): void {
+    if (message.type === RecordMessage.Skipped) return this.#queue.onSkipped(this);
+    message.uint();
+    this.#queue.onConflict(this, message.uint(), message.hasMore ? message.value() : undefined);
+  }
+}

@@ -1,0 +1,61 @@
+// Values as trees that are never changed, so that versions can share all that they have in common.
+
+import type { Value } from './values.ts';
+
+export type Fields = { readonly [key: string]: Value };
+
+export const isList = Array.isArray as (value: unknown) => value is readonly Value[];
+
+export function isFields(value: unknown): value is Fields {
+  return isContainer(value) && !isList(value);
+}
+
+export function isContainer(value: unknown): value is Fields | readonly Value[] {
+  return typeof value === 'object' && value !== null && !(value instanceof Date || value instanceof Uint8Array);
+}
+
+/** What `value` holds under `key`. Nothing is inherited: a list has no `length`, and no object a `constructor`. */
+export function childOf(value: Value | undefined, key: string | number): Value | undefined {
+  if (!isContainer(value) || !Object.hasOwn(value, key) || (key === 'length' && isList(value))) return undefined;
+  return (value as Fields)[key];
+}
+
+/** Compares by content. The order of keys does not count. */
+export function isEqual(a: Value | undefined, b: Value | undefined): boolean {
+  if (a === b) return true;
+  if (typeof a !== 'object' || typeof b !== 'object') return Object.is(a, b);
+  if (a instanceof Date) return b instanceof Date && +a === +b;
+  if (a instanceof Uint8Array) return b instanceof Uint8Array && a.length === b.length && a.every((x, i) => x === b[i]);
+  if (isList(a)) return isList(b) && a.length === b.length && a.every((item, index) => isEqual(item, b[index]));
+  if (!isFields(a) || !isFields(b)) return false;
+  const keys = Object.keys(a);
+  return keys.length === Object.keys(b).length && keys.every((key) => isEqual(a[key], childOf(b, key)));
+}
+
+/** Freezes all objects and arrays in `value`. What is frozen already is taken to be so throughout. */
+export function freeze<T extends Value | undefined>(value: T): T {
+  if (!isContainer(value) || Object.isFrozen(value)) return value;
+  if (isList(value)) for (const item of value) freeze(item);
+  else for (const key in value as Fields) freeze((value as Fields)[key]);
+  return Object.freeze(value) as T;
+}
+
+/** A value equal to `next` that reuses every part of `old` which is equal to the part of `next` in its place. */
+export function reuse(old: Value | undefined, next: Value | undefined): Value | undefined {
+  if (old === next) return old;
+  if (isList(old) && isList(next)) {
+    const items = next.map((item, index) => reuse(old[index], item) as Value);
+    return items.length === old.length && items.every((item, index) => Object.is(item, old[index])) ? old : items;
+  }
+  if (!isFields(old) || !isFields(next)) return isEqual(old, next) ? old : next;
+
+  const fields = { ...next };
+  let kept = 0;
+  let count = 0;
+  for (const key in next) {
+    const before = childOf(old, key);
+    if (Object.is((fields[key] = reuse(before, next[key]) as Value), before)) kept++;
+    count++;
+  }
+  return kept === count && count === Object.keys(old).length ? old : fields;
+}

@@ -1,0 +1,50 @@
+import { MillraceError, quote } from './errors.ts';
+import { childOf } from './immutable.ts';
+import type { Value } from './values.ts';
+
+/** A place in a value: `'a.b[0].c'`, or `['a', 'b', 0, 'c']` for keys with dots or brackets. Empty means all of it. */
+export type Path = string | Steps;
+export type Steps = readonly (string | number)[];
+
+const STEP = /(?:^|(?!^)\.)([^.[\]]+)|\[(\d+)\]/gy;
+const LAST_INDEX = 2 ** 31 - 1;
+
+/** Throws `INVALID_VALUE` unless `path` is one. */
+export function stepsOf(path: unknown): Steps {
+  const steps: unknown = typeof path === 'string' ? parse(path) : path;
+  if (!Array.isArray(steps)) throw invalid('A path is a string such as "a.b[0]", or a list of keys and indexes');
+  for (const step of steps) {
+    if (step === '__proto__') throw invalid('A path cannot hold the key "__proto__"');
+    if (typeof step !== 'string' && !(Number.isInteger(step) && step >= 0 && step <= LAST_INDEX)) {
+      throw invalid(`A step of a path is a key, or an index from 0 to ${LAST_INDEX}`);
+    }
+  }
+  return steps as Steps;
+}
+
+export function valueAt(value: Value | undefined, steps: Steps): Value | undefined {
+  let part = value;
+  for (const step of steps) part = childOf(part, step);
+  return part;
+}
+
+/** For error messages. */
+export function describePath(steps: Steps): string {
+  const text = steps.map((step, at) => (typeof step === 'number' ? `[${step}]` : at === 0 ? step : `.${step}`));
+  return steps.length === 0 ? 'the record' : quote(text.join(''));
+}
+
+function parse(path: string): Steps {
+  const steps = [];
+  let parsed = 0;
+  for (const [text, key, index] of path.matchAll(STEP)) {
+    steps.push(key ?? Number(index));
+    parsed += text.length;
+  }
+  if (parsed < path.length) throw invalid(`${quote(path)} is not a path such as "a.b[0].c"`);
+  return steps;
+}
+
+function invalid(message: string): MillraceError {
+  return new MillraceError('INVALID_VALUE', message);
+}

@@ -1,0 +1,66 @@
+import type { Change } from '../../access/access.ts';
+import { freeze } from '../../../protocol/immutable.ts';
+import { decodeValue, encodeValue, type Value } from '../../../protocol/values.ts';
+
+/** A record's value as bytes, decoded, or both. Whole writes need only the one form, and a run of patches only the other. */
+export class Content {
+  #bytes: Uint8Array | undefined;
+  #value: Value | undefined;
+  #mostBytes: number;
+
+  private constructor(bytes: Uint8Array | undefined, value: Value | undefined, mostBytes: number) {
+    this.#bytes = bytes;
+    this.#value = value;
+    this.#mostBytes = mostBytes;
+  }
+
+  static ofBytes(bytes: Uint8Array): Content {
+    // Another encoder's bytes say little about the size of ours.
+    return new Content(bytes, undefined, Infinity);
+  }
+
+  static ofValue(value: Value, mostBytes: number): Content {
+    return new Content(undefined, value, mostBytes);
+  }
+
+  get bytes(): Uint8Array {
+    if (!this.#bytes) {
+      this.#bytes = new Uint8Array(encodeValue(this.#value));
+      this.#mostBytes = this.#bytes.length;
+    }
+    return this.#bytes;
+  }
+
+  get value(): Value {
+    if (this.#value === undefined) this.#value = decodeValue(this.bytes);
+    return this.#value;
+  }
+
+  /** No less than the size of `value` encoded, known without encoding it. */
+  get mostBytes(): number {
+    return this.#mostBytes;
+  }
+
+  get isDecoded(): boolean {
+    return this.#value !== undefined;
+  }
+}
+
+/** What a write rule sees. It is frozen, since it is the very value that later patches build on. */
+export class ContentChange implements Change {
+  readonly #before: Content | undefined;
+  readonly #after: Content | undefined;
+
+  constructor(before: Content | undefined, after: Content | undefined) {
+    this.#before = before;
+    this.#after = after;
+  }
+
+  get before(): Value | undefined {
+    return freeze(this.#before?.value);
+  }
+
+  get after(): Value | undefined {
+    return freeze(this.#after?.value);
+  }
+}

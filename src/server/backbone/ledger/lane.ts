@@ -1,0 +1,96 @@
+import type { MillraceError } from '../../../protocol/errors.ts';
+import type { RecordState } from '../record-state.ts';
+import type { Write } from '../records.ts';
+import type { Draft, Verdict } from './draft.ts';
+
+export type Reader = (state: RecordState | MillraceError) => void;
+
+/** A draft is committed once its changes reach this size, and the lane's other writes wait for the next. */
+const DRAFT_BYTES = 512 * 1024;
+
+/** All that waits for one record, in order. It exists only while something does. */
+export class Lane {
+  readonly name: string;
+  /** From its first write being tried until its commit is settled. */
+  draft: Draft | undefined;
+  /** The writes that have no answer yet. The first of them are those with a verdict in the draft. */
+  #writes: Write[] = [];
+  /** Each is answered once that many more writes are. */
+  #readers: { writesAhead: number; readonly done: Reader }[] = [];
+
+  constructor(name: string) {
+    this.name = name;
+  }
+
+  get isEmpty(): boolean {
+    return this.#writes.length === 0 && this.#readers.length === 0;
+  }
+
+  addWrite(write: Write): void {
+    this.#writes.push(write);
+  }
+
+  addReader(done: Reader): void {
+    this.#readers.push({ writesAhead: this.#writes.length, done });
+  }
+
+  /**
+   * Tries writes on `draft` until there are no more or `deadline` (of `performance.now`) has passed. If one has to wait for
+   * a rule, returns that wait; call again after it.
+   */
+  fill(draft: Draft, deadline: number): Promise<void> | void {
+    const { verdicts } = draft;
+    // Readers whose turn has come go alone, since a store that cannot write may well be able to read.
+    if (this.#readers.length > 0 && this.#readers[0]!.writesAhead <= 0) return;
+    while (verdicts.length < this.#writes.length && draft.changeBytes < DRAFT_BYTES) {
+      const wait = draft.add(this.#writes[verdicts.length]!);
+      if (wait) return wait;
+      if (verdicts.length % 8 === 0 && performance.now() > deadline) return;
+    }
+  }
+
+  /** The draft is stored, and the record is now `state`. */
+  answerWrites(verdicts: readonly Verdict[], state: RecordState): void {
+    this.#removeWrites(verdicts.length);
+    for (const [index, verdict] of verdicts.entries()) {
+      const { write } = verdict;
+      if (verdict.kind === 'applied' || verdict.kind === 'repeated') {
+        write.author.onApplied(write, verdict.version, covers(verdicts[index + 1], verdict));
+      } else if (verdict.kind === 'refused') {
+        write.author.onRefused(write, verdict.error);
+      } else if (verdict.kind === 'conflict') {
+        write.author.onConflict(write, state);
+      } else {
+        write.author.onSkipped(write);
+      }
+    }
+  }
+
+  /** The draft could not be stored. Only a write that an earlier commit holds is known to have succeeded. */
+  failWrites({ verdicts, base }: Draft, error: MillraceError): void {
+    this.#removeWrites(verdicts.length);
+    for (const { write } of verdicts) {
+      const mark = base.marks.find(({ writer, id }) => writer === write.author.writer && id >= write.id);
+      if (mark) write.author.onApplied(write, mark.version, false);
+      else write.author.onRefused(write, error);
+    }
+  }
+
+  answerReaders(result: RecordState | MillraceError): void {
+    const readers = this.#readers;
+    if (readers.length === 0) return;
+    this.#readers = readers.filter(({ writesAhead }) => writesAhead > 0);
+    for (const { writesAhead, done } of readers) if (writesAhead <= 0) done(result);
+  }
+
+  #removeWrites(count: number): void {
+    this.#writes.splice(0, count);
+    for (const reader of this.#readers) reader.writesAhead -= count;
+  }
+}
+
+/** Whether the confirmation of `next` implies that of `verdict`, and its version. */
+function covers(next: Verdict | undefined, verdict: Verdict & { version: number }): boolean {
+  if (next?.kind !== 'applied' || verdict.kind !== 'applied' || next.version !== verdict.version + 1) return false;
+  return next.write.author === verdict.write.author && next.write.previous === verdict.write.id;
+}

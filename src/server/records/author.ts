@@ -1,0 +1,104 @@
+import { createHash } from 'node:crypto';
+import { MillraceError } from '../../protocol/errors.ts';
+import { RecordMessage } from '../../protocol/records.ts';
+import { SessionMessage, type User } from '../../protocol/session.ts';
+import type { Access } from '../access/access.ts';
+import { seedOf } from '../access/seed.ts';
+import type { RecordState } from '../backbone/record-state.ts';
+import type { Author, Write } from '../backbone/records.ts';
+import { compose } from '../connection/compose.ts';
+import type { Attachment, Connection } from '../connection/connection.ts';
+import type { Wait } from '../wait.ts';
+
+/** A connection whose unanswered writes hold this much is not read from until half of that is answered. */
+const CONNECTION_BYTES = 2 * 1024 * 1024;
+/** Past this much on the whole node, each connection waits for all of its own. */
+const NODE_BYTES = 32 * 1024 * 1024;
+/** The memory of one waiting write, beyond its body. */
+const WRITE_BYTES = 512;
+
+/** The memory that the unanswered writes of all connections hold. */
+export interface WriteLoad {
+  bytes: number;
+}
+
+/** A connection as a writer of records: passes on the answers, and slows it down when they fall behind. */
+export class ConnectionAuthor implements Author, Attachment {
+  readonly writer: string;
+  readonly seed: number;
+  readonly #connection: Connection;
+  readonly #load: WriteLoad;
+  #bytes = 0;
+  #resume: { atBytes: number; resolve: () => void } | undefined;
+
+  constructor(connection: Connection, load: WriteLoad) {
+    this.#connection = connection;
+    this.#load = load;
+    this.seed = seedOf(connection.clientId);
+    this.writer = createHash('sha256')
+      .update(connection.clientId)
+      .update(connection.user.id)
+      .digest()
+      .toString('base64url', 0, 12);
+  }
+
+  get user(): User {
+    return this.#connection.user;
+  }
+
+  get clientId(): string {
+    return this.#connection.clientId;
+  }
+
+  get access(): Access {
+    return this.#connection.access;
+  }
+
+  /** Counts a write until it is answered. The connection's later messages must wait for the result. */
+  count(write: Write): Wait {
+    this.#add(WRITE_BYTES + write.body.length);
+    const isNodeFull = this.#load.bytes > NODE_BYTES;
+    if (!isNodeFull && this.#bytes <= CONNECTION_BYTES) return;
+    return new Promise((resolve) => (this.#resume = { atBytes: isNodeFull ? 0 : CONNECTION_BYTES / 2, resolve }));
+  }
+
+  onApplied(write: Write, version: number, isCovered: boolean): void {
+    if (!isCovered) this.#connection.send(compose(SessionMessage.Ok).uint(write.id).uint(version).end().span());
+    this.#answered(write);
+  }
+
+  onConflict(write: Write, { version, stamp, value }: RecordState): void {
+    const message = compose(RecordMessage.Conflict).uint(write.id).uint(version).uint(stamp);
+    this.#connection.send((value ? message.encoded(value) : message).end().span());
+    this.#answered(write);
+  }
+
+  onSkipped(write: Write): void {
+    this.#connection.send(compose(RecordMessage.Skipped).uint(write.id).end().span());
+    this.#answered(write);
+  }
+
+  onRefused(write: Write, error: unknown): void {
+    const isNamed = !(error instanceof MillraceError) || error.topic !== undefined;
+    this.#connection.fail(
+      write.id,
+      isNamed ? error : new MillraceError(error.code, error.message, { topic: write.name }),
+    );
+    this.#answered(write);
+  }
+
+  /** Nothing to let go of: a write that has reached the node is applied although the client has left. */
+  release(): void {}
+
+  #answered(write: Write): void {
+    this.#add(-WRITE_BYTES - write.body.length);
+    if (!this.#resume || this.#bytes > this.#resume.atBytes) return;
+    this.#resume.resolve();
+    this.#resume = undefined;
+  }
+
+  #add(bytes: number): void {
+    this.#bytes += bytes;
+    this.#load.bytes += bytes;
+  }
+}

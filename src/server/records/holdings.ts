@@ -1,0 +1,126 @@
+// The two ways of holding records: one by name, or all under a selector. Both join their audience first and read
+// afterwards, so no change can fall between the two.
+
+import type { MillraceError } from '../../protocol/errors.ts';
+import type { Page, RecordState } from '../backbone/record-state.ts';
+import { Member } from '../connection/audiences.ts';
+import type { Job } from './pacer.ts';
+import type { Reader } from './reader.ts';
+import { sendSnapshot, sendStamp } from './states.ts';
+
+/** The names that one page of a watch looks at. */
+const PAGE_NAMES = 2048;
+
+abstract class Holding extends Member {
+  readonly reader: Reader;
+
+  constructor(reader: Reader, id: number) {
+    super(reader.connection, id);
+    this.reader = reader;
+  }
+
+  onGap(): void {
+    this.onLive();
+  }
+
+  fail(error: MillraceError): void {
+    this.connection.revoke(this.id, error);
+  }
+
+  override release(): void {
+    this.reader.onLeave(this);
+    super.release();
+  }
+}
+
+export class OpenRecord extends Holding implements Job<RecordState> {
+  /** The stamp of the copy that the client came with, or `NEVER`; nothing once it has been brought up to date. */
+  #clientStamp: number | undefined;
+
+  constructor(reader: Reader, id: number, clientStamp: number) {
+    super(reader, id);
+    this.#clientStamp = clientStamp;
+  }
+
+  get isWanted(): boolean {
+    return this.audience?.isLive ?? false;
+  }
+
+  onLive(): void {
+    this.reader.pacer.add(this);
+  }
+
+  fetch(done: (result: RecordState | MillraceError) => void): void {
+    this.reader.backbone.read(this.action.name, done);
+  }
+
+  send(state: RecordState): number {
+    const mayBeCurrent = this.#clientStamp === undefined || this.#clientStamp === state.stamp;
+    this.#clientStamp = undefined;
+    const bytes = (mayBeCurrent ? sendStamp : sendSnapshot)(this.connection, this.action.name, state);
+    this.connection.ok(this.id);
+    return bytes;
+  }
+}
+
+export class Watch extends Holding {
+  /** The pass over the names that is under way. */
+  sweep: Sweep | undefined;
+  #hasCopies: boolean;
+
+  constructor(reader: Reader, id: number, hasCopies: boolean) {
+    super(reader, id);
+    this.#hasCopies = hasCopies;
+  }
+
+  /** `Stale` and `Ok` bracket a pass: a name that the client does not hear of between them is gone. */
+  onLive(): void {
+    this.onStale();
+    this.sweep = new Sweep(this, !this.#hasCopies);
+    this.#hasCopies = true;
+    this.reader.pacer.add(this.sweep);
+  }
+
+  override onStale(): void {
+    this.sweep = undefined;
+    super.onStale();
+  }
+}
+
+class Sweep implements Job<Page> {
+  readonly #watch: Watch;
+  readonly #withValues: boolean;
+  #after: string | undefined;
+
+  constructor(watch: Watch, withValues: boolean) {
+    this.#watch = watch;
+    this.#withValues = withValues;
+  }
+
+  get isWanted(): boolean {
+    return this.#watch.sweep === this && this.#watch.audience !== undefined;
+  }
+
+  fetch(done: (result: Page | MillraceError) => void): void {
+    const { reader, action } = this.#watch;
+    const bytes = reader.pacer.creditBytes / 2;
+    reader.backbone.scan(
+      { selector: action.name, after: this.#after, withValues: this.#withValues, names: PAGE_NAMES, bytes },
+      done,
+    );
+  }
+
+  send({ records, cursor }: Page): number {
+    const { connection, reader, id } = this.#watch;
+    const send = this.#withValues ? sendSnapshot : sendStamp;
+    const bytes = records.reduce((sum, record) => sum + send(connection, record.name, record), 0);
+    this.#after = cursor;
+    if (cursor === undefined) connection.ok(id);
+    else reader.pacer.add(this);
+    return bytes;
+  }
+
+  fail(error: MillraceError): void {
+    this.#watch.fail(error);
+  }
+}

@@ -1,0 +1,94 @@
+import { MillraceError } from '../../protocol/errors.ts';
+import type { Connection } from '../connection/connection.ts';
+import type { Wait } from '../wait.ts';
+
+/** The most that is sent between two times that the connection has written all it had. */
+const CREDIT_BYTES = 256 * 1024;
+const MOST_AT_ONCE = 512;
+/** With this many waiting, the connection is not read from until half of them are done. */
+const MOST_WAITING = 4096;
+
+/** Something to read from the backbone and send. It may be fetched more than once. */
+export interface Job<T = unknown> {
+  /** Asked before fetching, and again before sending. */
+  readonly isWanted: boolean;
+  fetch(done: (result: T | MillraceError) => void): void;
+  /** Returns about how many bytes it sent. */
+  send(result: T): number;
+  fail(error: MillraceError): void;
+}
+
+/**
+ * Runs a connection's reads as fast as it takes their results, and no faster, so that asking for much never makes a slow
+ * reader of it. A result is sent at once or dropped and fetched again: held back, it would be overtaken by updates.
+ */
+export class Pacer {
+  readonly creditBytes: number;
+  readonly #connection: Connection;
+  readonly #moreJobs: (count: number) => Job[];
+  #jobs: Job[] = [];
+  #credit: number;
+  #running = 0;
+  /** How many to run together: as many of the largest recent result as fit the credit. */
+  #atOnce = 16;
+  #largest = 0;
+  #resume: (() => void) | undefined;
+
+  /** `moreJobs` gives up to `count` jobs that the node wants done of its own accord. */
+  constructor(connection: Connection, moreJobs: (count: number) => Job[]) {
+    this.#connection = connection;
+    this.#moreJobs = moreJobs;
+    this.#credit = this.creditBytes = Math.min(CREDIT_BYTES, connection.limits.unsentBytes / 4);
+  }
+
+  add(job: Job): void {
+    this.#jobs.push(job);
+    this.run();
+  }
+
+  /** What the connection's next message must wait for, after one that added a job. */
+  backpressure(): Wait {
+    if (this.#jobs.length >= MOST_WAITING) return new Promise((resolve) => (this.#resume = resolve));
+  }
+
+  onDrained(): void {
+    this.#credit = this.creditBytes;
+    this.run();
+  }
+
+  stop(): void {
+    this.#jobs = [];
+    this.#resume?.();
+  }
+
+  run(): void {
+    while (this.#running === 0 && this.#credit > 0 && this.#connection.isOpen) {
+      const jobs = [...this.#jobs.splice(0, this.#atOnce), ...this.#moreJobs(this.#atOnce)];
+      if (jobs.length === 0) return;
+      if (this.#jobs.length < MOST_WAITING / 2) this.#resume?.();
+      this.#largest = 1;
+      for (const job of jobs) {
+        if (!job.isWanted) continue;
+        this.#running++;
+        job.fetch((result) => this.#onResult(job, result));
+      }
+    }
+  }
+
+  #onResult(job: Job, result: unknown): void {
+    if (job.isWanted && this.#connection.isOpen) {
+      if (result instanceof MillraceError) job.fail(result);
+      else if (this.#credit <= 0) this.#jobs.push(job);
+      else this.#spend(job.send(result));
+    }
+    if (--this.#running > 0) return;
+    this.#atOnce = Math.min(MOST_AT_ONCE, 4 * this.#atOnce, Math.ceil(this.creditBytes / this.#largest));
+    this.run();
+  }
+
+  #spend(bytes: number): void {
+    this.#largest = Math.max(this.#largest, bytes);
+    this.#credit -= bytes;
+    if (this.#credit <= 0) this.#connection.notifyWhenDrained();
+  }
+}

@@ -1,0 +1,102 @@
+import type { MillraceError } from '../../protocol/errors.ts';
+import { SelectorIndex } from '../../protocol/selector-index.ts';
+import type { RecordState } from '../backbone/record-state.ts';
+import type { RecordBackbone } from '../backbone/records.ts';
+import type { Attachment, Connection } from '../connection/connection.ts';
+import type { Member } from '../connection/audiences.ts';
+import { Pacer, type Job } from './pacer.ts';
+import { sendSnapshot } from './states.ts';
+
+/** The memory of one name that is owed. */
+const OWED_BYTES = 64;
+
+/** A connection as a reader of records: paces what it asks for, and makes good the updates that it was spared. */
+export class Reader implements Attachment {
+  readonly connection: Connection;
+  readonly backbone: RecordBackbone;
+  readonly pacer: Pacer;
+  /** The names whose current state the connection has yet to be sent. */
+  readonly #owed = new Set<string>();
+  /** Its opens and watches. Only a connection that falls behind needs this, so it is made then. */
+  #holdings: SelectorIndex<Set<Member>> | undefined;
+
+  constructor(connection: Connection, backbone: RecordBackbone) {
+    this.connection = connection;
+    this.backbone = backbone;
+    this.pacer = new Pacer(connection, (count) => this.#takeOwed(count));
+  }
+
+  onJoin(member: Member): void {
+    const members = this.#holdings?.get(member.action.name);
+    if (members) members.add(member);
+    else this.#holdings?.set(member.action.name, new Set([member]));
+  }
+
+  onLeave(member: Member): void {
+    const members = this.#holdings?.get(member.action.name);
+    if (members?.delete(member) && members.size === 0) this.#holdings?.delete(member.action.name);
+  }
+
+  /** Sends the current state of a record that the connection opens or watches. Any other name is ignored. */
+  refresh(name: string): void {
+    if (!this.#owed.has(name)) this.pacer.add(new RefreshJob(this, name));
+  }
+
+  holdersOf(name: string): Member[] {
+    if (!this.#holdings) {
+      this.#holdings = new SelectorIndex();
+      for (const registration of this.connection.registrations.values()) {
+        if (registration.action.kind === 'record' && registration.action.verb === 'read')
+          this.onJoin(registration as Member);
+      }
+    }
+    return this.#holdings.match(name).flatMap((members) => Array.from(members));
+  }
+
+  onDrained(skipped: readonly string[]): void {
+    for (const name of skipped) this.#owed.add(name);
+    if (this.#owed.size * OWED_BYTES > this.connection.limits.unsentBytes) this.connection.close('slowReader');
+    else this.pacer.onDrained();
+  }
+
+  release(): void {
+    this.pacer.stop();
+  }
+
+  #takeOwed(count: number): Job[] {
+    const jobs = [];
+    for (const name of this.#owed) {
+      if (jobs.length === count) break;
+      this.#owed.delete(name);
+      jobs.push(new RefreshJob(this, name));
+    }
+    return jobs;
+  }
+}
+
+class RefreshJob implements Job<RecordState> {
+  readonly #reader: Reader;
+  readonly #name: string;
+
+  constructor(reader: Reader, name: string) {
+    this.#reader = reader;
+    this.#name = name;
+  }
+
+  get isWanted(): boolean {
+    return this.#reader.holdersOf(this.#name).length > 0;
+  }
+
+  fetch(done: (result: RecordState | MillraceError) => void): void {
+    this.#reader.backbone.read(this.#name, done);
+  }
+
+  send(state: RecordState): number {
+    return sendSnapshot(this.#reader.connection, this.#name, state);
+  }
+
+  /** The copy is now out of date, so its holders must start again. */
+  fail(error: MillraceError): void {
+    for (const { id } of this.#reader.holdersOf(this.#name)) this.#reader.connection.revoke(id, error);
+  }
+}
