@@ -1,7 +1,7 @@
 import { MillraceError } from '../../protocol/errors.ts';
 
 /** Far above the default limit on a value. It bounds memory when the input has no line breaks at all. */
-const MAX_LINE_CHARACTERS = 64 * 1024 * 1024;
+export const MAX_LINE_CHARACTERS = 64 * 1024 * 1024;
 
 export interface Line {
   /** Counted from 1. */
@@ -13,7 +13,10 @@ export interface Line {
  * The lines of UTF-8 `input` that are not blank, in the groups in which they arrive. Nothing more is read until the
  * caller asks for the next group, which `node:readline` does not promise; nor does it limit a line's length.
  */
-export async function* readLines(input: AsyncIterable<Uint8Array>): AsyncGenerator<Line[]> {
+export async function* readLines(
+  input: AsyncIterable<Uint8Array>,
+  longest = MAX_LINE_CHARACTERS,
+): AsyncGenerator<Line[]> {
   const decoder = new TextDecoder('utf-8', { fatal: true });
   let count = 0;
   let unfinished = '';
@@ -34,8 +37,8 @@ export async function* readLines(input: AsyncIterable<Uint8Array>): AsyncGenerat
     texts[0] = unfinished + texts[0]!;
     unfinished = texts.pop()!;
     yield numbered(texts);
-    if (unfinished.length > MAX_LINE_CHARACTERS) {
-      throw new MillraceError('LIMIT_EXCEEDED', `Line ${count + 1} is longer than ${MAX_LINE_CHARACTERS} characters`);
+    if (unfinished.length > longest) {
+      throw new MillraceError('LIMIT_EXCEEDED', `Line ${count + 1} is longer than ${longest} characters`);
     }
   }
   yield numbered([unfinished + decode()]);

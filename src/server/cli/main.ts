@@ -5,6 +5,8 @@ import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { MillraceError } from '../../protocol/errors.ts';
 import { addCall } from './call.ts';
+import { addExport } from './export.ts';
+import { addImport } from './import.ts';
 import { addPub } from './pub.ts';
 import { addStart } from './start.ts';
 import { addSub } from './sub.ts';
@@ -21,7 +23,7 @@ const program = new Command('millrace')
   .exitOverride()
   .addHelpText('after', examples('start', "sub 'chat/*'", 'pub chat/7 hello'));
 
-for (const add of [addStart, addPub, addSub, addCall]) add(program);
+for (const add of [addStart, addPub, addSub, addCall, addExport, addImport]) add(program);
 
 try {
   await program.parseAsync();

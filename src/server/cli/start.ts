@@ -70,7 +70,7 @@ function portVariable(): number | undefined {
   return text === undefined || text.startsWith('tcp://') ? undefined : parsePort('MILLRACE_PORT', text);
 }
 
-function dataFromVariables(configured: unknown): unknown {
+export function dataFromVariables(configured: unknown): unknown {
   const folder = variable('MILLRACE_DATA');
   const memory = booleanVariable('MILLRACE_MEMORY');
   if (memory && folder) throw invalidOption('MILLRACE_MEMORY and MILLRACE_DATA exclude each other: unset one');

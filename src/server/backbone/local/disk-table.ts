@@ -1,13 +1,17 @@
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf, MillraceError } from '../../../protocol/errors.ts';
-import type { Log } from '../../log.ts';
 import { checkpoint } from './checkpoint.ts';
 import { claimDataFolder, unusable, type DataFolder } from './data-folder.ts';
 import { Journal } from './journal.ts';
 import { mergeKeys } from './key-order.ts';
 import { LmdbTable } from './lmdb-table.ts';
 import type { Row, Table } from './table.ts';
+
+export interface StoreLog {
+  warn(message: string): void;
+  error(message: string): void;
+}
 
 const MIB = 1024 * 1024;
 /** A journal is full at the size of the LMDB file, within these bounds: a checkpoint may rewrite all of that file. */
@@ -26,7 +30,7 @@ const INCIDENT_MS = 60_000;
 export class DiskTable implements Table {
   readonly #folder: DataFolder;
   readonly #lmdb: LmdbTable;
-  readonly #log: Log;
+  readonly #log: StoreLog;
   /** Newest first. Only the first is written to; there is a second until its checkpoint is done. */
   readonly #journals: Journal[] = [];
   #lastNumber = 0;
@@ -38,14 +42,14 @@ export class DiskTable implements Table {
   #failedAt = -Infinity;
   #isClosing = false;
 
-  private constructor(folder: DataFolder, log: Log) {
+  private constructor(folder: DataFolder, log: StoreLog) {
     this.#folder = folder;
     this.#lmdb = new LmdbTable(folder.path);
     this.#log = log;
   }
 
   /** Needs no room on the disk, once the folder has been made. */
-  static async open(path: string, log: Log): Promise<DiskTable> {
+  static async open(path: string, log: StoreLog): Promise<DiskTable> {
     const folder = await claimDataFolder(path);
     let table: DiskTable | undefined;
     try {
@@ -156,7 +160,7 @@ export class DiskTable implements Table {
     this.#failedAt = now;
     if (cause instanceof MillraceError) return cause;
     if (isNew) this.#log.error(`The data folder ${this.#folder.path} cannot be written to: ${messageOf(cause)}`);
-    const message = "Nothing was stored, because the node's disk is full or failing: try again once it has room";
+    const message = 'The write was not stored, because the disk is full or failing: try again once it has room';
     return new MillraceError('UNAVAILABLE', message, { cause });
   }
 

@@ -1,5 +1,5 @@
-import type { Log } from '../../log.ts';
 import type { RecordStore } from '../ledger/store.ts';
+import type { StoreLog } from './disk-table.ts';
 import { MemoryTable } from './memory-table.ts';
 import { SplitStore } from './split-store.ts';
 import { TableStore } from './table-store.ts';
@@ -10,7 +10,7 @@ export interface StoreOptions {
   readonly isPersistent: (name: string) => boolean;
   /** How long a deleted record's marks are kept. */
   readonly markMs: number;
-  readonly log: Log;
+  readonly log: StoreLog;
 }
 
 /** Opens the record store of a node that stands alone. */

@@ -1,0 +1,65 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { open } from 'node:fs/promises';
+import { constants, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import type { Command } from 'commander';
+import { messageOf, MillraceError } from '../../protocol/errors.ts';
+import { invalidOption } from './arguments.ts';
+import { countOfRecords, dataCommand, resolveData, withStore, type DataFlags } from './data.ts';
+import { MAX_LINE_CHARACTERS, readLines } from './lines.ts';
+import { examples, note } from './terminal.ts';
+
+/** No value grows by more than this when it is exported. */
+const CHARACTERS_PER_BYTE = 8;
+
+interface ImportFlags extends DataFlags {
+  overwrite?: true;
+}
+
+export function addImport(program: Command): void {
+  dataCommand(program, 'import')
+    .summary('read an export into a data folder')
+    .description('Read an export into a data folder. Stop its node first. If any line is bad, nothing is imported.')
+    .argument('[file]', 'what "millrace export" wrote (default: stdin)', '-')
+    .option('--overwrite', 'accept a folder that has records, and replace those of the same name')
+    .addHelpText('after', examples('import backup.jsonl', 'import --data ./copy --overwrite < backup.jsonl'))
+    .action(runImport);
+}
+
+async function runImport(file: string, flags: ImportFlags): Promise<void> {
+  const { folder, limits } = await resolveData(flags);
+  const { importRecords } = await import('../transfer/import.ts');
+  const input = file === '-' ? process.stdin : await openInput(file);
+  if (file === '-' && process.stdin.isTTY) note('Reading an export from the terminal. Ctrl-D ends it');
+  const lines = readLines(input, Math.max(MAX_LINE_CHARACTERS, CHARACTERS_PER_BYTE * limits.valueBytes));
+
+  const count = await withStore(folder, (target) =>
+    withStore(scratchFolder(), (staging) =>
+      importRecords(lines, { target, staging, limits, overwrite: flags.overwrite ?? false }),
+    ),
+  );
+  note(`Imported ${countOfRecords(count)}`);
+}
+
+async function openInput(path: string): Promise<AsyncIterable<Uint8Array>> {
+  const file = await open(path).catch((cause: unknown) => {
+    throw invalidOption(`The input cannot be read: ${messageOf(cause)}`, cause);
+  });
+  if ((await file.stat()).isDirectory()) throw invalidOption(`${path} is a folder, not a file from "millrace export"`);
+  return file.createReadStream();
+}
+
+/** A folder that is removed when the process ends, by Ctrl-C too. */
+function scratchFolder(): string {
+  try {
+    const folder = mkdtempSync(join(tmpdir(), 'millrace-import-'));
+    process.on('exit', () => rmSync(folder, { recursive: true, force: true }));
+    for (const signal of ['SIGINT', 'SIGTERM'] as const) {
+      process.on(signal, () => process.exit(128 + constants.signals[signal]));
+    }
+    return folder;
+  } catch (cause) {
+    const message = `An import needs a temporary folder: set TMPDIR to one that can be written to (${messageOf(cause)})`;
+    throw new MillraceError('UNAVAILABLE', message, { cause });
+  }
+}

@@ -1,0 +1,104 @@
+// An export is JSON Lines: a header, a line for each record, and an end that counts the lines between the two.
+
+import { messageOf, MillraceError, quote } from '../../protocol/errors.ts';
+import { checkName } from '../../protocol/names.ts';
+import { decodeValue } from '../../protocol/values.ts';
+import type { Limits } from '../config/limits.ts';
+import { fromJson, toJson } from './json-values.ts';
+
+const FORMAT = 1;
+
+export interface ExportedRecord {
+  readonly name: string;
+  readonly version: number;
+  readonly value: Uint8Array;
+}
+
+export const HEADER_LINE = `{"type":"millrace-export","format":${FORMAT}}\n`;
+
+export function recordLine({ name, version, value }: ExportedRecord): string {
+  return `{"type":"record","name":${JSON.stringify(name)},"version":${version},"value":${toJson(decodeValue(value))}}\n`;
+}
+
+export function endLine(count: number): string {
+  return `{"type":"end","count":${count}}\n`;
+}
+
+/** Takes the lines of an export in order, and throws at the first that is wrong or out of place. */
+export class ExportReader {
+  readonly #limits: Limits;
+  #stage: 'header' | 'body' | 'ended' = 'header';
+  #count = 0;
+
+  constructor(limits: Limits) {
+    this.#limits = limits;
+  }
+
+  /** Gives the line's record, if it has one. */
+  read(text: string): ExportedRecord | undefined {
+    if (this.#stage === 'ended') throw invalid('There is more after the end line: import one export at a time');
+    if (this.#stage === 'header') return this.#readHeader(text);
+
+    const line = parseLine(text);
+    if (line.type === 'record') return this.#readRecord(line);
+    if (line.type !== 'end') throw invalid(`The "type" must be "record" or "end", not ${show(line.type)}`);
+    if (line.count !== this.#count) {
+      const counts = `The "count" of the end line is ${show(line.count)}, but ${this.#count} came before it`;
+      throw invalid(`${counts}: if lines were added or removed on purpose, correct it`);
+    }
+    this.#stage = 'ended';
+    return undefined;
+  }
+
+  /** For when there are no more lines. */
+  finish(): void {
+    if (this.#stage === 'header') throw invalid('The input is empty');
+    if (this.#stage === 'body') throw invalid('The input has no end line, so it was cut short');
+  }
+
+  #readHeader(text: string): undefined {
+    const { type, format } = parseLine(text);
+    if (type !== 'millrace-export' || !isCount(format)) {
+      throw invalid(`This is not a Millrace export, which starts with ${HEADER_LINE.trim()}`);
+    }
+    if (format > FORMAT) {
+      throw invalid(`The export has format ${format}, and this release reads up to format ${FORMAT}: upgrade Millrace`);
+    }
+    this.#stage = 'body';
+  }
+
+  #readRecord({ name, version, value }: Record<string, unknown>): ExportedRecord {
+    checkName(name as string, this.#limits);
+    if (!isCount(version)) throw invalid(`The "version" must be a whole number of 1 or more, not ${show(version)}`);
+    if (value === undefined) throw invalid('The record has no "value"');
+    this.#count++;
+    return { name: name as string, version, value: fromJson(value, this.#limits) };
+  }
+}
+
+function parseLine(text: string): Record<string, unknown> {
+  let line: unknown;
+  try {
+    line = JSON.parse(text);
+  } catch (cause) {
+    throw invalid(`This is not one whole JSON object on one line (${messageOf(cause)})`);
+  }
+  if (typeof line !== 'object' || line === null || Array.isArray(line)) {
+    throw invalid('This is JSON but not an object, and an export has one object on each line');
+  }
+  return line as Record<string, unknown>;
+}
+
+function isCount(value: unknown): value is number {
+  return Number.isSafeInteger(value) && (value as number) >= 1;
+}
+
+function show(field: unknown): string {
+  if (typeof field === 'string') return quote(field);
+  if (typeof field === 'number' || typeof field === 'boolean' || field === null) return String(field);
+  return field === undefined ? 'missing' : 'an object or a list';
+}
+
+function invalid(message: string): MillraceError {
+  return new MillraceError('INVALID_VALUE', message);
+}

@@ -1,0 +1,106 @@
+// Values as JSON, without loss. What JSON lacks is an object with one key, the tag: `{"$bytes":"AQI="}`. A user's object
+// that looks like one gets another "$" in front of its key.
+
+import { MillraceError, quote } from '../../protocol/errors.ts';
+import { encodeValue, valueTooLarge, type Value } from '../../protocol/values.ts';
+import type { Limits } from '../config/limits.ts';
+import { errorForFlaw } from '../connection/flaws.ts';
+
+const TAG = /^\$+(?:bytes|date|bigint|number)$/;
+const HALF_A_PAIR = /\p{Cs}/u;
+const NUMBERS = new Map([
+  ['NaN', NaN],
+  ['Infinity', Infinity],
+  ['-Infinity', -Infinity],
+  ['-0', -0],
+]);
+// The encoder would write it as the integer 0.
+const NEGATIVE_ZERO = Uint8Array.of(0xcb, 0x80, 0, 0, 0, 0, 0, 0, 0);
+
+export function toJson(value: Value): string {
+  if (Object.is(value, -0)) return '{"$number":"-0"}';
+  if (typeof value === 'number' && !Number.isFinite(value)) return `{"$number":"${value}"}`;
+  if (typeof value === 'bigint') return `{"$bigint":"${value}"}`;
+  if (typeof value !== 'object' || value === null) return JSON.stringify(value);
+  if (value instanceof Date) return `{"$date":"${value.toISOString()}"}`;
+  if (value instanceof Uint8Array) return `{"$bytes":"${Buffer.from(value).toString('base64')}"}`;
+  if (Array.isArray(value)) return `[${value.map(toJson).join(',')}]`;
+  const members = Object.entries(value);
+  const escape = isTagged(members) ? '$' : '';
+  return `{${members.map(([key, member]) => `${JSON.stringify(escape + key)}:${toJson(member)}`).join(',')}}`;
+}
+
+/** The MessagePack for parsed JSON. Refuses what a node would refuse from a client. */
+export function fromJson(json: unknown, limits: Limits): Buffer {
+  const parts: Uint8Array[] = [];
+  let size = 0;
+  const add = (part: Uint8Array): void => {
+    size += part.length;
+    if (size > limits.valueBytes) throw valueTooLarge(limits.valueBytes);
+    parts.push(part);
+  };
+  const addScalar = (scalar: unknown): void => {
+    if (typeof scalar === 'string' && HALF_A_PAIR.test(scalar)) throw errorForFlaw('badUtf8', limits, undefined);
+    add(Object.is(scalar, -0) ? NEGATIVE_ZERO : encodeValue(scalar));
+  };
+  const addValue = (value: unknown, depth: number): void => {
+    if (value === Infinity || value === -Infinity) throw invalid('has a number too large for 64 bits');
+    if (typeof value !== 'object' || value === null) return addScalar(value);
+    const members = Array.isArray(value) ? [] : Object.entries(value);
+    const tagged = isTagged(members);
+    if (tagged && !members[0]![0].startsWith('$$')) return addScalar(untag(...members[0]!));
+
+    if (depth >= limits.depth) throw errorForFlaw('tooDeep', limits, undefined);
+    if (Array.isArray(value)) {
+      add(containerHead(0x90, 0xdc, value.length));
+      for (const item of value) addValue(item, depth + 1);
+      return;
+    }
+    add(containerHead(0x80, 0xde, members.length));
+    for (const [key, member] of members) {
+      if (key === '__proto__') throw errorForFlaw('protoKey', limits, undefined);
+      addScalar(tagged ? key.slice(1) : key);
+      addValue(member, depth + 1);
+    }
+  };
+  addValue(json, 0);
+  return Buffer.concat(parts, size);
+}
+
+function isTagged(members: readonly [string, unknown][]): boolean {
+  return members.length === 1 && TAG.test(members[0]![0]);
+}
+
+function untag(tag: string, text: unknown): Value {
+  const wrong = (form: string) => invalid(`has a ${quote(tag)} that is not ${form}`);
+  if (typeof text !== 'string') throw wrong('a string');
+  if (tag === '$bytes') {
+    const bytes = Buffer.from(text, 'base64');
+    if (bytes.toString('base64') !== text) throw wrong('padded Base64');
+    return bytes;
+  }
+  if (tag === '$date') {
+    const date = new Date(text);
+    if (date.toJSON() !== text.replace(/(:\d\d)Z$/, '$1.000Z')) throw wrong('like "2030-01-31T12:00:00.000Z"');
+    return date;
+  }
+  if (tag === '$bigint') {
+    const integer = /^-?\d{1,20}$/.test(text) ? BigInt(text) : undefined;
+    if (integer === undefined || integer < -(2n ** 63n) || integer >= 2n ** 64n) throw wrong('an integer of 64 bits');
+    return integer;
+  }
+  const number = NUMBERS.get(text);
+  if (number === undefined) throw wrong(`one of ${[...NUMBERS.keys()].join(', ')}`);
+  return number;
+}
+
+/** The shortest start of an array or a map, given the tags of its fixed and 16-bit forms. */
+function containerHead(fixed: number, sized: number, count: number): Uint8Array {
+  if (count < 16) return Uint8Array.of(fixed + count);
+  if (count < 2 ** 16) return Uint8Array.of(sized, count >> 8, count);
+  return Uint8Array.of(sized + 1, count >> 24, count >> 16, count >> 8, count);
+}
+
+function invalid(problem: string): MillraceError {
+  return new MillraceError('INVALID_VALUE', `The value ${problem}`);
+}

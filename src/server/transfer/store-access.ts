@@ -1,0 +1,47 @@
+// Whole stores, read and written a page at a time.
+
+import { randomInt } from 'node:crypto';
+import { MillraceError } from '../../protocol/errors.ts';
+import { REST } from '../../protocol/names.ts';
+import type { Commit, CommitOutcome, Entry, RecordStore } from '../backbone/ledger/store.ts';
+import type { Page } from '../backbone/record-state.ts';
+import type { ExportedRecord } from './export-format.ts';
+
+const EVERYTHING = { selector: REST, withValues: true, names: 1000, bytes: 1024 * 1024 };
+
+/** Every record, in the order of their names. No page is empty. */
+export async function* pagesOf(store: RecordStore): AsyncGenerator<ExportedRecord[]> {
+  let after: string | undefined;
+  do {
+    const page = await new Promise<Page | MillraceError>((done) => store.scan({ ...EVERYTHING, after }, done));
+    if (page instanceof MillraceError) throw page;
+    if (page.records.length > 0)
+      yield page.records.map(({ name, version, value }) => ({ name, version, value: value! }));
+    after = page.cursor;
+  } while (after !== undefined);
+}
+
+/** Stores records with distinct names, over whatever is there. */
+export async function putRecords(store: RecordStore, records: readonly ExportedRecord[]): Promise<void> {
+  let pending = records.map((record) => ({ record, current: store.peek(record.name) }));
+  while (pending.length > 0) {
+    const commits = pending.map(({ record, current }) => replacement(record, current));
+    const outcomes = await new Promise<readonly CommitOutcome[]>((done) => store.commit(commits, done));
+    pending = pending.flatMap(({ record }, index) => {
+      const outcome = outcomes[index];
+      if (outcome instanceof MillraceError) throw outcome;
+      return outcome ? { record, current: outcome } : [];
+    });
+  }
+}
+
+// A fresh stamp makes every client fetch the record again, even one that holds the same version. The marks stay, so
+// that a write which was applied before is still not applied again.
+function replacement({ name, version, value }: ExportedRecord, current: Entry): Commit {
+  const next = { ...current, version, value, stamp: fresh(), revision: fresh() };
+  return { name, expected: current.revision, next, changes: undefined };
+}
+
+function fresh(): number {
+  return randomInt(1, 2 ** 48);
+}
