@@ -9,6 +9,7 @@ import { Records } from './records/records.ts';
 import { Presence } from './presence/presence.ts';
 import { Rpc } from './rpc/rpc.ts';
 import { Session, type ClientStatus } from './session.ts';
+import { TokenRefresh } from './token-refresh.ts';
 
 /** How long `close` waits for what was sent before it. */
 const CLOSE_MS = 5000;
@@ -30,6 +31,7 @@ export class Client {
   constructor(session: Session) {
     this.#session = session;
     this.#barrier = new Barrier(session);
+    new TokenRefresh(session);
     this.events = new Events(session, this.#barrier);
     this.records = new Records(session, this.#barrier);
     this.rpc = new Rpc(session);

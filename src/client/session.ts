@@ -13,6 +13,8 @@ export type ClientStatus = 'connecting' | 'open' | 'reconnecting' | 'closed';
 
 /** A connection that lasted this long was a success, and the backoff starts over. */
 const STABLE_MS = 5000;
+/** After this many refused tokens, a client that has never logged in is taken to be set up wrongly. */
+const MOST_REFUSALS = 3;
 
 /** Something that has to act when the connection comes or goes. */
 export interface Participant {
@@ -70,6 +72,7 @@ export class Session implements AttemptListener {
   #retry: Timer | undefined;
   #addressIndex = 0;
   #failures = 0;
+  #refusals = 0;
   #openedAt = 0;
   #lastId = 0;
   #isReporting = false;
@@ -144,6 +147,10 @@ export class Session implements AttemptListener {
   }
 
   onEnd(error: MillraceError, mayReconnect: boolean): void {
+    // The node knows only that this token is no good. The next one may be.
+    if (error.code === 'UNAUTHENTICATED' && typeof this.settings.token === 'function') {
+      mayReconnect ||= this.welcome !== undefined || ++this.#refusals < MOST_REFUSALS;
+    }
     const wasOpen = this.status === 'open';
     this.error = error;
     this.#attempt = undefined;

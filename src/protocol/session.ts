@@ -13,6 +13,8 @@ export const SessionMessage = {
   Flush: 0x07,
   Release: 0x08,
   Stale: 0x09,
+  Renew: 0x0a,
+  Renewed: 0x0b,
 } as const;
 
 /** The id of a message that wants no `Ok`. Its `Fail` is still sent. */
@@ -33,8 +35,14 @@ export interface Hello {
   readonly token?: string | undefined;
 }
 
-export interface Welcome {
+/** What a login amounts to, as `Welcome` and `Renewed` tell it. */
+export interface Standing {
   readonly user: User;
+  readonly isAdmin: boolean;
+  readonly expiresInMs?: number | undefined;
+}
+
+export interface Welcome extends Standing {
   /** What the stamps of this client's writes are made with. */
   readonly seed: number;
   readonly heartbeatMs: number;

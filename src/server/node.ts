@@ -1,6 +1,8 @@
 import { ENVELOPE_BYTES } from '../protocol/session.ts';
-import { Login } from './access/login.ts';
+import { openAuthority } from './access/authority.ts';
+import { Logins } from './access/logins.ts';
 import { openLocalBackbone } from './backbone/local/local-backbone.ts';
+import type { Revocation } from './backbone/revocations.ts';
 import type { Config } from './config/config.ts';
 import { Connections } from './connection/connections.ts';
 import { Dispatcher } from './connection/dispatcher.ts';
@@ -17,10 +19,12 @@ import { Rpc } from './rpc/rpc.ts';
 /** A running node: the core, a backbone and the features between them. It has no port of its own. */
 export interface Node {
   readonly connections: Connections;
+  revoke(revocation: Revocation): Promise<void>;
   close(drainMs: number): Promise<void>;
 }
 
 export async function startNode(config: Config, log: Log): Promise<Node> {
+  const authority = await openAuthority(config, log);
   const core = new Core(coreSettings(config), (error) =>
     log.error({ err: error }, 'A connection was aborted by a bug'),
   );
@@ -33,7 +37,7 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
   const parts: NodeParts = { config, log, backbone, fanOut: new FanOut(core.commands), dispatcher, connections };
 
   // Each feature tells the dispatcher which messages are its own.
-  new Login(parts);
+  new Logins(parts, authority);
   new Events(parts);
   new Records(parts);
   new Rpc(parts);
@@ -41,6 +45,7 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
 
   return {
     connections,
+    revoke: (revocation) => backbone.revocations.publish(revocation),
     async close(drainMs) {
       await connections.close(drainMs);
       await core.destroy();

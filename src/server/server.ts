@@ -2,6 +2,7 @@ import type { Server as HttpServer } from 'node:http';
 import { Server as NetServer } from 'node:net';
 import { openClient, type Client } from '../client/client.ts';
 import { MillraceError, quote } from '../protocol/errors.ts';
+import type { Revocation } from './backbone/revocations.ts';
 import { parseAttachOptions, parseCloseOptions, parseConfig, type Config } from './config/config.ts';
 import type { ServerOptions } from './config/options.ts';
 import { isLoopback, isPrivate } from './http/admission.ts';
@@ -65,6 +66,16 @@ export class Server {
     return client;
   }
 
+  /** Closes all of a user's connections, for good. It does not keep the user from logging in again. */
+  disconnect(userId: string): Promise<void> {
+    return this.#revoke({ type: 'disconnect', userId });
+  }
+
+  /** Runs `auth` and the rules again for all of a user's connections, and ends whatever they no longer allow. */
+  reauthorize(userId: string): Promise<void> {
+    return this.#revoke({ type: 'reauthorize', userId });
+  }
+
   /**
    * Stops taking connections, tells clients to reconnect, a few at a time over `drainMs`, and frees everything. A second
    * call can shorten the drain.
@@ -86,6 +97,14 @@ export class Server {
     const listening = await listen(this.#door, this.#config, this.#log);
     this.#log.info('Listening on %s', listening.url);
     return listening;
+  }
+
+  async #revoke(revocation: Revocation): Promise<void> {
+    this.#checkOpen();
+    if (typeof revocation.userId !== 'string' || revocation.userId === '') {
+      throw new MillraceError('INVALID_OPTION', `${revocation.type} takes the id of a user, as a string`);
+    }
+    await (this.#door.node ?? (await this.#start())).revoke(revocation);
   }
 
   #start(): Promise<Node> {

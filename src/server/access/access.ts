@@ -1,6 +1,7 @@
 import type { User } from '../../protocol/session.ts';
 import type { Value } from '../../protocol/values.ts';
 import type { Wait } from '../wait.ts';
+import type { Rates } from './allowance.ts';
 
 export type Verb = 'read' | 'write' | 'emit' | 'listen' | 'provide' | 'call' | 'join';
 export type Kind = 'event' | 'record' | 'presence' | 'rpc';
@@ -32,8 +33,17 @@ export interface Change {
 
 export const FULL_ACCESS: Access = { check() {}, checkWrite() {} };
 
+/** Whatever keeps an `Access` and may be given a new one, such as a connection. */
+export interface AccessHolder {
+  readonly access: Access;
+}
+
 /** Who a connection acts for. */
 export interface Identity {
   readonly user: User;
   readonly access: Access;
+  readonly isAdmin: boolean;
+  /** When the login ends, in milliseconds since 1970. */
+  readonly expiresAt?: number | undefined;
+  readonly rates?: Rates | undefined;
 }

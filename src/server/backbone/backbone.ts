@@ -2,6 +2,7 @@ import type { EventBackbone } from './events.ts';
 import type { RecordBackbone } from './records.ts';
 import type { PresenceBackbone } from './presence.ts';
 import type { RpcBackbone } from './rpc.ts';
+import type { RevocationBackbone } from './revocations.ts';
 
 /** All that a node shares with other nodes or keeps beyond its own life. Features know these interfaces and no more. */
 export interface Backbone {
@@ -9,5 +10,6 @@ export interface Backbone {
   readonly records: RecordBackbone;
   readonly rpc: RpcBackbone;
   readonly presence: PresenceBackbone;
+  readonly revocations: RevocationBackbone;
   close(): Promise<void>;
 }

@@ -1,8 +1,10 @@
 import * as v from 'valibot';
 import { MillraceError, quote } from '../../protocol/errors.ts';
+import { authSchema, type AdminFunction } from './auth.ts';
 import { limitsSchema } from './limits.ts';
 import { LOG_LEVELS, type LogOptions } from './options.ts';
-import { duration, flag, integer, list, parsed, section, text } from './schema.ts';
+import { rulesSchema } from './rules.ts';
+import { callback, duration, flag, integer, list, parsed, section, text } from './schema.ts';
 import { topicsSchema } from './topics.ts';
 
 const origin = parsed((input) => {
@@ -18,10 +20,13 @@ const logStream = v.custom<NonNullable<LogOptions['stream']>>(
   'must have a write method',
 );
 
-const schema = section({
+const entries = section({
   host: v.optional(text, '127.0.0.1'),
   port: v.optional(integer(0, 65_535), 6020),
   data: v.optional(v.union([text, v.literal(false)], 'must be the path of a folder, or false'), './data'),
+  auth: v.optional(authSchema),
+  admin: v.optional(callback<AdminFunction>()),
+  rules: v.optional(rulesSchema),
   allowAnonymous: v.optional(flag, false),
   origins: v.optional(list(origin), []),
   batchMs: v.optional(integer(0, 1000), 1),
@@ -36,6 +41,11 @@ const schema = section({
     {},
   ),
 });
+
+const schema = v.pipe(
+  entries,
+  v.check(({ auth, admin }) => !admin || auth !== undefined, 'need "auth" for "admin" to have users to choose from'),
+);
 
 const closeSchema = section({ drainMs: v.optional(duration(0), 0) });
 const attachSchema = section({ path: v.optional(v.pipe(text, v.startsWith('/', 'must start with "/"'))) });

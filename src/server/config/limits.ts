@@ -1,9 +1,12 @@
 import * as v from 'valibot';
-import { ENVELOPE_BYTES } from '../../protocol/session.ts';
-import { duration, integer, section } from './schema.ts';
+import { ENVELOPE_BYTES, type User } from '../../protocol/session.ts';
+import { callback, duration, integer, section } from './schema.ts';
 
 const KIB = 1024;
 const MIB = 1024 * KIB;
+
+/** Per second, or a function that gives each user's rate, or undefined for no limit. */
+export type Rate = number | ((context: { readonly user: User }) => number | undefined);
 
 export interface Limits {
   /** One value. Default: 1 MiB. */
@@ -32,7 +35,18 @@ export interface Limits {
   readonly repeatMs: number;
   /** The time from connecting to being logged in. Default: 10,000. */
   readonly loginMs: number;
+  /** Logins being checked at once. Default: 256. */
+  readonly concurrentLogins: number;
+  /** Logins being checked or waiting for that. Default: 16,384. */
+  readonly pendingLogins: number;
+  /** The time that an async rule may take. Default: 5,000. */
+  readonly ruleMs: number;
+  /** What one user may send to the node, over all their connections. Default: no limit. */
+  readonly messagesPerSecond?: Rate | undefined;
+  readonly bytesPerSecond?: Rate | undefined;
 }
+
+const rate = v.lazy((input) => (typeof input === 'function' ? callback<Rate>() : integer(1)));
 
 export const limitsSchema = v.pipe(
   section({
@@ -49,6 +63,11 @@ export const limitsSchema = v.pipe(
     operations: v.optional(integer(1), 10_000),
     repeatMs: v.optional(duration(1), 600_000),
     loginMs: v.optional(duration(1), 10_000),
+    concurrentLogins: v.optional(integer(1), 256),
+    pendingLogins: v.optional(integer(1), 16_384),
+    ruleMs: v.optional(duration(1), 5000),
+    messagesPerSecond: v.optional(rate),
+    bytesPerSecond: v.optional(rate),
   }),
   v.transform((limits): Limits => ({
     ...limits,

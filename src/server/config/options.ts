@@ -1,4 +1,6 @@
+import type { AdminFunction, AuthOptions } from './auth.ts';
 import type { Limits } from './limits.ts';
+import type { Rule } from './rules.ts';
 import type { TopicOptions } from './topics.ts';
 
 export const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'] as const;
@@ -18,6 +20,12 @@ export interface ServerOptions {
   readonly port?: number;
   /** The folder of the embedded store, or `false` to keep everything in memory. Default: `'./data'`. */
   readonly data?: string | false;
+  /** How clients log in. Without it, each is an anonymous user. */
+  readonly auth?: AuthOptions;
+  /** Which users are admins. Default: none, on a node with `auth`. */
+  readonly admin?: AdminFunction;
+  /** Who may do what. The first rule that matches a name decides. Without this option, anything is allowed. */
+  readonly rules?: readonly Rule[];
   /** Lets a node without `auth` serve more than the loopback interface. */
   readonly allowAnonymous?: boolean;
   /** Further origins whose pages may connect, such as `'https://app.example.com'`, or `'*'` for any. */

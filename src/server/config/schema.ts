@@ -39,6 +39,11 @@ export function duration(least: number) {
 export const flag = v.boolean(({ received }) => `must be true or false, not ${received}`);
 export const text = v.pipe(v.string('must be a string'), v.nonEmpty('must not be empty'));
 
+// oxlint-disable-next-line typescript/no-unnecessary-type-parameters
+export function callback<Signature>(): v.GenericSchema<unknown, Signature> {
+  return v.custom<Signature>((input) => typeof input === 'function', 'must be a function');
+}
+
 /** A string that `parse` accepts, as what it makes of it. */
 export function parsed<Output>(parse: (input: string) => Output) {
   return v.pipe(

@@ -24,6 +24,10 @@ export const CLOSE_REASONS = {
   overBudget: temporary(4001, 'SLOW_READER', 'The node ran out of limits.bufferedBytes, and this connection held most'),
   silent: temporary(4002, 'TIMEOUT', 'Nothing arrived for two heartbeats'),
   loginTimeout: temporary(4002, 'TIMEOUT', 'The login took longer than limits.loginMs'),
+  loginRefused: final(4003, 'UNAUTHENTICATED', 'The credentials were refused'),
+  loginFailed: temporary(1013, 'UNAVAILABLE', 'The login could not be checked'),
+  loginLapsed: temporary(4003, 'UNAUTHENTICATED', 'The token has expired'),
+  disconnected: final(4004, 'DENIED', 'The user was disconnected by the application'),
   shutdown: temporary(1001, 'UNAVAILABLE', 'The node is shutting down'),
 } satisfies Record<Fault, CloseReason> & Record<string, CloseReason>;
 

@@ -4,16 +4,19 @@ import { messageOf, MillraceError } from '../../protocol/errors.ts';
 import type { Span } from '../../protocol/message-reader.ts';
 import { NO_REPLY, SessionMessage, type Bye, type User } from '../../protocol/session.ts';
 import type { Access, Action, Identity } from '../access/access.ts';
+import type { Allowance } from '../access/allowance.ts';
 import type { Limits } from '../config/limits.ts';
 import type { Handle } from '../core/addon.ts';
 import type { Channel } from '../core/channel.ts';
 import type { Log } from '../log.ts';
-import { after, type Wait } from '../wait.ts';
+import type { Wait } from '../wait.ts';
 import { CLOSE_REASONS, type CloseReasonName } from './close-reasons.ts';
 import { compose } from './compose.ts';
 
 /** An error costs far more than the message that earns it, so after this many a connection waits a moment. */
 const REFUSALS_PER_PAUSE = 64;
+/** How many of one connection's registrations may wait for async rules at a time. */
+export const OVERLAPPING_CHECKS = 256;
 
 /** Where a connection came from. */
 export interface Arrival {
@@ -44,7 +47,7 @@ export interface Attachment {
 
 /** Hears of every connection that logs in, without keeping anything on it. */
 export interface ConnectionObserver {
-  onLogin(connection: Connection): void;
+  onLogin?(connection: Connection): void;
   onEnd(connection: Connection, ending: Ending): void;
 }
 
@@ -56,6 +59,8 @@ export class Connection {
   clientId!: string;
   user!: User;
   access!: Access;
+  /** Set while the user's rate is limited. */
+  allowance: Allowance | undefined;
   isLoggedIn = false;
   isOpen = true;
 
@@ -66,6 +71,8 @@ export class Connection {
   #attachments: Map<object, Attachment> | undefined;
   #loginDeadline: NodeJS.Timeout | undefined;
   #refusals = 0;
+  /** The end of the last registration that waits for a rule. Never rejects. */
+  #registering: Promise<void> | undefined;
   /** How many of the registrations are calls, which have a limit of their own. */
   #calls = 0;
 
@@ -86,14 +93,19 @@ export class Connection {
     return this.#registrations;
   }
 
-  logIn(clientId: string, { user, access }: Identity): void {
+  actFor({ user, access }: Identity, allowance: Allowance | undefined): void {
+    this.user = user;
+    this.access = access;
+    this.allowance = allowance;
+  }
+
+  /** Follows the first `actFor`. */
+  logIn(clientId: string): void {
     clearTimeout(this.#loginDeadline);
     this.#loginDeadline = this.arrival.request = undefined;
     this.clientId = clientId;
-    this.user = user;
-    this.access = access;
     this.isLoggedIn = true;
-    for (const observer of this.#observers) observer.onLogin(this);
+    for (const observer of this.#observers) observer.onLogin?.(this);
   }
 
   /** Sending to a connection that has ended does nothing. */
@@ -126,20 +138,18 @@ export class Connection {
     if (++this.#refusals % REFUSALS_PER_PAUSE === 0) return sleep(1);
   }
 
-  /** Keeps what `open` returns under `id`, once `action` is allowed. */
+  /** Keeps what `open` returns under `id`, once `action` is allowed and every earlier registration is decided. */
   register(id: number, action: Action, open: () => Registration): Wait {
-    if (id === NO_REPLY || this.#registrations.has(id)) {
-      throw new MillraceError('INVALID_MESSAGE', `The id ${id} is reserved or in use`, { topic: action.name });
-    }
-    if (action.verb !== 'call' && this.#registrations.size - this.#calls >= this.limits.subscriptions) {
-      const message = `A connection can hold ${this.limits.subscriptions} subscriptions (limits.subscriptions)`;
-      throw new MillraceError('LIMIT_EXCEEDED', message, { topic: action.name });
-    }
-    return after(this.access.check(action), () => {
-      if (!this.isOpen) return;
-      this.#registrations.set(id, open());
-      if (action.verb === 'call') this.#calls++;
-    });
+    this.#checkRoom(id, action);
+    const verdict = this.access.check(action);
+    if (!verdict && !this.#registering) return this.#keep(id, action, open);
+
+    const registered = this.#registerAfter(verdict, id, action, open);
+    const onEnd = (): void => {
+      if (this.#registering === ended) this.#registering = undefined;
+    };
+    const ended = (this.#registering = registered.then(onEnd, onEnd));
+    return registered;
   }
 
   release(id: number, ending: Ending): void {
@@ -188,9 +198,36 @@ export class Connection {
   end(ending: Ending): void {
     if (!this.isOpen) return;
     this.isOpen = false;
+    this.allowance = undefined;
     clearTimeout(this.#loginDeadline);
     for (const id of this.#registrations.keys()) this.release(id, ending);
     for (const attachment of this.#attachments?.values() ?? []) attachment.release?.(ending);
     if (this.isLoggedIn) for (const observer of this.#observers) observer.onEnd(this, ending);
+  }
+
+  async #registerAfter(verdict: Wait, id: number, action: Action, open: () => Registration): Promise<void> {
+    let { access } = this;
+    const earlier = this.#registering;
+    await Promise.resolve(verdict).finally(() => earlier);
+    // A revocation reaches only the registrations that exist, so one that came meanwhile has missed this.
+    while (access !== this.access) await (access = this.access).check(action);
+    this.#checkRoom(id, action);
+    this.#keep(id, action, open);
+  }
+
+  #checkRoom(id: number, action: Action): void {
+    if (id === NO_REPLY || this.#registrations.has(id)) {
+      throw new MillraceError('INVALID_MESSAGE', `The id ${id} is reserved or in use`, { topic: action.name });
+    }
+    if (action.verb !== 'call' && this.#registrations.size - this.#calls >= this.limits.subscriptions) {
+      const message = `A connection can hold ${this.limits.subscriptions} subscriptions (limits.subscriptions)`;
+      throw new MillraceError('LIMIT_EXCEEDED', message, { topic: action.name });
+    }
+  }
+
+  #keep(id: number, action: Action, open: () => Registration): void {
+    if (!this.isOpen) return;
+    this.#registrations.set(id, open());
+    if (action.verb === 'call') this.#calls++;
   }
 }

@@ -17,6 +17,7 @@ export type RefusalHandler = (connection: Connection, number: number, error: unk
 export class Dispatcher {
   readonly #handlers: Handler[] = Array.from({ length: 256 }, () => refuseUnknown);
   readonly #refusalHandlers = new Map<number, RefusalHandler>();
+  readonly #registrations = new Set<number>();
 
   on(type: number, handler: Handler): void {
     this.#handlers[type] = handler;
@@ -31,6 +32,19 @@ export class Dispatcher {
   refuse(connection: Connection, type: number, id: number, error: unknown): Wait {
     const handler = this.#refusalHandlers.get(type);
     return handler ? handler(connection, id, error) : connection.refuse(id, error);
+  }
+
+  /**
+   * For a handler that only reads its message and calls `connection.register`, which keeps their order itself. A run of
+   * such messages waits for async rules side by side.
+   */
+  onRegistration(type: number, handler: Handler): void {
+    this.on(type, handler);
+    this.#registrations.add(type);
+  }
+
+  isRegistration(type: number): boolean {
+    return this.#registrations.has(type);
   }
 
   /** Never throws or rejects. */

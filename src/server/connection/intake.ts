@@ -1,25 +1,33 @@
 import type { Channel } from '../core/channel.ts';
 import type { Wait } from '../wait.ts';
+import { OVERLAPPING_CHECKS, type Connection } from './connection.ts';
 
 /** What may pile up behind a step that waits, before the socket is paused. */
 const PAUSE_BYTES = 64 * 1024;
 /** The memory of one held step, beyond its message. */
 const STEP_BYTES = 256;
 
+interface Step {
+  readonly run: () => Wait;
+  readonly mayOverlap: boolean;
+}
+
 /** Keeps a connection's messages in order while one of them waits. It exists only for that time. */
 export class Intake {
   readonly #channel: Channel;
-  #steps: (() => Wait)[] = [];
+  readonly #connection: Connection;
+  #steps: Step[] = [];
   #heldBytes = 0;
 
-  constructor(channel: Channel) {
+  constructor(channel: Channel, connection: Connection) {
     this.#channel = channel;
+    this.#connection = connection;
   }
 
-  /** Neither `step` nor its promise may fail. */
-  hold(bytes: number, step: () => Wait): void {
+  /** Neither `run` nor its promise may fail. Steps in a row that `mayOverlap` start without waiting for one another. */
+  hold(bytes: number, run: () => Wait, mayOverlap = false): void {
     const wasPaused = this.#heldBytes > PAUSE_BYTES;
-    this.#steps.push(step);
+    this.#steps.push({ run, mayOverlap });
     this.#heldBytes += bytes + STEP_BYTES;
     if (!wasPaused && this.#heldBytes > PAUSE_BYTES) this.#channel.pause();
   }
@@ -30,10 +38,16 @@ export class Intake {
     while (this.#steps.length > 0) {
       const steps = this.#steps;
       this.#steps = [];
-      for (const step of steps) {
-        const wait = step();
-        if (wait) await wait;
+      const overlapping: Promise<void>[] = [];
+      for (const { run, mayOverlap } of steps) {
+        if (overlapping.length >= (mayOverlap ? OVERLAPPING_CHECKS : 1)) await Promise.all(overlapping.splice(0));
+        const due = this.#connection.allowance?.due();
+        if (due) await due;
+        const wait = run();
+        if (wait && mayOverlap) overlapping.push(wait);
+        else if (wait) await wait;
       }
+      if (overlapping.length > 0) await Promise.all(overlapping);
     }
     if (this.#heldBytes > PAUSE_BYTES) this.#channel.resume();
     onEmpty();

@@ -31,12 +31,15 @@ export class Receiver implements ChannelListener {
 
   onMessage(message: MessageReader, fieldCount: number): void {
     this.#silentBeats = 0;
+    this.#holdIfOverRate();
     if (this.#intake) this.#holdMessage(this.#intake, message.copy(), fieldCount);
     else this.#holdUntil(this.#dispatch(message, fieldCount));
   }
 
   onFlawedMessage(message: MessageReader, flaw: Flaw, isFirstFieldSound: boolean): void {
     const topic = isFirstFieldSound && message.hasString ? message.string().slice(0, 1024) : undefined;
+    this.#holdIfOverRate();
+    this.connection.allowance?.spend(message.end - message.start);
     const id = isFirstFieldSound ? idOf(message) : NO_REPLY;
     const { connection } = this;
     const { type } = message;
@@ -65,11 +68,18 @@ export class Receiver implements ChannelListener {
   }
 
   #dispatch(message: MessageReader, fieldCount: number): Wait {
-    if (this.connection.isOpen) return this.#dispatcher.dispatch(this.connection, message, fieldCount);
+    const { connection } = this;
+    connection.allowance?.spend(message.end - message.start);
+    if (connection.isOpen) return this.#dispatcher.dispatch(connection, message, fieldCount);
+  }
+
+  #holdIfOverRate(): void {
+    const { allowance } = this.connection;
+    if (allowance && !this.#intake) this.#holdUntil(allowance.due());
   }
 
   #holdMessage(intake: Intake, message: MessageReader, fieldCount: number): void {
-    intake.hold(message.end, () => this.#dispatch(message, fieldCount));
+    intake.hold(message.end, () => this.#dispatch(message, fieldCount), this.#dispatcher.isRegistration(message.type));
   }
 
   #inOrder(step: () => Wait): void {
@@ -79,7 +89,7 @@ export class Receiver implements ChannelListener {
 
   #holdUntil(wait: Wait): void {
     if (!wait) return;
-    this.#intake = new Intake(this.#channel);
+    this.#intake = new Intake(this.#channel, this.connection);
     void this.#intake.run(wait, () => (this.#intake = undefined));
   }
 }

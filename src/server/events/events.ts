@@ -41,7 +41,7 @@ export class Events implements EventSink {
 
     dispatcher.on(EventMessage.Event, (connection, message, fields) => this.#emit(connection, message, fields, true));
     dispatcher.on(EventMessage.Emit, (connection, message, fields) => this.#onEmit(connection, message, fields));
-    dispatcher.on(EventMessage.Subscribe, (connection, message) => this.#onSubscribe(connection, message));
+    dispatcher.onRegistration(EventMessage.Subscribe, (connection, message) => this.#onSubscribe(connection, message));
   }
 
   deliver(name: string, event: Span, except?: Publisher): void {

@@ -15,7 +15,7 @@ export function isLoopback(host: string): boolean {
 
 /** Whether the node trusts whoever reaches it, and so must be reachable from this machine only. */
 export function isPrivate(config: Config): boolean {
-  return !config.allowAnonymous;
+  return !config.auth && !config.allowAnonymous;
 }
 
 /** Why `request` must be turned away, if it must. */

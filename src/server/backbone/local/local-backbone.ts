@@ -6,6 +6,7 @@ import { openStore } from './open-store.ts';
 import { LocalPresence } from './presence.ts';
 import { LocalRecords } from './records.ts';
 import { LocalRpc } from './rpc.ts';
+import { LocalRevocations } from './revocations.ts';
 
 /** The backbone of a node that stands alone. */
 export async function openLocalBackbone(config: Config, log: Log): Promise<Backbone> {
@@ -14,6 +15,7 @@ export async function openLocalBackbone(config: Config, log: Log): Promise<Backb
   const records = new LocalRecords(store, config);
   return {
     events: new LocalEvents(),
+    revocations: new LocalRevocations(),
     records,
     rpc: new LocalRpc(),
     presence: new LocalPresence(),

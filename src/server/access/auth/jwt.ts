@@ -1,0 +1,73 @@
+import { JOSEError, JWKSMultipleMatchingKeys, JWKSNoMatchingKey, type JWTClaimValidationFailed } from 'jose/errors';
+import { createRemoteJWKSet } from 'jose/jwks/remote';
+import { jwtVerify, type JWTVerifyGetKey, type JWTVerifyOptions } from 'jose/jwt/verify';
+import type { JwtSettings } from '../../config/auth.ts';
+import type { Log } from '../../log.ts';
+import { Refusal, type Authenticator, type Credentials } from './authenticator.ts';
+
+// The kind of key decides which algorithms count, never the token.
+const SECRET_ALGORITHMS = ['HS256', 'HS384', 'HS512'];
+const PUBLIC_ALGORITHMS = 'RS256 RS384 RS512 PS256 PS384 PS512 ES256 ES384 ES512 EdDSA Ed25519'.split(' ');
+
+/** What RFC 7518, section 3.2, asks of a key for HS256. */
+const STRONG_SECRET_BYTES = 32;
+/** How far the issuer's clock may be ahead, for `nbf`. Expiry is checked again, exactly, with every kind of login. */
+const TOLERANCE_SECONDS = 5;
+/** The least time between two fetches of the key set that unknown keys cause. */
+const COOLDOWN_MS = 1000;
+
+export class JwtAuthenticator implements Authenticator {
+  readonly needsRequest = false;
+  readonly #getKey: JWTVerifyGetKey;
+  readonly #options: JWTVerifyOptions;
+
+  constructor({ secret, jwksUrl, issuer, audience }: JwtSettings, log: Log) {
+    this.#getKey = secret ? () => secret : remoteKeys(jwksUrl!);
+    const algorithms = secret ? SECRET_ALGORITHMS : PUBLIC_ALGORITHMS;
+    this.#options = { algorithms, issuer, audience, clockTolerance: TOLERANCE_SECONDS };
+    if (secret && secret.length < STRONG_SECRET_BYTES) {
+      log.warn('auth.jwt.secret has under %d bytes: one token may be enough to guess it', STRONG_SECRET_BYTES);
+    }
+  }
+
+  async claimsOf({ token }: Credentials): Promise<unknown> {
+    if (!token) throw new Refusal('This node needs a token');
+    const { payload } = await jwtVerify(token, this.#getKey, this.#options).catch((error: unknown) => {
+      throw error instanceof JOSEError ? new Refusal(`The token ${flawOf(error)}`) : error;
+    });
+    if (typeof payload.sub !== 'string' || !payload.sub) throw new Refusal('The token has no "sub" to name its user');
+    return { ...payload, id: payload.sub };
+  }
+}
+
+function remoteKeys(url: URL): JWTVerifyGetKey {
+  const keys = createRemoteJWKSet(url, { cooldownDuration: COOLDOWN_MS });
+  return async (header, token) => {
+    const mayBeOutdated = keys.coolingDown;
+    try {
+      return await keys(header, token);
+    } catch (cause) {
+      if (cause instanceof JWKSMultipleMatchingKeys) throw new Refusal('The token has no "kid" that singles out a key');
+      if (!(cause instanceof JWKSNoMatchingKey))
+        throw new Error('The keys at auth.jwt.jwksUrl cannot be had', { cause });
+      // The issuer may have added the key since the last fetch.
+      throw new Refusal('The token is signed with an unknown key', mayBeOutdated ? 'UNAVAILABLE' : 'UNAUTHENTICATED');
+    }
+  };
+}
+
+// Not jose's own messages, some of which quote the token's header.
+function flawOf(error: JOSEError): string {
+  switch (error.code) {
+    case 'ERR_JWT_EXPIRED':
+      return 'has expired';
+    case 'ERR_JWT_CLAIM_VALIDATION_FAILED':
+      return `has a missing or unacceptable "${(error as JWTClaimValidationFailed).claim}" claim`;
+    case 'ERR_JOSE_ALG_NOT_ALLOWED':
+      return 'is not signed with an algorithm that this node accepts';
+    case 'ERR_JWS_SIGNATURE_VERIFICATION_FAILED':
+      return 'has a wrong signature';
+    default:
+      return 'is not a signed JWT';
+  }
+}

@@ -1,0 +1,28 @@
+import { ENVELOPE_BYTES, type User } from '../../../protocol/session.ts';
+import { encodeValue } from '../../../protocol/values.ts';
+import { Refusal } from './authenticator.ts';
+
+const MOST_ID_BYTES = 256;
+/** A user travels in the envelope of a request, with room to spare. */
+const MOST_USER_BYTES = ENVELOPE_BYTES / 2;
+
+/** The user that an authenticator's claims describe. A `TypeError` is the application's mistake, not the client's. */
+export function userOf(claims: unknown): User {
+  const user: Partial<User> = typeof claims === 'object' ? { ...claims } : {};
+  const { id, exp } = user;
+  if (typeof id !== 'string' || id === '') throw new TypeError('A user must be an object with a string "id"');
+  if (exp != null && !Number.isFinite(exp)) throw new TypeError('A user\'s "exp" must be seconds since 1970');
+
+  if (Buffer.byteLength(id) > MOST_ID_BYTES || /[\p{Cc}\p{Cs}]/u.test(id)) {
+    throw new Refusal(`A user's id must be printable text of at most ${MOST_ID_BYTES} bytes`);
+  }
+  if (encodeValue(user).length > MOST_USER_BYTES) {
+    throw new Refusal(`A user's claims must fit in ${MOST_USER_BYTES} bytes`);
+  }
+  return Object.freeze(user as User);
+}
+
+/** In milliseconds since 1970. */
+export function expiryOf({ exp }: User): number | undefined {
+  return typeof exp === 'number' ? exp * 1000 : undefined;
+}

@@ -1,0 +1,116 @@
+import type { User } from '../../protocol/session.ts';
+import type { Revocation } from '../backbone/revocations.ts';
+import type { Config } from '../config/config.ts';
+import { isPrivate } from '../http/admission.ts';
+import type { Log } from '../log.ts';
+import { FULL_ACCESS, type AccessHolder, type Identity } from './access.ts';
+import { ratesOf } from './allowance.ts';
+import { Refusal, type Authenticator, type Credentials } from './auth/authenticator.ts';
+import { describeWithout } from './auth/credentials.ts';
+import { LoginQueue } from './auth/login-queue.ts';
+import { openAuthenticator } from './auth/open-authenticator.ts';
+import { expiryOf, userOf } from './auth/user.ts';
+import { Judge } from './rules/judge.ts';
+import { RuledAccess } from './rules/ruled-access.ts';
+import { ThrottledLog } from './throttled-log.ts';
+import { withinTime } from './time-limit.ts';
+
+/** How often a login starts over because its user was reauthorized meanwhile, before the client is told to retry. */
+const MOST_ATTEMPTS = 4;
+const NO_CREDENTIALS: Credentials = { token: undefined, request: undefined };
+
+/** Whoever waits to be admitted. */
+export interface Applicant extends AccessHolder {
+  readonly isOpen: boolean;
+}
+
+export async function openAuthority(config: Config, log: Log): Promise<Authority> {
+  return new Authority(await openAuthenticator(config, log), config, log);
+}
+
+/** Says who somebody is and what they may do. It knows no transport, and fails only with a `Refusal`. */
+export class Authority {
+  /** Missing on a node without `auth`. */
+  readonly authenticator: Authenticator | undefined;
+  readonly #config: Config;
+  readonly #judge: Judge | undefined;
+  readonly #queue: LoginQueue;
+  readonly #failures: ThrottledLog;
+  /** For each check under way, whose user is not yet known, the revocations since it began. */
+  readonly #inFlight = new Set<Map<string, Revocation['type']>>();
+
+  constructor(authenticator: Authenticator | undefined, config: Config, log: Log) {
+    this.authenticator = authenticator;
+    this.#config = config;
+    this.#judge = config.rules && new Judge(config.rules, config.limits.ruleMs, log);
+    this.#queue = new LoginQueue(config.limits);
+    this.#failures = new ThrottledLog(log, 'error');
+  }
+
+  /** The identity of a user whom there is no need to authenticate. */
+  identityOf(user: User, holder: AccessHolder, isAdmin: boolean = isPrivate(this.#config)): Identity {
+    const access = this.#judge ? new RuledAccess(this.#judge, user, holder) : FULL_ACCESS;
+    try {
+      return { user, access, isAdmin, expiresAt: expiryOf(user), rates: ratesOf(user, this.#config.limits) };
+    } catch (error) {
+      throw this.#refusalFor(error, NO_CREDENTIALS);
+    }
+  }
+
+  /**
+   * Checks `credentials`, and calls `adopt` unless the applicant has gone. A callback, because no revocation may come
+   * between the last look at them and the login being there to be revoked.
+   */
+  async admit(credentials: Credentials, applicant: Applicant, adopt: (identity: Identity) => void): Promise<void> {
+    for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+      const isSettled = await this.#queue.run(
+        async () => !applicant.isOpen || this.#try(credentials, applicant, adopt),
+      );
+      if (isSettled) return;
+    }
+    throw new Refusal("The user's access keeps changing: try again later", 'UNAVAILABLE');
+  }
+
+  /** Applies a revocation to the checks that are under way. */
+  overtake({ type, userId }: Revocation): void {
+    for (const revoked of this.#inFlight) if (revoked.get(userId) !== 'disconnect') revoked.set(userId, type);
+  }
+
+  /** Resolves with false if the outcome is already out of date. */
+  async #try(credentials: Credentials, applicant: Applicant, adopt: (identity: Identity) => void): Promise<boolean> {
+    const revoked = new Map<string, Revocation['type']>();
+    const abandon = new AbortController();
+    this.#inFlight.add(revoked);
+    try {
+      const checking = this.#authenticate(credentials, abandon.signal);
+      const { user, isAdmin } = await withinTime(checking, this.#config.limits.loginMs / 2, 'half of limits.loginMs');
+      if (revoked.get(user.id) === 'disconnect') throw new Refusal('The user was disconnected', 'DENIED');
+      if (revoked.has(user.id)) return false;
+      if ((expiryOf(user) ?? Infinity) <= Date.now()) throw new Refusal('The token has expired');
+      if (applicant.isOpen) adopt(this.identityOf(user, applicant, isAdmin));
+      return true;
+    } catch (error) {
+      abandon.abort();
+      throw this.#refusalFor(error, credentials);
+    } finally {
+      this.#inFlight.delete(revoked);
+    }
+  }
+
+  async #authenticate(credentials: Credentials, signal: AbortSignal): Promise<{ user: User; isAdmin: boolean }> {
+    const user = userOf(await this.authenticator!.claimsOf(credentials, signal));
+    try {
+      return { user, isAdmin: (await this.#config.admin?.({ user })) === true };
+    } catch (error) {
+      const failure = describeWithout(credentials, error);
+      this.#failures.write({ user: user.id, failure }, 'The function "admin" failed, so the user is not one');
+      return { user, isAdmin: false };
+    }
+  }
+
+  #refusalFor(error: unknown, credentials: Credentials): Refusal {
+    if (error instanceof Refusal) return error;
+    this.#failures.write({ failure: describeWithout(credentials, error) }, 'A login could not be checked');
+    return new Refusal("The login could not be checked: see the node's log, or try again later", 'UNAVAILABLE');
+  }
+}

@@ -1,0 +1,115 @@
+import { createHash, randomUUID } from 'node:crypto';
+import { MillraceError } from '../../protocol/errors.ts';
+import type { MessageReader } from '../../protocol/message-reader.ts';
+import { SessionMessage, type Welcome } from '../../protocol/session.ts';
+import type { Revocation, RevocationSink } from '../backbone/revocations.ts';
+import type { Config } from '../config/config.ts';
+import { compose } from '../connection/compose.ts';
+import type { Connection, ConnectionObserver } from '../connection/connection.ts';
+import type { NodeParts } from '../node-parts.ts';
+import { after, type Wait } from '../wait.ts';
+import { FULL_ACCESS, type Identity } from './access.ts';
+import { Accounts } from './accounts.ts';
+import { Refusal, type Credentials } from './auth/authenticator.ts';
+import { authRequestOf, tokenOf } from './auth/credentials.ts';
+import type { Authority } from './authority.ts';
+import { Login, standingOf } from './login.ts';
+import { seedOf } from './seed.ts';
+
+const TRUSTED: Identity = { user: Object.freeze({ id: 'server' }), access: FULL_ACCESS, isAdmin: true };
+
+/** Turns each connection's `Hello` into a login, and finds a user's logins again when their access is revoked. */
+export class Logins implements ConnectionObserver, RevocationSink {
+  readonly #config: Config;
+  readonly #authority: Authority;
+  readonly #accounts = new Accounts<Login>();
+  /** The in-process client has none: nothing can end or change its identity. */
+  readonly #logins = new Map<Connection, Login>();
+
+  constructor({ dispatcher, config, backbone, connections }: NodeParts, authority: Authority) {
+    this.#config = config;
+    this.#authority = authority;
+    connections.observers.push(this);
+    backbone.revocations.deliverTo(this);
+    dispatcher.on(SessionMessage.Hello, (connection, message) => this.#onHello(connection, message));
+    dispatcher.on(SessionMessage.Renew, (connection, message) => this.#onRenew(connection, message));
+  }
+
+  onEnd(connection: Connection): void {
+    this.#logins.get(connection)?.release();
+    this.#logins.delete(connection);
+  }
+
+  async enforce(revocation: Revocation): Promise<void> {
+    this.#authority.overtake(revocation);
+    const logins = this.#accounts.loginsOf(revocation.userId);
+    if (revocation.type === 'reauthorize') await Promise.all(logins.map((login) => login.reauthorize()));
+    else for (const login of logins) login.end('disconnected');
+  }
+
+  #onHello(connection: Connection, message: MessageReader): Wait {
+    if (connection.isLoggedIn) throw new MillraceError('INVALID_MESSAGE', 'Hello was sent twice');
+    const { key = randomUUID(), token } = message.options();
+    if (typeof key !== 'string' || key.length < 16 || key.length > 128) {
+      throw new MillraceError('INVALID_MESSAGE', 'The key in Hello must be a string of 16 to 128 characters');
+    }
+    // Others see the id, and must not be able to work out the key from it.
+    const clientId = createHash('sha256').update(key).digest().toString('base64url', 0, 15);
+    try {
+      return this.#admit(connection, clientId, token)?.catch((error: unknown) => turnAway(connection, error));
+    } catch (error) {
+      turnAway(connection, error);
+    }
+  }
+
+  #admit(connection: Connection, clientId: string, token: unknown): Wait {
+    const authority = this.#authority;
+    const { isTrusted, request, address } = connection.arrival;
+    if (isTrusted) {
+      connection.actFor(TRUSTED, undefined);
+      return this.#welcome(connection, clientId, TRUSTED);
+    }
+    if (!authority.authenticator) {
+      return this.#logIn(connection, clientId, authority.identityOf({ id: `anonymous-${clientId}` }, connection));
+    }
+    const credentials: Credentials = {
+      token: tokenOf(token),
+      request: authority.authenticator.needsRequest ? authRequestOf(request!, address) : undefined,
+    };
+    return authority.admit(credentials, connection, (identity) => {
+      this.#logIn(connection, clientId, identity, credentials);
+    });
+  }
+
+  #logIn(connection: Connection, clientId: string, identity: Identity, credentials?: Credentials): void {
+    const login = new Login(connection, this.#authority, this.#accounts);
+    login.begin(identity, credentials);
+    this.#logins.set(connection, login);
+    this.#welcome(connection, clientId, identity);
+  }
+
+  #welcome(connection: Connection, clientId: string, identity: Identity): void {
+    connection.logIn(clientId);
+    const { heartbeatMs, limits } = this.#config;
+    const { valueBytes, depth } = limits;
+    const welcome: Welcome = {
+      ...standingOf(identity),
+      seed: seedOf(clientId),
+      heartbeatMs,
+      limits: { valueBytes, depth },
+    };
+    connection.send(compose(SessionMessage.Welcome).value(welcome).end().span());
+  }
+
+  #onRenew(connection: Connection, message: MessageReader): Wait {
+    const id = message.uint();
+    const token = tokenOf(message.options().token);
+    return after(this.#logins.get(connection)?.refresh(token), () => connection.ok(id));
+  }
+}
+
+function turnAway(connection: Connection, error: unknown): void {
+  if (!(error instanceof Refusal)) throw error;
+  if (error.code === 'DENIED') connection.close('disconnected');
+  else connection.close(error.code === 'UNAVAILABLE' ? 'loginFailed' : 'loginRefused', error.message);
+}

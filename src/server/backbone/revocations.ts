@@ -1,0 +1,24 @@
+/** An order concerning every connection of one user. */
+export interface Revocation {
+  readonly type: 'disconnect' | 'reauthorize';
+  readonly userId: string;
+}
+
+export interface RevocationSink {
+  /** Resolves when nothing on this node runs on the user's former rights. Never rejects. */
+  enforce(revocation: Revocation): Promise<void>;
+}
+
+/**
+ * Carries revocations to every node, the publishing one included. A node that is cut off gets those it missed when it
+ * is back. None is delivered twice, and none to a node that starts later: it would hit logins made since.
+ */
+export interface RevocationBackbone {
+  /** Called once, before anything else. */
+  deliverTo(sink: RevocationSink): void;
+  /**
+   * Resolves when this node has enforced it and the others are sure to get it. Rejects with `UNAVAILABLE` if that cannot
+   * be promised; this node enforces it even then.
+   */
+  publish(revocation: Revocation): Promise<void>;
+}

@@ -1,0 +1,55 @@
+import * as v from 'valibot';
+import type { User } from '../../protocol/session.ts';
+import type { Change, Kind } from '../access/access.ts';
+import { Pattern } from '../access/rules/pattern.ts';
+import { list, oneOrMore, parsed, section } from './schema.ts';
+
+export interface RuleContext {
+  readonly user: User;
+  /** For a selector there is no one name, and a rule that reads this denies. */
+  readonly name: string;
+  /** The segments that `match` names with a colon. A rule that reads one which a selector leaves open denies. */
+  readonly params: Readonly<Record<string, string>>;
+  readonly kind: Kind;
+}
+
+export interface WriteContext extends RuleContext, Change {}
+
+/** Only `true` allows. */
+export type Permission<Context = RuleContext> = boolean | ((context: Context) => boolean | Promise<boolean>);
+
+/** Who may do what with the names that `match` covers. A verb that is left out is denied. */
+export interface Rule {
+  /** Such as `'users/:id/**'`. */
+  readonly match: string | readonly string[];
+  readonly read?: Permission;
+  readonly write?: Permission<WriteContext>;
+  readonly emit?: Permission;
+  readonly listen?: Permission;
+  readonly provide?: Permission;
+  readonly call?: Permission;
+  readonly join?: Permission;
+}
+
+const permission = v.optional(
+  v.custom<Permission>(
+    (input) => typeof input === 'boolean' || typeof input === 'function',
+    ({ received }) => `must be true, false or a function, not ${received}`,
+  ),
+  false,
+);
+
+export const rulesSchema = list(
+  section({
+    match: oneOrMore(parsed((input) => new Pattern(input))),
+    read: permission,
+    write: permission,
+    emit: permission,
+    listen: permission,
+    provide: permission,
+    call: permission,
+    join: permission,
+  }),
+);
+
+export type RuleSettings = v.InferOutput<typeof rulesSchema>[number];
