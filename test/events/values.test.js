@@ -29,6 +29,9 @@ describe("an event's value", () => {
 
   for (const [what, sent, received] of [
     ['undefined as null', [undefined, { a: undefined }], [null, { a: null }]],
+    ['-0 as 0', -0, 0],
+    ['half a surrogate pair as U+FFFD', 'a\ud83d', 'a\ufffd'],
+    ['a function as null', [() => {}], [null]],
     ['a Set as an array', new Set([1, 2]), [1, 2]],
     ['a Map as an object', new Map([['a', 1]]), { a: 1 }],
     ['a small bigint as a number', 5n, 5],

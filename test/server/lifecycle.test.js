@@ -1,5 +1,7 @@
 import assert from 'node:assert/strict';
 import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { temporaryFolder } from '../support/folders.js';
 import { collect, connect, createNode, observe, startNode } from '../support/nodes.js';
 import { runScript, stopProcesses } from '../support/processes.js';
 import { connectRaw, openRaw } from '../support/raw-client.js';
@@ -61,6 +63,13 @@ describe('the in-process client', () => {
     await until(() => seen.data.length === 1);
     assert.deepEqual([backend.status, backend.errors], ['closed', []]);
     assert.throws(() => node.client(), { code: 'CLOSED' });
+  });
+
+  it('is closed, and told why, when the node cannot start', async () => {
+    const node = createNode({ data: join(temporaryFolder({ file: '' }), 'file') });
+    const backend = observe(node.client());
+    await assert.rejects(backend.ready, ({ code, cause }) => code === 'CLOSED' && /file/.test(cause.message));
+    assert.ok(node.logs.some(({ level, err }) => level === 50 && /file/.test(err.message)));
   });
 });
 
