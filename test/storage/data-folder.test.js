@@ -1,0 +1,148 @@
+import assert from 'node:assert/strict';
+import { appendFileSync, cpSync, readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { temporaryFolder } from '../support/folders.js';
+import { until } from '../support/wait.js';
+import { commit, entry, namesOf, open, scanAll } from './stores.js';
+
+const journalsIn = (data) => readdirSync(data).filter((name) => name.startsWith('journal-'));
+
+/** What a node that died now would leave. */
+function snapshotOf(data) {
+  const copy = temporaryFolder();
+  cpSync(data, copy, { recursive: true });
+  return copy;
+}
+
+describe('a data folder', () => {
+  it('is made where it is missing, whatever its name, and keeps its records when it is closed', async () => {
+    const data = join(temporaryFolder(), 'new/my data.v1');
+    const [first, written] = [await open({ data }), entry('v')];
+    await commit(first, [['a', written]]);
+    await first.close();
+    assert.deepEqual(readdirSync(data).toSorted(), ['data.mdb', 'lock.mdb', 'millrace-format']);
+    assert.deepEqual((await open({ data })).peek('a'), written);
+  });
+
+  it('is refused to a second store until the first has closed', async () => {
+    const data = temporaryFolder();
+    const first = await open({ data });
+    for (const path of [data, `${data}/.`]) await assert.rejects(open({ data: path }), /is in use by another/);
+    await first.close();
+    await open({ data });
+  });
+
+  it('may be a fresh volume', async () => {
+    await open({ data: temporaryFolder({ 'lost+found/x': '', '.gitkeep': '' }) });
+  });
+
+  for (const [what, files, message] of [
+    ['a newer format', { 'millrace-format': '2\n', other: '' }, /has format 2, .* upgrade Millrace/],
+    ['a damaged format file', { 'millrace-format': '', 'data.mdb': 'x' }, /has no format version/],
+    ["somebody else's files", { 'data.mdb': 'x' }, /not a Millrace store/],
+  ]) {
+    it(`is refused and left alone when it has ${what}`, async () => {
+      const data = temporaryFolder(files);
+      await assert.rejects(open({ data }), { code: 'UNAVAILABLE', message });
+      const found = readdirSync(data).map((name) => [name, readFileSync(join(data, name), 'utf8')]);
+      assert.deepEqual(Object.fromEntries(found), files);
+    });
+  }
+
+  it('is refused when it is a file', async () => {
+    await assert.rejects(open({ data: join(temporaryFolder({ file: '' }), 'file') }), /file cannot be opened/);
+  });
+
+  it('is refused when its table is not LMDB', async () => {
+    const data = temporaryFolder({ 'millrace-format': '1\n', 'data.mdb': 'x'.repeat(100_000) });
+    await assert.rejects(open({ data }), { code: 'UNAVAILABLE', message: /cannot be opened/ });
+  });
+
+  it('hides a stored record while its name is not persistent, and loses nothing', async () => {
+    const data = temporaryFolder();
+    const [before, stored] = [await open({ data }), entry('stored')];
+    await commit(before, [
+      ['fx/1', stored],
+      ['fx/2', stored],
+    ]);
+    await before.close();
+
+    const meanwhile = await open({ data, isPersistent: () => false });
+    assert.deepEqual(await scanAll(meanwhile), []);
+    await commit(meanwhile, [
+      ['fx/1', entry('passing')],
+      ['fx/3', entry('passing')],
+    ]);
+    assert.deepEqual(namesOf(await scanAll(meanwhile)), ['fx/1', 'fx/3']);
+    await meanwhile.close();
+
+    const after = await open({ data });
+    assert.deepEqual(namesOf(await scanAll(after)), ['fx/1', 'fx/2']);
+    assert.deepEqual(after.peek('fx/1'), stored);
+  });
+
+  it('sweeps tombstones that an earlier run left', async () => {
+    const data = temporaryFolder();
+    const first = await open({ data });
+    await commit(first, [['a', entry()]]);
+    await first.close();
+    const second = await open({ data, markMs: 1 });
+    assert.notEqual(second.peek('a').revision, 0);
+    await until(() => second.peek('a').revision === 0);
+  });
+
+  it('shows the latest of every record while journals move to the table, and keeps at most two', async () => {
+    const data = temporaryFolder();
+    const store = await open({ data, markMs: 0 });
+    const model = new Map();
+    for (let round = 0; round < 60; round++) {
+      const group = Array.from({ length: 100 }, (_, index) => {
+        const value = index % 10 === round % 10 ? undefined : `${round}`.padEnd(5000);
+        return [`n/${(round * 37 + index * 7) % 1000}`, entry(value)];
+      });
+      await commit(store, group);
+      for (const [name, { value }] of group) model.set(name, value);
+      const found = (await scanAll(store)).map(({ name, value }) => [name, value]);
+      assert.deepEqual(new Map(found), new Map([...model].filter(([, value]) => value)));
+      assert.ok(journalsIn(data).length <= 2);
+    }
+    assert.ok(!journalsIn(data).includes('journal-1'));
+  });
+
+  for (const [damage, inflict] of Object.entries({
+    'cut short': (path) => truncateSync(path, statSync(path).size - 1),
+    changed: (path) => writeFileSync(path, readFileSync(path, 'latin1').replace('third', 'thirt'), 'latin1'),
+  })) {
+    it(`drops the whole of a last write that is ${damage}, says so, and carries on`, async () => {
+      const original = temporaryFolder();
+      const first = await open({ data: original });
+      await commit(first, [['a', entry('first')]]);
+      await commit(first, [
+        ['a', entry('second')],
+        ['b', entry('third')],
+      ]);
+      const data = snapshotOf(original);
+      inflict(join(data, 'journal-1'));
+
+      const second = await open({ data });
+      assert.match(second.logs.join(), /^Ignored \d+ bytes of unfinished writes/);
+      await commit(second, [['c', entry('fourth')]]);
+      const third = await open({ data: snapshotOf(data) });
+      assert.deepEqual(
+        (await scanAll(third)).map(({ value }) => String(value)),
+        ['first', 'fourth'],
+      );
+      assert.deepEqual(third.logs, []);
+    });
+  }
+
+  it('ignores the zeros that a power cut can leave at the end of a journal', async () => {
+    const original = temporaryFolder();
+    await commit(await open({ data: original }), [['a', entry('v')]]);
+    const data = snapshotOf(original);
+    appendFileSync(join(data, 'journal-1'), Buffer.alloc(4096));
+    const store = await open({ data });
+    assert.deepEqual(namesOf(await scanAll(store)), ['a']);
+    assert.match(store.logs.join(), /^Ignored 4096 bytes/);
+  });
+});
