@@ -10,6 +10,8 @@ export type { Client } from './client.ts';
 export type { EmitOptions, Events } from './events/events.ts';
 export type { EventHandler, EventInfo, SubscribeOptions } from './events/subscription.ts';
 export type { Handle, HandleStatus } from './handle.ts';
+export type { ListenContext, ListenHandler } from './listen/listening.ts';
+export type { SubscriberHandle } from './listen/provider-aware.ts';
 export type { ClientOptions } from './options.ts';
 export type { PatchOperation } from './records/edit.ts';
 export type { Conflict, Merge, MergeFunction } from './records/merge.ts';

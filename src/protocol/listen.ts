@@ -6,6 +6,7 @@ export const ListenMessage = {
   Accept: 0x53,
   Pass: 0x54,
   Provided: 0x55,
+  RecordProvided: 0x56,
 } as const;
 
 /** What can be listened for. */

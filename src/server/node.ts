@@ -10,6 +10,7 @@ import type { CoreSettings } from './core/addon.ts';
 import { Core } from './core/core.ts';
 import { FanOut } from './core/fan-out.ts';
 import { Events } from './events/events.ts';
+import { Listen } from './listen/listen.ts';
 import type { Log } from './log.ts';
 import type { NodeParts } from './node-parts.ts';
 import { Records } from './records/records.ts';
@@ -38,8 +39,9 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
 
   // Each feature tells the dispatcher which messages are its own.
   new Logins(parts, authority);
-  new Events(parts);
-  new Records(parts);
+  const events = new Events(parts);
+  const records = new Records(parts);
+  const listen = new Listen(parts, { event: events.audiences, record: records.audiences });
   new Rpc(parts);
   const presence = new Presence(parts);
 
@@ -49,6 +51,7 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
     async close(drainMs) {
       await connections.close(drainMs);
       await core.destroy();
+      listen.close();
       presence.close();
       await backbone.close();
     },

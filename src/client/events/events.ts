@@ -1,10 +1,13 @@
 import { concerning, MillraceError } from '../../protocol/errors.ts';
 import { EmitFlag, EventMessage, type EventStamp } from '../../protocol/events.ts';
+import { ListenMessage } from '../../protocol/listen.ts';
 import type { MessageReader } from '../../protocol/message-reader.ts';
 import { checkName } from '../../protocol/names.ts';
 import { NO_REPLY } from '../../protocol/session.ts';
 import type { Barrier } from '../barrier.ts';
 import type { Handle } from '../handle.ts';
+import { Listening, type ListenHandler } from '../listen/listening.ts';
+import type { SubscriberHandle } from '../listen/provider-aware.ts';
 import { NameRouter } from '../name-router.ts';
 import { checkKeys } from '../options.ts';
 import type { Waiter } from '../outgoing.ts';
@@ -40,11 +43,18 @@ export class Events {
     session.route(EventMessage.Event, (message) => this.#deliver(message, message.string(), undefined));
     session.route(EventMessage.StampedEvent, (message) => this.#deliver(message, message.string(), message.trusted()));
     session.routeById(EventMessage.Gap);
+    // These serve records too.
+    for (const type of [ListenMessage.Start, ListenMessage.Stop, ListenMessage.Provided]) session.routeById(type);
   }
 
   /** Calls `handler` for each event whose name matches `selector`: `*` is one segment, a final `**` one or more. */
-  subscribe<T = unknown>(selector: string, handler: EventHandler<T>, options: SubscribeOptions = {}): Handle {
+  subscribe<T = unknown>(selector: string, handler: EventHandler<T>, options: SubscribeOptions = {}): SubscriberHandle {
     return new Subscription(this.#session, this.#router, selector, handler as EventHandler<unknown>, options).start();
+  }
+
+  /** Calls `handler` when a name that matches `selector` has subscribers and this client is to provide its events. */
+  listen(selector: string, handler: ListenHandler): Handle {
+    return new Listening(this.#session, 'event', selector, handler).start();
   }
 
   /** Sends an event, at most once. Without `confirm`, a refusal goes to the client's `'error'` listeners. */

@@ -2,7 +2,7 @@ import { EventMessage } from '../../protocol/events.ts';
 import type { MessageReader } from '../../protocol/message-reader.ts';
 import type { MessageWriter } from '../../protocol/message-writer.ts';
 import { checkSelector } from '../../protocol/names.ts';
-import { Registration } from '../handle.ts';
+import { ProviderAware } from '../listen/provider-aware.ts';
 import { callSafely, checkFunction, reportIfRejected } from '../listeners.ts';
 import type { NameRouter } from '../name-router.ts';
 import { checkKeys } from '../options.ts';
@@ -21,7 +21,7 @@ export interface SubscribeOptions {
   readonly onGap?: () => unknown;
 }
 
-export class Subscription extends Registration {
+export class Subscription extends ProviderAware {
   readonly #router: NameRouter<Subscription>;
   readonly #selector: string;
   readonly #handler: EventHandler<unknown>;

@@ -6,7 +6,7 @@ import { checkName } from '../../protocol/names.ts';
 import { stepsOf, valueAt, type Path, type Steps } from '../../protocol/paths.ts';
 import { RecordMessage } from '../../protocol/records.ts';
 import type { Value } from '../../protocol/values.ts';
-import { Registration } from '../handle.ts';
+import { ProviderAware } from '../listen/provider-aware.ts';
 import { callSafely, checkFunction } from '../listeners.ts';
 import { checkKeys } from '../options.ts';
 import { Edit, type PatchOperation } from './edit.ts';
@@ -26,7 +26,7 @@ interface Subscriber {
 }
 
 /** Implements `RecordHandle`, less the caller's types. */
-export class OpenRecord extends Registration implements Viewer {
+export class OpenRecord extends ProviderAware implements Viewer {
   readonly #replicas: Replicas;
   readonly #name: string;
   readonly #options: OpenOptions<Value>;

@@ -1,5 +1,5 @@
 import type { Path } from '../../protocol/paths.ts';
-import type { Handle } from '../handle.ts';
+import type { SubscriberHandle } from '../listen/provider-aware.ts';
 import type { PatchOperation } from './edit.ts';
 import type { Merge } from './merge.ts';
 
@@ -12,7 +12,7 @@ export interface OpenOptions<T> {
  * An open record. Values are frozen, and share every part that a change leaves alone. A write shows at once, resolves to
  * its version when it is stored, and is taken back if it rejects.
  */
-export interface RecordHandle<T = unknown> extends Handle {
+export interface RecordHandle<T = unknown> extends SubscriberHandle {
   /** The stored value with this client's pending writes on top; `undefined` while the record does not exist. */
   readonly value: T | undefined;
   /** The stored version beneath `value`; 0 while the record does not exist. */

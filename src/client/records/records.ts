@@ -3,6 +3,7 @@ import { checkName, checkSelector } from '../../protocol/names.ts';
 import { RecordMessage } from '../../protocol/records.ts';
 import type { Barrier } from '../barrier.ts';
 import type { Handle } from '../handle.ts';
+import { Listening, type ListenHandler } from '../listen/listening.ts';
 import { checkKeys } from '../options.ts';
 import { Outcome } from '../outcome.ts';
 import { request } from '../request.ts';
@@ -48,6 +49,11 @@ export class Records {
   /** Calls `handler` with the stored value of each record that matches `selector`, then with each change. */
   watch<T = unknown>(selector: string, handler: WatchHandler<T>): Handle {
     return new Watch(this.#replicas, selector, handler as WatchHandler<unknown>).start();
+  }
+
+  /** Calls `handler` when a record that matches `selector` is held by name and this client is to provide it. */
+  listen(selector: string, handler: ListenHandler): Handle {
+    return new Listening(this.#session, 'record', selector, handler).start();
   }
 
   /** The stored record, after this client's earlier writes to it, or `undefined` if there is none. */

@@ -1,5 +1,6 @@
 import type { MillraceError } from '../../protocol/errors.ts';
 import { reuse } from '../../protocol/immutable.ts';
+import { ListenMessage } from '../../protocol/listen.ts';
 import type { MessageReader } from '../../protocol/message-reader.ts';
 import { checkName } from '../../protocol/names.ts';
 import { readOperations } from '../../protocol/operations.ts';
@@ -18,6 +19,7 @@ export interface Watcher {
   onState(replica: Replica): void;
   /** The record's state has been asked for. */
   onRefreshing(name: string): void;
+  onProvided(name: string, hasProvider: boolean): void;
 }
 
 /** All of a client's copies of records, and what the node says about them. */
@@ -35,6 +37,7 @@ export class Replicas implements ReplicaOwner, Participant {
     session.route(RecordMessage.Current, (message) => this.#onCurrent(message.string(), message.uint()));
     session.route(RecordMessage.Replaced, (message) => this.#onUpdate(message));
     session.route(RecordMessage.Patched, (message) => this.#onUpdate(message));
+    session.route(ListenMessage.RecordProvided, (message) => this.#onProvided(message.string(), message.trusted()));
     session.routeById(RecordMessage.Conflict);
     session.routeById(RecordMessage.Skipped);
   }
@@ -81,6 +84,10 @@ export class Replicas implements ReplicaOwner, Participant {
 
   onClose(error: MillraceError): void {
     for (const { writes } of this.writing) writes?.onClose(error);
+  }
+
+  #onProvided(name: string, hasProvider: boolean): void {
+    for (const watcher of this.watchers.route(name)) watcher.onProvided(name, hasProvider);
   }
 
   #onSnapshot(message: MessageReader): void {

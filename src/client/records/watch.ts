@@ -3,7 +3,7 @@ import type { MessageWriter } from '../../protocol/message-writer.ts';
 import { checkSelector } from '../../protocol/names.ts';
 import { RecordMessage } from '../../protocol/records.ts';
 import { SessionMessage } from '../../protocol/session.ts';
-import { Registration } from '../handle.ts';
+import { ProviderAware } from '../listen/provider-aware.ts';
 import { callSafely, checkFunction } from '../listeners.ts';
 import type { Replica } from './replica.ts';
 import type { Replicas, Watcher } from './replicas.ts';
@@ -12,12 +12,14 @@ export interface RecordInfo {
   readonly name: string;
   /** 0 for a record that was deleted. */
   readonly version: number;
+  /** Whether a listener has accepted the name. When that changes, the handler gets the same value again. */
+  readonly hasProvider: boolean;
 }
 
 export type WatchHandler<T> = (value: T | undefined, info: RecordInfo) => unknown;
 
 /** Reports the confirmed states of all records under a selector, each state once. */
-export class Watch extends Registration implements Watcher {
+export class Watch extends ProviderAware implements Watcher {
   readonly #replicas: Replicas;
   readonly #selector: string;
   readonly #handler: WatchHandler<unknown>;
@@ -26,6 +28,7 @@ export class Watch extends Registration implements Watcher {
   /** During the node's pass over the names: the reported ones that it has not come to, and those being fetched. */
   #unseen = new Set<string>();
   readonly #awaited = new Set<string>();
+  readonly #provided = new Set<string>();
   /** The end of the pass, kept while anything is awaited. */
   #ok: MessageReader | undefined;
 
@@ -47,7 +50,7 @@ export class Watch extends Registration implements Watcher {
     } else if (reported !== stamp) {
       if (reported === undefined) replica.hold();
       this.#reported.set(name, stamp);
-      callSafely(this.session.report, this.#handler, value, { name, version });
+      this.#report(name, value, version);
     }
     if (this.#ok) this.onOk(this.#ok);
   }
@@ -55,6 +58,16 @@ export class Watch extends Registration implements Watcher {
   onRefreshing(name: string): void {
     this.#unseen.delete(name);
     this.#awaited.add(name);
+  }
+
+  override onProvided(name: string, hasProvider: boolean): void {
+    if (hasProvider === this.#provided.has(name)) return;
+    if (hasProvider) this.#provided.add(name);
+    else this.#provided.delete(name);
+    if (!this.#reported.has(name)) return;
+    const { value, version, stamp } = this.#replicas.of(name);
+    // A newer state has a report of its own coming.
+    if (stamp === this.#reported.get(name)) this.#report(name, value, version);
   }
 
   override onMessage(message: MessageReader): void {
@@ -87,6 +100,10 @@ export class Watch extends Registration implements Watcher {
     fields.string(this.#selector).value(this.#reported.size > 0);
   }
 
+  protected override forgetProviders(): void {
+    for (const name of this.#provided) this.onProvided(name, false);
+  }
+
   protected override onInterrupted(): void {
     this.#replicas.watchers.delete(this.#selector, this);
     this.#unseen.clear();
@@ -98,6 +115,10 @@ export class Watch extends Registration implements Watcher {
     this.#unseen.delete(name);
     this.#reported.delete(name);
     this.#replicas.of(name).release();
-    callSafely(this.session.report, this.#handler, undefined, { name, version: 0 });
+    this.#report(name, undefined, 0);
+  }
+
+  #report(name: string, value: unknown, version: number): void {
+    callSafely(this.session.report, this.#handler, value, { name, version, hasProvider: this.#provided.has(name) });
   }
 }

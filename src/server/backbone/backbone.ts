@@ -1,4 +1,6 @@
+import type { ListenKind } from '../../protocol/listen.ts';
 import type { EventBackbone } from './events.ts';
+import type { ListenBackbone } from './listen.ts';
 import type { RecordBackbone } from './records.ts';
 import type { PresenceBackbone } from './presence.ts';
 import type { RpcBackbone } from './rpc.ts';
@@ -10,6 +12,7 @@ export interface Backbone {
   readonly records: RecordBackbone;
   readonly rpc: RpcBackbone;
   readonly presence: PresenceBackbone;
+  readonly listen: Readonly<Record<ListenKind, ListenBackbone>>;
   readonly revocations: RevocationBackbone;
   close(): Promise<void>;
 }

@@ -5,7 +5,7 @@ import type { Action } from '../access/access.ts';
 import type { Feed, Follower } from '../backbone/feed.ts';
 import type { FanOut } from '../core/fan-out.ts';
 import { compose } from './compose.ts';
-import type { Connection, Registration } from './connection.ts';
+import type { Connection, Ending, Registration } from './connection.ts';
 
 /** Bounds the routes remembered. Beyond it they are forgotten, and found again as names come up. */
 const MOST_ROUTES = 16_384;
@@ -38,8 +38,8 @@ export abstract class Member implements Registration, Follower {
     this.connection.send(compose(SessionMessage.Stale).uint(this.id).end().span());
   }
 
-  release(): void {
-    this.audience!.owner.leave(this);
+  release(ending: Ending): void {
+    this.audience!.owner.leave(this, ending);
   }
 }
 
@@ -77,8 +77,15 @@ export class Audience implements Follower {
   }
 }
 
+/** Hears of each member while it is in its audience: before it is told anything, and before it leaves. */
+export interface AudienceObserver {
+  onJoin(member: Member): void;
+  onLeave(member: Member, ending: Ending): void;
+}
+
 /** Who on this node wants which names of one feed. Nothing is kept for a selector that has no member. */
 export class Audiences {
+  readonly observers: AudienceObserver[] = [];
   readonly #fanOut: FanOut;
   readonly #feed: Feed;
   readonly #index = new SelectorIndex<Audience>();
@@ -89,18 +96,29 @@ export class Audiences {
     this.#feed = feed;
   }
 
+  get(selector: string): Audience | undefined {
+    return this.#index.get(selector);
+  }
+
+  /** Those that have members. The iterator survives joins and leaves. */
+  selectors(): Iterator<string> {
+    return this.#index.keys()[Symbol.iterator]();
+  }
+
   /** The member gets all that is published to `action.name` from here on, and is told at once whether that is everything. */
   join<M extends Member>(action: Action, member: M): M {
     const audience = this.#index.get(action.name) ?? this.#open(action);
     member.audience = audience;
     member.seat = this.#fanOut.join(audience.number, member.connection.handle);
     member.position = audience.members.push(member) - 1;
+    for (const observer of this.observers) observer.onJoin(member);
     if (audience.isLive) member.onLive();
     else member.onStale();
     return member;
   }
 
-  leave(member: Member): void {
+  leave(member: Member, ending: Ending): void {
+    for (const observer of this.observers) observer.onLeave(member, ending);
     const { members, action, number, unfollow } = member.audience!;
     member.audience = undefined;
     this.#fanOut.leave(member.seat);

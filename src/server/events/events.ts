@@ -26,17 +26,17 @@ interface Topic extends EventTopic {
 
 /** Events: checks each one once and hands it to the backbone, which hands it back on every node that wants it. */
 export class Events implements EventSink {
+  readonly audiences: Audiences;
   readonly #backbone: EventBackbone;
   readonly #fanOut: FanOut;
   readonly #config: Config;
-  readonly #audiences: Audiences;
   readonly #topics = new Map<string, Topic>();
 
   constructor({ backbone, fanOut, config, dispatcher }: NodeParts) {
     this.#backbone = backbone.events;
     this.#fanOut = fanOut;
     this.#config = config;
-    this.#audiences = new Audiences(fanOut, backbone.events);
+    this.audiences = new Audiences(fanOut, backbone.events);
     backbone.events.deliverTo(this);
 
     dispatcher.on(EventMessage.Event, (connection, message, fields) => this.#emit(connection, message, fields, true));
@@ -45,14 +45,14 @@ export class Events implements EventSink {
   }
 
   deliver(name: string, event: Span, except?: Publisher): void {
-    this.#fanOut.publish(this.#audiences.route(name), event, except?.handle);
+    this.#fanOut.publish(this.audiences.route(name), event, except?.handle);
   }
 
   #onSubscribe(connection: Connection, message: MessageReader): Wait {
     const id = message.uint();
     const action: Action = { verb: 'read', kind: 'event', name: message.string() };
     checkSelector(action.name, this.#config.limits);
-    return connection.register(id, action, () => this.#audiences.join(action, new Subscription(connection, id)));
+    return connection.register(id, action, () => this.audiences.join(action, new Subscription(connection, id)));
   }
 
   #onEmit(connection: Connection, message: MessageReader, fieldCount: number): Wait {

@@ -4,6 +4,7 @@
 import type { MillraceError } from '../../protocol/errors.ts';
 import type { Page, RecordState } from '../backbone/record-state.ts';
 import { Member } from '../connection/audiences.ts';
+import type { Ending } from '../connection/connection.ts';
 import type { Job } from './pacer.ts';
 import type { Reader } from './reader.ts';
 import { sendSnapshot, sendStamp } from './states.ts';
@@ -27,9 +28,9 @@ abstract class Holding extends Member {
     this.connection.revoke(this.id, error);
   }
 
-  override release(): void {
+  override release(ending: Ending): void {
     this.reader.onLeave(this);
-    super.release();
+    super.release(ending);
   }
 }
 

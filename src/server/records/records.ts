@@ -22,10 +22,10 @@ const WRITE_FIELDS = 7;
 
 /** Records: takes clients' reads and writes to the backbone, and its changes to those who hold the records. */
 export class Records implements RecordSink {
+  readonly audiences: Audiences;
   readonly #backbone: RecordBackbone;
   readonly #fanOut: FanOut;
   readonly #config: Config;
-  readonly #audiences: Audiences;
   readonly #load: WriteLoad = { bytes: 0 };
   readonly #authors = { attach: (connection: Connection) => new ConnectionAuthor(connection, this.#load) };
   readonly #readers = { attach: (connection: Connection) => new Reader(connection, this.#backbone) };
@@ -34,7 +34,7 @@ export class Records implements RecordSink {
     this.#backbone = backbone.records;
     this.#fanOut = fanOut;
     this.#config = config;
-    this.#audiences = new Audiences(fanOut, backbone.records);
+    this.audiences = new Audiences(fanOut, backbone.records);
     backbone.records.deliverTo(this);
 
     for (const type of [RecordMessage.Put, RecordMessage.Patch, RecordMessage.Delete]) {
@@ -53,7 +53,7 @@ export class Records implements RecordSink {
   }
 
   deliver(name: string, changes: Span): void {
-    const route = this.#audiences.route(name);
+    const route = this.audiences.route(name);
     if (route.length === 0) return;
     if (this.#config.topics.settingsOf(name).conflate) this.#fanOut.publishConflatable(route, changes);
     else this.#fanOut.publish(route, changes);
@@ -99,7 +99,7 @@ export class Records implements RecordSink {
   #hold(reader: Reader, name: string, member: Member): Wait {
     const action: Action = { verb: 'read', kind: 'record', name };
     return reader.connection.register(member.id, action, () => {
-      reader.onJoin(this.#audiences.join(action, member));
+      reader.onJoin(this.audiences.join(action, member));
       return member;
     });
   }

@@ -2,6 +2,7 @@ import type { Config } from '../../config/config.ts';
 import type { Log } from '../../log.ts';
 import type { Backbone } from '../backbone.ts';
 import { LocalEvents } from './events.ts';
+import { LocalListen } from './listen.ts';
 import { openStore } from './open-store.ts';
 import { LocalPresence } from './presence.ts';
 import { LocalRecords } from './records.ts';
@@ -19,6 +20,7 @@ export async function openLocalBackbone(config: Config, log: Log): Promise<Backb
     records,
     rpc: new LocalRpc(),
     presence: new LocalPresence(),
+    listen: { event: new LocalListen(), record: new LocalListen() },
     close: () => records.close(),
   };
 }

@@ -1,0 +1,131 @@
+import { hasWildcard } from '../../../protocol/names.ts';
+import { SelectorIndex } from '../../../protocol/selector-index.ts';
+import { Worklist } from '../../worklist.ts';
+import type { Candidate, Demand, ListenSink } from '../listen.ts';
+
+interface Suitor {
+  readonly candidate: Candidate;
+  /** The suitors with the same selector, in the order of their turns. */
+  readonly queue: Set<Suitor>;
+  readonly wants: Set<Want>;
+}
+
+/** A name that is wanted. */
+class Want {
+  readonly name: string;
+  demand: Demand;
+  holder: Suitor | undefined;
+  takeBack: (() => void) | undefined;
+  isProvided = false;
+  passed: WeakSet<Suitor> | undefined;
+  /**
+   * Whether the demand is only what the last provider has yet to close. Were that to count, two listeners that each open
+   * the record they provide would hand it to and fro for ever.
+   */
+  isLeftover = false;
+
+  constructor(name: string, demand: Demand) {
+    this.name = name;
+    this.demand = demand;
+  }
+}
+
+/** Chooses the listener for each wanted name, by the rules of `ListenBackbone`. Exactly one must decide for any name. */
+export class Matchmaker {
+  readonly #sink: ListenSink;
+  readonly #queues = new SelectorIndex<Set<Suitor>>();
+  readonly #wants = new Map<string, Want>();
+  readonly #unsettled = new Worklist<string>(
+    () => this.#wants.keys(),
+    (name) => this.#offer(this.#wants.get(name)),
+  );
+
+  constructor(sink: ListenSink) {
+    this.#sink = sink;
+  }
+
+  /** Returns a function that removes the candidate, and moves its names on without telling it. Call it once. */
+  add(selector: string, candidate: Candidate): () => void {
+    const queue = this.#queues.get(selector) ?? new Set();
+    const suitor: Suitor = { candidate, queue, wants: new Set() };
+    if (queue.add(suitor).size === 1) {
+      this.#queues.set(selector, queue);
+      this.#sink.onListened(selector, true);
+    }
+    if (hasWildcard(selector)) this.#unsettled.addAll();
+    else this.#unsettled.add(selector);
+    return () => this.#remove(selector, suitor);
+  }
+
+  /** `demand` is that of all nodes together. */
+  setDemand(name: string, demand: Demand | undefined): void {
+    let want = this.#wants.get(name);
+    if (want?.demand === demand) return;
+    if (demand === undefined) {
+      this.#wants.delete(name);
+      return this.#takeBack(want!);
+    }
+    if (!want) this.#wants.set(name, (want = new Want(name, demand)));
+    want.demand = demand;
+    want.isLeftover = demand === want.holder?.candidate.actor.clientId;
+    if (want.isLeftover) this.#takeBack(want);
+    else this.#offer(want);
+  }
+
+  #remove(selector: string, suitor: Suitor): void {
+    suitor.queue.delete(suitor);
+    for (const want of suitor.wants) {
+      this.#vacate(want);
+      this.#unsettled.add(want.name);
+    }
+    if (suitor.queue.size > 0) return;
+    this.#queues.delete(selector);
+    this.#sink.onListened(selector, false);
+  }
+
+  #offer(want: Want | undefined): void {
+    if (!want || want.holder || want.isLeftover) return;
+    const suitor = this.#choose(want);
+    if (!suitor) return;
+    suitor.queue.delete(suitor);
+    suitor.queue.add(suitor);
+    suitor.wants.add(want);
+    want.holder = suitor;
+    want.takeBack = suitor.candidate.start(want.name, (isAccepted) => {
+      if (isAccepted) return this.#setProvided(want, true);
+      (want.passed ??= new WeakSet()).add(suitor);
+      this.#vacate(want);
+      this.#offer(want);
+    });
+  }
+
+  /** Of those whose turn it is under each matching selector, the one with the fewest names. */
+  #choose({ name, demand, passed }: Want): Suitor | undefined {
+    let best: Suitor | undefined;
+    for (const queue of this.#queues.match(name)) {
+      for (const suitor of queue) {
+        if (suitor.candidate.actor.clientId === demand || passed?.has(suitor)) continue;
+        if (!best || suitor.wants.size < best.wants.size) best = suitor;
+        break;
+      }
+    }
+    return best;
+  }
+
+  #takeBack(want: Want): void {
+    want.takeBack?.();
+    this.#vacate(want);
+  }
+
+  #vacate(want: Want): void {
+    want.holder?.wants.delete(want);
+    want.holder = want.takeBack = undefined;
+    this.#setProvided(want, false);
+  }
+
+  #setProvided(want: Want, isProvided: boolean): void {
+    if (want.isProvided === isProvided) return;
+    want.isProvided = isProvided;
+    this.#sink.onProvided(want.name, isProvided);
+  }
+}
