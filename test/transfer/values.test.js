@@ -33,6 +33,13 @@ describe('a value in an export', () => {
     fc.assert(property, { seed: 3, numRuns: 3000 });
   });
 
+  it('may give a date in any zone, but not without one', () => {
+    for (const text of ['2030-01-31T12:00:00Z', '2030-01-31 17:30:00+05:30', '2030-01-31T08:00:00.000000-0400']) {
+      assert.deepEqual(imported(`{"$date":"${text}"}`), new Date(Date.UTC(2030, 0, 31, 12)));
+    }
+    assert.throws(() => imported('{"$date":"2030-01-31T12:00:00"}'), /with its zone/);
+  });
+
   it('comes back at every size of list and object', () => {
     for (const length of [15, 16, 65_535, 65_536]) {
       const list = Array.from({ length }, (_, index) => index);

@@ -7,6 +7,7 @@ import type { Limits } from '../config/limits.ts';
 import { errorForFlaw } from '../connection/flaws.ts';
 
 const TAG = /^\$+(?:bytes|date|bigint|number)$/;
+const DATE = /^((?:\d{4}|[+-]\d{6})-\d\d-\d\d)[T ]\d\d:\d\d:\d\d(?:\.\d{1,3}0*)?(?:Z|[+-]\d\d:?\d\d)$/;
 const HALF_A_PAIR = /\p{Cs}/u;
 const NUMBERS = new Map([
   ['NaN', NaN],
@@ -80,8 +81,12 @@ function untag(tag: string, text: unknown): Value {
     return bytes;
   }
   if (tag === '$date') {
-    const date = new Date(text);
-    if (date.toJSON() !== text.replace(/(:\d\d)Z$/, '$1.000Z')) throw wrong('like "2030-01-31T12:00:00.000Z"');
+    const day = DATE.exec(text)?.[1];
+    const date = new Date(text.replace(' ', 'T'));
+    // Date would take 30 February for a day in March.
+    if (!day || Number.isNaN(date.getTime()) || !new Date(day).toJSON()?.startsWith(day)) {
+      throw wrong('a date and time with its zone, like "2030-01-31T12:00:00.000Z"');
+    }
     return date;
   }
   if (tag === '$bigint') {

@@ -1,4 +1,4 @@
-import { readdir } from 'node:fs/promises';
+import { readdir, statfs } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf, MillraceError } from '../../../protocol/errors.ts';
 import { checkpoint } from './checkpoint.ts';
@@ -19,7 +19,9 @@ const JOURNAL_BYTES = { least: 4 * MIB, most: 64 * MIB };
 /** It is also full at this many keys, which are what it keeps on the heap. */
 const JOURNAL_KEYS = 100_000;
 const SYNC_MS = 1000;
-const CHECKPOINT_RETRY_MS = 2000;
+/** A checkpoint that failed is tried again by a write, after this long and once there is this much room. */
+const RETRY_MS = 2000;
+const RETRY_BYTES = 4 * MIB;
 /** Failures that follow one another closer than this are one incident, which is logged once. */
 const INCIDENT_MS = 60_000;
 
@@ -124,7 +126,7 @@ export class DiskTable implements Table {
     if (this.#checkpoint && performance.now() < this.#retryAt) return this.#checkpoint;
     this.#retryAt = Infinity;
     return (this.#checkpoint = this.#moveJournals(1).then((failure) => {
-      if (failure) this.#retryAt = performance.now() + CHECKPOINT_RETRY_MS;
+      if (failure) this.#retryAt = performance.now() + RETRY_MS;
       else this.#checkpoint = undefined;
       return failure;
     }));
@@ -133,6 +135,8 @@ export class DiskTable implements Table {
   /** Moves the oldest journals to LMDB until `keep` are left. Gives the reason if it could not. */
   async #moveJournals(keep: number): Promise<MillraceError | undefined> {
     try {
+      // lmdb prints each of its failures, so it is not asked again while the disk is plainly full.
+      if (this.#checkpoint && (await freeBytes(this.#folder.path)) < RETRY_BYTES) throw new Error('the disk is full');
       while (this.#journals.length > keep) {
         const journal = this.#journals.at(-1)!;
         // After a power cut, neither part of this journal nor an older one may be found on top of newer rows.
@@ -168,4 +172,9 @@ export class DiskTable implements Table {
     await Promise.all([this.#lmdb.close(), ...this.#journals.map((journal) => journal.close())]);
     await this.#folder.release();
   }
+}
+
+async function freeBytes(path: string): Promise<number> {
+  const { bavail, bsize } = await statfs(path);
+  return bavail * bsize;
 }
