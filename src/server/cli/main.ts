@@ -6,8 +6,10 @@ import { Command, CommanderError } from 'commander';
 import { MillraceError } from '../../protocol/errors.ts';
 import { addCall } from './call.ts';
 import { addExport } from './export.ts';
+import { addGet } from './get.ts';
 import { addImport } from './import.ts';
 import { addPub } from './pub.ts';
+import { addSet } from './set.ts';
 import { addStart } from './start.ts';
 import { addSub } from './sub.ts';
 import { examples, exitOnceWritten, note } from './terminal.ts';
@@ -23,7 +25,7 @@ const program = new Command('millrace')
   .exitOverride()
   .addHelpText('after', examples('start', "sub 'chat/*'", 'pub chat/7 hello'));
 
-for (const add of [addStart, addPub, addSub, addCall, addExport, addImport]) add(program);
+for (const add of [addStart, addPub, addSub, addGet, addSet, addCall, addExport, addImport]) add(program);
 
 try {
   await program.parseAsync();
