@@ -78,13 +78,12 @@ describe('listening at scale', () => {
     const names = Array.from({ length: COUNT }, (_, index) => `fx/${index}`.padEnd(400, '.'));
     for (const [index, name] of names.entries()) raw.sendBytes(message('Subscribe', index + 1, name));
     await until(() => raw.messages.length === COUNT);
-    // It could not take in a notice about each of them at once either.
-    const undecided = () => new Promise(() => {});
-    const first = await startListener(await connect(node), 'events', 'fx/*', undecided);
+    const first = await startListener(await connect(node), 'events', 'fx/*');
     await until(() => first.active.size === COUNT);
-    const second = await startListener(await connect(node), 'events', 'fx/*', undecided);
+    const second = await startListener(await connect(node), 'events', 'fx/*');
     first.handle.close();
     await until(() => second.active.size === COUNT);
+    await until(() => raw.messages.length === 4 * COUNT);
     assert.deepEqual([first.log.length, second.log.length], [2 * COUNT, COUNT]);
     assert.deepEqual([first.client.statuses, second.client.statuses], [['open'], ['open']]);
   });

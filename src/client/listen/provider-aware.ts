@@ -27,8 +27,8 @@ export abstract class ProviderAware extends Registration implements SubscriberHa
   }
 
   override onMessage(message: MessageReader): void {
-    if (message.type === ListenMessage.Provided) this.onProvided(message.string(), message.trusted());
-    else super.onMessage(message);
+    if (message.type !== ListenMessage.Provided) return super.onMessage(message);
+    this.onProvided(message.trusted(), message.hasMore ? message.string() : undefined);
   }
 
   override onLost(): void {
@@ -41,13 +41,14 @@ export abstract class ProviderAware extends Registration implements SubscriberHa
     if (this.status !== 'closed') this.forgetProviders();
   }
 
-  onProvided(_name: string, hasProvider: boolean): void {
+  /** Only a watch with a wildcard is told the name. */
+  onProvided(hasProvider: boolean, _name?: string): void {
     if (hasProvider === this.#hasProvider) return;
     this.#hasProvider = hasProvider;
     this.#listeners?.call(hasProvider);
   }
 
   protected forgetProviders(): void {
-    this.onProvided('', false);
+    this.onProvided(false);
   }
 }

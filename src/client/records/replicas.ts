@@ -19,7 +19,7 @@ export interface Watcher {
   onState(replica: Replica): void;
   /** The record's state has been asked for. */
   onRefreshing(name: string): void;
-  onProvided(name: string, hasProvider: boolean): void;
+  onProvided(hasProvider: boolean, name: string): void;
 }
 
 /** All of a client's copies of records, and what the node says about them. */
@@ -87,7 +87,7 @@ export class Replicas implements ReplicaOwner, Participant {
   }
 
   #onProvided(name: string, hasProvider: boolean): void {
-    for (const watcher of this.watchers.route(name)) watcher.onProvided(name, hasProvider);
+    for (const watcher of this.watchers.route(name)) watcher.onProvided(hasProvider, name);
   }
 
   #onSnapshot(message: MessageReader): void {

@@ -60,7 +60,7 @@ export class Watch extends ProviderAware implements Watcher {
     this.#awaited.add(name);
   }
 
-  override onProvided(name: string, hasProvider: boolean): void {
+  override onProvided(hasProvider: boolean, name = this.#selector): void {
     if (hasProvider === this.#provided.has(name)) return;
     if (hasProvider) this.#provided.add(name);
     else this.#provided.delete(name);
@@ -101,7 +101,7 @@ export class Watch extends ProviderAware implements Watcher {
   }
 
   protected override forgetProviders(): void {
-    for (const name of this.#provided) this.onProvided(name, false);
+    for (const name of this.#provided) this.onProvided(false, name);
   }
 
   protected override onInterrupted(): void {

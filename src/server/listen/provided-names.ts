@@ -29,7 +29,7 @@ export class ProvidedNames implements AudienceObserver {
     if (isProvided) this.#names.add(name);
     else this.#names.delete(name);
     const exact = this.#audiences.get(name);
-    for (const member of exact?.members ?? []) tell(member, name, isProvided);
+    for (const member of exact?.members ?? []) tell(member, isProvided);
     if (!this.#tellsWildcards) return;
     const watches = this.#audiences.route(name).filter((audience) => audience !== exact?.number);
     this.#fanOut.publish(watches, compose(ListenMessage.RecordProvided).string(name).value(isProvided).end().span());
@@ -38,7 +38,7 @@ export class ProvidedNames implements AudienceObserver {
   onJoin(member: Member): void {
     if (this.#names.size === 0) return;
     const selector = member.action.name;
-    if (this.#names.has(selector)) tell(member, selector, true);
+    if (this.#names.has(selector)) tell(member, true);
     else if (this.#tellsWildcards && hasWildcard(selector)) this.#catchUp(member, selector);
   }
 
@@ -61,7 +61,7 @@ export class ProvidedNames implements AudienceObserver {
           this.#catchingUp.delete(member);
           return cost;
         }
-        cost += name.length + (matches(selector, name) ? tell(member, name, true) : 0);
+        cost += name.length + (matches(selector, name) ? tell(member, true, name) : 0);
       }
       pacer.add(job);
       return cost;
@@ -72,9 +72,9 @@ export class ProvidedNames implements AudienceObserver {
   }
 }
 
-/** Returns the bytes sent. */
-function tell({ connection, id }: Member, name: string, isProvided: boolean): number {
-  const message = compose(ListenMessage.Provided).uint(id).string(name).value(isProvided).end();
-  connection.send(message.span());
+/** Returns the bytes sent. An exact name is left out, so that news of all a connection's names fits its backlog. */
+function tell({ connection, id }: Member, isProvided: boolean, name?: string): number {
+  const message = compose(ListenMessage.Provided).uint(id).value(isProvided);
+  connection.send((name === undefined ? message : message.string(name)).end().span());
   return message.length;
 }
