@@ -19,12 +19,14 @@ struct Parsed {
   bool operator==(const Parsed&) const = default;
 };
 
-inline Parsed parseFrames(Pieces pieces, uint32_t messageLimit) {
+inline Parsed parseFrames(const Pieces& pieces, uint32_t messageLimit) {
   using Kind = FrameParser::Piece::Kind;
   FrameParser parser(messageLimit);
   Parsed parsed;
   Buffer message;
-  for (MutableBytes input : pieces) {
+  for (const Buffer& arrived : pieces) {
+    Buffer unmasked = arrived;
+    MutableBytes input = unmasked;
     while (!input.empty()) {
       const size_t before = input.size();
       const FrameParser::Piece piece = parser.next(input);
