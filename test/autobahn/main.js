@@ -10,7 +10,8 @@ const ALL_CASES = [1, 2, 3, 4, 5, 6, 7, 9, 10].map((section) => `${section}.*`);
 const ALL_CASES_COUNT = 301;
 // NON-STRICT is within the RFC, and INFORMATIONAL marks the cases that it leaves open.
 const PASSING = new Set(['OK', 'NON-STRICT', 'INFORMATIONAL']);
-const DEADLINE_MS = 5 * 60_000;
+// The suite also hangs when no case matches.
+const DEADLINE_MS = 3 * 60_000;
 
 const [python, ...chosen] = process.argv.slice(2);
 const folder = resolve('build/autobahn');
