@@ -4,20 +4,31 @@ import { built, Child } from './child.ts';
 import { readUsage } from './usage.ts';
 import { supervise, type Patience } from './watchdog.ts';
 
-/** Who connects, and to what. Publishers take events in turn, and events take topics in turn. */
-export interface Plan {
+/** Who connects. Publishers take events in turn, and events take topics in turn. */
+interface Audience {
   readonly subscribers: number;
   readonly publishers: number;
   readonly topics: number;
   /** A topic's name is this and six letters. */
   readonly prefix: string;
+  /** Connections log in with these, in turn. */
+  readonly tokens?: readonly string[];
+}
+
+export interface EventPlan extends Audience {
   /** 'exact' for every topic by name, 'own' for one topic each, or a selector that matches every topic. */
   readonly subscribe: string;
   /** At least 8. */
   readonly payloadBytes: number;
-  /** Connections log in with these, in turn. */
-  readonly tokens?: readonly string[];
 }
+
+/** The topics are records, none of which exists yet, and an event is a whole-value write that changes one price. */
+export interface RecordPlan extends Audience {
+  /** How many each subscriber opens, drawn at random. */
+  readonly recordsEach: number;
+}
+
+export type Plan = EventPlan | RecordPlan;
 
 /** One round. Counts are of deliveries, but for `dropped`. */
 export interface Round {
@@ -33,6 +44,9 @@ export interface Round {
   readonly dropped: number;
   /** Read by the subscribers, framing included. */
   readonly bytes: number;
+  /** The size of the records delivered, had each gone whole, and what deltas spared of that. */
+  readonly valueBytes?: number;
+  readonly savedBytes?: number;
   readonly p50Ms: number;
   readonly p99Ms: number;
   readonly maxMs: number;
@@ -49,10 +63,17 @@ export class Load {
   }
 
   /** Resolves once every client has logged in and subscribed. */
-  static async connect(dialect: string, { port, pids }: RunningServer, { tokens, ...plan }: Plan): Promise<Load> {
+  static async connect(dialect: string, server: RunningServer, { tokens, ...plan }: Plan): Promise<Load> {
+    const { port, pids, subscriberPorts = [port], publisherPorts = [port] } = server;
     const tokenFile = built(`tokens-${port}.txt`);
     if (tokens) writeFileSync(tokenFile, tokens.join('\n'));
-    const settings = Object.entries({ dialect, port, ...plan, ...(tokens && { tokenFile }) });
+    const settings = Object.entries({
+      dialect: 'recordsEach' in plan ? `${dialect}-records` : dialect,
+      subscriberPorts,
+      publisherPorts,
+      ...plan,
+      ...(tokens && { tokenFile }),
+    });
     const load = new Load(new Child('load', [built('bin/load'), ...settings.map((pair) => pair.join('='))]), pids);
     try {
       const { connected } = await load.#answer<{ connected: number }>();

@@ -33,8 +33,10 @@ export async function bench(install: Install): Promise<void> {
 
   const runner = new Runner({ quick, chosen: server !== undefined, install, say: console.error });
   for (const workload of workloads.filter((each) => asked.length === 0 || asked.includes(each))) {
+    const entrants = (server ?? contenders).filter(({ name }) => workload.servers?.includes(name) ?? true);
+    if (entrants.length === 0) continue;
     const results: Result[] = [];
-    for (const contender of server ?? contenders) {
+    for (const contender of entrants) {
       const result = await runner.run(workload, contender);
       results.push(result);
       if (json) console.log(toJson(result));

@@ -37,8 +37,10 @@ export async function playRounds(play: () => Promise<Round>, quick: boolean): Pr
 
 /** The median of each figure, and the sum of each fault. */
 export function summarize(rounds: readonly Round[]): Figures {
-  const middle = (figure: keyof Round) => median(rounds.map((round) => round[figure]));
-  const total = (figure: keyof Round) => rounds.reduce((sum, round) => sum + round[figure], 0);
+  const middle = (figure: Exclude<keyof Round, 'valueBytes' | 'savedBytes'>) =>
+    median(rounds.map((round) => round[figure]));
+  const total = (figure: Exclude<keyof Round, 'valueBytes' | 'savedBytes'>) =>
+    rounds.reduce((sum, round) => sum + round[figure], 0);
   const [ms, cpuMs, loadCpuMs] = [middle('ms'), middle('cpuMs'), middle('loadCpuMs')];
   return {
     ms,
@@ -56,4 +58,9 @@ export function summarize(rounds: readonly Round[]): Figures {
     loadBound: loadCpuMs > 0.9 * ms,
     rounds: rounds.length,
   };
+}
+
+/** How much of its core each side used, for rounds played at a steady rate. */
+export function busyShares({ ms, cpuMs, loadCpuMs }: Figures): { cpuPercent: number; loadCpuPercent: number } {
+  return { cpuPercent: (100 * cpuMs) / ms, loadCpuPercent: (100 * Number(loadCpuMs)) / ms };
 }

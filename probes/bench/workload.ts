@@ -47,6 +47,8 @@ export interface Workload {
   readonly smaller?: string | undefined;
   /** Whether `--quick` leaves out the peers, unless they are asked for by name. */
   readonly slowOnPeers?: boolean;
+  /** The only servers that the workload is for, if not all. */
+  readonly servers?: readonly string[];
   /** Why a server cannot take part, if it cannot. */
   excludes?(contender: Contender): string | undefined;
   /** Starts the server and the load, and stops both. Throws `TooSlow` past the time limit. */

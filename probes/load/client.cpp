@@ -19,17 +19,20 @@ std::string printable(std::string_view bytes) {
 Client::Client(Run& run, uint32_t index)
     : run_(run),
       index_(index),
-      socket_(run.epoll, index, run.plan.port),
+      socket_(run.epoll, index, port()),
       steps_(run.dialect.setUp(run.plan.tokens.at(index % run.plan.tokens.size()), subscriptions())) {
   const auto path = isSubscriber() ? run.transport.subscriberPath : run.transport.publisherPath;
-  socket_.send(upgradeRequest(run.plan.port, path, run.transport.subprotocol));
+  socket_.send(upgradeRequest(port(), path, run.transport.subprotocol));
+}
+
+uint16_t Client::port() const {
+  const auto& plan = run_.plan;
+  if (isSubscriber()) return plan.subscriberPorts.at(index_ % plan.subscriberPorts.size());
+  return plan.publisherPorts.at((index_ - plan.subscribers) % plan.publisherPorts.size());
 }
 
 std::vector<std::string> Client::subscriptions() const {
-  if (!isSubscriber()) return {};
-  if (run_.plan.subscribe == "exact") return run_.feed.names();
-  if (run_.plan.subscribe == "own") return {run_.feed.name(index_)};
-  return {run_.dialect.spell(run_.plan.subscribe)};
+  return isSubscriber() ? run_.feed->subscriptions(index_) : std::vector<std::string>{};
 }
 
 void Client::onReadable() {
@@ -83,9 +86,10 @@ size_t Client::takeMessages(std::string_view bytes) {
 }
 
 void Client::onMessage(const Message& message, std::string_view bytes) {
+  if (message.kind == Message::Kind::Ignored) return;
   if (message.kind == Message::Kind::Event) {
     if (round() != nullptr) {
-      round()->accept(index_, bytes, run_.feed.identify(message));
+      round()->accept(index_, message, bytes);
     } else {
       run_.strays++;
     }

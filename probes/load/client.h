@@ -19,7 +19,7 @@ struct Run {
   const Plan& plan;
   const Dialect& dialect;
   Transport transport;
-  Feed feed;
+  std::unique_ptr<Feed> feed;
   int epoll;
   std::unique_ptr<Round> round{};  // Null between rounds.
   uint64_t strays = 0;             // Events that came between rounds.
@@ -40,6 +40,7 @@ class Client {
  private:
   bool isSubscriber() const { return index_ < run_.plan.subscribers; }
   Round* round() const { return isSubscriber() ? run_.round.get() : nullptr; }
+  uint16_t port() const;
   std::vector<std::string> subscriptions() const;
 
   void onData(std::string_view bytes);

@@ -2,9 +2,9 @@
 
 #include <stdexcept>
 
-#include "dialects/deepstream.h"
+#include "dialects/deepstream-records.h"
 #include "dialects/floor.h"
-#include "dialects/millrace.h"
+#include "dialects/millrace-records.h"
 #include "dialects/nats.h"
 #include "dialects/socket-io.h"
 #include "dialects/uwebsockets.h"
@@ -18,6 +18,8 @@ std::unique_ptr<Dialect> makeDialect(const std::string& name) {
   if (name == "uwebsockets") return std::make_unique<UWebSockets>();
   if (name == "deepstream") return std::make_unique<Deepstream>();
   if (name == "socket.io") return std::make_unique<SocketIo>();
+  if (name == "millrace-records") return std::make_unique<MillraceRecords>();
+  if (name == "deepstream-records") return std::make_unique<DeepstreamRecords>();
   throw std::runtime_error("there is no dialect called " + name);
 }
 

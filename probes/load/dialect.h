@@ -10,12 +10,21 @@ namespace load {
 
 // One message from a server. The views point into the bytes that were parsed.
 struct Message {
-  enum class Kind : uint8_t { Incomplete, Event, Answer, Heartbeat, Refusal };
+  enum class Kind : uint8_t { Incomplete, Event, Answer, Heartbeat, Ignored, Refusal };
 
   Kind kind = Kind::Incomplete;
   size_t size = 0;
   std::string_view name{};
   std::string_view payload{};
+  uint32_t version = 0;  // Of a record, whose updates are events too.
+  bool isDelta = false;
+};
+
+// An event, or a write to a record.
+struct Publication {
+  uint32_t serial;
+  const std::string& name;
+  std::string payload;
 };
 
 // One step of setting a connection up: send `bytes`, if any, then wait for that many answers.
@@ -30,6 +39,7 @@ struct Transport {
   std::string_view publisherPath = "/";
   std::string_view subprotocol{};
   bool text = false;
+  bool json = false;     // Whether records are JSON, and not MessagePack.
   bool batches = false;  // Whether one WebSocket message may hold many events.
   std::string_view heartbeatReply{};
 };
@@ -45,7 +55,7 @@ class Dialect {
   virtual std::string spell(std::string name) const { return name; }
   // `names` is empty for a publisher.
   virtual std::vector<Step> setUp(const std::string& token, const std::vector<std::string>& names) const = 0;
-  virtual std::string publish(const std::string& name, const std::string& payload) const = 0;
+  virtual std::string publish(const Publication& publication) const = 0;
   // The first message of `bytes`, which is not empty.
   virtual Message parse(std::string_view bytes) const = 0;
 };

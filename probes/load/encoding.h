@@ -36,6 +36,14 @@ inline std::string bigEndian(uint64_t value, size_t width) {
   return bytes;
 }
 
+// `text` as a MessagePack string.
+inline std::string packString(const std::string& text) {
+  if (text.size() < 32) return static_cast<char>(0xa0 + text.size()) + text;
+  if (text.size() < 0x100) return "\xd9" + bigEndian(text.size(), 1) + text;
+  if (text.size() < 0x10000) return "\xda" + bigEndian(text.size(), 2) + text;
+  return "\xdb" + bigEndian(text.size(), 4) + text;
+}
+
 inline uint64_t readBigEndian(std::string_view bytes) {
   uint64_t value = 0;
   for (const char byte : bytes) value = value << 8U | static_cast<uint8_t>(byte);

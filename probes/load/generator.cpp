@@ -9,6 +9,9 @@
 #include <sstream>
 #include <utility>
 
+#include "event-feed.h"
+#include "record-feed.h"
+
 namespace load {
 namespace {
 
@@ -17,10 +20,15 @@ constexpr uint32_t kConnectingAtOnce = 128;        // Well within any server's l
 constexpr size_t kBatchBytes = size_t{64} * 1024;  // A publisher starts a new WebSocket message past this size.
 constexpr Nanos kLinger = 5 * kMillisecond;        // After a round, for a doubled last event to show itself.
 
+std::unique_ptr<Feed> makeFeed(const Plan& plan, const Dialect& dialect) {
+  if (plan.recordsEach > 0) return std::make_unique<RecordFeed>(plan, dialect);
+  return std::make_unique<EventFeed>(plan, dialect);
+}
+
 }  // namespace
 
 Generator::Generator(const Plan& plan, const Dialect& dialect)
-    : run_{plan, dialect, dialect.transport(), Feed(plan, dialect), epoll_create1(0)} {
+    : run_{plan, dialect, dialect.transport(), makeFeed(plan, dialect), epoll_create1(0)} {
   epoll_event interest{.events = EPOLLIN, .data = {.u32 = kInputKey}};
   epoll_ctl(run_.epoll, EPOLL_CTL_ADD, STDIN_FILENO, &interest);
 }
@@ -39,7 +47,7 @@ std::string Generator::connect() {
 std::string Generator::playRound(uint32_t events, uint32_t perSecond) {
   hasInput_ = false;
   const Nanos interval = perSecond == 0 ? 0 : kSecond / perSecond;
-  run_.round = std::make_unique<Round>(run_.plan, Round::Shape{firstSerial_, events, interval});
+  run_.round = run_.feed->openRound({firstSerial_, events, interval});
   Round& round = *run_.round;
   for (uint32_t index = 0; index < run_.plan.subscribers; index++) {
     if (clients_[index].isDropped()) round.stopAwaiting(index);
@@ -50,7 +58,7 @@ std::string Generator::playRound(uint32_t events, uint32_t perSecond) {
   const Nanos cpuBefore = cpuUsed();
   round.begin(now());
   publish(std::move(opening));
-  while (!round.isComplete() && !hasInput_) {
+  while ((sent < events || !round.isComplete()) && !hasInput_) {
     uint32_t due = sent;
     for (const Nanos time = now(); due < events && round.dueAt(due) <= time;) due++;
     if (due > sent) publish(encode(std::exchange(sent, due), due));
@@ -59,7 +67,7 @@ std::string Generator::playRound(uint32_t events, uint32_t perSecond) {
   const Nanos cpu = cpuUsed() - cpuBefore;
 
   for (const Nanos end = now() + kLinger; now() < end && !hasInput_;) poll(end - now());
-  std::string line = report(events, cpu);
+  std::string line = report(cpu);
   run_.round.reset();
   firstSerial_ += events;
   return line;
@@ -81,7 +89,7 @@ std::vector<std::string> Generator::encode(uint32_t from, uint32_t to) const {
   for (uint32_t first = from; first < std::min(to, from + publishers); first++) {
     for (uint32_t number = first; number < to; number += publishers) {
       const uint32_t serial = firstSerial_ + number;
-      batch += run_.dialect.publish(run_.feed.name(serial), run_.feed.payload(serial));
+      batch += run_.dialect.publish({serial, run_.feed->name(serial), run_.feed->payload(serial)});
       if (run_.transport.batches && batch.size() < kBatchBytes && number + publishers < to) continue;
       appendFrame(frames[number % publishers], opcodeOf(run_.transport), batch);
       batch.clear();
@@ -112,14 +120,14 @@ void Generator::poll(Nanos timeout) {
   }
 }
 
-std::string Generator::report(uint32_t events, Nanos cpu) {
+std::string Generator::report(Nanos cpu) {
   const Round& round = *run_.round;
-  const Tally tally = round.total();
+  const auto [owed, tally, valueBytes, savedBytes] = round.total();
   std::ostringstream json;
   json << "{\"ms\":" << toMs(round.elapsed()) << ",\"loadCpuMs\":" << toMs(cpu) << ",\"deliveries\":" << tally.distinct
-       << ",\"lost\":" << uint64_t{events} * run_.plan.subscribers - tally.distinct
-       << ",\"doubled\":" << tally.doubled + std::exchange(run_.strays, 0) << ",\"reordered\":" << tally.reordered
-       << ",\"dropped\":" << run_.dropped << ",\"bytes\":" << round.bytesRead()
+       << ",\"lost\":" << owed - tally.distinct << ",\"doubled\":" << tally.doubled + std::exchange(run_.strays, 0)
+       << ",\"reordered\":" << tally.reordered << ",\"dropped\":" << run_.dropped << ",\"bytes\":" << round.bytesRead()
+       << ",\"valueBytes\":" << valueBytes << ",\"savedBytes\":" << savedBytes
        << ",\"p50Ms\":" << toMs(round.latency().percentile(50)) << ",\"p99Ms\":" << toMs(round.latency().percentile(99))
        << ",\"maxMs\":" << toMs(round.latency().percentile(100)) << "}";
   return json.str();

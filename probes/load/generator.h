@@ -27,7 +27,7 @@ class Generator {
   std::vector<std::string> encode(uint32_t from, uint32_t to) const;
   void publish(std::vector<std::string> frames);
   void poll(Nanos timeout);
-  std::string report(uint32_t events, Nanos cpu);
+  std::string report(Nanos cpu);
 
   Run run_;
   std::deque<Client> clients_;

@@ -2,6 +2,7 @@
 
 #include <fstream>
 #include <map>
+#include <sstream>
 #include <stdexcept>
 
 namespace load {
@@ -13,6 +14,13 @@ std::vector<std::string> readLines(const std::string& path) {
   std::vector<std::string> lines;
   for (std::string line; std::getline(file, line);) lines.push_back(line);
   return lines;
+}
+
+std::vector<uint16_t> splitPorts(const std::string& list) {
+  std::istringstream parts(list);
+  std::vector<uint16_t> ports;
+  for (std::string part; std::getline(parts, part, ',');) ports.push_back(static_cast<uint16_t>(std::stoul(part)));
+  return ports;
 }
 
 }  // namespace
@@ -28,16 +36,19 @@ Plan Plan::parse(int argc, char** argv) {
     return given[name];
   };
   const auto count = [&](const std::string& name) { return static_cast<uint32_t>(std::stoul(text(name))); };
+  const bool isRecords = given.contains("recordsEach");
 
   return {
       .dialect = text("dialect"),
-      .port = static_cast<uint16_t>(count("port")),
+      .subscriberPorts = splitPorts(text("subscriberPorts")),
+      .publisherPorts = splitPorts(text("publisherPorts")),
       .subscribers = count("subscribers"),
       .publishers = count("publishers"),
       .topics = count("topics"),
       .prefix = text("prefix"),
-      .subscribe = text("subscribe"),
-      .payloadBytes = count("payloadBytes"),
+      .subscribe = isRecords ? "" : text("subscribe"),
+      .payloadBytes = isRecords ? 0 : count("payloadBytes"),
+      .recordsEach = isRecords ? count("recordsEach") : 0,
       .tokens = given.contains("tokenFile") ? readLines(given["tokenFile"]) : std::vector<std::string>{""},
   };
 }

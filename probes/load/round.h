@@ -1,18 +1,17 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string_view>
 #include <vector>
 
 #include "clock.h"
+#include "dialect.h"
 #include "histogram.h"
-#include "plan.h"
-#include "transcript.h"
+#include "sequence-check.h"
 
 namespace load {
 
-// The accounts of one round, in which every subscriber is owed every event: who has what, and how late it came.
+// The accounts of one round: who has what, and how late it came.
 class Round {
  public:
   struct Shape {
@@ -21,41 +20,56 @@ class Round {
     Nanos interval = 0;  // Between events; 0 sends them all at once.
   };
 
-  Round(const Plan& plan, Shape shape);
+  struct Total {
+    uint64_t owed = 0;
+    Tally tally{};
+    uint64_t valueBytes = 0;  // Of the records delivered, had each gone whole.
+    uint64_t savedBytes = 0;  // What deltas spared of that.
+  };
+
+  Round(Shape shape, uint32_t subscribers) : shape_(shape), awaited_(subscribers, true), waiting_(subscribers) {}
+  virtual ~Round() = default;
 
   void begin(Nanos time) { began_ = lastArrival_ = time; }
   // When event `number` should be sent. Latency counts from then, so a publisher that is held up hides nothing.
   Nanos dueAt(uint32_t number) const { return began_ + number * shape_.interval; }
 
   // Notes a read from a subscriber's socket. The events that follow arrived at `time`.
-  void noteRead(size_t bytes, Nanos time);
+  void noteRead(size_t bytes, Nanos time) {
+    bytesRead_ += bytes;
+    readAt_ = time;
+  }
+
   // Accepts the events at the front of `bytes` that need no parsing, and returns their size.
-  size_t acceptKnown(uint32_t subscriber, std::string_view bytes);
-  void accept(uint32_t subscriber, std::string_view bytes, uint32_t serial);
-  // For a subscriber that has every event, or whose connection has closed.
-  void stopAwaiting(uint32_t subscriber);
+  virtual size_t acceptKnown(uint32_t /*subscriber*/, std::string_view /*bytes*/) { return 0; }
+  // Throws unless `event`, parsed from `bytes`, is one that was sent.
+  virtual void accept(uint32_t subscriber, const Message& event, std::string_view bytes) = 0;
+  virtual Total total() const = 0;
+
+  // For a subscriber that has all it is owed, or whose connection has closed.
+  void stopAwaiting(uint32_t subscriber) {
+    if (awaited_[subscriber]) waiting_--;
+    awaited_[subscriber] = false;
+  }
 
   bool isComplete() const { return waiting_ == 0; }
   Nanos elapsed() const { return lastArrival_ - began_; }
   uint64_t bytesRead() const { return bytesRead_; }
   const Histogram& latency() const { return latency_; }
-  Tally total() const;
+
+ protected:
+  const Shape& shape() const { return shape_; }
+
+  // The last read brought `count` events that were due with event `number`.
+  void noteArrival(uint32_t number, uint64_t count) {
+    latency_.add(readAt_ - dueAt(number), count);
+    lastArrival_ = readAt_;
+  }
 
  private:
-  struct Progress {
-    size_t position = 0;               // In the transcript, until the subscriber's events differ from it.
-    std::optional<SequenceCheck> own;  // From then on.
-    bool awaited = true;
-  };
-
-  const Tally& tallyOf(const Progress& progress) const;
-  void noteProgress(uint32_t subscriber);
-
   Shape shape_;
-  Transcript transcript_;
-  std::vector<Progress> subscribers_;
+  std::vector<bool> awaited_;
   size_t waiting_;
-  uint64_t stale_ = 0;  // Events of earlier rounds, which all subscribers already have.
   uint64_t bytesRead_ = 0;
   Nanos began_ = 0;
   Nanos readAt_ = 0;

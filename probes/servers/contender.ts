@@ -16,6 +16,9 @@ export interface ServerSetup {
 export interface RunningServer {
   /** On 127.0.0.1. */
   readonly port: number;
+  /** For a server of several nodes: where subscribers and publishers connect, in turn, instead of `port`. */
+  readonly subscriberPorts?: readonly number[];
+  readonly publisherPorts?: readonly number[];
   /** The processes whose CPU and memory count. */
   readonly pids: readonly number[];
   stop(): Promise<void>;

@@ -1,5 +1,5 @@
 import { underLoad, type Round } from '../bench/load.ts';
-import { isFaulty, summarize } from '../bench/rounds.ts';
+import { busyShares, isFaulty, summarize } from '../bench/rounds.ts';
 import { readPeakMb } from '../bench/usage.ts';
 import { TooSlow } from '../bench/watchdog.ts';
 import type { Figures, Workload } from '../bench/workload.ts';
@@ -82,10 +82,7 @@ async function trial(
       if (last.dropped > 0) return undefined;
 
       const figures = summarize(isFaulty(last) ? [last] : played.slice(1));
-      const [cpuPercent, loadCpuPercent] = [figures.cpuMs, figures.loadCpuMs].map(
-        (ms) => (100 * Number(ms)) / figures.ms,
-      );
-      return { ...figures, subscribers, cpuPercent, loadCpuPercent, peakMb: readPeakMb(pids) };
+      return { ...figures, subscribers, ...busyShares(figures), peakMb: readPeakMb(pids) };
     });
   } catch (error) {
     if (error instanceof TooSlow) return undefined;

@@ -4,6 +4,7 @@ import { firehose } from './firehose.ts';
 import { fx, fxExact } from './fx.ts';
 import { idle } from './idle.ts';
 import { ingress } from './ingress.ts';
+import { sparse } from './sparse.ts';
 
 /** In the order they run. */
-export const workloads: readonly Workload[] = [...bursts, fx, fxExact, ingress, firehose, idle];
+export const workloads: readonly Workload[] = [...bursts, fx, fxExact, ingress, firehose, ...sparse, idle];

@@ -13,14 +13,14 @@ class Millrace : public Dialect {
   }
 
   std::vector<Step> setUp(const std::string& token, const std::vector<std::string>& names) const override {
-    std::string bytes = message(kHello, token.empty() ? "\x80" : "\x81" + pack("token") + pack(token));
+    std::string bytes = message(kHello, token.empty() ? "\x80" : "\x81" + packString("token") + packString(token));
     uint64_t id = 0;
-    for (const auto& name : names) bytes += message(kSubscribe, "\xce" + bigEndian(++id, 4) + pack(name));
+    for (const auto& name : names) bytes += message(subscribeType(), packId(++id) + packString(name));
     return {{bytes, 1 + names.size()}};
   }
 
-  std::string publish(const std::string& name, const std::string& payload) const override {
-    return message(kEvent, pack(name) + pack(payload));
+  std::string publish(const Publication& event) const override {
+    return message(kEvent, packString(event.name) + packString(event.payload));
   }
 
   Message parse(std::string_view bytes) const override {
@@ -28,23 +28,18 @@ class Millrace : public Dialect {
     const auto body = takeDelimited(bytes);
     if (!body) return {};
     const size_t size = available - bytes.size();
-    auto fields = body->substr(1);
     switch (body->front()) {
-      case kEvent: {
-        const auto name = takeString(fields);
-        return {Message::Kind::Event, size, name, takeString(fields)};
-      }
       case kWelcome:
       case kOk:
         return {Message::Kind::Answer, size};
       case kHeartbeat:
         return {Message::Kind::Heartbeat, size};
       default:
-        return {Message::Kind::Refusal, size};
+        return parseDelivery(body->front(), body->substr(1), size);
     }
   }
 
- private:
+ protected:
   static constexpr char kHello = 0x01;
   static constexpr char kWelcome = 0x02;
   static constexpr char kHeartbeat = 0x03;
@@ -52,14 +47,17 @@ class Millrace : public Dialect {
   static constexpr char kEvent = 0x10;
   static constexpr char kSubscribe = 0x12;
 
+  virtual char subscribeType() const { return kSubscribe; }
+
+  virtual Message parseDelivery(char type, std::string_view fields, size_t size) const {
+    if (type != kEvent) return {Message::Kind::Refusal, size};
+    const auto name = takeString(fields);
+    return {Message::Kind::Event, size, name, takeString(fields)};
+  }
+
   static std::string message(char type, const std::string& fields) { return delimited(type + fields); }
 
-  static std::string pack(const std::string& text) {
-    if (text.size() < 32) return static_cast<char>(0xa0 + text.size()) + text;
-    if (text.size() < 0x100) return "\xd9" + bigEndian(text.size(), 1) + text;
-    if (text.size() < 0x10000) return "\xda" + bigEndian(text.size(), 2) + text;
-    return "\xdb" + bigEndian(text.size(), 4) + text;
-  }
+  static std::string packId(uint64_t id) { return "\xce" + bigEndian(id, 4); }
 
   static std::string_view takeString(std::string_view& fields) {
     const auto head = static_cast<uint8_t>(fields.at(0));

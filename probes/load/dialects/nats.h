@@ -24,8 +24,8 @@ class Nats : public Dialect {
     return {{""}, {bytes + "PING\r\n"}};  // Answered by INFO, then by PONG.
   }
 
-  std::string publish(const std::string& name, const std::string& payload) const override {
-    return "PUB " + name + " " + std::to_string(payload.size()) + "\r\n" + payload + "\r\n";
+  std::string publish(const Publication& event) const override {
+    return "PUB " + event.name + " " + std::to_string(event.payload.size()) + "\r\n" + event.payload + "\r\n";
   }
 
   Message parse(std::string_view bytes) const override {

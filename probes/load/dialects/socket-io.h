@@ -21,8 +21,8 @@ class SocketIo : public Dialect {
     return steps;
   }
 
-  std::string publish(const std::string& name, const std::string& payload) const override {
-    return R"(42["p",")" + name + R"(",")" + payload + R"("])";
+  std::string publish(const Publication& event) const override {
+    return R"(42["p",")" + event.name + R"(",")" + event.payload + R"("])";
   }
 
   Message parse(std::string_view bytes) const override {

@@ -17,9 +17,7 @@ class UWebSockets : public Dialect {
     return {{bytes}};
   }
 
-  std::string publish(const std::string& name, const std::string& payload) const override {
-    return name + " " + payload + "\n";
-  }
+  std::string publish(const Publication& event) const override { return event.name + " " + event.payload + "\n"; }
 
   Message parse(std::string_view bytes) const override {
     const size_t newline = bytes.find('\n');

@@ -1,0 +1,81 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { built } from '../bench/child.ts';
+import { underLoad, type Load, type RecordPlan, type Round } from '../bench/load.ts';
+import { busyShares, isFaulty, summarize } from '../bench/rounds.ts';
+import { readPeakMb } from '../bench/usage.ts';
+import type { Figures, Target, Workload } from '../bench/workload.ts';
+
+export const SPARSE_PLAN = { subscribers: 5000, publishers: 1, topics: 100_000, prefix: 'quote/', recordsEach: 100 };
+const PER_SECOND = 20_000;
+/** Rounds of one second. Five of them write every record once. */
+const ROUNDS = { full: 9, quick: 3 };
+
+export const SPARSE_COLUMNS = {
+  p99Ms: 'p99 ms',
+  cpuPercent: 'CPU %',
+  p50Ms: 'p50 ms',
+  maxMs: 'Worst ms',
+  perSecond: 'Writes a second',
+  loadCpuPercent: 'Load CPU %',
+  payloadSavedPercent: 'Payload saved %',
+  bandwidthSavedPercent: 'Bandwidth saved %',
+  bytesPerDelivery: 'Bytes each',
+  peakMb: 'Peak MB',
+};
+
+/** Creates the records, warms up, and plays rounds of one second. The first faulty round ends it. */
+export async function playSparse(load: Load, plan: RecordPlan, perSecond: number, quick: boolean): Promise<Figures> {
+  const played: Round[] = [await load.round(plan.topics)];
+  while (played.length < 2 + ROUNDS[quick ? 'quick' : 'full'] && !isFaulty(played.at(-1)!)) {
+    played.push(await load.round(perSecond, { perSecond }));
+  }
+  const rounds = played.slice(isFaulty(played.at(-1)!) ? -1 : 2);
+  const total = (figure: 'bytes' | 'valueBytes' | 'savedBytes') =>
+    rounds.reduce((sum, round) => sum + round[figure]!, 0);
+  const figures = summarize(rounds);
+  return {
+    ...figures,
+    ...busyShares(figures),
+    maxMs: Math.max(...rounds.map(({ maxMs }) => maxMs)),
+    perSecond: (1000 * perSecond) / figures.ms,
+    payloadSavedPercent: (100 * total('savedBytes')) / total('valueBytes'),
+    bandwidthSavedPercent: (100 * total('savedBytes')) / (total('savedBytes') + total('bytes')),
+  };
+}
+
+function quotes(name: string, settings: { deltas: boolean; persist: boolean }): Workload {
+  const { deltas, persist } = settings;
+  const targets: Target[] = [
+    { figure: 'p99Ms', atMost: 50 },
+    { figure: 'peakMb', atMost: 300 },
+  ];
+  return {
+    name,
+    summary: `20,000 writes a second over 100,000 records, to 5,000 clients with 100 each: ${deltas ? 'deltas' : 'whole values'}, ${persist ? 'stored on disk' : 'kept in memory'}.`,
+    columns: SPARSE_COLUMNS,
+    targets: deltas ? [...targets, { figure: 'payloadSavedPercent', atLeast: 93 }] : targets,
+    slowOnPeers: true,
+    // deepstream sends a whole-value write whole, and has no storage of its own.
+    servers: deltas || persist ? ['millrace'] : ['millrace', 'deepstream'],
+
+    async measure(contender, { quick }) {
+      const data = mkdtempSync(built('data-'));
+      const setup = { options: { data, topics: [{ match: 'quote/*', ...settings }] } };
+      try {
+        return await underLoad(contender, { ...SPARSE_PLAN, setup }, async (load, { pids }) => ({
+          ...(await playSparse(load, SPARSE_PLAN, PER_SECOND, quick)),
+          peakMb: readPeakMb(pids),
+        }));
+      } finally {
+        rmSync(data, { recursive: true });
+      }
+    },
+  };
+}
+
+export const sparse = [
+  quotes('sparse-deltas', { deltas: true, persist: false }),
+  quotes('sparse-stored-deltas', { deltas: true, persist: true }),
+  quotes('sparse-whole', { deltas: false, persist: false }),
+  quotes('sparse-stored-whole', { deltas: false, persist: true }),
+];
