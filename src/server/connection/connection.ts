@@ -34,6 +34,8 @@ export type Ending = 'left' | 'dropped' | 'revoked';
 export interface Registration {
   /** What had to be allowed for it, and has to stay so. */
   readonly action: Action;
+  /** What the client is told in place of `error`, when that is why the registration is revoked. */
+  explain?(error: unknown): unknown;
   /** Called exactly once. */
   release(ending: Ending): void;
 }
@@ -161,8 +163,9 @@ export class Connection {
 
   /** Ends a registration, and tells the client why. */
   revoke(id: number, error: unknown): void {
+    const explained = this.#registrations.get(id)?.explain?.(error) ?? error;
     this.release(id, 'revoked');
-    this.fail(id, error);
+    this.fail(id, explained);
   }
 
   /** What `owner` keeps for this connection, made on first use. */

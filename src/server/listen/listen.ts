@@ -36,7 +36,7 @@ export class Listen {
       });
     }
 
-    dispatcher.on(ListenMessage.Listen, (connection, message) => this.#onListen(connection, message));
+    dispatcher.onRegistration(ListenMessage.Listen, (connection, message) => this.#onListen(connection, message));
     dispatcher.on(ListenMessage.Accept, onAnswer);
     dispatcher.on(ListenMessage.Pass, onAnswer);
   }

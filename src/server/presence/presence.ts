@@ -28,9 +28,9 @@ export class Presence {
     this.#attendance = new Attendance(backbone.presence);
     connections.observers.push(this.#attendance);
 
-    dispatcher.on(PresenceMessage.Join, (connection, message) => this.#onJoin(connection, message));
+    dispatcher.onRegistration(PresenceMessage.Join, (connection, message) => this.#onJoin(connection, message));
     dispatcher.on(PresenceMessage.SetMeta, (connection, message) => this.#onSetMeta(connection, message));
-    dispatcher.on(PresenceMessage.WatchRoom, (connection, message) =>
+    dispatcher.onRegistration(PresenceMessage.WatchRoom, (connection, message) =>
       this.#read(RoomSubscription, connection, message),
     );
     dispatcher.on(PresenceMessage.ListRoom, (connection, message) => this.#read(RoomList, connection, message));

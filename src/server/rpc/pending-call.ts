@@ -1,4 +1,4 @@
-import type { MillraceError } from '../../protocol/errors.ts';
+import { MillraceError } from '../../protocol/errors.ts';
 import { RpcMessage } from '../../protocol/rpc.ts';
 import { SessionMessage } from '../../protocol/session.ts';
 import type { Action } from '../access/access.ts';
@@ -34,6 +34,13 @@ export class PendingCall implements Registration, Call, Caller {
   /** Apart from `open`, because the outcome may come at once and has to find the call registered. */
   start(backbone: RpcBackbone): void {
     if (this.#book) this.#cancel = backbone.call(this, this);
+  }
+
+  /** `UNAVAILABLE` invites the caller to try again, which could run the call twice. */
+  explain(error: unknown): unknown {
+    if (!(error instanceof MillraceError) || error.code !== 'UNAVAILABLE') return error;
+    const message = `The call was cancelled, and may or may not have run. ${error.message}`;
+    return new MillraceError('OUTCOME_UNKNOWN', message, { topic: this.name });
   }
 
   release(): void {

@@ -25,7 +25,7 @@ export class Rpc {
 
   constructor({ backbone, dispatcher }: NodeParts) {
     this.#backbone = backbone.rpc;
-    dispatcher.on(RpcMessage.Provide, (connection, message) => this.#onProvide(connection, message));
+    dispatcher.onRegistration(RpcMessage.Provide, (connection, message) => this.#onProvide(connection, message));
     dispatcher.on(RpcMessage.Call, (connection, message) => this.#onCall(connection, message));
 
     // A provider's answers start with the node's number for the call, under which no `Fail` may go.

@@ -1,0 +1,26 @@
+import assert from 'node:assert/strict';
+import { connect, startNode } from '../support/nodes.js';
+import { joinRoom, watchRoom } from './rooms.js';
+
+const auth = ({ token }) => ({ id: token });
+
+describe('presence under rules', () => {
+  it('lets $online be read only by a rule of its own', async () => {
+    const closed = await startNode({ auth, rules: [{ match: '**', read: true }] });
+    await assert.rejects((await connect(closed, { token: 'ada' })).presence.list('$online'), { code: 'DENIED' });
+    const open = await startNode({ auth, rules: [{ match: '$online', read: true }] });
+    const { members } = await watchRoom(await connect(open, { token: 'ada' }), '$online');
+    assert.deepEqual([...members.keys()], ['ada']);
+  });
+
+  it('takes a user who loses access out of the room without grace', async () => {
+    let mayJoin = true;
+    const node = await startNode({ auth, rules: [{ match: 'room/*', read: true, join: () => mayJoin }] });
+    const ada = await connect(node, { token: 'ada' });
+    const seat = await joinRoom(ada, 'room/7');
+    mayJoin = false;
+    await node.reauthorize('ada');
+    assert.deepEqual(await ada.presence.list('room/7'), []);
+    assert.equal(seat.error.code, 'DENIED');
+  });
+});
