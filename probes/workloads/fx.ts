@@ -1,8 +1,8 @@
 import { measureFanOut, THROUGHPUT_COLUMNS } from '../bench/fan-out.ts';
 import type { Workload } from '../bench/workload.ts';
 
-const PLAN = { subscribers: 100, publishers: 1, topics: 300, prefix: 'fx/', payloadBytes: 8 };
-const EVENTS = { full: 12_000, quick: 3000 };
+export const FX_PLAN = { subscribers: 100, publishers: 1, topics: 300, prefix: 'fx/', payloadBytes: 8 };
+export const FX_EVENTS = { full: 12_000, quick: 3000 };
 
 function prices(name: string, subscribe: string, how: string): Workload {
   return {
@@ -14,8 +14,8 @@ function prices(name: string, subscribe: string, how: string): Workload {
       { figure: 'peakMb', atMost: 80 },
     ],
     measure(contender, { quick }) {
-      const plan = { ...PLAN, subscribe: contender.hasSelectors ? subscribe : 'exact' };
-      return measureFanOut(contender, plan, EVENTS[quick ? 'quick' : 'full'], quick);
+      const plan = { ...FX_PLAN, subscribe: contender.hasSelectors ? subscribe : 'exact' };
+      return measureFanOut(contender, plan, FX_EVENTS[quick ? 'quick' : 'full'], quick);
     },
   };
 }

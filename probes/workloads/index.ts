@@ -1,4 +1,5 @@
 import type { Workload } from '../bench/workload.ts';
+import { authWorkloads } from './auth.ts';
 import { bursts } from './burst.ts';
 import { firehose } from './firehose.ts';
 import { fx, fxExact } from './fx.ts';
@@ -7,4 +8,13 @@ import { ingress } from './ingress.ts';
 import { sparse } from './sparse.ts';
 
 /** In the order they run. */
-export const workloads: readonly Workload[] = [...bursts, fx, fxExact, ingress, firehose, ...sparse, idle];
+export const workloads: readonly Workload[] = [
+  ...bursts,
+  fx,
+  fxExact,
+  ingress,
+  ...authWorkloads,
+  firehose,
+  ...sparse,
+  idle,
+];

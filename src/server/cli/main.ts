@@ -13,6 +13,7 @@ import { addSet } from './set.ts';
 import { addStart } from './start.ts';
 import { addSub } from './sub.ts';
 import { examples, exitOnceWritten, note } from './terminal.ts';
+import { addToken } from './token.ts';
 
 const manifest = readFileSync(new URL('../../../package.json', import.meta.url), 'utf8');
 const { version } = JSON.parse(manifest) as { version: string };
@@ -25,7 +26,7 @@ const program = new Command('millrace')
   .exitOverride()
   .addHelpText('after', examples('start', "sub 'chat/*'", 'pub chat/7 hello'));
 
-for (const add of [addStart, addPub, addSub, addGet, addSet, addCall, addExport, addImport]) add(program);
+for (const add of [addStart, addPub, addSub, addGet, addSet, addCall, addExport, addImport, addToken]) add(program);
 
 try {
   await program.parseAsync();

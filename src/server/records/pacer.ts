@@ -32,7 +32,7 @@ export class Pacer {
   /** How many to run together: as many of the largest recent result as fit the credit. */
   #atOnce = 16;
   #largest = 0;
-  #resume: (() => void) | undefined;
+  readonly #heldBack: (() => void)[] = [];
 
   /** `moreJobs` gives up to `count` jobs that the node wants done of its own accord. */
   constructor(connection: Connection, moreJobs: (count: number) => Job[]) {
@@ -48,7 +48,7 @@ export class Pacer {
 
   /** What the connection's next message must wait for, after one that added a job. */
   backpressure(): Wait {
-    if (this.#jobs.length >= MOST_WAITING) return new Promise((resolve) => (this.#resume = resolve));
+    if (this.#jobs.length >= MOST_WAITING) return new Promise((resolve) => this.#heldBack.push(resolve));
   }
 
   onDrained(): void {
@@ -58,14 +58,14 @@ export class Pacer {
 
   stop(): void {
     this.#jobs = [];
-    this.#resume?.();
+    this.#resume();
   }
 
   run(): void {
     while (this.#running === 0 && this.#credit > 0 && this.#connection.isOpen) {
       const jobs = [...this.#jobs.splice(0, this.#atOnce), ...this.#moreJobs(this.#atOnce)];
       if (jobs.length === 0) return;
-      if (this.#jobs.length < MOST_WAITING / 2) this.#resume?.();
+      if (this.#jobs.length < MOST_WAITING / 2) this.#resume();
       this.#largest = 1;
       for (const job of jobs) {
         if (!job.isWanted) continue;
@@ -90,5 +90,9 @@ export class Pacer {
     this.#largest = Math.max(this.#largest, bytes);
     this.#credit -= bytes;
     if (this.#credit <= 0) this.#connection.notifyWhenDrained();
+  }
+
+  #resume(): void {
+    for (const resolve of this.#heldBack.splice(0)) resolve();
   }
 }

@@ -9,6 +9,7 @@ import type { RecordBackbone, RecordSink, Write } from '../backbone/records.ts';
 import type { Config } from '../config/config.ts';
 import { Audiences, type Member } from '../connection/audiences.ts';
 import type { Connection } from '../connection/connection.ts';
+import type { Handler } from '../connection/dispatcher.ts';
 import type { FanOut } from '../core/fan-out.ts';
 import type { NodeParts } from '../node-parts.ts';
 import { after, type Wait } from '../wait.ts';
@@ -19,6 +20,8 @@ import { Reader } from './reader.ts';
 
 /** The fields that all writes start with. */
 const WRITE_FIELDS = 7;
+
+type ReadHandler = (reader: Reader, message: MessageReader) => Wait;
 
 /** Records: takes clients' reads and writes to the backbone, and its changes to those who hold the records. */
 export class Records implements RecordSink {
@@ -40,13 +43,16 @@ export class Records implements RecordSink {
     for (const type of [RecordMessage.Put, RecordMessage.Patch, RecordMessage.Delete]) {
       dispatcher.on(type, (connection, message, fieldCount) => this.#onWrite(connection, type, message, fieldCount));
     }
-    const onRead = (type: number, handler: (reader: Reader, message: MessageReader) => Wait): void =>
-      dispatcher.on(type, (connection, message) => {
+    const paced =
+      (handler: ReadHandler): Handler =>
+      (connection, message) => {
         const reader = connection.attachment(this.#readers);
         return after(handler(reader, message), () => reader.pacer.backpressure());
-      });
-    onRead(RecordMessage.Open, (reader, message) => this.#onOpen(reader, message));
-    onRead(RecordMessage.Watch, (reader, message) => this.#onWatch(reader, message));
+      };
+    const onHold = (type: number, handler: ReadHandler): void => dispatcher.onRegistration(type, paced(handler));
+    const onRead = (type: number, handler: ReadHandler): void => dispatcher.on(type, paced(handler));
+    onHold(RecordMessage.Open, (reader, message) => this.#onOpen(reader, message));
+    onHold(RecordMessage.Watch, (reader, message) => this.#onWatch(reader, message));
     onRead(RecordMessage.Get, (reader, message) => new GetQuery(reader, message.uint(), this.#nameIn(message)).start());
     onRead(RecordMessage.List, (reader, message) => this.#onList(reader, message));
     onRead(RecordMessage.Refresh, (reader, message) => reader.refresh(this.#nameIn(message)));

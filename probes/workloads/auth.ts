@@ -1,0 +1,44 @@
+import { SignJWT } from 'jose';
+import { measureFanOut } from '../bench/fan-out.ts';
+import type { Plan } from '../bench/load.ts';
+import type { Workload } from '../bench/workload.ts';
+import { SECRET } from '../servers/millrace-auth.ts';
+import { FX_EVENTS, FX_PLAN } from './fx.ts';
+import { INGRESS_EVENTS, INGRESS_PLAN } from './ingress.ts';
+
+const SETUP = { module: new URL('../servers/millrace-auth.js', import.meta.url).href };
+
+function withAuth(name: string, plan: Plan, events: { full: number; quick: number }): Workload {
+  return {
+    name: `auth-${name}`,
+    summary: `\`${name}\` with a JWT for each connection and rules that are functions, beside the same without.`,
+    columns: {
+      perCpuSecond: 'Deliveries per CPU second',
+      plainPerCpuSecond: 'The same without',
+      share: 'With / without',
+      peakMb: 'Peak MB',
+    },
+    targets: [{ figure: 'share', atLeast: 0.85 }],
+    excludes: (contender) => (contender.name === 'millrace' ? undefined : 'compares Millrace with itself'),
+    async measure(contender, { quick }) {
+      const count = events[quick ? 'quick' : 'full'];
+      const tokens = await Promise.all(Array.from({ length: plan.subscribers + plan.publishers }, (_, n) => sign(n)));
+      const plain = await measureFanOut(contender, plan, count, quick);
+      const guarded = await measureFanOut(contender, { ...plan, tokens, setup: SETUP }, count, quick);
+      const share = Number(guarded.perCpuSecond) / Number(plain.perCpuSecond);
+      return { ...guarded, lost: guarded.lost + plain.lost, plainPerCpuSecond: plain.perCpuSecond, share };
+    },
+  };
+}
+
+function sign(user: number): Promise<string> {
+  return new SignJWT({ sub: `user-${user}`, markets: ['fx', 'in'] })
+    .setProtectedHeader({ alg: 'HS256' })
+    .setExpirationTime('1h')
+    .sign(Buffer.from(SECRET));
+}
+
+export const authWorkloads = [
+  withAuth('fx', { ...FX_PLAN, subscribe: 'fx/*' }, FX_EVENTS),
+  withAuth('ingress', INGRESS_PLAN, INGRESS_EVENTS),
+];
