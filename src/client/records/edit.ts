@@ -63,11 +63,11 @@ export class Edit {
     return edit;
   }
 
-  /** A patch that cannot be done leaves `value` as it is. The server has the last word, on the value that it has. */
+  /** An edit that cannot be done leaves `value` as it is. The server has the last word, on the value that it has. */
   applyTo(value: Value | undefined): Value | undefined {
     if (this.type === RecordMessage.Delete) return undefined;
-    if (this.type === RecordMessage.Put) return (this.#decoded ??= decodeValue(this.body)) as Value;
     try {
+      if (this.type === RecordMessage.Put) return (this.#decoded ??= decodeValue(this.body)) as Value;
       return applyPatch(value, this.#decoded as Operation[]);
     } catch {
       return value;

@@ -5,6 +5,9 @@ import type { Session } from '../session.ts';
 import { WriteQueue, type WriteTarget } from './write-queue.ts';
 import type { Intent } from './write.ts';
 
+/** Working out the view takes a step per write. Beneath a long queue, viewers wait 1 ms for each so many writes. */
+const WRITES_PER_MS = 200;
+
 export interface Viewer {
   /** The view may have changed. */
   onView(): void;
@@ -35,6 +38,8 @@ export class Replica implements WriteTarget {
   #holders = 0;
   #view: Value | undefined;
   #isViewStale = false;
+  /** The rounds of telling viewers that are under way or due. */
+  #notices = 0;
 
   constructor(owner: ReplicaOwner, name: string) {
     this.#owner = owner;
@@ -108,9 +113,17 @@ export class Replica implements WriteTarget {
 
   onWritesChanged(): void {
     this.#dropEmptyQueue();
-    if (!this.writes && !this.isHeld) return this.#owner.forget(this);
-    if (!this.#isViewStale && this.#viewers.length > 0) queueMicrotask(() => this.#notify());
+    this.forgetIfUnused();
+    if (!this.#isViewStale && this.#viewers.length > 0) {
+      const delayMs = (this.writes?.length ?? 0) / WRITES_PER_MS;
+      if (delayMs < 1) queueMicrotask(() => this.#notify());
+      else setTimeout(() => this.#notify(), delayMs);
+    }
     this.#isViewStale = true;
+  }
+
+  forgetIfUnused(): void {
+    if (!this.writes && !this.isHeld) this.#owner.forget(this);
   }
 
   #setState(value: Value | undefined, version: number, stamp: number): void {
@@ -134,7 +147,13 @@ export class Replica implements WriteTarget {
     this.#owner.writing.delete(this);
   }
 
+  /** A listener that writes is called again once it has returned, and not from within itself. */
   #notify(): void {
-    for (const viewer of this.#viewers) viewer.onView();
+    if (this.#notices++ > 0) return;
+    do {
+      this.#notices = 1;
+      for (const viewer of this.#viewers) viewer.onView();
+    } while (this.#notices > 1);
+    this.#notices = 0;
   }
 }

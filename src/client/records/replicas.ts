@@ -61,7 +61,7 @@ export class Replicas implements ReplicaOwner, Participant {
       const intent = makeIntent();
       return this.of(name).write(intent);
     } catch (error) {
-      this.#replicas.get(name)?.onWritesChanged();
+      this.#replicas.get(name)?.forgetIfUnused();
       return Outcome.failed(error, this.session.report);
     }
   }
@@ -93,6 +93,7 @@ export class Replicas implements ReplicaOwner, Participant {
   #onSnapshot(message: MessageReader): void {
     const replica = this.#wanted(message.string());
     if (!replica) return;
+    if (replica.writes?.hasRepeats) return this.#refresh(replica.name);
     const version = message.uint();
     const stamp = message.uint();
     this.#change(replica, () => replica.onSnapshot(valueIn(message, replica), version, stamp));
@@ -103,9 +104,7 @@ export class Replicas implements ReplicaOwner, Participant {
     if (replica?.isLoaded && replica.stamp === stamp) {
       return this.#change(replica, () => replica.onSnapshot(replica.value, replica.version, stamp));
     }
-    const watchers = this.watchers.route(name);
-    for (const watcher of watchers) watcher.onRefreshing(name);
-    if (replica?.isHeld || watchers.length > 0) this.#refresh(name);
+    if (replica?.isHeld || this.watchers.route(name).length > 0) this.#refresh(name);
   }
 
   #onUpdate(message: MessageReader): void {
@@ -118,10 +117,10 @@ export class Replicas implements ReplicaOwner, Participant {
     // A patch to a record that is not loaded yet is in the snapshot that is still to come.
     if (!replica || !(isWhole || replica.isLoaded)) return;
 
-    if (isWhole || replica.stamp === base) {
+    if ((replica.isLoaded && replica.stamp === base) || (isWhole && !replica.writes?.hasRepeats)) {
       const value = isWhole ? valueIn(message, replica) : applyPatch(replica.value, readOperations(message));
       this.#change(replica, () => replica.onUpdate(value, version, stamp, base));
-    } else if (!replica.isRefreshing) {
+    } else if (isWhole || !replica.isRefreshing) {
       replica.isRefreshing = true;
       this.#refresh(name);
     }
@@ -141,7 +140,9 @@ export class Replicas implements ReplicaOwner, Participant {
     replica.release();
   }
 
+  /** The snapshot will come after the answers to the writes sent so far, so it is plain which of them it holds. */
   #refresh(name: string): void {
+    for (const watcher of this.watchers.route(name)) watcher.onRefreshing(name);
     this.session.outgoing.begin(RecordMessage.Refresh).string(name);
     this.session.outgoing.sendNow();
   }

@@ -8,12 +8,15 @@ import { Write, type Intent } from './write.ts';
 
 /** The memory of one pending write, beyond its body. */
 const WRITE_BYTES = 128;
+/** A conflict makes at least this many writes anew. */
+const FEWEST_REBASED = 16;
 
 /** The copy of the record that a queue's writes lie on top of. */
 export interface WriteTarget {
   readonly name: string;
   /** Whether updates will come, which is what a confirmed write waits for before it leaves the queue. */
   readonly isHeld: boolean;
+  readonly isLoaded: boolean;
   /** A write was taken back or changed, or the last one has left. */
   onWritesChanged(): void;
 }
@@ -24,6 +27,7 @@ export interface WriteTarget {
  * rest are skipped, and are sent again in order once every answer is in.
  */
 export class WriteQueue {
+  length = 0;
   readonly #session: Session;
   readonly #target: WriteTarget;
   #first: Write | undefined;
@@ -34,9 +38,10 @@ export class WriteQueue {
   /** How many may be in flight. It starts again at 1 after a failure, or a run of failures would cost quadratic traffic. */
   #window = Infinity;
   #isHalted = false;
+  /** Set while merge functions run, which may write. */
+  #isRebasing = false;
   /** The stamp that the record has after the write sent last, if nobody else writes. */
   #expectedStamp = ABSENT;
-  #waiters: { readonly lastId: number; readonly resolve: () => void }[] = [];
 
   constructor(session: Session, target: WriteTarget) {
     this.#session = session;
@@ -47,6 +52,11 @@ export class WriteQueue {
     return !this.#first;
   }
 
+  /** While it has, a state from the node may or may not hold some of the writes. */
+  get hasRepeats(): boolean {
+    return this.#firstUnconfirmed?.isRepeat ?? false;
+  }
+
   /** `view` is what the application saw, and `stamp` that of the copy beneath it. Throws if the client's queue is full. */
   add(intent: Intent, view: Value | undefined, stamp: number): Promise<number> {
     const session = this.#session;
@@ -55,13 +65,14 @@ export class WriteQueue {
     session.outgoing.reserve(write.reservedBytes, this.#target.name);
     session.exchanges.set(write.id, write);
     if (intent.rebase) write.base = view;
-    // Sure to conflict, which fetches the value that the write needs.
-    if (!intent.edit) write.baseStamp = NEVER;
+    // Sure to conflict, which fetches the value that the write was made without.
+    if (!intent.edit || (this.#last && !this.#target.isLoaded)) write.baseStamp = NEVER;
     else if (!this.#last) write.baseStamp = stamp;
 
     if (this.#last) this.#last.later = write;
     write.earlier = this.#last;
     this.#last = write;
+    this.length++;
     this.#first ??= write;
     this.#firstUnconfirmed ??= write;
     this.#nextToSend ??= write;
@@ -77,12 +88,12 @@ export class WriteQueue {
 
   /** Resolves when the writes so far have their outcomes, or is nothing if they have. */
   settled(): Promise<void> | undefined {
-    return this.#firstUnconfirmed && new Promise((resolve) => this.#waiters.push({ lastId: this.#last!.id, resolve }));
+    return this.#firstUnconfirmed && new Promise((resolve) => (this.#last!.onSettled ??= new Set()).add(resolve));
   }
 
   /** Sends what may be sent. Writes in doubt all go at once: they must be settled before the copy is refreshed. */
   send(): void {
-    if (this.#isHalted && this.#inFlight === 0) {
+    if (this.#isHalted && this.#inFlight === 0 && !this.#isRebasing) {
       this.#isHalted = false;
       this.#nextToSend = this.#firstUnconfirmed;
     }
@@ -124,12 +135,18 @@ export class WriteQueue {
     this.send();
   }
 
-  /** Makes `first` and all that follow it anew, on top of what the record has become. */
+  /**
+   * Makes `first` and those that follow it anew, on top of what the record has become. It goes only a little further than
+   * the queue got since it last failed, or contention would cost quadratic time. The rest get a conflict of their own.
+   */
   onConflict(first: Write, stamp: number, remote: Value | undefined): void {
+    let left = Math.min(this.length, FEWEST_REBASED + 2 * this.#window);
     this.#halt(first);
     this.#expectedStamp = stamp;
+    this.#isRebasing = true;
     let value = remote;
-    for (let write: Write | undefined = first; write; write = write.later) {
+    let write: Write | undefined = first;
+    for (; write && left-- > 0; write = write.later) {
       try {
         write.baseStamp = undefined;
         const { rebase } = write.intent;
@@ -142,6 +159,8 @@ export class WriteQueue {
         this.#reject(write, error);
       }
     }
+    if (write) write.baseStamp = NEVER;
+    this.#isRebasing = false;
     this.#target.onWritesChanged();
     this.send();
   }
@@ -162,7 +181,11 @@ export class WriteQueue {
   }
 
   onLost(): void {
-    for (let write = this.#firstUnconfirmed; write; write = write.later) write.isInFlight = false;
+    let mayBeApplied = true;
+    for (let write = this.#firstUnconfirmed; write; write = write.later) {
+      write.isInFlight = false;
+      write.isRepeat = mayBeApplied &&= write.inDoubtSince !== undefined;
+    }
     this.#inFlight = 0;
     this.#isHalted = true;
   }
@@ -209,13 +232,15 @@ export class WriteQueue {
 
   #land(write: Write): void {
     if (write.isInFlight) this.#inFlight--;
-    write.isInFlight = false;
+    write.isInFlight = write.isRepeat = false;
     write.inDoubtSince = undefined;
   }
 
   #reject(write: Write, error: unknown): void {
     this.#conclude(write);
     this.#unlink(write);
+    // Later writes were made from a view that had this one in it.
+    this.#expectedStamp = NEVER;
     write.outcome.reject(error);
     this.#target.onWritesChanged();
   }
@@ -225,9 +250,12 @@ export class WriteQueue {
     this.#land(write);
     this.#session.exchanges.delete(write.id);
     if (this.#nextToSend === write) this.#nextToSend = write.later;
-    if (this.#firstUnconfirmed === write) this.#firstUnconfirmed = write.later;
-    const oldestId = this.#firstUnconfirmed?.id ?? Infinity;
-    while (this.#waiters.length > 0 && this.#waiters[0]!.lastId < oldestId) this.#waiters.shift()!.resolve();
+    const isOldest = this.#firstUnconfirmed === write;
+    if (isOldest) this.#firstUnconfirmed = write.later;
+    for (const resolve of write.onSettled ?? []) {
+      if (isOldest) resolve();
+      else (write.earlier!.onSettled ??= new Set()).add(resolve);
+    }
   }
 
   /** Leaves the write's own links, so that a walk over the queue can go on from it. */
@@ -236,6 +264,7 @@ export class WriteQueue {
     else this.#first = later;
     if (later) later.earlier = earlier;
     else this.#last = earlier;
+    this.length--;
     this.#session.outgoing.unreserve(reservedBytes);
   }
 }

@@ -30,9 +30,13 @@ export class Write implements Exchange {
   baseStamp: number | undefined;
   /** When it was sent without an answer coming, so that it may have been applied. */
   inDoubtSince: number | undefined;
+  /** Whether an earlier connection may have got it applied, and this one has yet to say. */
+  isRepeat = false;
   isInFlight = false;
   /** The version that it made, once it is confirmed. */
   version: number | undefined;
+  /** To be called once it and all before it have their outcomes. */
+  onSettled: Set<() => void> | undefined;
   earlier: Write | undefined;
   later: Write | undefined;
   readonly #queue: WriteQueue;
