@@ -63,6 +63,17 @@ describe('A rate limit', () => {
     assert.ok(seen.data.length < 50);
   });
 
+  it('does not keep a lost connection alive for the sake of its backlog', async () => {
+    const node = await startNode({ auth: byName, limits: { messagesPerSecond: 1 } });
+    const backend = node.client();
+    const members = () => backend.presence.list('$online').then((all) => all.map(({ id }) => id));
+    const ada = await openRaw(node);
+    ada.sendBytes(message('Hello', { token: 'ada' }), ...Array.from({ length: 100 }, () => message('Event', 'a', 0)));
+    await until(async () => (await members()).includes('ada'));
+    ada.socket.resetAndDestroy();
+    await until(async () => !(await members()).includes('ada'));
+  });
+
   it('admits nobody whose rate cannot be worked out', async () => {
     const node = await startNode({ limits: { messagesPerSecond: () => 'ten' } });
     const client = dial(node);

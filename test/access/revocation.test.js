@@ -131,6 +131,20 @@ describe('reauthorize', () => {
     assert.deepEqual([slow.handle.error.code, quick.handle.error.code], ['UNAVAILABLE', 'DENIED']);
   });
 
+  it('ends an anonymous login whose rate can no longer be worked out, with an emit undecided', async () => {
+    const [asked, answer] = [latch(), latch()];
+    let rate = 100;
+    const rules = [{ match: 'a', emit: () => (asked.resolve(), answer) }];
+    const node = await startNode({ rules, limits: { messagesPerSecond: () => rate } });
+    const client = await connect(node);
+    const outcome = tryEmit(client, 'a');
+    await asked;
+    rate = NaN;
+    await node.reauthorize(client.user.id);
+    answer.resolve(true);
+    assert.equal(await outcome, 'OUTCOME_UNKNOWN');
+  });
+
   it('starts over a login that is being checked', async () => {
     const [asked, outdated] = [latch(), latch()];
     const answers = [outdated, { id: 'ada', role: 'guest' }];

@@ -83,15 +83,18 @@ export class Login {
     this.#connection.close(reason, detail);
   }
 
+  /** Replaces the connection's access, and never before it has returned: the stand-in must not come second. */
   async #checkAgain(): Promise<void> {
     const connection = this.#connection;
     const credentials = this.#credentials;
     // A refresh may overtake this check, which then counts for nothing.
-    const isCurrent = () => this.#credentials === credentials;
-    const adopt = (identity: Identity): void => void (isCurrent() && this.#renew(identity, credentials));
+    const isCurrent = () => connection.isOpen && this.#credentials === credentials;
+    const adopt = (identity: Identity): void => {
+      if (isCurrent()) this.#renew(identity, credentials);
+    };
     try {
       if (credentials) await this.#authority.admit(credentials, connection, adopt);
-      else adopt(await Promise.resolve(this.#authority.identityOf(connection.user, connection)));
+      else await Promise.resolve().then(() => adopt(this.#authority.identityOf(connection.user, connection)));
     } catch (error) {
       const refusal = error as Refusal;
       // The client may have better credentials by now, so it is free to try them.

@@ -17,6 +17,8 @@ export class Intake {
   readonly #channel: Channel;
   readonly #connection: Connection;
   #steps: Step[] = [];
+  /** Those that `run` is working through. */
+  #taken: Step[] = [];
   #heldBytes = 0;
 
   constructor(channel: Channel, connection: Connection) {
@@ -32,14 +34,19 @@ export class Intake {
     if (!wasPaused && this.#heldBytes > PAUSE_BYTES) this.#channel.pause();
   }
 
+  /** Forgets the steps that have not begun. */
+  clear(): void {
+    this.#steps.length = this.#taken.length = 0;
+  }
+
   /** Runs the held steps after `first`, and calls `onEmpty` as soon as none is left. */
   async run(first: Promise<void>, onEmpty: () => void): Promise<void> {
     await first;
     while (this.#steps.length > 0) {
-      const steps = this.#steps;
+      this.#taken = this.#steps;
       this.#steps = [];
       const overlapping: Promise<void>[] = [];
-      for (const { run, mayOverlap } of steps) {
+      for (const { run, mayOverlap } of this.#taken) {
         if (overlapping.length >= (mayOverlap ? OVERLAPPING_CHECKS : 1)) await Promise.all(overlapping.splice(0));
         const due = this.#connection.allowance?.due();
         if (due) await due;

@@ -8,6 +8,9 @@ import { idOf, type Dispatcher } from './dispatcher.ts';
 import { errorForFlaw } from './flaws.ts';
 import { Intake } from './intake.ts';
 
+/** How long messages may go on waiting after their link is gone. No socket counts their memory any more. */
+const ORPHAN_MS = 3000;
+
 /** Takes what happens on a channel to its connection, strictly in order: even the end waits for earlier messages. */
 export class Receiver implements ChannelListener {
   readonly connection: Connection;
@@ -64,7 +67,13 @@ export class Receiver implements ChannelListener {
 
   onClosed(): void {
     this.#inOrder(() => this.connection.end('dropped'));
+    if (this.#intake) setTimeout(() => this.#abandon(), ORPHAN_MS).unref();
     this.#onGone(this);
+  }
+
+  #abandon(): void {
+    this.#intake?.clear();
+    this.connection.end('dropped');
   }
 
   #dispatch(message: MessageReader, fieldCount: number): Wait {

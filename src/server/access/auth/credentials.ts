@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import { format } from 'node:util';
 import { parseCookie } from 'cookie';
 import type { AuthRequest } from '../../config/auth.ts';
 import { Refusal, type Credentials } from './authenticator.ts';
@@ -23,7 +24,7 @@ export function authRequestOf({ headers, url = '/' }: IncomingMessage, address: 
 export function describeWithout({ token, request }: Credentials, error: unknown): string {
   const chain = new Set([error]);
   for (const link of chain) if (link instanceof Error && link.cause) chain.add(link.cause);
-  let text = [...chain].map((link) => (link instanceof Error ? link.stack : String(link))).join('\nCaused by ');
+  let text = [...chain].map((link) => (link instanceof Error ? link.stack : format('%s', link))).join('\nCaused by ');
 
   for (const secret of [token, ...(request ? secretsOf(request) : [])]) {
     if (secret) text = text.replaceAll(secret, '[redacted]').replaceAll(encodeURIComponent(secret), '[redacted]');
