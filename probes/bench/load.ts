@@ -42,8 +42,8 @@ export interface Round {
   readonly reordered: number;
   /** Connections that the server has closed so far. */
   readonly dropped: number;
-  /** Read by the subscribers, framing included. */
-  readonly bytes: number;
+  /** Read by the subscribers, framing included. A client library does not tell. */
+  readonly bytes?: number;
   /** The size of the records delivered, had each gone whole, and what deltas spared of that. */
   readonly valueBytes?: number;
   readonly savedBytes?: number;

@@ -37,10 +37,8 @@ export async function playRounds(play: () => Promise<Round>, quick: boolean): Pr
 
 /** The median of each figure, and the sum of each fault. */
 export function summarize(rounds: readonly Round[]): Figures {
-  const middle = (figure: Exclude<keyof Round, 'valueBytes' | 'savedBytes'>) =>
-    median(rounds.map((round) => round[figure]));
-  const total = (figure: Exclude<keyof Round, 'valueBytes' | 'savedBytes'>) =>
-    rounds.reduce((sum, round) => sum + round[figure], 0);
+  const middle = (figure: keyof Round) => median(rounds.map((round) => round[figure]!));
+  const total = (figure: keyof Round) => rounds.reduce((sum, round) => sum + round[figure]!, 0);
   const [ms, cpuMs, loadCpuMs] = [middle('ms'), middle('cpuMs'), middle('loadCpuMs')];
   return {
     ms,
@@ -63,4 +61,15 @@ export function summarize(rounds: readonly Round[]): Figures {
 /** How much of its core each side used, for rounds played at a steady rate. */
 export function busyShares({ ms, cpuMs, loadCpuMs }: Figures): { cpuPercent: number; loadCpuPercent: number } {
   return { cpuPercent: (100 * cpuMs) / ms, loadCpuPercent: (100 * Number(loadCpuMs)) / ms };
+}
+
+/** The rate of deliveries, and the microseconds that each took: of the clock, of the server and of the load. */
+export function costsEach({ ms, cpuMs, loadCpuMs, deliveries }: Figures): Record<string, number> {
+  const each = (total: unknown) => (1000 * Number(total)) / Number(deliveries);
+  return {
+    perSecond: 1e6 / each(ms),
+    microsEach: each(ms),
+    cpuMicrosEach: each(cpuMs),
+    loadCpuMicrosEach: each(loadCpuMs),
+  };
 }

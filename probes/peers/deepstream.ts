@@ -10,7 +10,9 @@ const port = Number(process.argv[2]);
 const server = new Deepstream({
   logLevel: 3, // Errors. Given a level's name instead, it logs every message.
   httpServer: { type: 'uws', options: { host: '127.0.0.1', port, maxBackpressure: MAX_BACKPRESSURE } },
-  connectionEndpoints: [{ type: 'ws-binary', options: { urlPath: '/deepstream', outgoingBufferTimeout: 1 } }],
+  connectionEndpoints: [
+    { type: 'ws-binary', options: { urlPath: '/deepstream', outgoingBufferTimeout: 1, maxMessageSize: 2 ** 22 } },
+  ],
   telemetry: { type: 'deepstreamIO', options: { enabled: false } },
 });
 server.once('started', () => console.log(`ws://127.0.0.1:${port}`));

@@ -1,9 +1,14 @@
 // Socket.IO on uWebSockets.js, where a broadcast to a room is a native publish. A topic is a room.
 import { listen, loadUWebSockets, MAX_BACKPRESSURE, requirePeer, type UwsApp } from './packages.ts';
 
+type Answer = (result: unknown) => void;
+
 interface Socket {
   on(event: 's', subscribe: (names: string[], confirm: () => void) => void): void;
   on(event: 'p', publish: (name: string, payload: string) => void): void;
+  on(event: 'provide', provide: (name: string, confirm: () => void) => void): void;
+  on(event: 'call', call: (name: string, data: unknown, answer: Answer) => void): void;
+  emit(name: string, data: unknown, answer: Answer): void;
   join(rooms: string[]): void;
 }
 
@@ -28,6 +33,8 @@ function broadcastWaiting(): void {
   for (const [name, payload] of waiting.splice(0)) io.to(sharedRoom ?? name).emit(name, payload);
 }
 
+const providers = new Map<string, Socket>();
+
 io.on('connection', (socket) => {
   socket.on('s', (names, confirm) => {
     sharedRoom ??= names.find((name) => name.endsWith('*'));
@@ -37,5 +44,10 @@ io.on('connection', (socket) => {
   socket.on('p', (name, payload) => {
     if (waiting.push([name, payload]) === 1) setImmediate(broadcastWaiting);
   });
+  socket.on('provide', (name, confirm) => {
+    providers.set(name, socket);
+    confirm();
+  });
+  socket.on('call', (name, data, answer) => providers.get(name)?.emit(name, data, answer));
 });
 listen(app);

@@ -7,7 +7,11 @@ export const nats: Contender = {
   dialect: 'nats',
   isPeer: true,
   hasSelectors: true,
-  prepare: (install) => install('nats-server'),
+
+  async prepare(install) {
+    await install('nats-server');
+    await install('peer-packages'); // For its client library.
+  },
 
   async start() {
     const port = await freePort();

@@ -5,7 +5,9 @@ import { firehose } from './firehose.ts';
 import { fx, fxExact } from './fx.ts';
 import { idle } from './idle.ts';
 import { ingress } from './ingress.ts';
+import { counter, patch, requests } from './round-trips.ts';
 import { sparse } from './sparse.ts';
+import { sweep } from './sweep.ts';
 
 /** In the order they run. */
 export const workloads: readonly Workload[] = [
@@ -16,5 +18,9 @@ export const workloads: readonly Workload[] = [
   ...authWorkloads,
   firehose,
   ...sparse,
+  sweep,
+  patch,
+  counter,
+  ...requests,
   idle,
 ];

@@ -1,0 +1,26 @@
+import { createClient } from 'millrace/client';
+import type { Connect, Fields, RecordClient, RequestClient } from './library.ts';
+
+export interface CountingClient extends RecordClient {
+  /** Resolves to the version that the write made. */
+  increment(name: string, field: string): Promise<number>;
+}
+
+export const connect: Connect<CountingClient & RequestClient> = async (port) => {
+  const client = createClient(`ws://127.0.0.1:${port}`);
+  client.on('error', console.error);
+  await client.ready;
+  const { records, rpc } = client;
+  return {
+    async hold(name, onValue) {
+      const record = records.open<Fields>(name);
+      record.subscribe((value) => value && onValue(value));
+      await record.ready;
+    },
+    set: (name, value) => void records.set(name, value),
+    setField: (name, path, value) => void records.patch(name, [{ op: 'set', path, value }]),
+    increment: (name, path) => records.patch(name, [{ op: 'increment', path }]),
+    provide: (name, answer) => rpc.provide(name, answer).ready,
+    call: (name, data) => rpc.call(name, data),
+  };
+};

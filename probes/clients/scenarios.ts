@@ -1,0 +1,104 @@
+// Each scenario connects its clients, and returns what plays a round of `count` things, `width` at a time.
+import type { RecordClient, RequestClient } from './library.ts';
+import type { CountingClient } from './millrace.ts';
+import type { Tally } from './tally.ts';
+
+export type Play = (tally: Tally, count: number, width: number) => Promise<unknown> | void;
+
+const SWEEP_RECORDS = 64;
+const COUNTER_WRITERS = 1000;
+/** Makes an update 134 bytes of JSON. */
+const SWEEP_TEXT = 'x'.repeat(70);
+/** Just under 1 MiB of MessagePack. */
+const LARGE_ROWS = 13_000;
+
+/** Whole-value updates, all at once, over `width` records in turn. */
+export async function sweep(connect: () => Promise<RecordClient>): Promise<Play> {
+  const [writer, reader] = [await connect(), await connect()];
+  const names = Array.from({ length: SWEEP_RECORDS }, (_, index) => `sweep/${index}`);
+  let round: Tally | undefined;
+  let sent = 10_000_000;
+  await Promise.all(
+    names.map((name) => {
+      let latest = 0;
+      return reader.hold(name, ({ serial }) => {
+        round?.see(serial as number, latest);
+        latest = (serial as number | undefined) ?? 0;
+      });
+    }),
+  );
+  return (tally, count, width) => {
+    round = tally;
+    for (let index = 0; index < count; index++) {
+      const serial = ++sent;
+      writer.set(names[index % width]!, { serial, price: 1.125 + (serial % 8), source: 'benchmark', text: SWEEP_TEXT });
+    }
+  };
+}
+
+/** One field of a large record, changed again as soon as the reader has seen it. */
+export async function patch(connect: () => Promise<RecordClient>): Promise<Play> {
+  const [writer, reader] = [await connect(), await connect()];
+  let onSerial: ((serial: number) => void) | undefined;
+  const nextSerial = () => new Promise<number>((resolve) => (onSerial = resolve));
+  await reader.hold('large', ({ serial }) => onSerial?.(serial as number));
+  const rows = Array.from({ length: LARGE_ROWS }, (_, id) => ({ id, title: `Row ${id}`.padEnd(58, '.'), done: false }));
+  writer.set('large', { serial: 0, rows });
+  let latest = await nextSerial();
+  return async (tally, count) => {
+    for (let left = count; left > 0; left--) {
+      const sentAt = performance.now();
+      writer.setField('large', 'serial', latest + 1);
+      const serial = await nextSerial();
+      tally.time(sentAt);
+      tally.see(serial, latest);
+      latest = serial;
+    }
+  };
+}
+
+/** Every writer adds 1, and again once that is confirmed. A reader must see the total go through every number. */
+export async function counter(connect: () => Promise<CountingClient>): Promise<Play> {
+  const writers: CountingClient[] = [];
+  while (writers.length < COUNTER_WRITERS) writers.push(...(await Promise.all(Array.from({ length: 100 }, connect))));
+  let round: Tally | undefined;
+  let latest = 0;
+  const reader = await connect();
+  await reader.hold('counter', ({ total }) => {
+    round?.see(total as number, latest);
+    latest = total as number;
+  });
+  return (tally, count) => {
+    round = tally;
+    const last = latest + count;
+    return Promise.all(
+      writers.map(async (writer) => {
+        for (let left = count / writers.length; left > 0; left--) {
+          const sentAt = performance.now();
+          if ((await writer.increment('counter', 'total')) > last) throw new Error('a write was applied twice');
+          tally.time(sentAt);
+        }
+      }),
+    );
+  };
+}
+
+/** Calls from one client to another, with `width` in flight. */
+export async function requests(connect: () => Promise<RequestClient>): Promise<Play> {
+  const [caller, provider] = [await connect(), await connect()];
+  await provider.provide('add', ({ a, b }) => ({ sum: (a as number) + (b as number) }));
+  return (tally, count, width) => {
+    let sent = 0;
+    const keepCalling = async () => {
+      while (sent < count) {
+        const a = ++sent;
+        const sentAt = performance.now();
+        const { sum } = await caller.call('add', { a, b: 7 });
+        if (sum !== a + 7) throw new Error('a call got the answer to another');
+        tally.time(sentAt);
+        tally.arrive();
+      }
+    };
+    return Promise.all(Array.from({ length: width }, keepCalling));
+  };
+}

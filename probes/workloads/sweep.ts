@@ -1,0 +1,46 @@
+import { underLibraryLoad } from '../bench/library-load.ts';
+import type { Round } from '../bench/load.ts';
+import { costsEach, isFaulty, median, summarize } from '../bench/rounds.ts';
+import type { Workload } from '../bench/workload.ts';
+
+const UPDATES = 10_000;
+const WARM_UP = [64, 1, 8, 32];
+const BANDS = 4;
+/** How many records each loop goes over. The order is mixed, so that a noisy second falls on all bands alike. */
+const WIDTHS = {
+  full: Array.from({ length: 64 }, (_, loop) => 1 + ((loop * 17) % 64)),
+  quick: [1, 17, 33, 49, 16, 32, 48, 64],
+};
+
+export const sweep: Workload = {
+  name: 'sweep',
+  summary: 'Loops of 10,000 updates of 134 bytes over 1 to 64 records, from one client to another.',
+  columns: {
+    microsEach: 'µs per update',
+    spreadPercent: 'Slowest band over fastest, %',
+    cpuMicrosEach: 'CPU µs each',
+    loadCpuMicrosEach: 'Load CPU µs each',
+    peakMb: 'Peak MB',
+  },
+  targets: [
+    { figure: 'microsEach', under: 'deepstream', atLeast: 5 },
+    { figure: 'spreadPercent', atMost: 25 },
+  ],
+  servers: ['millrace', 'deepstream'],
+
+  measure: (contender, { quick }) =>
+    underLibraryLoad(contender, 'sweep', async (play) => {
+      const played: (Round & { band: number })[] = [];
+      for (const width of [...WARM_UP, ...WIDTHS[quick ? 'quick' : 'full']]) {
+        const round = await play(UPDATES, width);
+        if (isFaulty(round)) return summarize([round]);
+        played.push({ ...round, band: Math.floor(((width - 1) * BANDS) / 64) });
+      }
+      const rounds = played.slice(WARM_UP.length);
+      const bands = Array.from({ length: BANDS }, (_, index) =>
+        median(rounds.filter(({ band }) => band === index).map(({ ms }) => ms)),
+      );
+      const figures = summarize(rounds);
+      return { ...figures, ...costsEach(figures), spreadPercent: 100 * (Math.max(...bands) / Math.min(...bands) - 1) };
+    }),
+};
