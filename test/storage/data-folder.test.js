@@ -106,7 +106,7 @@ describe('a data folder', () => {
       assert.deepEqual(new Map(found), new Map([...model].filter(([, value]) => value)));
       assert.ok(journalsIn(data).length <= 2);
     }
-    assert.ok(!journalsIn(data).includes('journal-1'));
+    await until(() => !journalsIn(data).includes('journal-1'));
   });
 
   for (const [damage, inflict] of Object.entries({

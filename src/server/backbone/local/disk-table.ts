@@ -96,8 +96,8 @@ export class DiskTable implements Table {
   async #append(rows: readonly Row[]): Promise<void> {
     if (this.#journals.length > 1) {
       const moved = this.#startCheckpoint();
-      // Writes wait for a checkpoint only when they have outrun it by a whole journal.
-      const failure = this.#fill() >= 2 && (await moved);
+      // Writes wait for a checkpoint only when they have outrun it by twice the largest journal.
+      const failure = this.#fill(JOURNAL_BYTES.most) >= 2 && (await moved);
       if (failure) throw failure;
     }
     if (this.#journals.length === 0 || (this.#journals.length === 1 && this.#fill() >= 1)) {
@@ -109,9 +109,9 @@ export class DiskTable implements Table {
   }
 
   /** How full the newest journal is. */
-  #fill(): number {
+  #fill(fullAt = this.#fullAt): number {
     const { bytes, keyCount } = this.#journals[0]!;
-    return Math.max(bytes / this.#fullAt, keyCount / JOURNAL_KEYS);
+    return Math.max(bytes / fullAt, keyCount / JOURNAL_KEYS);
   }
 
   async #openJournal(number: number): Promise<void> {
