@@ -5,9 +5,14 @@ import type { Candidate, Demand, ListenSink } from '../listen.ts';
 
 interface Suitor {
   readonly candidate: Candidate;
-  /** The suitors with the same selector, in the order of their turns. */
+  /** The suitors with the same selector, in the order of their turns. One that is not in it has been removed. */
   readonly queue: Set<Suitor>;
-  readonly wants: Set<Want>;
+  /** How many names it holds. */
+  names: number;
+}
+
+function isGone(suitor: Suitor | undefined): boolean {
+  return suitor !== undefined && !suitor.queue.has(suitor);
 }
 
 /** A name that is wanted. */
@@ -47,13 +52,12 @@ export class Matchmaker {
   /** Returns a function that removes the candidate, and moves its names on without telling it. Call it once. */
   add(selector: string, candidate: Candidate): () => void {
     const queue = this.#queues.get(selector) ?? new Set();
-    const suitor: Suitor = { candidate, queue, wants: new Set() };
+    const suitor: Suitor = { candidate, queue, names: 0 };
     if (queue.add(suitor).size === 1) {
       this.#queues.set(selector, queue);
       this.#sink.onListened(selector, true);
     }
-    if (hasWildcard(selector)) this.#unsettled.addAll();
-    else this.#unsettled.add(selector);
+    this.#revisit(selector);
     return () => this.#remove(selector, suitor);
   }
 
@@ -74,22 +78,26 @@ export class Matchmaker {
 
   #remove(selector: string, suitor: Suitor): void {
     suitor.queue.delete(suitor);
-    for (const want of suitor.wants) {
-      this.#vacate(want);
-      this.#unsettled.add(want.name);
-    }
+    if (suitor.names > 0) this.#revisit(selector);
     if (suitor.queue.size > 0) return;
     this.#queues.delete(selector);
     this.#sink.onListened(selector, false);
   }
 
+  #revisit(selector: string): void {
+    if (hasWildcard(selector)) this.#unsettled.addAll();
+    else this.#unsettled.add(selector);
+  }
+
   #offer(want: Want | undefined): void {
-    if (!want || want.holder || want.isLeftover) return;
+    if (!want) return;
+    if (isGone(want.holder)) this.#vacate(want);
+    if (want.holder || want.isLeftover) return;
     const suitor = this.#choose(want);
     if (!suitor) return;
     suitor.queue.delete(suitor);
     suitor.queue.add(suitor);
-    suitor.wants.add(want);
+    suitor.names++;
     want.holder = suitor;
     want.takeBack = suitor.candidate.start(want.name, (isAccepted) => {
       if (isAccepted) return this.#setProvided(want, true);
@@ -105,7 +113,7 @@ export class Matchmaker {
     for (const queue of this.#queues.match(name)) {
       for (const suitor of queue) {
         if (suitor.candidate.actor.clientId === demand || passed?.has(suitor)) continue;
-        if (!best || suitor.wants.size < best.wants.size) best = suitor;
+        if (!best || suitor.names < best.names) best = suitor;
         break;
       }
     }
@@ -113,12 +121,12 @@ export class Matchmaker {
   }
 
   #takeBack(want: Want): void {
-    want.takeBack?.();
+    if (!isGone(want.holder)) want.takeBack?.();
     this.#vacate(want);
   }
 
   #vacate(want: Want): void {
-    want.holder?.wants.delete(want);
+    if (want.holder) want.holder.names--;
     want.holder = want.takeBack = undefined;
     this.#setProvided(want, false);
   }
