@@ -1,9 +1,10 @@
-import { chmodSync, readdirSync, rmSync } from 'node:fs';
+import { chmodSync, cpSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { packageProgram, root, say, ScriptError, succeeds } from './shell.js';
 import { buildIfStale } from './staleness.js';
 
 const BUNDLE = 'dist/client.js';
+const LUA = 'server/backbone/redis/lua';
 
 /** Compiles src into dist, and bundles the client for browsers. */
 export async function buildTypeScript() {
@@ -17,6 +18,7 @@ export async function buildTypeScript() {
     if (!(await succeeds(packageProgram('typescript', 'tsc')))) {
       throw new ScriptError('TypeScript did not compile: see the errors above');
     }
+    cpSync(join(root, 'src', LUA), join(root, 'dist', LUA), { recursive: true });
     // npm does this only when it first links the command.
     chmodSync(join(root, 'dist/server/cli/main.js'), 0o755);
     await bundleClient();

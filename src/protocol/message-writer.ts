@@ -1,3 +1,4 @@
+import { copyBytes } from './bytes.ts';
 import type { Span } from './message-reader.ts';
 import { encodeValue } from './values.ts';
 
@@ -92,6 +93,15 @@ export class MessageWriter {
     this.#position = this.length;
     this.encoded(messages);
     this.length = this.#position;
+    return this;
+  }
+
+  /** The same, from within other memory. */
+  appendSpan({ bytes, start, end }: Span): this {
+    this.#position = this.length;
+    this.#reserve(end - start);
+    copyBytes(bytes, start, end, this.bytes, this.length);
+    this.length = this.#position += end - start;
     return this;
   }
 

@@ -1,7 +1,7 @@
 import { ENVELOPE_BYTES } from '../protocol/session.ts';
 import { openAuthority } from './access/authority.ts';
 import { Logins } from './access/logins.ts';
-import { openLocalBackbone } from './backbone/local/local-backbone.ts';
+import { openBackbone } from './backbone/open-backbone.ts';
 import type { Revocation } from './backbone/revocations.ts';
 import type { Config } from './config/config.ts';
 import { Connections } from './connection/connections.ts';
@@ -29,7 +29,7 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
   const core = new Core(coreSettings(config), (error) =>
     log.error({ err: error }, 'A connection was aborted by a bug'),
   );
-  const backbone = await openLocalBackbone(config, log).catch(async (error: unknown) => {
+  const backbone = await openBackbone(config, log).catch(async (error: unknown) => {
     await core.destroy();
     throw error;
   });

@@ -16,8 +16,8 @@ export interface Write {
   readonly previous: number;
   /** Counts the client's connections. */
   readonly epoch: number;
-  /** 0, or for a write that may have been applied already, the milliseconds since it was first sent. */
-  readonly age: number;
+  /** 0, or for a write that may have been applied already, the milliseconds since it was first sent. A backbone may raise it. */
+  age: number;
   readonly condition: Condition;
   readonly expected: number;
   /** The value of `Put` or the operations of `Patch`, as plain MessagePack within the size limit. */

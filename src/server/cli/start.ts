@@ -9,8 +9,13 @@ interface StartFlags {
   config?: string;
   data?: string;
   memory?: true;
+  redis?: string;
+  drainMs?: string;
   allowAnonymous?: true;
 }
+
+/** Only in a cluster do clients have another node to go to. */
+const CLUSTER_DRAIN_MS = '2000';
 
 const VARIABLES_HELP = `
 Each flag is also a variable, such as MILLRACE_PORT=7000 or MILLRACE_MEMORY=true.
@@ -26,6 +31,8 @@ export function addStart(program: Command): void {
     .option('--config <file>', `a module whose default export is the options (default: ${DEFAULT_CONFIG_FILE})`)
     .option('--data <folder>', 'where to store data (default: ./data)')
     .addOption(new Option('--memory', 'store nothing on disk').conflicts('data'))
+    .option('--redis <url>', 'join the cluster that shares this Redis, such as redis://localhost:6379')
+    .option('--drain-ms <ms>', 'the time over which closing sends clients away (default: 2000 in a cluster, else 0)')
     .option('--allow-anonymous', 'admit clients without a login on an address other than loopback')
     .addHelpText('after', VARIABLES_HELP)
     .addHelpText('after', examples('start --port 7000 --memory', 'start --host 0.0.0.0 --config production.mjs'))
@@ -36,6 +43,8 @@ async function start(flags: StartFlags): Promise<void> {
   const options = await resolveOptions(flags);
   const { createServer } = await import('../index.ts');
   const server = createServer(options);
+  const drain = flags.drainMs ?? variable('MILLRACE_DRAIN_MS') ?? (options.redis ? CLUSTER_DRAIN_MS : '0');
+  const drainMs = parseInteger(flags.drainMs ? '--drain-ms' : 'MILLRACE_DRAIN_MS', drain, 0, 3_600_000);
 
   // The listeners stay, because one Ctrl-C arrives twice under npm: from the terminal, and passed on.
   const stopRequested = new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve));
@@ -44,7 +53,7 @@ async function start(flags: StartFlags): Promise<void> {
     console.log(`Millrace is listening on ${url}`);
     await stopRequested;
   } finally {
-    await server.close();
+    await server.close({ drainMs });
   }
 }
 
@@ -56,6 +65,7 @@ async function resolveOptions(flags: StartFlags): Promise<Settings> {
     host: flags.host ?? variable('MILLRACE_HOST') ?? config.host,
     port: flags.port === undefined ? (portVariable() ?? config.port) : parsePort('--port', flags.port),
     data: flags.memory ? false : (flags.data ?? dataFromVariables(config.data)),
+    redis: flags.redis ?? variable('MILLRACE_REDIS') ?? config.redis,
     allowAnonymous: flags.allowAnonymous ?? booleanVariable('MILLRACE_ALLOW_ANONYMOUS') ?? config.allowAnonymous,
   };
 }

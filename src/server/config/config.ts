@@ -3,6 +3,7 @@ import { MillraceError, quote } from '../../protocol/errors.ts';
 import { authSchema, type AdminFunction } from './auth.ts';
 import { limitsSchema } from './limits.ts';
 import { LOG_LEVELS, type LogOptions } from './options.ts';
+import { prefixSchema, redisSchema } from './redis.ts';
 import { rulesSchema } from './rules.ts';
 import { callback, duration, flag, integer, list, parsed, section, text } from './schema.ts';
 import { topicsSchema } from './topics.ts';
@@ -23,7 +24,9 @@ const logStream = v.custom<NonNullable<LogOptions['stream']>>(
 const entries = section({
   host: v.optional(text, '127.0.0.1'),
   port: v.optional(integer(0, 65_535), 6020),
-  data: v.optional(v.union([text, v.literal(false)], 'must be the path of a folder, or false'), './data'),
+  data: v.optional(v.union([text, v.literal(false)], 'must be the path of a folder, or false')),
+  redis: v.optional(redisSchema),
+  prefix: v.optional(prefixSchema, 'millrace'),
   auth: v.optional(authSchema),
   admin: v.optional(callback<AdminFunction>()),
   rules: v.optional(rulesSchema),
@@ -45,6 +48,8 @@ const entries = section({
 const schema = v.pipe(
   entries,
   v.check(({ auth, admin }) => !admin || auth !== undefined, 'need "auth" for "admin" to have users to choose from'),
+  v.check(({ data, redis }) => !data || !redis, '"data" and "redis" exclude each other: a cluster stores in Redis'),
+  v.transform((options) => ({ ...options, data: options.data ?? (options.redis ? (false as const) : './data') })),
 );
 
 const closeSchema = section({ drainMs: v.optional(duration(0), 0) });

@@ -33,6 +33,8 @@ export interface Limits {
   readonly operations: number;
   /** For how long after it was first sent a write can be sent again and still count once. Default: 600,000. */
   readonly repeatMs: number;
+  /** How long a read or a write waits while Redis or an edge's origin is away. Default: 10,000. */
+  readonly outageMs: number;
   /** The time from connecting to being logged in. Default: 10,000. */
   readonly loginMs: number;
   /** Logins being checked at once. Default: 256. */
@@ -61,6 +63,7 @@ export const limitsSchema = v.pipe(
     unsentBytes: v.optional(integer(KIB)),
     bufferedBytes: v.optional(integer(MIB)),
     operations: v.optional(integer(1), 10_000),
+    outageMs: v.optional(duration(1), 10_000),
     repeatMs: v.optional(duration(1), 600_000),
     loginMs: v.optional(duration(1), 10_000),
     concurrentLogins: v.optional(integer(1), 256),

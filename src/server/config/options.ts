@@ -20,6 +20,10 @@ export interface ServerOptions {
   readonly port?: number;
   /** The folder of the embedded store, or `false` to keep everything in memory. Default: `'./data'`. */
   readonly data?: string | false;
+  /** Makes this a node of a cluster, which stores in Redis and not in `data`: a URL, or options for ioredis. */
+  readonly redis?: string | object;
+  /** What keys and channels in Redis start with. Nodes with the same prefix are one cluster. Default: `'millrace'`. */
+  readonly prefix?: string;
   /** How clients log in. Without it, each is an anonymous user. */
   readonly auth?: AuthOptions;
   /** Which users are admins. Default: none, on a node with `auth`. */

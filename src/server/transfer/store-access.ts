@@ -30,6 +30,7 @@ export async function putRecords(store: RecordStore, records: readonly ExportedR
     pending = pending.flatMap(({ record }, index) => {
       const outcome = outcomes[index];
       if (outcome instanceof MillraceError) throw outcome;
+      if (typeof outcome === 'string') return { record, current: store.peek(record.name) };
       return outcome ? { record, current: outcome } : [];
     });
   }

@@ -67,7 +67,8 @@ export class Draft {
   toCommit(): Commit {
     const name = this.#name;
     const expected = this.base.revision;
-    if (!this.#marks.hasChanged) return { name, expected, next: undefined, changes: undefined };
+    if (!this.#marks.hasChanged)
+      return { name, expected, next: undefined, changes: undefined, isRead: this.verdicts.length === 0 };
     const { marks, forgottenAt } = this.#marks.pruned();
     const revision = 1 + Math.floor(Math.random() * 2 ** 52);
     const next = {

@@ -1,4 +1,4 @@
-import type { MillraceError } from '../../../protocol/errors.ts';
+import { MillraceError } from '../../../protocol/errors.ts';
 import type { RecordState } from '../record-state.ts';
 import type { Write } from '../records.ts';
 import type { Draft, Verdict } from './draft.ts';
@@ -17,6 +17,8 @@ export class Lane {
   #writes: Write[] = [];
   /** Each is answered once that many more writes are. */
   #readers: { writesAhead: number; readonly done: Reader }[] = [];
+  /** When each write and reader first found the store unable to take it. */
+  #stalledSince: WeakMap<object, number> | undefined;
 
   constructor(name: string) {
     this.name = name;
@@ -74,6 +76,30 @@ export class Lane {
       if (mark) write.author.onApplied(write, mark.version, false);
       else write.author.onRefused(write, error);
     }
+  }
+
+  /** The store has to be tried again. Fails what has waited for it longer than `outageMs`. */
+  expire(outageMs: number): void {
+    const now = performance.now();
+    const since = (this.#stalledSince ??= new WeakMap());
+    const isOverdue = (waiting: object): boolean => {
+      if (!since.has(waiting)) since.set(waiting, now);
+      return now - since.get(waiting)! > outageMs;
+    };
+    const away = `The store could not be reached for ${outageMs} ms (limits.outageMs)`;
+    const unavailable = (): MillraceError => new MillraceError('UNAVAILABLE', away, { topic: this.name });
+
+    // The overdue ones come first, having waited longest.
+    const writes = this.#writes.filter(isOverdue);
+    this.#removeWrites(writes.length);
+    for (const write of writes) {
+      const isInDoubt = write.age > 0;
+      write.author.onRefused(
+        write,
+        isInDoubt ? new MillraceError('OUTCOME_UNKNOWN', `${away}, and may hold the write`) : unavailable(),
+      );
+    }
+    for (const { done } of this.#readers.splice(0, this.#readers.filter(isOverdue).length)) done(unavailable());
   }
 
   answerReaders(result: RecordState | MillraceError): void {

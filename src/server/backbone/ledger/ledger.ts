@@ -6,7 +6,7 @@ import type { RecordSink, Write } from '../records.ts';
 import type { Content } from './content.ts';
 import { Draft } from './draft.ts';
 import { Lane, type Reader } from './lane.ts';
-import type { Commit, CommitOutcome, RecordStore } from './store.ts';
+import { UNKNOWN_ENTRY, type Commit, type CommitOutcome, type RecordStore } from './store.ts';
 
 /** A round stops taking in work after this long or this much, so that the loop keeps turning. */
 const ROUND_MS = 4;
@@ -113,7 +113,7 @@ export class Ledger {
     // A draft that has waited goes as it is, or a lane with async rules and steady writes would never commit.
     if (lane.draft) return lane.draft.toCommit();
     const draft = (lane.draft = this.#newDraft(lane.name));
-    const wait = lane.fill(draft, deadline);
+    const wait = draft.base === UNKNOWN_ENTRY ? undefined : lane.fill(draft, deadline);
     if (!wait) return draft.toCommit();
     void this.#finishDraft(lane, draft, wait);
     return undefined;
@@ -150,6 +150,11 @@ export class Ledger {
       lane.answerWrites(draft.verdicts, state);
       if (changes) this.#sink.deliver(name, { bytes: changes, start: 0, end: changes.length });
       lane.answerReaders(state);
+    } else if (typeof outcome === 'string') {
+      const { outageMs } = this.#config.limits;
+      // From here on they are repeats, for as long as they can wait.
+      if (outcome === 'inDoubt' && next) for (const { write } of draft.verdicts) write.age += outageMs;
+      lane.expire(outageMs);
     } else if (outcome instanceof MillraceError) {
       lane.failWrites(draft, outcome);
       if (!next) lane.answerReaders(outcome);

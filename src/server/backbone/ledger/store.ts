@@ -25,6 +25,9 @@ export interface Entry extends RecordState {
 
 export const NO_ENTRY: Entry = { version: 0, stamp: 0, value: undefined, revision: 0, marks: [], forgottenAt: 0 };
 
+/** What a store peeks at when it would have to ask. No commit that expects it succeeds, so it learns the entry. */
+export const UNKNOWN_ENTRY: Entry = { ...NO_ENTRY, revision: -1 };
+
 export interface Commit {
   readonly name: string;
   /** The revision on which `next` was worked out. */
@@ -33,10 +36,15 @@ export interface Commit {
   readonly next: Entry | undefined;
   /** The messages that take subscribers from the one entry to the other, for a store that other nodes follow. */
   readonly changes: Uint8Array | undefined;
+  /** Whether no write depends on it, so that it need not wait its turn with other nodes' commits. */
+  readonly isRead?: boolean;
 }
 
-/** Nothing if it was stored. Otherwise the entry that was there instead of the expected one, or why it failed. */
-export type CommitOutcome = undefined | Entry | MillraceError;
+/**
+ * Nothing if it was stored. Otherwise the entry that was there instead of the expected one, or why it failed.
+ * A store that is shared may also ask to be tried again: after doing nothing, or not knowing whether it did.
+ */
+export type CommitOutcome = undefined | Entry | MillraceError | 'again' | 'inDoubt';
 
 /**
  * Where a ledger keeps records. The ledger makes one call of `commit` or `scan` at a time, and never peeks at a name

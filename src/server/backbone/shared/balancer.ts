@@ -30,6 +30,10 @@ export class Balancer {
     };
   }
 
+  has(name: string): boolean {
+    return this.#rotas.has(name);
+  }
+
   /** Keeps the promises of `RpcBackbone.call`. */
   call(call: Call, caller: Caller): () => void {
     const journey = new Journey(this.#rotas, call, caller);

@@ -1,0 +1,157 @@
+import { MillraceError, type ErrorCode } from '../../../protocol/errors.ts';
+import { MessageReader } from '../../../protocol/message-reader.ts';
+import { MessageWriter } from '../../../protocol/message-writer.ts';
+import type { Actor } from '../claimant.ts';
+import type { Call, Callee, Pass, Responder } from '../rpc.ts';
+import type { Balancer } from '../shared/balancer.ts';
+import { NODE_ID_BYTES, type Bus } from './bus.ts';
+import type { Cluster } from './cluster.ts';
+
+/** Between nodes. Each starts with the number that the calling node gave the call. */
+const Relay = { Call: 1, Cancel: 2, Progress: 3, Result: 4, Failure: 5, Pass: 6 } as const;
+
+/** The calls between this node and one other. */
+class Peer {
+  readonly outgoing = new Map<number, { readonly name: string; readonly responder: Responder }>();
+  /** The functions that cancel them. */
+  readonly incoming = new Map<number, () => void>();
+  readonly batch = new MessageWriter();
+  /** The calls that start in `batch`. */
+  batchedCalls: number[] = [];
+}
+
+/** Carries calls to other nodes' providers and answers theirs, in one message for each node and loop turn. */
+export class CallRelay {
+  readonly #bus: Bus;
+  readonly #own: Balancer;
+  readonly #peers = new Map<string, Peer>();
+  #lastCall = 0;
+
+  constructor({ bus, breaks }: Cluster, own: Balancer) {
+    this.#bus = bus;
+    this.#own = own;
+    bus.subscribe(`calls:${bus.node}`, { onMessage: (batch) => this.#onBatch(batch) });
+    bus.listen({ onDown: () => [...this.#peers.keys()].forEach((node) => this.#onBreak(node)) });
+    breaks.listen((node) => this.#onBreak(node));
+  }
+
+  calleeOn(node: string): Callee {
+    return { take: (call, responder) => this.#callOut(node, call, responder) };
+  }
+
+  #callOut(node: string, { name, actor, data }: Call, responder: Responder): () => void {
+    if (!this.#bus.isUp) {
+      responder.onPass('gone');
+      return () => {};
+    }
+    const peer = this.#peerOf(node);
+    const id = ++this.#lastCall;
+    const { user, clientId } = actor;
+    this.#begin(node, Relay.Call, id).string(name).value({ user, clientId }).encoded(data).end();
+    peer.outgoing.set(id, { name, responder });
+    peer.batchedCalls.push(id);
+    return () => {
+      if (peer.outgoing.delete(id)) this.#begin(node, Relay.Cancel, id).end();
+    };
+  }
+
+  #callIn(node: string, id: number, message: MessageReader): void {
+    const { incoming } = this.#peerOf(node);
+    const call: Call = {
+      name: message.string(),
+      actor: message.trusted<Actor>(),
+      data: new Uint8Array(message.encoded()),
+    };
+    const finish = (type: number): MessageWriter => {
+      incoming.delete(id);
+      return this.#begin(node, type, id);
+    };
+    incoming.set(id, () => {});
+    const cancel = this.#own.call(call, {
+      onProgress: (data) => void this.#begin(node, Relay.Progress, id).encoded(data).end(),
+      onResult: (data) => void finish(Relay.Result).encoded(data).end(),
+      onFailure: ({ code, message: text }) => {
+        // With these two the call has not run, and the calling node tries elsewhere.
+        if (code === 'NO_PROVIDER') finish(Relay.Pass).string('declined').end();
+        else if (code === 'UNAVAILABLE') finish(Relay.Pass).string('busy').end();
+        else finish(Relay.Failure).string(code).value(text).end();
+      },
+    });
+    if (incoming.has(id)) incoming.set(id, cancel);
+  }
+
+  #onBatch(batch: Buffer): void {
+    const node = batch.toString('latin1', 0, NODE_ID_BYTES);
+    for (const message = new MessageReader(batch.subarray(NODE_ID_BYTES)); message.next();) {
+      const id = message.uint();
+      if (message.type === Relay.Call) {
+        this.#callIn(node, id, message);
+      } else if (message.type === Relay.Cancel) {
+        this.#peers.get(node)?.incoming.get(id)?.();
+        this.#peers.get(node)?.incoming.delete(id);
+      } else {
+        this.#onAnswer(node, id, message);
+      }
+    }
+    this.#forgetIfIdle(node);
+  }
+
+  #onAnswer(node: string, id: number, message: MessageReader): void {
+    const outgoing = this.#peers.get(node)?.outgoing;
+    const call = outgoing?.get(id);
+    if (!call) return;
+    const { responder, name: topic } = call;
+    if (message.type === Relay.Progress) return responder.onProgress(message.encoded());
+    outgoing!.delete(id);
+    if (message.type === Relay.Result) responder.onResult(message.encoded());
+    else if (message.type === Relay.Pass) responder.onPass(message.string() as Pass);
+    else responder.onFailure(new MillraceError(message.string() as ErrorCode, message.trusted(), { topic }));
+  }
+
+  #onBreak(node: string): void {
+    const peer = this.#peers.get(node);
+    if (!peer) return;
+    this.#peers.delete(node);
+    const calls = [...peer.outgoing.values()];
+    peer.outgoing.clear();
+    for (const cancel of peer.incoming.values()) cancel();
+    for (const { responder, name: topic } of calls) {
+      responder.onFailure(new MillraceError('PROVIDER_LOST', "The provider's node is out of reach", { topic }));
+    }
+  }
+
+  #begin(node: string, type: number, id: number): MessageWriter {
+    const peer = this.#peerOf(node);
+    if (peer.batch.length === 0) {
+      peer.batch.append(Buffer.from(this.#bus.node));
+      queueMicrotask(() => void this.#flush(node, peer));
+    }
+    return peer.batch.begin(type).uint(id);
+  }
+
+  async #flush(node: string, peer: Peer): Promise<void> {
+    if (this.#peers.get(node) !== peer) return;
+    const calls = peer.batchedCalls;
+    peer.batchedCalls = [];
+    const published = this.#bus.publish(`calls:${node}`, Buffer.from(peer.batch.take().buffer));
+    this.#forgetIfIdle(node);
+    if ((await published) !== 0) return;
+    // Nobody was listening, so these calls are known not to have run.
+    for (const id of calls) {
+      const call = peer.outgoing.get(id);
+      if (peer.outgoing.delete(id)) call!.responder.onPass('gone');
+    }
+    this.#forgetIfIdle(node);
+  }
+
+  #peerOf(node: string): Peer {
+    let peer = this.#peers.get(node);
+    if (!peer) this.#peers.set(node, (peer = new Peer()));
+    return peer;
+  }
+
+  #forgetIfIdle(node: string): void {
+    const peer = this.#peers.get(node);
+    if (peer && peer.outgoing.size + peer.incoming.size + peer.batch.length === 0) this.#peers.delete(node);
+  }
+}

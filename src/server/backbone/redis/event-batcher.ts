@@ -1,0 +1,85 @@
+import type { Span } from '../../../protocol/message-reader.ts';
+import { MessageWriter } from '../../../protocol/message-writer.ts';
+import type { Wait } from '../../wait.ts';
+import type { Bus } from './bus.ts';
+
+/** Beyond this much, waiting out the window makes no message to Redis cheaper. */
+const RIPE_BYTES = 256 * 1024;
+/** With this much that Redis has not confirmed, publishers wait. */
+const UNCONFIRMED_BYTES = 4 * 1024 * 1024;
+
+/** Publishes events to the bus as one message for each shard and window, or at the end of the turn if the node is quiet. */
+export class EventBatcher {
+  readonly #bus: Bus;
+  readonly #windowMs: number;
+  readonly #origin: Uint8Array;
+  readonly #writers: MessageWriter[] = [];
+  #filled: number[] = [];
+  #batchedBytes = 0;
+  #unconfirmedBytes = 0;
+  #flushedAt = 0;
+  #timer: NodeJS.Timeout | undefined;
+  #room: { readonly promise: Promise<void>; resolve(): void } | undefined;
+  /** Counts links, so that a late confirmation over an old one is not counted. */
+  #generation = 0;
+
+  constructor(bus: Bus, windowMs: number) {
+    this.#bus = bus;
+    this.#windowMs = windowMs;
+    this.#origin = Buffer.from(bus.node);
+    bus.listen({ onDown: () => this.#onDown() });
+  }
+
+  /** While the bus is down the event is dropped. The other nodes report a gap when this one is back. */
+  add(shard: number, event: Span): Wait {
+    if (!this.#bus.isUp) return;
+    const writer = (this.#writers[shard] ??= new MessageWriter());
+    if (writer.length === 0) {
+      writer.append(this.#origin);
+      if (this.#filled.push(shard) === 1) this.#schedule();
+    }
+    writer.appendSpan(event);
+    this.#batchedBytes += event.end - event.start;
+    if (this.#batchedBytes >= RIPE_BYTES) this.flush();
+    return this.#room?.promise;
+  }
+
+  readonly flush = (): void => {
+    clearTimeout(this.#timer);
+    if (this.#filled.length === 0) return;
+    for (const shard of this.#filled) void this.#publish(shard, this.#writers[shard]!.take());
+    this.#filled = [];
+    this.#batchedBytes = 0;
+    this.#flushedAt = performance.now();
+  };
+
+  #schedule(): void {
+    if (performance.now() - this.#flushedAt >= this.#windowMs) queueMicrotask(this.flush);
+    else this.#timer = setTimeout(this.flush, this.#windowMs);
+  }
+
+  async #publish(shard: number, batch: Uint8Array): Promise<void> {
+    const generation = this.#generation;
+    this.#unconfirmedBytes += batch.length;
+    if (this.#unconfirmedBytes > UNCONFIRMED_BYTES && !this.#room) {
+      let resolve!: () => void;
+      this.#room = { promise: new Promise((settle) => (resolve = settle)), resolve };
+    }
+    await this.#bus.publish(`events:${shard}`, Buffer.from(batch.buffer));
+    if (generation !== this.#generation) return;
+    this.#unconfirmedBytes -= batch.length;
+    if (this.#unconfirmedBytes <= UNCONFIRMED_BYTES / 2) this.#makeRoom();
+  }
+
+  #onDown(): void {
+    this.flush();
+    this.#generation++;
+    this.#unconfirmedBytes = 0;
+    this.#makeRoom();
+  }
+
+  #makeRoom(): void {
+    this.#room?.resolve();
+    this.#room = undefined;
+  }
+}

@@ -1,0 +1,43 @@
+import type { Span } from '../../../protocol/message-reader.ts';
+import type { Wait } from '../../wait.ts';
+import type { EventBackbone, EventSink, EventTopic, Publisher } from '../events.ts';
+import type { Follower } from '../feed.ts';
+import type { Cluster } from './cluster.ts';
+import { EventBatcher } from './event-batcher.ts';
+import { ShardFeed } from './shard-feed.ts';
+import { shardOf } from './shards.ts';
+
+/**
+ * Delivers an event on its own node at once, and to the others over the bus. Nothing is ever sent twice, and nothing is
+ * lost unless a link breaks, so batches need no numbers: a break at either end is a gap.
+ */
+export class RedisEvents implements EventBackbone {
+  readonly #feed: ShardFeed;
+  readonly #batcher: EventBatcher;
+  #sink!: EventSink;
+
+  constructor({ bus, breaks, config }: Cluster) {
+    this.#feed = new ShardFeed(bus, 'events', (event) => this.#sink.deliver(event.string(), event));
+    this.#batcher = new EventBatcher(bus, config.batchMs);
+    breaks.listen(() => this.#feed.reportGap());
+  }
+
+  deliverTo(sink: EventSink): void {
+    this.#sink = sink;
+  }
+
+  follow(selector: string, follower: Follower): () => void {
+    return this.#feed.follow(selector, follower);
+  }
+
+  publish(topic: EventTopic, event: Span, publisher: Publisher, echo: boolean): Wait {
+    const wait = this.#batcher.add(shardOf(topic.name), event);
+    this.#sink.deliver(topic.name, event, echo ? undefined : publisher);
+    return wait;
+  }
+
+  /** Sends what waits for its window. */
+  flush(): void {
+    this.#batcher.flush();
+  }
+}

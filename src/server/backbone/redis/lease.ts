@@ -1,0 +1,156 @@
+import { messageOf, MillraceError } from '../../../protocol/errors.ts';
+import type { Log } from '../../log.ts';
+import type { Bus } from './bus.ts';
+import { Link } from './link.ts';
+import type { Parts } from './parts.ts';
+import { warnAboutSettings } from './settings-check.ts';
+import { SHARDS } from './shards.ts';
+
+/** Of all that is kept in Redis. */
+const FORMAT = 1;
+
+const RENEW_MS = 1000;
+/** A renewal goes out over one connection and is answered over the other, so it also finds a link that has gone silent. */
+const MISSED_RENEWALS = 3;
+/** Well short of the lease in lua/prelude.lua, after which other nodes take this one's claims. */
+const SURE_MS = 5000;
+const CONNECT_MS = 4000;
+const RETRY_MS = 250;
+const LEAVE_MS = 1000;
+
+/** A node's membership of the cluster: keeps the bus supplied with a link that works, and renews the lease over it. */
+export class Lease {
+  readonly #bus: Bus;
+  readonly #target: string | object;
+  readonly #log: Log;
+  readonly #lapseListeners: (() => void)[] = [];
+  #link: Link | undefined;
+  /** Whichever is next: the deadline of connecting, a renewal or a retry. */
+  #timer: NodeJS.Timeout | undefined;
+  #lapse: NodeJS.Timeout | undefined;
+  #unanswered = 0;
+  #clockOffset = 0;
+  #starting: { resolve(): void; reject(error: unknown): void } | undefined;
+  #isLeaving = false;
+
+  constructor(bus: Bus, target: string | object, log: Log) {
+    this.#bus = bus;
+    this.#target = target;
+    this.#log = log;
+  }
+
+  /** Redis's clock, in milliseconds. */
+  now(): number {
+    return performance.now() + this.#clockOffset;
+  }
+
+  /** Called when the lease has not been renewed for so long that it may be about to end. */
+  onLapse(listener: () => void): void {
+    this.#lapseListeners.push(listener);
+  }
+
+  /** Rejects if the first try fails. After that, breaks are mended for as long as it takes. */
+  take(): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.#starting = { resolve, reject };
+      this.#connect();
+    });
+  }
+
+  /** Waits a moment for what was sent to arrive. What the node still claims is reaped `lingerMs` later. */
+  async giveUp(lingerMs: number): Promise<void> {
+    this.#isLeaving = true;
+    clearTimeout(this.#timer);
+    if (this.#bus.isUp) {
+      await new Promise((resolve) => {
+        this.#timer = setTimeout(resolve, LEAVE_MS);
+        this.#bus.run('leave', [lingerMs], resolve);
+      });
+    }
+    clearTimeout(this.#lapse);
+    this.#dropLink();
+  }
+
+  #connect(): void {
+    const link: Link = new Link(this.#target, {
+      onMessage: (channel, message) => this.#link === link && this.#bus.onMessage(channel, message),
+      onBroken: (error) => this.#onBroken(link, error),
+    });
+    this.#link = link;
+    this.#timer = setTimeout(() => this.#onBroken(link, `no answer within ${CONNECT_MS} ms`), CONNECT_MS);
+    this.#join(link).catch((error: unknown) => this.#onBroken(link, error));
+  }
+
+  async #join(link: Link): Promise<void> {
+    await link.open();
+    if (this.#starting) await warnAboutSettings(link.commands, this.#log);
+    await this.#bus.prepare(link);
+    if (this.#link !== link) return;
+    this.#bus.attach(link, (error) => this.#onBroken(link, error));
+    const sentAt = performance.now();
+    this.#bus.run('join', [FORMAT, SHARDS, !this.#starting], (parts) => parts && this.#onJoined(link, sentAt, parts));
+  }
+
+  #onJoined(link: Link, sentAt: number, parts: Parts): void {
+    const lease = parts.text();
+    if (lease === 'refused') {
+      const stored = `format ${parts.text()} with ${parts.text()} shards`;
+      return this.#onBroken(link, `its data has ${stored}, and this release reads format ${FORMAT} with ${SHARDS}`);
+    }
+    clearTimeout(this.#timer);
+    this.#timer = setInterval(() => this.#tick(link), RENEW_MS);
+    this.#onExtended(sentAt, parts.number());
+    if (this.#starting) this.#starting.resolve();
+    else this.#log.info('Redis is back');
+    this.#starting = undefined;
+    this.#bus.goUp(lease === 'new');
+  }
+
+  // Counts ticks and not time, so that a node that was itself held up reads what has arrived before it gives up.
+  #tick(link: Link): void {
+    if (this.#unanswered++ === 0) this.#renew();
+    else if (this.#unanswered > MISSED_RENEWALS) this.#onBroken(link, 'it has gone silent');
+  }
+
+  #renew(): void {
+    const sentAt = performance.now();
+    this.#bus.run('renew', [], (parts) => {
+      if (!parts || this.#isLeaving) return;
+      this.#onExtended(sentAt, parts.number());
+      const hasMoreToReap = parts.number() === 1;
+      if (hasMoreToReap) this.#renew();
+    });
+  }
+
+  #onExtended(sentAt: number, redisTime: number): void {
+    const now = performance.now();
+    this.#unanswered = 0;
+    this.#clockOffset = redisTime - (sentAt + now) / 2;
+    clearTimeout(this.#lapse);
+    this.#lapse = setTimeout(
+      () => {
+        for (const listener of this.#lapseListeners) listener();
+      },
+      Math.max(0, sentAt + SURE_MS - now),
+    );
+  }
+
+  #onBroken(link: Link, error: unknown): void {
+    if (this.#link !== link) return;
+    const why = messageOf(error).replace(/^MILLRACE | script: .*/g, '');
+    if (this.#bus.isUp && !this.#isLeaving) this.#log.warn('Lost Redis at %s: %s', link.address, why);
+    else this.#log.debug('Cannot use Redis at %s: %s', link.address, why);
+    this.#dropLink();
+    if (this.#starting)
+      this.#starting.reject(new MillraceError('UNAVAILABLE', `Cannot use Redis at ${link.address}: ${why}`));
+    else if (!this.#isLeaving) this.#timer = setTimeout(() => this.#connect(), RETRY_MS * (0.5 + Math.random()));
+  }
+
+  #dropLink(): void {
+    clearTimeout(this.#timer);
+    const link = this.#link;
+    this.#link = undefined;
+    link?.close();
+    this.#bus.goDown();
+  }
+}

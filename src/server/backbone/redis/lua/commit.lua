@@ -1,0 +1,86 @@
+-- Compares, stores, indexes and publishes, for many records at once.
+-- In: how long a deleted record's entry is kept; then for each record its shard, its name, what to do (READ, CHECK, STORE
+--     or BURY), the revision expected, the new entry and the changes.
+-- Out: for each record '' if it is done, AGAIN, FOUND and the entry that is there instead, or FAILED and why.
+
+check_link()
+local READ, STORE, BURY = 'r', 's', 'b'
+local AGAIN, FOUND, FAILED = 'a', 'f', 'x'
+local NO_REVISION = string.rep('\0', 8)
+local ANSWER_BYTES = 4 * 1024 * 1024
+local TURN_MS = 500
+
+local keep_ms = take()
+local outcomes, changes_by_shard, answer_bytes = {}, {}, 0
+
+local function found(entry)
+  if answer_bytes > ANSWER_BYTES then
+    return AGAIN
+  end
+  answer_bytes = answer_bytes + #entry
+  return FOUND .. entry
+end
+
+local function is_waiting(turns)
+  for at = 1, #turns, #node do
+    if turns:sub(at, at + #node - 1) == node then
+      return true
+    end
+  end
+  return false
+end
+
+-- Nodes that lose a comparison line up, and only the first in line may write: otherwise the node that wrote last, which
+-- alone knows the entry without asking, would win every time. A line that does not move is given up.
+local function take_turn(key, turns, is_current)
+  local is_first = turns == '' or turns:sub(1, #node) == node
+  if is_first and is_current then
+    if #turns > #node then
+      redis.pcall('SET', key, turns:sub(#node + 1), 'PX', TURN_MS)
+    elseif turns ~= '' then
+      redis.call('DEL', key)
+    end
+  elseif turns == '' then
+    redis.pcall('SET', key, node, 'PX', TURN_MS)
+  elseif not is_waiting(turns) then
+    redis.pcall('APPEND', key, node)
+  end
+  return is_first
+end
+
+local function commit(shard, name, action, expected, entry, changes)
+  local key, turn_key = keys .. '{' .. shard .. '}:record:' .. name, keys .. '{' .. shard .. '}:turn:' .. name
+  local stored = redis.call('MGET', key, turn_key)
+  local current = stored[1] or ''
+  local is_current = (current == '' and NO_REVISION or current:sub(17, 24)) == expected
+  if action ~= READ and not take_turn(turn_key, stored[2] or '', is_current) then
+    return AGAIN
+  elseif not is_current then
+    return found(current)
+  elseif action ~= STORE and action ~= BURY then
+    return ''
+  end
+
+  -- Redis refuses a script only its first write for lack of memory, so nothing is ever left half done.
+  local result = action == STORE and redis.pcall('SET', key, entry) or redis.pcall('SET', key, entry, 'PX', keep_ms)
+  if result.err then
+    return FAILED .. result.err
+  elseif action == BURY then
+    redis.call('ZREM', keys .. 'names', name)
+  elseif current == '' or struct.unpack('<d', current) == 0 then
+    redis.call('ZADD', keys .. 'names', 0, name)
+  end
+  if changes ~= '' then
+    changes_by_shard[shard] = changes_by_shard[shard] or { node }
+    table.insert(changes_by_shard[shard], changes)
+  end
+  return ''
+end
+
+while has_input() do
+  table.insert(outcomes, commit(take(), take(), take(), take(), take(), take()))
+end
+for shard, changes in pairs(changes_by_shard) do
+  redis.call('PUBLISH', channels .. 'records:' .. shard, table.concat(changes))
+end
+answer(outcomes)

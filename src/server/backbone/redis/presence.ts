@@ -1,0 +1,104 @@
+import { MillraceError } from '../../../protocol/errors.ts';
+import { ONLINE } from '../../../protocol/presence.ts';
+import type { Actor } from '../claimant.ts';
+import type { PresenceBackbone, RoomWatcher, Tab } from '../presence.ts';
+import { NO_META, Roster } from '../shared/roster.ts';
+import { keyOf } from './boards.ts';
+import type { Cluster } from './cluster.ts';
+
+/** A meta is shared behind the time at which it was set, big-endian, so the latest of a user's is also the greatest. */
+const TIME_BYTES = 8;
+const ONLINE_META = timed(0, NO_META);
+
+/** Each node merges its own tabs, and claims one entry for each user on the room's board. Watchers merge those. */
+export class RedisPresence implements PresenceBackbone {
+  readonly #cluster: Cluster;
+  readonly #rooms = new Map<string, WatchedRoom>();
+  readonly #roster = new Roster((room, userId, meta) => {
+    this.#cluster.claims.share(boardOf(room), userId, meta);
+    this.#rooms.get(room)?.set(userId, this.#cluster.bus.node, meta);
+  });
+
+  constructor(cluster: Cluster) {
+    this.#cluster = cluster;
+  }
+
+  join(tab: Tab): void {
+    this.#set(tab);
+    this.#cluster.claims.inform(tab);
+  }
+
+  update(tab: Tab): Promise<void> {
+    this.#set(tab);
+    return new Promise((resolve, reject) =>
+      this.#cluster.claims.whenShared((isShared) => {
+        if (isShared) resolve();
+        else
+          reject(new MillraceError('UNAVAILABLE', 'Redis is away: other nodes will see it later', { topic: tab.room }));
+      }),
+    );
+  }
+
+  leave(tab: Tab): void {
+    this.#cluster.claims.dismiss(tab);
+    this.#roster.set(tab.room, tab.actor.user.id, tab, undefined);
+  }
+
+  logIn(actor: Actor): void {
+    this.#roster.set(ONLINE, actor.user.id, actor, ONLINE_META);
+  }
+
+  logOut(actor: Actor): void {
+    this.#roster.set(ONLINE, actor.user.id, actor, undefined);
+  }
+
+  watch(name: string, watcher: RoomWatcher): () => void {
+    const { bus, boards } = this.#cluster;
+    const room = new WatchedRoom(watcher);
+    this.#rooms.set(name, room);
+    for (const [userId, meta] of this.#roster.members(name)) room.set(userId, bus.node, meta);
+    const unfollow = boards.follow(boardOf(name), {
+      // This node's own entries come straight from its roster, also while Redis is away.
+      onChange: (field, node, meta) => node !== bus.node && room.set(keyOf(field), node, meta),
+      onLive: () => watcher.onLive(),
+      onStale: () => watcher.onStale(),
+    });
+    return () => {
+      this.#rooms.delete(name);
+      unfollow();
+    };
+  }
+
+  #set(tab: Tab): void {
+    this.#roster.set(tab.room, tab.actor.user.id, tab, timed(this.#cluster.lease.now(), tab.meta));
+  }
+}
+
+class WatchedRoom {
+  readonly #watcher: RoomWatcher;
+  /** Each user's entries, by node. */
+  readonly #users = new Map<string, Map<string, Uint8Array>>();
+
+  constructor(watcher: RoomWatcher) {
+    this.#watcher = watcher;
+  }
+
+  set(userId: string, node: string, meta: Uint8Array | undefined): void {
+    const entries = this.#users.get(userId) ?? new Map<string, Uint8Array>();
+    if (meta) this.#users.set(userId, entries.set(node, meta));
+    else if (entries.delete(node) && entries.size === 0) this.#users.delete(userId);
+    const latest = [...entries.values()].sort((one, other) => Buffer.compare(one, other)).at(-1);
+    this.#watcher.onChange(userId, latest?.subarray(TIME_BYTES));
+  }
+}
+
+function boardOf(room: string): string {
+  return `room:${room}`;
+}
+
+function timed(time: number, meta: Uint8Array): Uint8Array {
+  const bytes = new Uint8Array(TIME_BYTES + meta.length);
+  new DataView(bytes.buffer).setFloat64(0, time);
+  bytes.set(meta, TIME_BYTES);
+  return bytes;
+}

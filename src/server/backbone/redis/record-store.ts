@@ -1,0 +1,140 @@
+import { LRUCache } from 'lru-cache';
+import { MillraceError } from '../../../protocol/errors.ts';
+import { ONE, REST } from '../../../protocol/names.ts';
+import { decodeEntry, encodeEntry } from '../ledger/entry-codec.ts';
+import {
+  NO_ENTRY,
+  UNKNOWN_ENTRY,
+  type Commit,
+  type CommitOutcome,
+  type Entry,
+  type RecordStore,
+} from '../ledger/store.ts';
+import { compareKeys } from '../local/key-order.ts';
+import type { Page, Scan } from '../record-state.ts';
+import type { Bus } from './bus.ts';
+import type { Part, Parts } from './parts.ts';
+import { shardOf, SHARDS } from './shards.ts';
+
+/** Entries that this node has read or written lately. With the right one at hand, a write takes one round trip. */
+const CACHE_BYTES = 16 * 1024 * 1024;
+const ENTRY_BYTES = 400;
+const MARK_BYTES = 128;
+/** Before another try, when Redis is away or every record was another node's turn. */
+const OUTAGE_PAUSE_MS = 50;
+const TURN_PAUSE_MS = 1;
+
+const NOTHING = new Uint8Array();
+// The outcomes of lua/commit.lua.
+const AGAIN = 0x61;
+const FOUND = 0x66;
+
+/** Records in Redis, which other nodes write to as well. */
+export class RedisRecordStore implements RecordStore {
+  readonly #bus: Bus;
+  readonly #markMs: number;
+  readonly #cache = new LRUCache<string, Entry>({ maxSize: CACHE_BYTES, sizeCalculation: sizeOf });
+  /** The entry that was too large for the cache, kept for the round after the one that fetched it. */
+  #oversize: { readonly name: string; readonly entry: Entry } | undefined;
+  #pauseMs = 0;
+
+  constructor(bus: Bus, markMs: number) {
+    this.#bus = bus;
+    this.#markMs = markMs;
+    bus.listen({ onDown: () => this.#cache.clear() });
+  }
+
+  peek(name: string): Entry {
+    return this.#cache.get(name) ?? (this.#oversize?.name === name ? this.#oversize.entry : UNKNOWN_ENTRY);
+  }
+
+  commit(commits: readonly Commit[], done: (outcomes: readonly CommitOutcome[]) => void): void {
+    this.#afterPause(() => {
+      if (!this.#bus.isUp) return done(commits.map(() => 'again'));
+      this.#bus.run('commit', [this.#markMs, ...commits.flatMap(partsOf)], (parts) => {
+        const outcomes = commits.map((commit) => (parts ? this.#outcomeOf(commit, parts.bytes()) : 'inDoubt'));
+        if (outcomes.every((outcome) => outcome === 'again')) this.#pauseMs = TURN_PAUSE_MS;
+        done(outcomes);
+      });
+    });
+  }
+
+  scan(scan: Scan, done: (page: Page | MillraceError) => void): void {
+    const { selector, withValues, names, bytes } = scan;
+    this.#afterPause(() => {
+      const input = [SHARDS, ...rangeOf(scan), luaPatternOf(selector), withValues, names, bytes];
+      this.#bus.run('scan', input, (parts) =>
+        done(
+          parts ? readPage(parts, withValues) : new MillraceError('UNAVAILABLE', 'Redis is away', { topic: selector }),
+        ),
+      );
+    });
+  }
+
+  async close(): Promise<void> {}
+
+  #afterPause(step: () => void): void {
+    const pauseMs = this.#bus.isUp ? this.#pauseMs : OUTAGE_PAUSE_MS;
+    this.#pauseMs = 0;
+    if (pauseMs === 0) step();
+    else setTimeout(step, pauseMs);
+  }
+
+  #outcomeOf({ name, next }: Commit, outcome: Buffer): CommitOutcome {
+    if (outcome.length === 0) {
+      if (next) this.#remember(name, next);
+      return undefined;
+    }
+    if (outcome[0] === AGAIN) return 'again';
+    if (outcome[0] !== FOUND) {
+      return new MillraceError('UNAVAILABLE', `Redis refuses writes: ${outcome.toString('utf8', 1)}`, { topic: name });
+    }
+    // A copy, or the cache would pin the whole answer.
+    const entry =
+      outcome.length === 1 ? NO_ENTRY : decodeEntry(Buffer.from(new Uint8Array(outcome.subarray(1)).buffer));
+    this.#remember(name, entry);
+    return entry;
+  }
+
+  #remember(name: string, entry: Entry): void {
+    this.#cache.set(name, entry);
+    if (sizeOf(entry) > CACHE_BYTES) this.#oversize = { name, entry };
+  }
+}
+
+function sizeOf({ value, marks }: Entry): number {
+  return ENTRY_BYTES + (value?.length ?? 0) + MARK_BYTES * marks.length;
+}
+
+function partsOf({ name, expected, next, changes, isRead }: Commit): Part[] {
+  const revision = Buffer.allocUnsafe(8);
+  revision.writeDoubleLE(expected);
+  const action = next ? (next.value ? 's' : 'b') : isRead ? 'r' : 'c';
+  return [shardOf(name), name, action, revision, next ? encodeEntry(next) : NOTHING, changes ?? NOTHING];
+}
+
+/** The bounds of ZRANGEBYLEX for the names that start as the selector does. */
+function rangeOf({ selector, after }: Scan): [Part, Part] {
+  const wildcard = selector.indexOf(ONE);
+  const prefix = wildcard < 0 ? selector : selector.slice(0, wildcard);
+  const from = after !== undefined && compareKeys(after, prefix) >= 0 ? `(${after}` : `[${prefix}`;
+  return [from, Buffer.concat([Buffer.from(`[${prefix}`), wildcard < 0 ? NOTHING : Uint8Array.of(0xff)])];
+}
+
+function luaPatternOf(selector: string): string {
+  const patternOf = (segment: string): string =>
+    segment === REST ? '.+' : segment === ONE ? '[^/]+' : segment.replaceAll(/[$%()+\-.?[\]^]/g, '%$&');
+  return `^${selector.split('/').map(patternOf).join('/')}$`;
+}
+
+function readPage(parts: Parts, withValues: boolean): Page {
+  const cursor = parts.text() || undefined;
+  const records = [];
+  while (parts.hasMore) {
+    const name = parts.text();
+    const entry = parts.bytes();
+    const value = withValues ? decodeEntry(entry).value : undefined;
+    records.push({ name, version: entry.readDoubleLE(0), stamp: entry.readDoubleLE(8), value });
+  }
+  return { records, cursor };
+}

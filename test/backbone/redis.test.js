@@ -1,0 +1,31 @@
+import { randomUUID } from 'node:crypto';
+import { openBackbone } from '../../dist/server/backbone/open-backbone.js';
+import { parseConfig } from '../../dist/server/config/config.js';
+import { createLog } from '../../dist/server/log.js';
+import { afterTest } from '../support/cleanup.js';
+import { startRedis } from '../support/redis.js';
+import { needs } from '../support/system-tools.js';
+import { listenContract } from './listen-contract.js';
+import { presenceContract } from './presence-contract.js';
+import { rpcContract } from './rpc-contract.js';
+
+describe('the Redis backbone', () => {
+  needs('redis-server');
+  let redis;
+  before(async () => (redis = await startRedis()));
+  after(() => redis?.stop());
+
+  function open(options = {}) {
+    const config = parseConfig({ redis: redis.url, prefix: randomUUID(), log: { level: 'silent' }, ...options });
+    const openOne = async () => {
+      const backbone = await openBackbone(config, createLog(config.log));
+      afterTest(() => backbone.close());
+      return backbone;
+    };
+    return Promise.all([openOne(), openOne()]);
+  }
+
+  rpcContract(open);
+  presenceContract(open);
+  listenContract(open);
+});
