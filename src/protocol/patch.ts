@@ -12,11 +12,19 @@ const INDEX = /^(?:0|[1-9]\d*)$/;
 
 /**
  * The result of `operations` on `value`, which is left as it is and shares all that they do not touch. Throws `CONFLICT`
- * for a test that fails, and `INVALID_VALUE` for an operation that cannot be done.
+ * for a test that fails, and `INVALID_VALUE` for an operation that cannot be done. `before` sees each operation,
+ * and the value that it is about to be applied to.
  */
-export function applyPatch(value: Value | undefined, operations: readonly Operation[]): Value | undefined {
+export function applyPatch(
+  value: Value | undefined,
+  operations: readonly Operation[],
+  before?: (operation: Operation, value: Value | undefined) => void,
+): Value | undefined {
   const draft = new Draft(value, operations.length > 1);
-  for (const operation of operations) draft.apply(operation);
+  for (const operation of operations) {
+    before?.(operation, draft.value);
+    draft.apply(operation);
+  }
   return draft.value;
 }
 

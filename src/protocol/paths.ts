@@ -8,11 +8,14 @@ export type Steps = readonly (string | number)[];
 
 const STEP = /(?:^|(?!^)\.)([^.[\]]+)|\[(\d+)\]/gy;
 const LAST_INDEX = 2 ** 31 - 1;
+/** The most that `limits.depth` can be. A client applies a path before any node has checked it. */
+const MOST_STEPS = 512;
 
-/** Throws `INVALID_VALUE` unless `path` is one. */
+/** Throws unless `path` is one. */
 export function stepsOf(path: unknown): Steps {
   const steps: unknown = typeof path === 'string' ? parse(path) : path;
   if (!Array.isArray(steps)) throw invalid('A path is a string such as "a.b[0]", or a list of keys and indexes');
+  if (steps.length > MOST_STEPS) throw new MillraceError('LIMIT_EXCEEDED', 'The path is too long (limits.depth)');
   for (const step of steps) {
     if (step === '__proto__') throw invalid('A path cannot hold the key "__proto__"');
     if (typeof step !== 'string' && !(Number.isInteger(step) && step >= 0 && step <= LAST_INDEX)) {

@@ -6,15 +6,17 @@ export type Value =
   null | boolean | number | bigint | string | Uint8Array | Date | readonly Value[] | { readonly [key: string]: Value };
 
 // Plain MessagePack only: any other language must be able to read it, and the server refuses msgpackr's extensions.
-const packr = new Packr({
+const OPTIONS = {
   useRecords: false,
   variableMapSize: true,
   encodeUndefinedAsNil: true,
-  // @ts-expect-error msgpackr documents 'auto' (a number where that is exact, else a bigint), but its types omit it.
-  int64AsType: 'auto',
+  // msgpackr documents 'auto' (a number where that is exact, else a bigint), but its types omit it.
+  int64AsType: 'auto' as 'number',
   structuredClone: false,
   copyBuffers: true,
-});
+} as const;
+const packr = new Packr(OPTIONS);
+const dataPackr = new Packr({ ...OPTIONS, useToJSON: false });
 
 /** Encodes `value`. Results share one large buffer, so copy the bytes before keeping them. */
 export function encodeValue(value: unknown): Uint8Array {
@@ -24,6 +26,11 @@ export function encodeValue(value: unknown): Uint8Array {
     const problem = cause instanceof RangeError ? `it is circular or too large (${cause.message})` : messageOf(cause);
     throw new MillraceError('INVALID_VALUE', `The value cannot be sent: ${problem}`, { cause });
   }
+}
+
+/** The same for a value made of decoded ones. It cannot fail, since a key such as `toJSON` is only data there. */
+export function encodeData(value: Value): Uint8Array {
+  return dataPackr.pack(value);
 }
 
 /** Decodes the one value between `start` and `end`. The result shares no memory with `bytes`. */

@@ -71,7 +71,7 @@ export class Replica implements WriteTarget {
     // No update will come from here on, so the state is of no use to a later holder.
     this.isLoaded = this.isRefreshing = false;
     this.#setState(undefined, 0, ABSENT);
-    this.writes?.dropConfirmed(Infinity);
+    this.writes?.dropConfirmed();
     this.onWritesChanged();
   }
 
@@ -96,7 +96,7 @@ export class Replica implements WriteTarget {
     this.isRefreshing = false;
     this.isLoaded = true;
     this.#setState(value, version, stamp);
-    this.writes?.dropConfirmed(Infinity);
+    this.writes?.dropConfirmed();
     this.#onStateChanged();
   }
 
@@ -106,7 +106,6 @@ export class Replica implements WriteTarget {
     this.isLoaded = true;
     this.#setState(value, version, value === undefined ? ABSENT : stamp);
     const isOwn = this.writes?.dropIfItMade(base, stamp, version) ?? false;
-    if (!follows) this.writes?.dropConfirmed(version);
     // The view has shown its own write all along.
     if (!isOwn || !follows || this.writes?.isEmpty !== false) this.#onStateChanged();
   }

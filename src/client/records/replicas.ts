@@ -117,7 +117,7 @@ export class Replicas implements ReplicaOwner, Participant {
     // A patch to a record that is not loaded yet is in the snapshot that is still to come.
     if (!replica || !(isWhole || replica.isLoaded)) return;
 
-    if ((replica.isLoaded && replica.stamp === base) || (isWhole && !replica.writes?.hasRepeats)) {
+    if ((replica.isLoaded && replica.stamp === base) || (isWhole && (replica.writes?.canPlace(base, stamp) ?? true))) {
       const value = isWhole ? valueIn(message, replica) : applyPatch(replica.value, readOperations(message));
       this.#change(replica, () => replica.onUpdate(value, version, stamp, base));
     } else if (isWhole || !replica.isRefreshing) {

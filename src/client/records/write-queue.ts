@@ -120,7 +120,7 @@ export class WriteQueue {
       this.#conclude(write);
       write.outcome.resolve(write.version);
     }
-    if (!this.#target.isHeld) this.dropConfirmed(Infinity);
+    if (!this.#target.isHeld) this.dropConfirmed();
     this.send();
   }
 
@@ -165,18 +165,23 @@ export class WriteQueue {
     this.send();
   }
 
+  /** Whether it is plain which of the writes are in the state `stamp`, made from `base`, when the copy is not at `base`. */
+  canPlace(base: number, stamp: number): boolean {
+    return (this.#first === this.#firstUnconfirmed && !this.hasRepeats) || this.#oldestMade(base, stamp);
+  }
+
   /** Takes out the oldest write if it is the one that made the state `stamp` from `base`, and says whether it was. */
   dropIfItMade(base: number, stamp: number, version: number): boolean {
-    const write = this.#first;
-    if (!write || nextStamp(base, this.#session.welcome!.seed, write.id) !== stamp) return false;
+    if (!this.#oldestMade(base, stamp)) return false;
+    const write = this.#first!;
     if (write.version === undefined) this.onConfirmed(write, version);
     if (this.#first === write) this.#unlink(write);
     return true;
   }
 
-  /** Takes out the confirmed writes up to `version`, which the copy now holds. */
-  dropConfirmed(version: number): void {
-    while (this.#first?.version !== undefined && this.#first.version <= version) this.#unlink(this.#first);
+  /** Takes out the confirmed writes, which the copy now holds. */
+  dropConfirmed(): void {
+    while (this.#first?.version !== undefined) this.#unlink(this.#first);
     if (this.isEmpty) this.#target.onWritesChanged();
   }
 
@@ -199,6 +204,10 @@ export class WriteQueue {
         isInDoubt ? new MillraceError('OUTCOME_UNKNOWN', message, { topic: this.#target.name }) : error,
       );
     }
+  }
+
+  #oldestMade(base: number, stamp: number): boolean {
+    return this.#first !== undefined && nextStamp(base, this.#session.welcome!.seed, this.#first.id) === stamp;
   }
 
   #transmit(write: Write): void {

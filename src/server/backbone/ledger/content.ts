@@ -1,6 +1,6 @@
 import type { Change } from '../../access/access.ts';
 import { freeze } from '../../../protocol/immutable.ts';
-import { decodeValue, encodeValue, type Value } from '../../../protocol/values.ts';
+import { decodeValue, encodeData, type Value } from '../../../protocol/values.ts';
 
 /** A record's value as bytes, decoded, or both. Whole writes need only the one form, and a run of patches only the other. */
 export class Content {
@@ -25,7 +25,7 @@ export class Content {
 
   get bytes(): Uint8Array {
     if (!this.#bytes) {
-      this.#bytes = new Uint8Array(encodeValue(this.#value));
+      this.#bytes = new Uint8Array(encodeData(this.#value!));
       this.#mostBytes = this.#bytes.length;
     }
     return this.#bytes;

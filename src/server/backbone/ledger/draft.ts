@@ -59,7 +59,7 @@ export class Draft {
       try {
         return this.#try(write)?.catch((error: unknown) => this.#refuse(write, error));
       } catch (error) {
-        this.#refuse(write, error);
+        return this.#refuse(write, error);
       }
     }
   }
@@ -159,7 +159,18 @@ export class Draft {
     return writer.end().take();
   }
 
-  #refuse(write: Write, error: unknown): void {
+  #refuse(write: Write, error: unknown): Wait {
     this.verdicts.push({ write, kind: 'refused', error });
+    if (write.age > 0) return this.#noteRefusedRepeat(write);
+  }
+
+  /** A write rule may well allow the late original. One who may not even read the record gets nothing stored, though. */
+  async #noteRefusedRepeat(write: Write): Promise<void> {
+    try {
+      await this.#checkRead(write);
+    } catch {
+      return;
+    }
+    this.#marks.noteRefused(write);
   }
 }

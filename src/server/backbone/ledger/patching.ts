@@ -1,14 +1,19 @@
 import { MillraceError } from '../../../protocol/errors.ts';
-import { isContainer } from '../../../protocol/immutable.ts';
+import { isContainer, isList } from '../../../protocol/immutable.ts';
 import { MessageReader } from '../../../protocol/message-reader.ts';
 import { isTest, Op, readOperation, type Operation } from '../../../protocol/operations.ts';
 import { applyPatch } from '../../../protocol/patch.ts';
+import { valueAt } from '../../../protocol/paths.ts';
 import { valueTooLarge, type Value } from '../../../protocol/values.ts';
 import type { Limits } from '../../config/limits.ts';
 import { Content } from './content.ts';
 
 /** The most that one operation can add to a value, per byte of its own: a float32 comes back as a float64, and so on. */
 const GROWTH = 4;
+/** The items that one patch may search, per byte of `limits.valueBytes`: no list has more items than bytes. */
+const SEARCHES = 16;
+/** Moving an item up or down its list costs about this much of comparing it. */
+const MOVE_COST = 1 / 32;
 
 /** A client's patch, read and within the limits. */
 export class Patch {
@@ -40,12 +45,28 @@ export class Patch {
   }
 
   applyTo(before: Content | undefined): Content | undefined {
-    const value = applyPatch(before?.value, this.#operations);
+    const value = applyPatch(
+      before?.value,
+      this.#operations,
+      this.#operations.length > SEARCHES ? this.#meter() : undefined,
+    );
     if (value === undefined) return undefined;
     const after = Content.ofValue(value, (before?.mostBytes ?? 0) + GROWTH * this.#size);
     const { valueBytes } = this.#limits;
     if (after.mostBytes > valueBytes && after.bytes.length > valueBytes) throw valueTooLarge(valueBytes);
     return after;
+  }
+
+  /** Throws once the operations have gone over too many items, since the node does nothing else meanwhile. */
+  #meter(): (operation: Operation, value: Value | undefined) => void {
+    let left = SEARCHES * Math.max(this.#limits.valueBytes, 2 ** 20);
+    return ({ op, path, index }, value) => {
+      const cost = op === Op.Pull || op === Op.TestContains ? 1 : op === Op.Remove || index !== null ? MOVE_COST : 0;
+      const list = cost > 0 && valueAt(value, op === Op.Remove ? path.slice(0, -1) : path);
+      if (isList(list) && (left -= cost * list.length) < 0) {
+        throw new MillraceError('LIMIT_EXCEEDED', 'The patch goes over long lists too often: split it');
+      }
+    };
   }
 }
 

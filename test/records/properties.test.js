@@ -1,0 +1,189 @@
+import assert from 'node:assert/strict';
+import fc from 'fast-check';
+import { Edit } from '../../dist/client/records/edit.js';
+import { mergeFunctionOf } from '../../dist/client/records/merge.js';
+import { freeze, isEqual, reuse } from '../../dist/protocol/immutable.js';
+import { MessageReader } from '../../dist/protocol/message-reader.js';
+import { MessageWriter } from '../../dist/protocol/message-writer.js';
+import { readOperations } from '../../dist/protocol/operations.js';
+import { applyPatch } from '../../dist/protocol/patch.js';
+import { stepsOf } from '../../dist/protocol/paths.js';
+import { nextStamp } from '../../dist/protocol/records.js';
+import { decodeValue, encodeValue } from '../../dist/protocol/values.js';
+import { diff, writeEdits } from '../../dist/server/backbone/ledger/diff.js';
+import { readPage } from '../support/docs.js';
+import { modelPatch } from './model.js';
+
+const check = (...property) => fc.assert(fc.property(...property), { seed: 20, numRuns: 1500 });
+
+// Few keys and few scalars, so that values have much in common and paths often lead somewhere.
+const key = fc.constantFrom('a', 'b', 'c', '0', '', 'length', 'valueOf', 'hasOwnProperty', 'ü.[0]');
+const LONG = 'a string so long that leaving it alone is worth some operations, '.repeat(3);
+const scalar = fc.constantFrom(null, true, 0, 1, -7, 1.5, 2 ** 40, 2n ** 63n, '', 'a', LONG, new Date(1), new Date(2));
+const { value, object } = fc.letrec((tie) => ({
+  value: fc.oneof({ maxDepth: 3 }, scalar, tie('list'), tie('object')),
+  list: fc.array(tie('value'), { maxLength: 5 }),
+  object: fc.array(fc.tuple(key, tie('value')), { maxLength: 5 }).map(Object.fromEntries),
+}));
+const path = fc.array(fc.oneof(key, fc.nat(2)), { maxLength: 3 });
+const operationOf = (op, fields) => fc.record({ op: fc.constant(op), path, ...fields }, { noNullPrototype: true });
+const operation = fc.oneof(
+  operationOf('set', { value }),
+  operationOf('remove').filter((each) => each.path.length > 0),
+  operationOf('increment', { by: fc.constantFrom(1, -2, 0.5) }),
+  operationOf('insert', { item: value, index: fc.option(fc.integer({ min: -1, max: 6 }), { nil: undefined }) }),
+  operationOf('pull', { item: scalar }),
+  operationOf('test', { exists: fc.boolean() }),
+  operationOf('test', { value: scalar }),
+  operationOf('test', { contains: scalar }),
+);
+
+function attempt(action) {
+  try {
+    return { value: action() };
+  } catch ({ code }) {
+    return { code };
+  }
+}
+
+/** `start` after those of the operations that can be done. */
+const edited = (start, operations) =>
+  operations.reduce((result, each) => attempt(() => modelPatch(result, [each])).value ?? result, start);
+const edits = fc.array(operation, { maxLength: 8 });
+const relatives = fc.tuple(value, edits).map(([start, operations]) => [start, edited(start, operations)]);
+const pair = fc.oneof(relatives, fc.tuple(value, value));
+
+describe('the patch engine', () => {
+  it('agrees with the model, on results and refusals, and leaves its input alone', () => {
+    check(fc.option(value, { nil: undefined }), edits, (start, candidates) => {
+      // All but the last can be done, or long patches would nearly always be refused.
+      const operations = candidates.reduce(
+        (kept, each, at) =>
+          at < candidates.length - 1 && attempt(() => modelPatch(start, [...kept, each])).code ? kept : [...kept, each],
+        [],
+      );
+      const decoded = freeze(readOperations(MessageReader.ofFields(Edit.patch(operations).body)));
+      assert.deepEqual(
+        attempt(() => applyPatch(freeze(structuredClone(start)), decoded)),
+        attempt(() => modelPatch(start, operations)),
+      );
+    });
+  });
+
+  it('reads a path from text', () => {
+    assert.deepEqual(['', 'a', 'a.b[0][12].c', '[1].0'].map(stepsOf), [[], ['a'], ['a', 'b', 0, 12, 'c'], [1, '0']]);
+  });
+});
+
+describe('a diff', () => {
+  /** Says whether there was one. */
+  function assertDiffLeadsTo(before, after) {
+    const found = diff(before, after);
+    if (!found) return false;
+    const writer = new MessageWriter().begin(0);
+    writeEdits(writer, found, after);
+    const operations = readOperations(new MessageReader(writer.end().take()).moveTo(0));
+    assert.deepEqual(applyPatch(freeze(decodeValue(before)), operations), decodeValue(after));
+    return true;
+  }
+  const encode = (each) => Buffer.from(encodeValue(each));
+
+  /** As another encoder might: with long headers, keys in another order, and keys that come twice, of which the last counts. */
+  function encodeOddly(each, choices) {
+    const isOdd = () => choices.next().value;
+    const header = (short, long, count) => Buffer.from(isOdd() ? [long, 0, 0, 0, count] : [short + count]);
+    const inner = (part) => encodeOddly(part, choices);
+    if (typeof each === 'string' && isOdd()) {
+      return Buffer.concat([Buffer.of(0xda, 0, Buffer.byteLength(each)), Buffer.from(each)]);
+    }
+    if (Array.isArray(each)) return Buffer.concat([header(0x90, 0xdd, each.length), ...each.map(inner)]);
+    if (each?.__proto__ !== Object.prototype) return encode(each);
+    const entries = isOdd() ? Object.entries(each).toReversed() : Object.entries(each);
+    if (entries.length > 0 && isOdd()) entries.unshift([entries.at(-1)[0], isOdd() ? [LONG] : [LONG, 1]]);
+    return Buffer.concat([header(0x80, 0xdf, entries.length), ...entries.flat().map(inner)]);
+  }
+
+  it('gives the new value when it is applied to the old', () => {
+    let found = 0;
+    check(pair, ([before, after]) => void (found += assertDiffLeadsTo(encode(before), encode(after))));
+    assert.ok(found > 300, `Only ${found} pairs had a diff`);
+  });
+
+  it('does so too for the bytes of another encoder', () => {
+    const choices = fc.array(fc.boolean(), { minLength: 60 });
+    let found = 0;
+    check(pair, choices, fc.option(choices, { freq: 2 }), ([before, after], first, second) => {
+      found += assertDiffLeadsTo(encodeOddly(before, first.values()), encodeOddly(after, (second ?? first).values()));
+    });
+    assert.ok(found > 200, `Only ${found} pairs had a diff`);
+  });
+
+  it('is one operation for an item put into or taken out of a long list', () => {
+    const list = Array.from({ length: 500 }, (_, id) => ({ id }));
+    for (const at of [0, 250, 499]) {
+      assert.equal(diff(encode(list), encode(list.toSpliced(at, 0, 'new'))).length, 1);
+      assert.equal(diff(encode(list), encode(list.toSpliced(at, 1))).length, 1);
+    }
+  });
+});
+
+describe('reuse', () => {
+  function assertShares(result, old) {
+    if (isEqual(result, old)) return assert.equal(result, old);
+    if (![Object.prototype, Array.prototype].includes(old?.__proto__) || old.__proto__ !== result?.__proto__) return;
+    for (const name of Object.keys(result)) if (Object.hasOwn(old, name)) assertShares(result[name], old[name]);
+  }
+
+  it('gives the new value, made of every part of the old one that is equal', () => {
+    check(pair, ([old, next]) => {
+      const result = reuse(freeze(old), freeze(structuredClone(next)));
+      assert.deepEqual(result, next);
+      assertShares(result, old);
+    });
+  });
+});
+
+describe('the merges', () => {
+  const [fields, localWins, remoteWins] = ['fields', 'localWins', 'remoteWins'].map(mergeFunctionOf);
+  const conflict = fc
+    .tuple(object, edits, edits)
+    .map(([base, ours, theirs]) => freeze({ base, local: edited(base, ours), remote: edited(base, theirs) }));
+
+  it('localWins and remoteWins take one side', () => {
+    check(conflict, (sides) => localWins(sides) === sides.local && remoteWins(sides) === sides.remote);
+  });
+
+  it('fields takes the side that changed, or what both changed to', () => {
+    check(conflict, ({ base, local }) => {
+      assert.deepEqual(fields({ base, local, remote: base }), local);
+      assert.deepEqual(fields({ base, local: base, remote: local }), local);
+      assert.deepEqual(fields({ base, local, remote: local }), local);
+    });
+  });
+
+  it('fields changes nothing when it merges the same write again', () => {
+    check(conflict, (sides) => assert.deepEqual(fields({ ...sides, remote: fields(sides) }), fields(sides)));
+  });
+
+  it('fields keeps changes to different keys, whichever side made which', () => {
+    check(relatives, relatives, ([a, newA], [b, newB]) => {
+      const [base, one, other] = [{ in: { a, b, gone: 1 } }, { in: { a: newA, b } }, { in: { a, b: newB, gone: 1 } }];
+      assert.deepEqual(fields({ base, local: one, remote: other }), { in: { a: newA, b: newB } });
+      assert.deepEqual(fields({ base, local: other, remote: one }), { in: { a: newA, b: newB } });
+    });
+  });
+
+  it('fields takes the local list where both sides changed one', () => {
+    assert.deepEqual(fields({ base: { a: [1] }, local: { a: [1, 2] }, remote: { a: [0, 1] } }), { a: [1, 2] });
+  });
+});
+
+describe('a stamp', () => {
+  it('is what the protocol page gives for its examples', () => {
+    const [first, second] = /write 2 takes stamp 0 to (\d+), and write 3 takes that to (\d+)/
+      .exec(readPage('docs/protocol.md'))
+      .slice(1)
+      .map(Number);
+    assert.deepEqual([nextStamp(0, 7, 2), nextStamp(first, 7, 3)], [first, second]);
+  });
+});
