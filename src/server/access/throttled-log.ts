@@ -17,7 +17,10 @@ export class ThrottledLog {
   }
 
   write(fields: object, text: string): void {
-    if (this.#bucket.msUntil(1) > 0) return void this.#suppressed++;
+    if (this.#bucket.msUntil(1) > 0) {
+      this.#suppressed++;
+      return;
+    }
     this.#bucket.spend(1);
     this.#log[this.#level]({ ...fields, suppressed: this.#suppressed || undefined }, '%s', text);
     this.#suppressed = 0;

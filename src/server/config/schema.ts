@@ -39,7 +39,6 @@ export function duration(least: number) {
 export const flag = v.boolean(({ received }) => `must be true or false, not ${received}`);
 export const text = v.pipe(v.string('must be a string'), v.nonEmpty('must not be empty'));
 
-// oxlint-disable-next-line typescript/no-unnecessary-type-parameters
 export function callback<Signature>(): v.GenericSchema<unknown, Signature> {
   return v.custom<Signature>((input) => typeof input === 'function', 'must be a function');
 }
