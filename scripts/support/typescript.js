@@ -1,4 +1,4 @@
-import { chmodSync, cpSync, readdirSync, rmSync } from 'node:fs';
+import { chmodSync, cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { packageProgram, root, say, ScriptError, succeeds } from './shell.js';
 import { buildIfStale } from './staleness.js';
@@ -41,4 +41,8 @@ async function bundleClient() {
   }).catch((/** @type {unknown} */ cause) => {
     throw new ScriptError('the browser client could not be bundled: see the errors above', { cause });
   });
+  // esbuild is the better bundler, but terser takes another 5% off what browsers download.
+  const { minify } = await import('terser');
+  const { code = '' } = await minify(readFileSync(join(root, BUNDLE), 'utf8'), { module: true });
+  writeFileSync(join(root, BUNDLE), code);
 }
