@@ -6,7 +6,7 @@ import { afterTest } from '../support/cleanup.js';
 export async function open(options) {
   const logs = [];
   const log = { warn: (message) => logs.push(message), error: (message) => logs.push(message) };
-  const store = await openStore({ isPersistent: () => true, markMs: 3_600_000, log, ...options });
+  const { records: store } = await openStore({ isPersistent: () => true, markMs: 3_600_000, log, ...options });
   afterTest(() => store.close());
   return Object.assign(store, { logs });
 }

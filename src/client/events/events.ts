@@ -1,5 +1,5 @@
 import { concerning, MillraceError } from '../../protocol/errors.ts';
-import { EmitFlag, EventMessage, type EventStamp } from '../../protocol/events.ts';
+import { EmitFlag, EventMessage, type EventStamp, type Position } from '../../protocol/events.ts';
 import { ListenMessage } from '../../protocol/listen.ts';
 import type { MessageReader } from '../../protocol/message-reader.ts';
 import { checkName } from '../../protocol/names.ts';
@@ -13,10 +13,10 @@ import { checkKeys } from '../options.ts';
 import type { Waiter } from '../outgoing.ts';
 import { request } from '../request.ts';
 import type { Session } from '../session.ts';
-import { Subscription, type EventHandler, type EventInfo, type SubscribeOptions } from './subscription.ts';
+import { infoOf, Subscription, type EventHandler, type SubscribeOptions } from './subscription.ts';
 
 export interface EmitOptions {
-  /** Return a promise that resolves once the server has accepted the event. */
+  /** Return a promise that resolves once the server has accepted the event, and with history, stored it. */
   readonly confirm?: boolean;
   /** `false` keeps the event from this client's own subscriptions. */
   readonly echo?: boolean;
@@ -42,7 +42,11 @@ export class Events {
     this.#unconfirmed = { onSent() {}, onRefused: session.report };
     session.route(EventMessage.Event, (message) => this.#deliver(message, message.string(), undefined));
     session.route(EventMessage.StampedEvent, (message) => this.#deliver(message, message.string(), message.trusted()));
-    session.routeById(EventMessage.Gap);
+    for (const type of [EventMessage.Gap, EventMessage.Replayed, EventMessage.Position]) session.routeById(type);
+    session.route(EventMessage.Reached, (message) => {
+      const at = message.trusted<Position>();
+      for (const exchange of session.exchanges.values()) if (exchange instanceof Subscription) exchange.advance(at);
+    });
     // These serve records too.
     for (const type of [ListenMessage.Start, ListenMessage.Stop, ListenMessage.Provided]) session.routeById(type);
   }
@@ -107,7 +111,7 @@ export class Events {
     const subscriptions = this.#router.route(name);
     if (subscriptions.length === 0) return;
     const data = message.value();
-    const info: EventInfo = { name, sender: stamp?.sender };
-    for (const subscription of subscriptions) subscription.deliver(data, info);
+    const info = infoOf(name, stamp);
+    for (const subscription of subscriptions) subscription.onEvent(data, info, stamp?.at);
   }
 }

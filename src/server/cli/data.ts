@@ -39,12 +39,14 @@ export async function withStore<Result>(
     data: folder,
     isPersistent: () => true,
     markMs: Infinity,
+    graceMs: 600_000,
     log: { warn: note, error: note },
   });
   try {
-    return await work(store);
+    return await work(store.records);
   } finally {
-    await store.close();
+    await store.history.close();
+    await store.records.close();
   }
 }
 

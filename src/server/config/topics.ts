@@ -1,34 +1,56 @@
 import * as v from 'valibot';
 import { checkSelector, matches } from '../../protocol/names.ts';
-import { flag, list, oneOrMore, parsed, section } from './schema.ts';
+import { samplesOf } from './coverage.ts';
+import { flag, integer, list, oneOrMore, parsed, section } from './schema.ts';
+
+/** How much of a name's history is kept. */
+export interface Retention {
+  readonly size: number;
+  readonly ttl: number | undefined;
+  /** The selector in `topics` that says so. */
+  readonly pattern: string;
+}
 
 export interface TopicSettings {
   /** Whether events carry the id of the user who emitted them. Default: false. */
   readonly sender: boolean;
-  /** Whether records are stored, or kept in memory only. Default: true. */
+  /** Whether records and history are stored, or kept in memory only. Default: true. */
   readonly persist: boolean;
   /** Whether a record's changes go out as the operations that make them, or as whole values. Default: true. */
   readonly deltas: boolean;
   /** Whether a slow reader skips to a record's latest value, or is closed like one of events. Default: true. */
   readonly conflate: boolean;
+  readonly history: Retention | undefined;
 }
 
-export interface TopicOptions extends Partial<TopicSettings> {
+export interface TopicOptions extends Partial<Omit<TopicSettings, 'history'>> {
   readonly match: string | readonly string[];
+  /** Keeps the last `size` events of each name (default: 100), each for `ttl` milliseconds (default: no limit). */
+  readonly history?: { readonly size?: number; readonly ttl?: number };
 }
 
-const DEFAULTS: TopicSettings = { sender: false, persist: true, deltas: true, conflate: true };
+const DEFAULTS: TopicSettings = { sender: false, persist: true, deltas: true, conflate: true, history: undefined };
+const CENTURY_MS = 100 * 365 * 86_400_000;
 
 /** The settings of each name: those of the first entry that matches it. */
 export class Topics {
-  readonly #entries: readonly (TopicSettings & { match: string[] })[];
+  readonly patterns: readonly string[];
+  readonly hasHistory: boolean;
+  readonly #entries: readonly (TopicSettings & { pattern: string })[];
 
-  constructor(entries: readonly (TopicSettings & { match: string[] })[]) {
+  constructor(entries: readonly (TopicSettings & { pattern: string })[]) {
+    this.patterns = entries.map(({ pattern }) => pattern);
+    this.hasHistory = entries.some(({ history }) => history);
     this.#entries = entries;
   }
 
   settingsOf(name: string): TopicSettings {
-    return this.#entries.find(({ match }) => match.some((selector) => matches(selector, name))) ?? DEFAULTS;
+    return this.#entries.find(({ pattern }) => matches(pattern, name)) ?? DEFAULTS;
+  }
+
+  /** Stand-ins for the names under `selector`, which between them have all the settings that any of those has. */
+  samplesOf(selector: string): string[] {
+    return [...samplesOf(selector, this.patterns)];
   }
 }
 
@@ -45,7 +67,19 @@ export const topicsSchema = v.pipe(
       persist: v.optional(flag, DEFAULTS.persist),
       deltas: v.optional(flag, DEFAULTS.deltas),
       conflate: v.optional(flag, DEFAULTS.conflate),
+      history: v.optional(
+        section({ size: v.optional(integer(1, 1_000_000), 100), ttl: v.optional(integer(1, CENTURY_MS)) }),
+      ),
     }),
   ),
-  v.transform((entries) => new Topics(entries)),
+  v.transform((entries) => {
+    const byPattern = entries.flatMap(({ match, history, ...settings }) =>
+      match.map((pattern) => ({
+        ...settings,
+        pattern,
+        history: history && { size: history.size, ttl: history.ttl, pattern },
+      })),
+    );
+    return new Topics(byPattern);
+  }),
 );

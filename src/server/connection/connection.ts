@@ -9,7 +9,7 @@ import type { Limits } from '../config/limits.ts';
 import type { Handle } from '../core/addon.ts';
 import type { Channel } from '../core/channel.ts';
 import type { Log } from '../log.ts';
-import type { Wait } from '../wait.ts';
+import { after, type Wait } from '../wait.ts';
 import { CLOSE_REASONS, type CloseReasonName } from './close-reasons.ts';
 import { compose } from './compose.ts';
 
@@ -44,6 +44,8 @@ export interface Registration {
 export interface Attachment {
   /** The connection has written all it had. `skipped` names the conflatable messages that it was spared. */
   onDrained?(skipped: readonly string[]): void;
+  /** Waits for the outcome of messages that were taken in without holding up later ones. It never rejects. */
+  settled?(): Wait;
   release?(ending: Ending): void;
 }
 
@@ -174,6 +176,13 @@ export class Connection {
     let attachment = this.#attachments.get(owner) as T | undefined;
     if (!attachment) this.#attachments.set(owner, (attachment = owner.attach(this)));
     return attachment;
+  }
+
+  /** Answers a `Flush`, once all earlier messages have had their effect. */
+  flush(id: number): Wait {
+    let wait: Wait = undefined;
+    for (const attachment of this.#attachments?.values() ?? []) wait = after(wait, () => attachment.settled?.());
+    return after(wait, () => this.ok(id));
   }
 
   /** Asks for one call of the attachments' `onDrained`. */

@@ -35,7 +35,7 @@ export class Connections {
 
     // Any message shows that the peer is there, so its answer to a heartbeat needs no handling.
     dispatcher.on(SessionMessage.Heartbeat, () => {});
-    dispatcher.on(SessionMessage.Flush, (connection, message) => connection.ok(message.uint()));
+    dispatcher.on(SessionMessage.Flush, (connection, message) => connection.flush(message.uint()));
     dispatcher.on(SessionMessage.Release, (connection, message) => connection.release(message.uint(), 'left'));
   }
 

@@ -2,6 +2,7 @@ import { MillraceError } from '../../protocol/errors.ts';
 import { EmitFlag, EventMessage, type EventStamp } from '../../protocol/events.ts';
 import type { MessageReader, Span } from '../../protocol/message-reader.ts';
 import { checkName, checkSelector } from '../../protocol/names.ts';
+import { NO_REPLY } from '../../protocol/session.ts';
 import { valueTooLarge } from '../../protocol/values.ts';
 import type { Access, Action } from '../access/access.ts';
 import type { EventBackbone, EventSink, EventTopic, Publisher } from '../backbone/events.ts';
@@ -12,6 +13,9 @@ import type { Connection } from '../connection/connection.ts';
 import type { FanOut } from '../core/fan-out.ts';
 import type { NodeParts } from '../node-parts.ts';
 import { after, type Wait } from '../wait.ts';
+import { History } from './history/history.ts';
+import { HistorySubscription } from './history/history-subscription.ts';
+import { readResumption } from './history/resumption.ts';
 import { Subscription } from './subscription.ts';
 
 /** Bounds the topics remembered. Beyond it they are forgotten, and worked out again as names come up. */
@@ -30,16 +34,21 @@ export class Events implements EventSink {
   readonly #backbone: EventBackbone;
   readonly #fanOut: FanOut;
   readonly #config: Config;
+  readonly #history: History;
   readonly #topics = new Map<string, Topic>();
 
-  constructor({ backbone, fanOut, config, dispatcher }: NodeParts) {
+  constructor(parts: NodeParts) {
+    const { backbone, fanOut, config, dispatcher } = parts;
     this.#backbone = backbone.events;
     this.#fanOut = fanOut;
     this.#config = config;
     this.audiences = new Audiences(fanOut, backbone.events);
+    this.#history = new History(parts, this.audiences);
     backbone.events.deliverTo(this);
 
-    dispatcher.on(EventMessage.Event, (connection, message, fields) => this.#emit(connection, message, fields, true));
+    dispatcher.on(EventMessage.Event, (connection, message, fields) =>
+      this.#emit(connection, message, fields, NO_REPLY, true),
+    );
     dispatcher.on(EventMessage.Emit, (connection, message, fields) => this.#onEmit(connection, message, fields));
     dispatcher.onRegistration(EventMessage.Subscribe, (connection, message) => this.#onSubscribe(connection, message));
   }
@@ -52,17 +61,23 @@ export class Events implements EventSink {
     const id = message.uint();
     const action: Action = { verb: 'read', kind: 'event', name: message.string() };
     checkSelector(action.name, this.#config.limits);
-    return connection.register(id, action, () => this.audiences.join(action, new Subscription(connection, id)));
+    const resumption = readResumption(message, action.name, this.#config.limits);
+    const wait = connection.register(id, action, () => {
+      const withHistory = this.#history.subscription(connection, id, action.name, resumption);
+      return this.audiences.join(action, withHistory ?? new Subscription(connection, id));
+    });
+    const held = connection.registrations.get(id);
+    return held instanceof HistorySubscription ? after(wait, () => held.subscriber.pacer.backpressure()) : wait;
   }
 
   #onEmit(connection: Connection, message: MessageReader, fieldCount: number): Wait {
     const id = message.uint();
     const echo = (message.uint() & EmitFlag.NoEcho) === 0;
-    return after(this.#emit(connection, message, fieldCount - 2, echo), () => connection.ok(id));
+    return this.#emit(connection, message, fieldCount - 2, id, echo);
   }
 
   /** `message` is at the event's name. Its data is never decoded. */
-  #emit(connection: Connection, message: MessageReader, fieldsLeft: number, echo: boolean): Wait {
+  #emit(connection: Connection, message: MessageReader, fieldsLeft: number, id: number, echo: boolean): Wait {
     if (fieldsLeft !== 2) throw new MillraceError('INVALID_MESSAGE', 'An event is a name and one value');
     const name = message.string();
     const topic = this.#topics.get(name) ?? this.#addTopic(name);
@@ -72,20 +87,29 @@ export class Events implements EventSink {
     const { access } = connection;
     if (topic.allowedBy !== access) {
       const verdict = access.check(topic.action);
-      if (verdict) return this.#publishAfter(verdict, connection, topic, message.copy(), echo);
+      if (verdict) return this.#publishAfter(verdict, connection, topic, message.copy(), id, echo);
       topic.allowedBy = access;
     }
-    return this.#publish(connection, topic, message, echo);
+    return this.#publish(connection, topic, message, id, echo);
   }
 
-  #publishAfter(wait: Wait, connection: Connection, topic: Topic, message: MessageReader, echo: boolean): Wait {
-    return after(wait, () => this.#publish(connection, topic, message, echo));
+  #publishAfter(
+    wait: Wait,
+    connection: Connection,
+    topic: Topic,
+    message: MessageReader,
+    id: number,
+    echo: boolean,
+  ): Wait {
+    return after(wait, () => this.#publish(connection, topic, message, id, echo));
   }
 
-  #publish(connection: Connection, topic: Topic, message: MessageReader, echo: boolean): Wait {
+  #publish(connection: Connection, topic: Topic, message: MessageReader, id: number, echo: boolean): Wait {
+    if (topic.settings.history) return this.#history.emit(connection, topic, message.encoded(), id, echo);
     const goesOutAsItCame = message.type === EventMessage.Event && !topic.settings.sender;
     const event = goesOutAsItCame ? message : composeEvent(connection, topic, message.encoded());
-    return this.#backbone.publish(topic, event, connection, echo);
+    const wait = this.#backbone.publish(topic, event, connection, echo);
+    return id === NO_REPLY ? wait : confirmAfter(wait, connection, id);
   }
 
   #addTopic(name: string): Topic {
@@ -96,6 +120,10 @@ export class Events implements EventSink {
     this.#topics.set(name, topic);
     return topic;
   }
+}
+
+function confirmAfter(wait: Wait, connection: Connection, id: number): Wait {
+  return after(wait, () => connection.ok(id));
 }
 
 function composeEvent({ user }: Publisher, { name, settings }: EventTopic, data: Uint8Array): Span {

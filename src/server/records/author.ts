@@ -8,32 +8,19 @@ import type { RecordState } from '../backbone/record-state.ts';
 import type { Author, Write } from '../backbone/records.ts';
 import { compose } from '../connection/compose.ts';
 import type { Attachment, Connection } from '../connection/connection.ts';
+import { WriteBacklog, type WriteLoad } from '../connection/write-backlog.ts';
 import type { Wait } from '../wait.ts';
-
-/** A connection whose unanswered writes hold this much is not read from until half of that is answered. */
-const CONNECTION_BYTES = 2 * 1024 * 1024;
-/** Past this much on the whole node, each connection waits for all of its own. */
-const NODE_BYTES = 32 * 1024 * 1024;
-/** The memory of one waiting write, beyond its body. */
-const WRITE_BYTES = 512;
-
-/** The memory that the unanswered writes of all connections hold. */
-export interface WriteLoad {
-  bytes: number;
-}
 
 /** A connection as a writer of records: passes on the answers, and slows it down when they fall behind. */
 export class ConnectionAuthor implements Author, Attachment {
   readonly writer: string;
   readonly seed: number;
   readonly #connection: Connection;
-  readonly #load: WriteLoad;
-  #bytes = 0;
-  #resume: { atBytes: number; resolve: () => void } | undefined;
+  readonly #backlog: WriteBacklog;
 
   constructor(connection: Connection, load: WriteLoad) {
     this.#connection = connection;
-    this.#load = load;
+    this.#backlog = new WriteBacklog(load);
     this.seed = seedOf(connection.clientId);
     this.writer = createHash('sha256')
       .update(connection.clientId)
@@ -56,10 +43,7 @@ export class ConnectionAuthor implements Author, Attachment {
 
   /** Counts a write until it is answered. The connection's later messages must wait for the result. */
   count(write: Write): Wait {
-    this.#add(WRITE_BYTES + write.body.length);
-    const isNodeFull = this.#load.bytes > NODE_BYTES;
-    if (!isNodeFull && this.#bytes <= CONNECTION_BYTES) return;
-    return new Promise((resolve) => (this.#resume = { atBytes: isNodeFull ? 0 : CONNECTION_BYTES / 2, resolve }));
+    return this.#backlog.add(write.body.length);
   }
 
   onApplied(write: Write, version: number, isCovered: boolean): void {
@@ -91,14 +75,6 @@ export class ConnectionAuthor implements Author, Attachment {
   release(): void {}
 
   #answered(write: Write): void {
-    this.#add(-WRITE_BYTES - write.body.length);
-    if (!this.#resume || this.#bytes > this.#resume.atBytes) return;
-    this.#resume.resolve();
-    this.#resume = undefined;
-  }
-
-  #add(bytes: number): void {
-    this.#bytes += bytes;
-    this.#load.bytes += bytes;
+    this.#backlog.remove(write.body.length);
   }
 }

@@ -5,7 +5,7 @@ import type { MillraceError } from '../../protocol/errors.ts';
 import type { Page, RecordState } from '../backbone/record-state.ts';
 import { Member } from '../connection/audiences.ts';
 import type { Ending } from '../connection/connection.ts';
-import type { Job } from './pacer.ts';
+import type { Job } from '../connection/read-pacer.ts';
 import type { Reader } from './reader.ts';
 import { sendSnapshot, sendStamp } from './states.ts';
 

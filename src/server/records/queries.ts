@@ -6,7 +6,7 @@ import type { Access, Action } from '../access/access.ts';
 import type { Page, RecordState } from '../backbone/record-state.ts';
 import { compose } from '../connection/compose.ts';
 import { after, type Wait } from '../wait.ts';
-import type { Job } from './pacer.ts';
+import type { Job } from '../connection/read-pacer.ts';
 import type { Reader } from './reader.ts';
 
 const FEWEST_NAMES = 256;

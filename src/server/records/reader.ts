@@ -4,7 +4,7 @@ import type { RecordState } from '../backbone/record-state.ts';
 import type { RecordBackbone } from '../backbone/records.ts';
 import type { Attachment, Connection } from '../connection/connection.ts';
 import type { Member } from '../connection/audiences.ts';
-import { Pacer, type Job } from './pacer.ts';
+import { Pacer, type Job } from '../connection/read-pacer.ts';
 import { sendSnapshot } from './states.ts';
 
 /** The memory of one name that is owed. */

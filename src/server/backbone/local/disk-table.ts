@@ -36,6 +36,8 @@ export class DiskTable implements Table {
   /** Newest first. Only the first is written to; there is a second until its checkpoint is done. */
   readonly #journals: Journal[] = [];
   #lastNumber = 0;
+  /** Records and history each make one write at a time, and take turns here. */
+  #lastWrite = Promise.resolve();
   #fullAt = JOURNAL_BYTES.least;
   /** Gives the reason if it failed, and then stays here until it is time for another try. */
   #checkpoint: Promise<MillraceError | undefined> | undefined;
@@ -78,7 +80,9 @@ export class DiskTable implements Table {
   }
 
   write(rows: readonly Row[], done: (error?: MillraceError) => void): void {
-    this.#append(rows).then(
+    const written = this.#lastWrite.then(() => this.#append(rows));
+    this.#lastWrite = written.catch(() => {});
+    written.then(
       () => done(),
       (cause: unknown) => done(this.#report(cause)),
     );

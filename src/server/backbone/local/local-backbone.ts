@@ -12,15 +12,17 @@ import { LocalRevocations } from './revocations.ts';
 /** The backbone of a node that stands alone. */
 export async function openLocalBackbone(config: Config, log: Log): Promise<Backbone> {
   const isPersistent = (name: string): boolean => config.topics.settingsOf(name).persist;
-  const store = await openStore({ data: config.data, isPersistent, markMs: config.limits.repeatMs, log });
-  const records = new LocalRecords(store, config);
+  const { repeatMs } = config.limits;
+  const store = await openStore({ data: config.data, isPersistent, markMs: repeatMs, graceMs: repeatMs, log });
+  const records = new LocalRecords(store.records, config);
   return {
     events: new LocalEvents(),
     revocations: new LocalRevocations(),
+    history: store.history,
     records,
     rpc: new LocalRpc(),
     presence: new LocalPresence(),
     listen: { event: new LocalListen(), record: new LocalListen() },
-    close: () => records.close(),
+    close: () => store.history.close().then(() => records.close()),
   };
 }

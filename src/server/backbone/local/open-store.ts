@@ -1,5 +1,6 @@
 import type { RecordStore } from '../ledger/store.ts';
 import type { StoreLog } from './disk-table.ts';
+import { LocalHistory } from './history/local-history.ts';
 import { MemoryTable } from './memory-table.ts';
 import { SplitStore } from './split-store.ts';
 import { TableStore } from './table-store.ts';
@@ -10,14 +11,26 @@ export interface StoreOptions {
   readonly isPersistent: (name: string) => boolean;
   /** How long a deleted record's marks are kept. */
   readonly markMs: number;
+  /** How long a name is remembered after the last event of its history has expired. */
+  readonly graceMs: number;
   readonly log: StoreLog;
 }
 
-/** Opens the record store of a node that stands alone. */
-export async function openStore({ data, isPersistent, markMs, log }: StoreOptions): Promise<RecordStore> {
+export interface LocalStore {
+  /** Closing it releases the data folder, so `history` is closed first. */
+  readonly records: RecordStore;
+  readonly history: LocalHistory;
+}
+
+/** Opens the store of a node that stands alone. */
+export async function openStore({ data, isPersistent, markMs, graceMs, log }: StoreOptions): Promise<LocalStore> {
   const memory = new TableStore(new MemoryTable(), markMs);
-  if (data === false) return memory;
+  if (data === false) return { records: memory, history: new LocalHistory(undefined, graceMs) };
   // Loaded on demand, so that a node without a data folder does not pay for LMDB.
   const { DiskTable } = await import('./disk-table.ts');
-  return new SplitStore(new TableStore(await DiskTable.open(data, log), markMs), memory, isPersistent);
+  const disk = await DiskTable.open(data, log);
+  return {
+    records: new SplitStore(new TableStore(disk, markMs), memory, isPersistent),
+    history: new LocalHistory(disk, graceMs),
+  };
 }

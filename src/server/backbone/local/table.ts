@@ -15,7 +15,7 @@ export interface Table {
    * Keys that were lately removed may be among them.
    */
   keys(start: string): Iterable<string>;
-  /** Writes all rows or none. One write at a time; `done` may be called before this returns. */
+  /** Writes all rows or none. One write at a time for each set of keys; `done` may be called before this returns. */
   write(rows: readonly Row[], done: (error?: MillraceError) => void): void;
   /** No write may be under way. */
   close(): Promise<void>;

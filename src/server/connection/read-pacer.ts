@@ -1,5 +1,5 @@
 import { MillraceError } from '../../protocol/errors.ts';
-import type { Connection } from '../connection/connection.ts';
+import type { Connection } from './connection.ts';
 import type { Wait } from '../wait.ts';
 
 /** The most that is sent between two times that the connection has written all it had. */

@@ -1,0 +1,31 @@
+import { hasWildcard, ONE, REST } from '../../protocol/names.ts';
+
+/**
+ * Names that stand for all that `selector` matches: whichever of `patterns` is the first to match some name under the
+ * selector, or none, is so for one of these. A `*` in them is a segment that no pattern spells out.
+ */
+export function samplesOf(selector: string, patterns: readonly string[]): Set<string> {
+  if (!hasWildcard(selector)) return new Set([selector]);
+  const own = selector.split('/');
+  const others = [REST, ...patterns].map((pattern) => pattern.split('/'));
+  // Past the longest pattern, one more segment changes nothing.
+  const longest = Math.max(own.length, ...others.map(({ length }) => length + 1));
+  const samples = new Set<string>();
+  for (let length = own.length; length <= longest; length++) {
+    const mine = stretch(own, length);
+    if (!mine) break;
+    for (const other of others) {
+      const theirs = stretch(other, length);
+      if (!theirs?.every((part, index) => part === ONE || mine[index] === ONE || part === mine[index])) continue;
+      samples.add(mine.map((part, index) => (part === ONE ? theirs[index] : part)).join('/'));
+    }
+  }
+  return samples;
+}
+
+/** The pattern as it applies to names of `length` segments, if it does. */
+function stretch(pattern: readonly string[], length: number): readonly string[] | undefined {
+  if (pattern.at(-1) !== REST) return pattern.length === length ? pattern : undefined;
+  if (pattern.length > length) return undefined;
+  return Array.from({ length }, (_, index) => (index < pattern.length - 1 ? pattern[index]! : ONE));
+}

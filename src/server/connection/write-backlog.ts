@@ -1,0 +1,51 @@
+import type { Wait } from '../wait.ts';
+
+/** A connection whose unanswered writes hold this much is not read from until half of that is answered. */
+const CONNECTION_BYTES = 2 * 1024 * 1024;
+/** Past this much on the whole node, each connection waits for all of its own. */
+const NODE_BYTES = 32 * 1024 * 1024;
+/** The memory of one waiting write, beyond its body. */
+const WRITE_BYTES = 512;
+
+/** The memory that the unanswered writes of all connections hold. */
+export interface WriteLoad {
+  bytes: number;
+}
+
+/** What one connection has given a store and not yet had answered. It waits for one thing at a time. */
+export class WriteBacklog {
+  readonly #load: WriteLoad;
+  #bytes = 0;
+  #resume: { atBytes: number; resolve: () => void } | undefined;
+
+  constructor(load: WriteLoad) {
+    this.#load = load;
+  }
+
+  /** The connection's later messages must wait for the result. */
+  add(bodyBytes: number): Wait {
+    this.#count(WRITE_BYTES + bodyBytes);
+    if (this.#load.bytes > NODE_BYTES) return this.emptied();
+    if (this.#bytes > CONNECTION_BYTES) return this.#downTo(CONNECTION_BYTES / 2);
+  }
+
+  remove(bodyBytes: number): void {
+    this.#count(-WRITE_BYTES - bodyBytes);
+    if (!this.#resume || this.#bytes > this.#resume.atBytes) return;
+    this.#resume.resolve();
+    this.#resume = undefined;
+  }
+
+  emptied(): Wait {
+    if (this.#bytes > 0) return this.#downTo(0);
+  }
+
+  #downTo(atBytes: number): Promise<void> {
+    return new Promise((resolve) => (this.#resume = { atBytes, resolve }));
+  }
+
+  #count(bytes: number): void {
+    this.#bytes += bytes;
+    this.#load.bytes += bytes;
+  }
+}

@@ -1,0 +1,82 @@
+import { MillraceError } from '../../../protocol/errors.ts';
+import type { Position } from '../../../protocol/events.ts';
+import { isSamePosition, type HistoryBackbone } from '../../backbone/history.ts';
+import type { Cursor } from './cursor.ts';
+
+/**
+ * The end of one log, as this node sees it. The cursors that have caught up share its position, so a live event costs
+ * nothing per subscription. That position is known for as long as there is one of them.
+ */
+export class LogTail {
+  readonly log: number;
+  readonly #backbone: HistoryBackbone;
+  readonly #followers = new Set<Cursor>();
+  readonly #askers = new Set<Cursor>();
+  #head: Position | undefined;
+  #isAsking = false;
+
+  constructor(log: number, backbone: HistoryBackbone) {
+    this.log = log;
+    this.#backbone = backbone;
+  }
+
+  /** Where its followers are, if it has any. */
+  get head(): Position | undefined {
+    return this.#head;
+  }
+
+  /** Tells `cursor` the head, perhaps at once. */
+  ask(cursor: Cursor): void {
+    if (this.#head) return cursor.onHead(this.#head);
+    this.#askers.add(cursor);
+    this.verify();
+  }
+
+  /** Asks the store for its head, which shows whether anything was missed. */
+  verify(): void {
+    if (this.#isAsking) return;
+    this.#isAsking = true;
+    this.#backbone.head(this.log, (head) => {
+      this.#isAsking = false;
+      const askers = [...this.#askers];
+      if (head instanceof MillraceError) this.#restartFollowers();
+      else this.expect(head);
+      for (const cursor of askers) if (this.#askers.delete(cursor)) cursor.onHead(head);
+    });
+  }
+
+  /** `head` is the store's, at this point of the stream. If the followers are elsewhere, they start again from there. */
+  expect(head: Position): void {
+    if (this.#head && !isSamePosition(this.#head, head)) this.#restartFollowers();
+  }
+
+  /** All up to `head` has been sent to the followers. */
+  advance(head: Position): void {
+    if (this.#head) this.#head = head;
+  }
+
+  follow(cursor: Cursor, head: Position): void {
+    this.#head = head;
+    this.#followers.add(cursor);
+  }
+
+  /** Returns where `cursor` is, if it was a follower. */
+  unfollow(cursor: Cursor): Position | undefined {
+    const head = this.#head;
+    if (!this.#followers.delete(cursor)) return undefined;
+    if (this.#followers.size === 0) this.#head = undefined;
+    return head;
+  }
+
+  forget(cursor: Cursor): void {
+    this.unfollow(cursor);
+    this.#askers.delete(cursor);
+  }
+
+  #restartFollowers(): void {
+    const subscriptions = Array.from(this.#followers, (cursor) => cursor.subscription);
+    // All leave before any comes back, or it would find the old head still here.
+    for (const subscription of subscriptions) subscription.onStale();
+    for (const subscription of subscriptions) subscription.onLive();
+  }
+}
