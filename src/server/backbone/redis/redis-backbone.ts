@@ -1,6 +1,8 @@
+import { MillraceError } from '../../../protocol/errors.ts';
 import type { Config } from '../../config/config.ts';
 import type { Log } from '../../log.ts';
 import type { Backbone } from '../backbone.ts';
+import { LocalHistory } from '../local/history/local-history.ts';
 import { Cluster } from './cluster.ts';
 import { RedisEvents } from './events.ts';
 import { RedisListen } from './listen.ts';
@@ -14,6 +16,7 @@ const LINGER_MS = 2000;
 
 /** The backbone of a node in a cluster. Rejects if Redis cannot be used. */
 export async function openRedisBackbone(redis: string | object, config: Config, log: Log): Promise<Backbone> {
+  if (config.topics.hasHistory) throw new MillraceError('INVALID_OPTION', 'A cluster node cannot keep history');
   const cluster = new Cluster(redis, config, log);
   const events = new RedisEvents(cluster);
   const records = new RedisRecords(cluster);
@@ -24,6 +27,7 @@ export async function openRedisBackbone(redis: string | object, config: Config, 
 
   return {
     events,
+    history: new LocalHistory(undefined, config.limits.repeatMs),
     records,
     rpc,
     revocations,
