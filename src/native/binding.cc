@@ -46,6 +46,7 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
                            InstanceMethod<&HubBinding::hangUp>("hangUp"),
                            InstanceMethod<&HubBinding::collect>("collect"),
                            InstanceMethod<&HubBinding::takeSkipped>("takeSkipped"),
+                           InstanceMethod<&HubBinding::stats>("stats"),
                            InstanceMethod<&HubBinding::apply>("apply"),
                            InstanceMethod<&HubBinding::applyOne>("applyOne"),
                            InstanceMethod<&HubBinding::wake>("wake"),
@@ -109,6 +110,21 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
       for (const std::string& name : skipped->names()) names.Set(index++, name);
     }
     return names;
+  }
+
+  Napi::Value stats(const Napi::CallbackInfo& /*info*/) {
+    const Traffic& traffic = hub_->traffic();
+    auto batches = Napi::Array::New(Env());
+    for (uint32_t index = 0; index < Traffic::kBatchClasses; index++) batches.Set(index, traffic.batches[index]);
+    auto stats = Napi::Object::New(Env());
+    stats.Set("bytesIn", traffic.bytesIn);
+    stats.Set("messagesIn", traffic.messagesIn);
+    stats.Set("deliveries", hub_->fanOut().deliveries());
+    stats.Set("bytesOut", traffic.bytesOut);
+    stats.Set("batches", batches);
+    stats.Set("bufferedBytes", hub_->bufferedBytes());
+    stats.Set("slowReaders", hub_->countBehind());
+    return stats;
   }
 
   void apply(const Napi::CallbackInfo& /*info*/) { hub_->apply(); }

@@ -21,6 +21,8 @@ Connection::Read Connection::read() {
   const std::optional<size_t> size = transport_->read(space);
   if (!size) return Read::PeerGone;
   context_.inbox.commitRead(*size);
+  context_.traffic.bytesIn += *size;
+  const uint64_t messagesBefore = context_.traffic.messagesIn;
 
   // Once stopped, the connection reads only to see the peer go: closing on unread input would reset the socket, and
   // the peer could lose the reason.
@@ -30,6 +32,7 @@ Connection::Read Connection::read() {
     } else {
       parseFrames(space.first(*size));
     }
+    if (*size > 0 && context_.traffic.messagesIn == messagesBefore) context_.inbox.post(Notice::Receiving, handle_);
   }
   drain();
   return *size == space.size() ? Read::More : Read::Done;
@@ -77,6 +80,7 @@ void Connection::splitMessages(Bytes input) {
     const auto [message, fault] = splitter_.next(input);
     if (fault != Fault::None) fail(fault);
     if (message.empty()) return;
+    context_.traffic.messagesIn++;
 
     const auto [flaw, fields] = scanValues(fieldsOf(message), context_.settings.depth);
     if (flaw == Flaw::None) {
@@ -92,15 +96,13 @@ void Connection::setPaused(bool isPaused) {
   watch();
 }
 
-void Connection::enqueueConflatable(Range messages) {
-  if (!takesOutput_) return;
-  if (!skipped_ && outbox_.backlogBytes() <= context_.settings.conflateBytes) {
-    outbox_.add(messages);
-    return;
-  }
+bool Connection::enqueueConflatable(Range messages) {
+  if (!takesOutput_) return false;
+  if (!isBehind()) return outbox_.add(messages);
   if (!skipped_) skipped_ = std::make_unique<SkippedNames>(context_.budget);
   skipped_->note(context_.arena[messages]);
   wantsDrained_ = true;
+  return false;
 }
 
 void Connection::sendFrame(Opcode opcode, Bytes payload) {
@@ -110,7 +112,9 @@ void Connection::sendFrame(Opcode opcode, Bytes payload) {
 }
 
 size_t Connection::flush() {
+  const size_t backlogBefore = outbox_.backlogBytes();
   const size_t written = outbox_.flush(context_.arena, *transport_);
+  if (const size_t bytes = written + outbox_.backlogBytes() - backlogBefore) context_.traffic.countBatch(bytes);
   afterWrite();
   return written;
 }

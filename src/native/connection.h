@@ -9,6 +9,7 @@
 #include "outbox.h"
 #include "settings.h"
 #include "skipped-names.h"
+#include "traffic.h"
 #include "transport.h"
 
 namespace millrace {
@@ -33,6 +34,7 @@ class Connection {
     Budget& budget;
     Inbox& inbox;
     Arena& arena;
+    Traffic& traffic;
   };
 
   enum class Read : uint8_t { Done, More, PeerGone };
@@ -46,12 +48,10 @@ class Connection {
   Read read();
   void setPaused(bool isPaused);
 
-  /// Adds to the batch, which the caller must see flushed.
-  void enqueue(Range messages) {
-    if (takesOutput_) outbox_.add(messages);
-  }
+  /// Adds to the batch, which the caller must see flushed. Returns whether it was taken, and new.
+  bool enqueue(Range messages) { return takesOutput_ && outbox_.add(messages); }
   /// The same, unless the connection is behind: then only the messages' names are noted.
-  void enqueueConflatable(Range messages);
+  bool enqueueConflatable(Range messages);
   /// Sends one WebSocket message of its own.
   void sendFrame(Opcode opcode, Bytes payload);
 
@@ -66,6 +66,7 @@ class Connection {
   /// Stops for holding too much memory, and frees what it can.
   void shed(Fault fault);
   [[nodiscard]] size_t heldBytes() const;
+  [[nodiscard]] bool isBehind() const { return skipped_ || outbox_.backlogBytes() > context_.settings.conflateBytes; }
 
   /// Sends what is queued, then `farewell` if there is one, then a close frame. Input is dropped from here on.
   void close(Bytes farewell, Bytes closePayload);

@@ -8,10 +8,12 @@ namespace millrace {
 void FanOut::publish(const Recipients& recipients, Bytes messages) {
   if (continuesRun(recipients)) {
     run_.end = arena_.add(messages).end;
+    runMessages_ += countMessages(messages);
     return;
   }
   endRun();
   run_ = arena_.add(messages);
+  runMessages_ = countMessages(messages);
   runRecipients_ = recipients;
 }
 
@@ -25,18 +27,16 @@ void FanOut::endRun() {
   const Range run = std::exchange(run_, {});
   if (run.size() == 0) return;
   const auto [audiences, except, isConflatable] = runRecipients_;
+  size_t reached = 0;
   for (const uint32_t audience : audiences) {
     for (const Audiences::Member member : audiences_.members(audience)) {
       Connection* connection = connections_.find(member.connection);
       if (connection == nullptr || member.connection == except) continue;
-      if (isConflatable) {
-        connection->enqueueConflatable(run);
-      } else {
-        connection->enqueue(run);
-      }
+      if (isConflatable ? connection->enqueueConflatable(run) : connection->enqueue(run)) reached++;
       scheduler_.schedule(*connection, run.begin);
     }
   }
+  deliveries_ += reached * runMessages_;
 }
 
 void FanOut::send(Connection& connection, Bytes messages) {

@@ -25,6 +25,9 @@ class FanOut {
   FanOut(const HandleTable<Connection>& connections, Arena& arena, FlushScheduler& scheduler)
       : connections_(connections), arena_(arena), scheduler_(scheduler) {}
 
+  /// Published messages times the connections that they were queued for.
+  [[nodiscard]] uint64_t deliveries() const { return deliveries_; }
+
   void publish(const Recipients& recipients, Bytes messages);
   void send(Connection& connection, Bytes messages);
   void join(uint32_t seat, uint32_t audience, Handle connection);
@@ -41,7 +44,10 @@ class FanOut {
   FlushScheduler& scheduler_;
   Audiences audiences_;
 
+  uint64_t deliveries_ = 0;
+
   Range run_;
+  size_t runMessages_ = 0;
   // Its audiences lie in the command buffer, and so a run ends before that is reused.
   Recipients runRecipients_;
 };

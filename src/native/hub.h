@@ -2,6 +2,7 @@
 
 #include <uv.h>
 
+#include <algorithm>
 #include <deque>
 #include <functional>
 #include <utility>
@@ -40,6 +41,10 @@ class Hub final : private Transport::Listener {
   void remove(Connection& connection);
 
   [[nodiscard]] FanOut& fanOut() { return fanOut_; }
+  [[nodiscard]] const Traffic& traffic() const { return traffic_; }
+  [[nodiscard]] size_t bufferedBytes() const { return budget_.usedBytes; }
+  /// Looks at every connection.
+  [[nodiscard]] size_t countBehind() const { return std::ranges::count_if(connections_.all(), &Connection::isBehind); }
 
   /// Carries out the waiting commands now.
   void apply() { apply(std::exchange(memory_.commands[0], 0), memory_.data); }
@@ -65,7 +70,8 @@ class Hub final : private Transport::Listener {
   Budget budget_;
   Inbox inbox_{memory_.data, memory_.notices};
   Arena arena_{budget_};
-  Connection::Context context_{settings_, budget_, inbox_, arena_};
+  Traffic traffic_;
+  Connection::Context context_{settings_, budget_, inbox_, arena_, traffic_};
   HandleTable<Connection> connections_;
   FlushScheduler scheduler_{settings_.windowMs, connections_, arena_};
   FanOut fanOut_{connections_, arena_, scheduler_};

@@ -28,6 +28,8 @@ enum class Notice : uint8_t {
   HasOutput,
   WantsInput,
   Finished,
+  /// Bytes came but no whole message, as when a large one is sent over a slow link.
+  Receiving,
 };
 
 /// All that one turn of the loop hands to JavaScript, in memory that both share: the bytes that were read, and four

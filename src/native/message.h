@@ -25,6 +25,13 @@ struct LengthPrefix {
   [[nodiscard]] size_t messageBytes() const { return size + length; }
 };
 
+/// How many messages a run of whole ones holds.
+inline size_t countMessages(Bytes messages) {
+  size_t count = 0;
+  for (; !messages.empty(); count++) take(messages, std::max<size_t>(1, LengthPrefix::of(messages).messageBytes()));
+  return count;
+}
+
 /// The fields of one whole message.
 inline Bytes fieldsOf(Bytes message) { return message.subspan(LengthPrefix::of(message).size + 1); }
 

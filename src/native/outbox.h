@@ -14,14 +14,16 @@ class Outbox {
   Outbox(bool isFramed, Budget& budget) : isFramed_(isFramed), backlog_(budget) {}
 
   /// Adds to the batch. Ranges are never empty and come in the arena's order, so one that was just added is known by
-  /// its end, and ignored.
-  void add(Range range) {
+  /// its end, and ignored. Returns whether it was new.
+  bool add(Range range) {
     if (range.begin == last_.end) {
       last_.end = range.end;
-    } else if (range.end != last_.end) {
-      if (last_.size() > 0) earlier_.push_back(last_);
-      last_ = range;
+      return true;
     }
+    if (range.end == last_.end) return false;
+    if (last_.size() > 0) earlier_.push_back(last_);
+    last_ = range;
+    return true;
   }
 
   /// Adds a frame of its own after the batch so far. Without framing, only its payload is sent.

@@ -16,7 +16,8 @@ struct Rig final : Transport::Listener {
   Budget budget;
   Inbox inbox{data, notices};
   Arena arena{budget};
-  Connection::Context context{settings, budget, inbox, arena};
+  Traffic traffic;
+  Connection::Context context{settings, budget, inbox, arena, traffic};
   HandleTable<Connection> connections;
   FlushScheduler scheduler{settings.windowMs, connections, arena};
   FanOut fanOut{connections, arena, scheduler};

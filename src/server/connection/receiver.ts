@@ -49,6 +49,10 @@ export class Receiver implements ChannelListener {
     this.#inOrder(() => this.#dispatcher.refuse(connection, type, id, errorForFlaw(flaw, connection.limits, topic)));
   }
 
+  onReceiving(): void {
+    this.#silentBeats = 0;
+  }
+
   onFault(fault: Fault): void {
     this.#inOrder(() => this.connection.close(fault));
   }

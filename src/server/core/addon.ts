@@ -28,6 +28,24 @@ export interface SharedMemory {
   readonly commands: Int32Array;
 }
 
+/** The upper bounds of the size classes in `CoreStats.batches`. Mirrors native/traffic.h. */
+export const BATCH_CLASS_BYTES = [64, 256, 1024, 4096, 16_384, 65_536, 262_144, 1_048_576, Infinity];
+
+/** Totals since the core started, and two figures of the moment. */
+export interface CoreStats {
+  readonly bytesIn: number;
+  readonly messagesIn: number;
+  /** Published messages times the connections that they were queued for. */
+  readonly deliveries: number;
+  readonly bytesOut: number;
+  /** How many batches were written, in each size class. */
+  readonly batches: readonly number[];
+  /** What connections hold now, of `limits.bufferedBytes`. */
+  readonly bufferedBytes: number;
+  /** The connections that are now so far behind that records conflate for them. */
+  readonly slowReaders: number;
+}
+
 /** The methods of native/binding.cc. None calls back into JavaScript, and none may follow `destroy`. */
 export interface Hub {
   adopt(descriptor: number, head: Uint8Array, format: Format): Handle;
@@ -36,6 +54,7 @@ export interface Hub {
   hangUp(hosted: Handle): void;
   collect(hosted: Handle): Buffer | undefined;
   takeSkipped(connection: Handle): string[];
+  stats(): CoreStats;
   apply(): void;
   /** Carries out the one command of `words` words that is written but not counted. Its offsets refer to `data`. */
   applyOne(words: number, data: Uint8Array): void;

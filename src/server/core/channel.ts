@@ -15,6 +15,8 @@ export interface ChannelListener {
   onFlawedMessage(message: MessageReader, flaw: Flaw, isFirstFieldSound: boolean): void;
   /** Takes the place of the two above for `Format.Opaque`. */
   onOpaqueMessage?(payload: Uint8Array, isText: boolean): void;
+  /** The peer is sending, although no whole message has come. */
+  onReceiving?(): void;
   /** After either of these no message follows, and the listener must call `close`. */
   onFault(fault: Fault): void;
   onPeerClose(status: number | undefined): void;

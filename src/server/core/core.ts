@@ -1,7 +1,7 @@
 import { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { MessageReader } from '../../protocol/message-reader.ts';
-import { loadHub, NO_HANDLE, type CoreSettings, type Format, type Handle, type Hub } from './addon.ts';
+import { loadHub, NO_HANDLE, type CoreSettings, type CoreStats, type Format, type Handle, type Hub } from './addon.ts';
 import { Channel, type ChannelListener } from './channel.ts';
 import { COMMAND_WORDS, Commands, STAGING_BYTES } from './commands.ts';
 import { FAULTS, FLAWS } from './faults.ts';
@@ -19,6 +19,7 @@ const Notice = {
   HasOutput: 7,
   WantsInput: 8,
   Finished: 9,
+  Receiving: 10,
 } as const;
 const NOTICE_WORDS = 4;
 
@@ -71,6 +72,11 @@ export class Core {
     const channel = new Channel(handle, this.commands, listen, hosted);
     this.#channels.set(handle, channel);
     return channel;
+  }
+
+  /** Takes time in proportion to the connections. Not to be called after `destroy`. */
+  stats(): CoreStats {
+    return this.#hub.stats();
   }
 
   /** Cuts off every channel that is left. */
@@ -136,6 +142,8 @@ export class Core {
         return stream?.onInputUsed();
       case Notice.Finished:
         return stream?.onFinished();
+      case Notice.Receiving:
+        return listener.onReceiving?.();
     }
   }
 }
