@@ -140,7 +140,6 @@ describe('many writes to one record', function () {
     let isDone = false;
     const writes = Promise.all(range(100_000).map(() => mine.increment('mine'))).finally(() => (isDone = true));
     let count = 0;
-    // oxlint-disable-next-line no-unmodified-loop-condition
     for (; !isDone; count++) await theirs.increment('theirs');
     await writes;
     await becomes(() => [mine.value, theirs.value], Array(2).fill({ mine: 100_000, theirs: count }));

@@ -24,6 +24,7 @@ export interface RecordHandle<T = unknown> extends SubscriberHandle {
   /** Fires once the record is loaded, then on each change. Returns a function that stops it. */
   subscribe(listener: (value: T | undefined) => unknown): () => void;
   /** The same for one part, which fires only when that part changes. */
+  // oxlint-disable-next-line typescript/no-unnecessary-type-parameters
   subscribe<Part = unknown>(
     path: Path,
     listener: (part: Part | undefined, value: T | undefined) => unknown,
