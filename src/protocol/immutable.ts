@@ -32,11 +32,15 @@ export function isEqual(a: Value | undefined, b: Value | undefined): boolean {
   return keys.length === Object.keys(b).length && keys.every((key) => isEqual(a[key], childOf(b, key)));
 }
 
-/** Freezes all objects and arrays in `value`. What is frozen already is taken to be so throughout. */
-export function freeze<T extends Value | undefined>(value: T): T {
-  if (!isContainer(value) || Object.isFrozen(value)) return value;
-  if (isList(value)) for (const item of value) freeze(item);
-  else for (const key in value as Fields) freeze((value as Fields)[key]);
+/**
+ * Freezes all objects and arrays in `value`. What is frozen already is taken to be so throughout. `earlier` is a frozen
+ * version of it, which saves looking at what they share.
+ */
+export function freeze<T extends Value | undefined>(value: T, earlier?: Value): T {
+  if (value === earlier || !isContainer(value) || Object.isFrozen(value)) return value;
+  const known = isList(earlier) ? earlier : [];
+  if (isList(value)) for (let index = 0; index < value.length; index++) freeze(value[index], known[index]);
+  else for (const key in value as Fields) freeze((value as Fields)[key], childOf(earlier, key));
   return Object.freeze(value) as T;
 }
 
@@ -44,7 +48,11 @@ export function freeze<T extends Value | undefined>(value: T): T {
 export function reuse(old: Value | undefined, next: Value | undefined): Value | undefined {
   if (old === next) return old;
   if (isList(old) && isList(next)) {
-    const items = next.map((item, index) => reuse(old[index], item) as Value);
+    // An item that has only moved stays itself. Just frozen ones can be among the old.
+    let moved: Set<Value> | undefined;
+    const hasMoved = (item: Value): boolean =>
+      isContainer(item) && Object.isFrozen(item) && (moved ??= new Set(old)).has(item);
+    const items = next.map((item, index) => (item === old[index] || hasMoved(item) ? item : reuse(old[index], item)!));
     return items.length === old.length && items.every((item, index) => Object.is(item, old[index])) ? old : items;
   }
   if (!isFields(old) || !isFields(next)) return isEqual(old, next) ? old : next;

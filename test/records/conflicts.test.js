@@ -96,6 +96,16 @@ describe('a whole value that meets another write', () => {
     assert.equal((await Promise.all(writes)).at(-1), 101);
   });
 
+  it('can be one of so many that their conflicts pass the send limit', async () => {
+    const names = range(30).map((n) => `large/${n}`);
+    const docs = await Promise.all(names.map((name) => open(ada, name, { merge: 'localWins' })));
+    await goOffline(ada);
+    for (const name of names) await bob.records.set(name, 'x'.repeat(900_000));
+    const writes = docs.map((doc) => doc.set('small'));
+    await goOnline(ada);
+    assert.deepEqual([await Promise.all(writes), ada.errors], [Array(30).fill(2), []]);
+  });
+
   it('is made again by update, which rejects if its function throws', async () => {
     const doc = await openBehind();
     const writes = [doc.update(({ b }) => ({ sum: b + 10 })), doc.update(({ sum }) => (sum > 10 ? assert.fail() : {}))];

@@ -104,6 +104,18 @@ describe('a record', () => {
     }
   });
 
+  it('keeps the items of a list when others are put in or taken out before them', async () => {
+    await ada.records.set('doc', [{ id: 1 }, { id: 2 }]);
+    const [mine, theirs] = [await open(ada, 'doc'), await open(bob, 'doc')];
+    const before = [mine.value[1], theirs.value[1]];
+    await Promise.all([mine.insert('', { id: 3 }, 0), mine.insert('', { id: 4 }, 0), theirs.pull('', { id: 1 })]);
+    await until(() => mine.version === 4 && theirs.version === 4);
+    for (const [at, { value }] of [mine, theirs].entries()) {
+      assert.equal(value[2], before[at]);
+      assert.ok(value.every(Object.isFrozen));
+    }
+  });
+
   it('calls a subscriber once loaded, and then only when its part changes', async () => {
     await bob.records.set('doc', { a: { n: 1 }, b: 1 });
     const doc = ada.records.open('doc');

@@ -54,7 +54,7 @@ export class Replica implements WriteTarget {
   get view(): Value | undefined {
     if (this.#isViewStale) {
       this.#isViewStale = false;
-      this.#view = freeze(reuse(this.#view, this.writes ? this.writes.overlay(this.value) : this.value));
+      this.#view = freeze(reuse(this.#view, this.writes ? this.writes.overlay(this.value) : this.value), this.#view);
       if (!this.writes) this.value = this.#view;
     }
     return this.#view;
@@ -85,7 +85,7 @@ export class Replica implements WriteTarget {
     this.writes = writes;
 
     if (!isViewed) this.#isViewStale = true;
-    else if (intent.edit) this.#view = freeze(reuse(before, intent.edit.applyTo(before)));
+    else if (intent.edit) this.#view = freeze(reuse(before, intent.edit.applyTo(before)), before);
     writes.send();
     this.#notify();
     return version;
@@ -126,7 +126,7 @@ export class Replica implements WriteTarget {
   }
 
   #setState(value: Value | undefined, version: number, stamp: number): void {
-    this.value = freeze(value);
+    this.value = freeze(value, this.value);
     this.version = version;
     this.stamp = stamp;
   }

@@ -17,6 +17,8 @@ export class ConnectionAuthor implements Author, Attachment {
   readonly seed: number;
   readonly #connection: Connection;
   readonly #backlog: WriteBacklog;
+  /** The bytes of the conflicts sent since the connection last wrote all it had. */
+  #conflictBytes = 0;
 
   constructor(connection: Connection, load: WriteLoad) {
     this.#connection = connection;
@@ -51,7 +53,13 @@ export class ConnectionAuthor implements Author, Attachment {
     this.#answered(write);
   }
 
+  /** Many large conflicts at once would make a slow reader of any client, so the rest are left for it to send again. */
   onConflict(write: Write, { version, stamp, value }: RecordState): void {
+    const mostBytes = this.#connection.limits.unsentBytes / 4;
+    if (this.#conflictBytes > mostBytes) return this.onSkipped(write);
+    this.#conflictBytes += value?.length ?? 0;
+    if (this.#conflictBytes > mostBytes) this.#connection.notifyWhenDrained();
+
     const message = compose(RecordMessage.Conflict).uint(write.id).uint(version).uint(stamp);
     this.#connection.send((value ? message.encoded(value) : message).end().span());
     this.#answered(write);
@@ -69,6 +77,10 @@ export class ConnectionAuthor implements Author, Attachment {
       isNamed ? error : new MillraceError(error.code, error.message, { topic: write.name }),
     );
     this.#answered(write);
+  }
+
+  onDrained(): void {
+    this.#conflictBytes = 0;
   }
 
   /** Nothing to let go of: a write that has reached the node is applied although the client has left. */
