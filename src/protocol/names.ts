@@ -9,12 +9,23 @@ export interface NameLimits {
 export const ONE = '*';
 /** At the end of a selector, one segment or more. */
 export const REST = '**';
+/** Starts the names that only admins may use. */
+export const ADMIN = '$admin/';
 
 const UNPRINTABLE = /[\p{Cc}\p{Cs}]/u;
 const utf8 = new TextEncoder();
 
 export function hasWildcard(selector: string): boolean {
   return selector.includes(ONE);
+}
+
+/** A wildcard in the first segment never stands for a reserved name. */
+export function isReserved(name: string): boolean {
+  return name.startsWith('$');
+}
+
+export function isAdminName(name: string): boolean {
+  return name.startsWith(ADMIN);
 }
 
 /** Throws unless `name` names one topic. Without `limits`, only its form is checked. */
@@ -32,7 +43,7 @@ export function checkSelector(selector: string, limits?: NameLimits): void {
     throw invalid(selector, `is longer than ${limits.nameBytes} bytes (limits.nameBytes)`, 'LIMIT_EXCEEDED');
   }
   if (UNPRINTABLE.test(selector)) throw invalid(selector, 'has a control character or half a surrogate pair');
-  if (selector.startsWith('$')) throw invalid(selector, 'starts with "$", which is reserved');
+  if (isReserved(selector) && !isAdminName(selector)) throw invalid(selector, 'starts with "$", which is reserved');
 
   const segments = selector.split('/');
   if (limits && segments.length > limits.nameSegments) {
@@ -51,6 +62,7 @@ export function checkSelector(selector: string, limits?: NameLimits): void {
 /** Whether `selector` matches `name`. To match one name against many selectors, use a `SelectorIndex`. */
 export function matches(selector: string, name: string): boolean {
   if (!hasWildcard(selector)) return selector === name;
+  if (isReserved(name) !== isReserved(selector)) return false;
   const pattern = selector.split('/');
   const segments = name.split('/');
   const fits = pattern.at(-1) === REST ? segments.length >= pattern.length : segments.length === pattern.length;

@@ -1,4 +1,4 @@
-import { hasWildcard, ONE, REST } from './names.ts';
+import { hasWildcard, isReserved, ONE, REST } from './names.ts';
 
 class Branch<T> {
   value: T | undefined;
@@ -50,8 +50,7 @@ export class SelectorIndex<T extends object> {
   match(name: string): T[] {
     const exact = this.#entries.get(name);
     const found = exact ? [exact] : [];
-    // Wildcards do not reach reserved names.
-    if (this.#patterns.children && !name.startsWith('$')) collect(this.#patterns, name, 0, found);
+    if (this.#patterns.children) collect(this.#patterns, name, 0, found);
     return found;
   }
 }
@@ -65,13 +64,14 @@ function collect<T>(branch: Branch<T> | undefined, name: string, start: number, 
   }
   const { children } = branch;
   if (!children) return;
+  const fitsWildcards = start > 0 || !isReserved(name);
   const rest = children.get(REST)?.value;
-  if (rest) found.push(rest);
+  if (rest && fitsWildcards) found.push(rest);
 
   const slash = name.indexOf('/', start);
   const end = slash === -1 ? name.length : slash;
   collect(children.get(name.slice(start, end)), name, end + 1, found);
-  collect(children.get(ONE), name, end + 1, found);
+  if (fitsWildcards) collect(children.get(ONE), name, end + 1, found);
 }
 
 /** Clears the value at `segments` and drops the branches that leaves empty. Returns whether `branch` is one. */

@@ -16,10 +16,13 @@ import type { NodeParts } from './node-parts.ts';
 import { Records } from './records/records.ts';
 import { Presence } from './presence/presence.ts';
 import { Rpc } from './rpc/rpc.ts';
+import { Figures } from './stats/figures.ts';
+import { StatsPublisher } from './stats/stats-publisher.ts';
 
 /** A running node: the core, a backbone and the features between them. It has no port of its own. */
 export interface Node {
   readonly connections: Connections;
+  readonly figures: Figures;
   revoke(revocation: Revocation): Promise<void>;
   close(drainMs: number): Promise<void>;
 }
@@ -44,12 +47,16 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
   const listen = new Listen(parts, { event: events.audiences, record: records.audiences });
   new Rpc(parts);
   const presence = new Presence(parts);
+  const figures = new Figures(config, core, connections);
+  const stats = new StatsPublisher(parts, figures);
 
   return {
     connections,
+    figures,
     revoke: (revocation) => backbone.revocations.publish(revocation),
     async close(drainMs) {
       await connections.close(drainMs);
+      stats.close();
       await core.destroy();
       listen.close();
       presence.close();

@@ -4,6 +4,7 @@ import type { Config } from '../config/config.ts';
 import { isPrivate } from '../http/admission.ts';
 import type { Log } from '../log.ts';
 import { FULL_ACCESS, type AccessHolder, type Identity } from './access.ts';
+import { ORDINARY_ACCESS } from './admin-names.ts';
 import { ratesOf } from './allowance.ts';
 import { Refusal, type Authenticator, type Credentials } from './auth/authenticator.ts';
 import { describeWithout } from './auth/credentials.ts';
@@ -49,7 +50,8 @@ export class Authority {
 
   /** The identity of a user whom there is no need to authenticate. */
   identityOf(user: User, holder: AccessHolder, isAdmin: boolean = isPrivate(this.#config)): Identity {
-    const access = this.#judge ? new RuledAccess(this.#judge, user, holder) : FULL_ACCESS;
+    const unruled = isAdmin ? FULL_ACCESS : ORDINARY_ACCESS;
+    const access = this.#judge ? new RuledAccess(this.#judge, user, holder, unruled) : unruled;
     try {
       return { user, access, isAdmin, expiresAt: expiryOf(user), rates: ratesOf(user, this.#config.limits) };
     } catch (error) {

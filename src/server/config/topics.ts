@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { checkSelector, matches } from '../../protocol/names.ts';
+import { checkSelector, isAdminName, matches } from '../../protocol/names.ts';
 import { samplesOf } from './coverage.ts';
 import { flag, integer, list, oneOrMore, parsed, section } from './schema.ts';
 
@@ -30,6 +30,7 @@ export interface TopicOptions extends Partial<Omit<TopicSettings, 'history'>> {
 }
 
 const DEFAULTS: TopicSettings = { sender: false, persist: true, deltas: true, conflate: true, history: undefined };
+const FOR_ADMINS: TopicSettings = { ...DEFAULTS, persist: false };
 const CENTURY_MS = 100 * 365 * 86_400_000;
 
 /** The settings of each name: those of the first entry that matches it. */
@@ -45,6 +46,7 @@ export class Topics {
   }
 
   settingsOf(name: string): TopicSettings {
+    if (isAdminName(name)) return FOR_ADMINS;
     return this.#entries.find(({ pattern }) => matches(pattern, name)) ?? DEFAULTS;
   }
 

@@ -1,7 +1,7 @@
 // An export is JSON Lines: a header, a line for each record, and an end that counts the lines between the two.
 
 import { messageOf, MillraceError, quote } from '../../protocol/errors.ts';
-import { checkName } from '../../protocol/names.ts';
+import { checkName, isAdminName } from '../../protocol/names.ts';
 import { decodeValue } from '../../protocol/values.ts';
 import type { Limits } from '../config/limits.ts';
 import { fromJson, toJson } from './json-values.ts';
@@ -69,6 +69,7 @@ export class ExportReader {
 
   #readRecord({ name, version, value }: Record<string, unknown>): ExportedRecord {
     checkName(name as string, this.#limits);
+    if (isAdminName(name as string)) throw invalid(`The name ${quote(name as string)} is reserved, and never stored`);
     if (!isCount(version)) throw invalid(`The "version" must be a whole number of 1 or more, not ${show(version)}`);
     if (value === undefined) throw invalid('The record has no "value"');
     this.#count++;

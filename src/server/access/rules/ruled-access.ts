@@ -1,3 +1,4 @@
+import { isAdminName } from '../../../protocol/names.ts';
 import type { User } from '../../../protocol/session.ts';
 import type { Wait } from '../../wait.ts';
 import type { Access, AccessHolder, Action, Change } from '../access.ts';
@@ -9,14 +10,18 @@ export class RuledAccess implements Access {
   readonly #judge: Judge;
   readonly #user: User;
   readonly #holder: AccessHolder;
+  /** Decides on the admins' names. */
+  readonly #unruled: Access;
 
-  constructor(judge: Judge, user: User, holder: AccessHolder) {
+  constructor(judge: Judge, user: User, holder: AccessHolder, unruled: Access) {
     this.#judge = judge;
     this.#user = user;
     this.#holder = holder;
+    this.#unruled = unruled;
   }
 
   check(action: Action): Wait {
+    if (isAdminName(action.name)) return this.#unruled.check(action);
     const judge = this.#judge;
     const known = judge.verdicts.get(this, action) ?? judge.fixedVerdict(action);
     if (known) return this.#obey(action, known);
@@ -29,6 +34,7 @@ export class RuledAccess implements Access {
   }
 
   checkWrite(name: string, change: Change): Wait {
+    if (isAdminName(name)) return this.#unruled.checkWrite(name, change);
     const action: Action = { verb: 'write', kind: 'record', name };
     const verdict = this.#judge.fixedVerdict(action) ?? this.#judge.ask(this.#user, action, change);
     if (!(verdict instanceof Promise)) return this.#obey(action, verdict);

@@ -124,7 +124,9 @@ function rangeOf({ selector, after }: Scan): [Part, Part] {
 function luaPatternOf(selector: string): string {
   const patternOf = (segment: string): string =>
     segment === REST ? '.+' : segment === ONE ? '[^/]+' : segment.replaceAll(/[$%()+\-.?[\]^]/g, '%$&');
-  return `^${selector.split('/').map(patternOf).join('/')}$`;
+  // The frontier keeps a leading wildcard from reserved names. Lua takes the start of a string for a zero byte.
+  const start = selector.startsWith(ONE) ? '^%f[^%z$]' : '^';
+  return `${start}${selector.split('/').map(patternOf).join('/')}$`;
 }
 
 function readPage(parts: Parts, withValues: boolean): Page {

@@ -1,0 +1,15 @@
+// The names under `$admin/` are for admins and for nobody else. The rules have no say on them.
+
+import { MillraceError, quote } from '../../protocol/errors.ts';
+import { isAdminName } from '../../protocol/names.ts';
+import type { Access } from './access.ts';
+
+/** What anybody but an admin may do on a node without rules. */
+export const ORDINARY_ACCESS: Access = {
+  check: ({ name }) => refuseAdminName(name),
+  checkWrite: refuseAdminName,
+};
+
+function refuseAdminName(name: string): void {
+  if (isAdminName(name)) throw new MillraceError('DENIED', `Only admins may use ${quote(name)}`, { topic: name });
+}
