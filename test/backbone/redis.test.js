@@ -5,8 +5,11 @@ import { createLog } from '../../dist/server/log.js';
 import { afterTest } from '../support/cleanup.js';
 import { startRedis } from '../support/redis.js';
 import { needs } from '../support/system-tools.js';
+import { eventsContract } from './events-contract.js';
 import { listenContract } from './listen-contract.js';
 import { presenceContract } from './presence-contract.js';
+import { recordsContract } from './records-contract.js';
+import { revocationsContract } from './revocations.contract.js';
 import { rpcContract } from './rpc-contract.js';
 
 describe('the Redis backbone', () => {
@@ -25,7 +28,10 @@ describe('the Redis backbone', () => {
     return Promise.all([openOne(), openOne()]);
   }
 
+  eventsContract(open);
+  recordsContract(open);
   rpcContract(open);
   presenceContract(open);
   listenContract(open);
+  describe('revocations', () => revocationsContract(() => open(), { nodes: 2 }));
 });
