@@ -30,4 +30,9 @@ export interface EventBackbone extends Feed {
   deliverTo(sink: EventSink): void;
   /** `event` is valid until the call returns. A promise means that the publisher must wait before it sends more. */
   publish(topic: EventTopic, event: Span, publisher: Publisher, echo: boolean): Wait;
+  /**
+   * For a backbone on which `publish` returns before the event has left the node. Calls `done` once all events so far
+   * have, or with `false` if a break leaves that in doubt. Calls are answered in their order, possibly at once.
+   */
+  whenSent?(done: (isSent: boolean) => void): void;
 }

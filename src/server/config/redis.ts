@@ -1,14 +1,39 @@
 import * as v from 'valibot';
 import { text } from './schema.ts';
 
-// The message never repeats the input, which may hold a password.
-export const redisSchema = v.custom<string | object>(
-  (input) =>
-    typeof input === 'string'
-      ? /^rediss?:$/.test(URL.parse(input)?.protocol ?? '')
-      : typeof input === 'object' && input !== null && !Array.isArray(input),
-  'must be a URL such as "redis://localhost:6379" or "rediss://user:password@host", or options for ioredis',
+// No message repeats the input, which may hold a password.
+const url = v.pipe(
+  v.string(),
+  v.check(
+    (input) => /^rediss?:\/\/./.test(URL.parse(input)?.href ?? '') && isEscaped(new URL(input)),
+    'must be a URL such as "redis://localhost:6379/0" or "rediss://user:password@host", with the password percent-encoded',
+  ),
+  // ioredis would take "REDISS://" for a link without TLS.
+  v.transform((input) => new URL(input).href),
 );
+
+const options = v.pipe(
+  v.custom<Record<string, unknown>>(
+    (input) => typeof input === 'object' && input !== null && !Array.isArray(input) && !(input instanceof URL),
+    'must be a URL as a string, or options for ioredis',
+  ),
+  v.check(
+    ({ sentinels, name }) => !sentinels || (Array.isArray(sentinels) && sentinels.length > 0 && Boolean(name)),
+    'needs "sentinels" to be a list of { host, port }, and the "name" of their primary',
+  ),
+);
+
+export const redisSchema = v.lazy((input) => (typeof input === 'string' ? url : options));
 
 /** Braces would be taken for a hash tag, and a colon could make one prefix the start of another's keys. */
 export const prefixSchema = v.pipe(text, v.regex(/^[\w.-]+$/, 'may hold only letters, digits, "_", "." and "-"'));
+
+/** A bare "/", "?" or "#" in a password makes part of it the address, which is then looked up and logged. */
+function isEscaped({ username, password, pathname, search, hash }: URL): boolean {
+  try {
+    decodeURIComponent(`${username}:${password}`);
+  } catch {
+    return false;
+  }
+  return /^\/?\d*$/.test(pathname) && !search.includes('@') && hash === '';
+}

@@ -10,12 +10,14 @@ import type { Config } from '../config/config.ts';
 import { Audiences } from '../connection/audiences.ts';
 import { compose } from '../connection/compose.ts';
 import type { Connection } from '../connection/connection.ts';
+import type { WriteLoad } from '../connection/write-backlog.ts';
 import type { FanOut } from '../core/fan-out.ts';
 import type { NodeParts } from '../node-parts.ts';
 import { after, type Wait } from '../wait.ts';
 import { History } from './history/history.ts';
 import { HistorySubscription } from './history/history-subscription.ts';
 import { readResumption } from './history/resumption.ts';
+import { Sender } from './sender.ts';
 import { Subscription } from './subscription.ts';
 
 /** Bounds the topics remembered. Beyond it they are forgotten, and worked out again as names come up. */
@@ -36,6 +38,8 @@ export class Events implements EventSink {
   readonly #config: Config;
   readonly #history: History;
   readonly #topics = new Map<string, Topic>();
+  readonly #load: WriteLoad = { bytes: 0 };
+  readonly #senders = { attach: (connection: Connection) => new Sender(connection, this.#backbone, this.#load) };
 
   constructor(parts: NodeParts) {
     const { backbone, fanOut, config, dispatcher } = parts;
@@ -109,7 +113,9 @@ export class Events implements EventSink {
     const goesOutAsItCame = message.type === EventMessage.Event && !topic.settings.sender;
     const event = goesOutAsItCame ? message : composeEvent(connection, topic, message.encoded());
     const wait = this.#backbone.publish(topic, event, connection, echo);
-    return id === NO_REPLY ? wait : confirmAfter(wait, connection, id);
+    if (!this.#backbone.whenSent) return id === NO_REPLY ? wait : confirmAfter(wait, connection, id);
+    const backlog = connection.attachment(this.#senders).onPublished(id, topic.name);
+    return wait && backlog ? wait.then(() => backlog) : (wait ?? backlog);
   }
 
   #addTopic(name: string): Topic {

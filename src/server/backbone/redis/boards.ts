@@ -1,8 +1,10 @@
-import { NODE_ID_BYTES, type Bus, type ChannelListener } from './bus.ts';
+import { NODE_ID_BYTES, type Bus } from './bus.ts';
 import { Parts } from './parts.ts';
 
 /** When Redis has lost its data, the other nodes get this long to claim again before what they held counts as gone. */
 const RECLAIM_MS = 2500;
+const BOARDS_PER_READ = 500;
+const START = '0';
 
 export interface BoardFollower {
   /** `node` holds `field` with `value`, which may be kept, or without it no longer does. It may repeat what is known. */
@@ -21,6 +23,9 @@ export function keyOf(field: string): string {
 export class Boards {
   readonly #bus: Bus;
   readonly #copies = new Set<BoardCopy>();
+  /** The copies that wait for a page, and where it starts. One read at a time bounds what Redis has to buffer. */
+  readonly #unread = new Map<BoardCopy, string>();
+  #isReading = false;
   #reclaimedAt = 0;
 
   constructor(bus: Bus) {
@@ -30,6 +35,7 @@ export class Boards {
         if (isNewLease) this.#reclaimedAt = performance.now() + RECLAIM_MS;
       },
       onDown: () => {
+        this.#unread.clear();
         for (const copy of this.#copies) copy.onDown();
       },
     });
@@ -37,21 +43,49 @@ export class Boards {
 
   /** Returns a function that stops following. A board has one follower at a time. */
   follow(board: string, follower: BoardFollower): () => void {
-    const copy = new BoardCopy(this.#bus, board, follower, () => this.#reclaimedAt - performance.now());
+    const copy = new BoardCopy(board, follower, () => this.#reclaimedAt - performance.now());
     this.#copies.add(copy);
-    const unsubscribe = this.#bus.subscribe(`board:${board}`, copy);
+    const unsubscribe = this.#bus.subscribe(`board:${board}`, {
+      onMessage: (changes) => copy.onChanges(changes),
+      onSubscribed: () => {
+        copy.isSubscribed = true;
+        this.#unread.set(copy, START);
+        if (!this.#isReading) this.#read();
+      },
+    });
     return () => {
       this.#copies.delete(copy);
+      this.#unread.delete(copy);
       copy.stop();
       unsubscribe();
     };
   }
+
+  #read(): void {
+    const asked: [BoardCopy, string][] = [];
+    for (const entry of this.#unread) if (asked.push(entry) === BOARDS_PER_READ) break;
+    this.#isReading = asked.length > 0;
+    if (!this.#isReading) return;
+    const input = asked.flatMap(([{ board }, cursor]) => [board, cursor]);
+    this.#bus.run('read-boards', input, (parts) => {
+      for (const [copy] of asked) if (parts?.hasMore) this.#onPage(copy, parts.text(), parts.bytes());
+      this.#read();
+    });
+  }
+
+  #onPage(copy: BoardCopy, cursor: string, page: Buffer): void {
+    copy.onChanges(page);
+    if (!this.#unread.delete(copy)) return;
+    if (cursor === START) copy.onComplete();
+    else this.#unread.set(copy, cursor);
+  }
 }
 
-/** Subscribes first and then reads the board a page at a time. Pages and changes come in one order, so the two add up. */
-class BoardCopy implements ChannelListener {
-  readonly #bus: Bus;
-  readonly #board: string;
+/** A board is subscribed to first and then read a page at a time. Pages and changes come in one order, so they add up. */
+class BoardCopy {
+  readonly board: string;
+  /** Changes that come before this are the tail of an earlier subscription, and what undoes them may never come. */
+  isSubscribed = false;
   readonly #follower: BoardFollower;
   readonly #reclaimMs: () => number;
   /** Who holds each field. */
@@ -62,22 +96,28 @@ class BoardCopy implements ChannelListener {
   #isLive = false;
   #isStopped = false;
 
-  constructor(bus: Bus, board: string, follower: BoardFollower, reclaimMs: () => number) {
-    this.#bus = bus;
-    this.#board = board;
+  constructor(board: string, follower: BoardFollower, reclaimMs: () => number) {
+    this.board = board;
     this.#follower = follower;
     this.#reclaimMs = reclaimMs;
   }
 
-  onMessage(changes: Buffer): void {
-    this.#apply(new Parts(changes));
+  onChanges(changes: Buffer): void {
+    if (!this.isSubscribed) return;
+    for (const parts = new Parts(changes); parts.hasMore;) this.#set(parts.text(), parts.bytes());
   }
 
-  onSubscribed(): void {
-    this.#read('0');
+  /** The last page has come. */
+  onComplete(): void {
+    const waitMs = this.#unseen.size > 0 ? this.#reclaimMs() : 0;
+    if (waitMs > 0) this.#timer = setTimeout(() => this.#dropUnseen(), waitMs);
+    else this.#dropUnseen();
+    this.#isLive = true;
+    if (!this.#isStopped) this.#follower.onLive?.();
   }
 
   onDown(): void {
+    this.isSubscribed = false;
     clearTimeout(this.#timer);
     this.#unseen = new Set(this.#holders.keys());
     if (this.#isLive) this.#follower.onStale?.();
@@ -87,25 +127,6 @@ class BoardCopy implements ChannelListener {
   stop(): void {
     clearTimeout(this.#timer);
     this.#isStopped = true;
-  }
-
-  #read(cursor: string): void {
-    this.#bus.run('read-board', [this.#board, cursor], (parts) => {
-      if (!parts || this.#isStopped) return;
-      const next = parts.text();
-      this.#apply(parts);
-      if (next !== '0') return this.#read(next);
-
-      const waitMs = this.#unseen.size > 0 ? this.#reclaimMs() : 0;
-      if (waitMs > 0) this.#timer = setTimeout(() => this.#dropUnseen(), waitMs);
-      else this.#dropUnseen();
-      this.#isLive = true;
-      if (!this.#isStopped) this.#follower.onLive?.();
-    });
-  }
-
-  #apply(changes: Parts): void {
-    while (changes.hasMore) this.#set(changes.text(), changes.bytes());
   }
 
   #dropUnseen(): void {

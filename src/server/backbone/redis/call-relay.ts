@@ -33,6 +33,8 @@ export class CallRelay {
     bus.subscribe(`calls:${bus.node}`, { onMessage: (batch) => this.#onBatch(batch) });
     bus.listen({ onDown: () => [...this.#peers.keys()].forEach((node) => this.#onBreak(node)) });
     breaks.listen((node) => this.#onBreak(node));
+    // A call that reaches a node as it leaves gets no answer.
+    bus.subscribe('departures', { onMessage: (node) => this.#onBreak(node.toString()) });
   }
 
   calleeOn(node: string): Callee {

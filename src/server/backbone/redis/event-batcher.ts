@@ -20,6 +20,10 @@ export class EventBatcher {
   #flushedAt = 0;
   #timer: NodeJS.Timeout | undefined;
   #room: { readonly promise: Promise<void>; resolve(): void } | undefined;
+  /** How many batches have been begun, and how many Redis has confirmed, over this link. */
+  #begun = 0;
+  #confirmed = 0;
+  readonly #waiters: { readonly upTo: number; readonly done: (isSent: boolean) => void }[] = [];
   /** Counts links, so that a late confirmation over an old one is not counted. */
   #generation = 0;
 
@@ -36,12 +40,19 @@ export class EventBatcher {
     const writer = (this.#writers[shard] ??= new MessageWriter());
     if (writer.length === 0) {
       writer.append(this.#origin);
+      this.#begun++;
       if (this.#filled.push(shard) === 1) this.#schedule();
     }
     writer.appendSpan(event);
     this.#batchedBytes += event.end - event.start;
     if (this.#batchedBytes >= RIPE_BYTES) this.flush();
     return this.#room?.promise;
+  }
+
+  /** While the bus is down there is nothing to wait for. */
+  whenSent(done: (isSent: boolean) => void): void {
+    if (this.#confirmed === this.#begun) done(true);
+    else this.#waiters.push({ upTo: this.#begun, done });
   }
 
   readonly flush = (): void => {
@@ -69,13 +80,17 @@ export class EventBatcher {
     if (generation !== this.#generation) return;
     this.#unconfirmedBytes -= batch.length;
     if (this.#unconfirmedBytes <= UNCONFIRMED_BYTES / 2) this.#makeRoom();
+    this.#confirmed++;
+    const firstLeft = this.#waiters.findIndex(({ upTo }) => upTo > this.#confirmed);
+    for (const { done } of this.#waiters.splice(0, firstLeft < 0 ? Infinity : firstLeft)) done(true);
   }
 
   #onDown(): void {
     this.flush();
     this.#generation++;
-    this.#unconfirmedBytes = 0;
+    this.#unconfirmedBytes = this.#begun = this.#confirmed = 0;
     this.#makeRoom();
+    for (const { done } of this.#waiters.splice(0)) done(false);
   }
 
   #makeRoom(): void {

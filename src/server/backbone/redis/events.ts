@@ -36,6 +36,10 @@ export class RedisEvents implements EventBackbone {
     return wait;
   }
 
+  whenSent(done: (isSent: boolean) => void): void {
+    this.#batcher.whenSent(done);
+  }
+
   /** Sends what waits for its window. */
   flush(): void {
     this.#batcher.flush();

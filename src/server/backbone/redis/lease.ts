@@ -16,6 +16,9 @@ const MISSED_RENEWALS = 3;
 const SURE_MS = 5000;
 const CONNECT_MS = 4000;
 const RETRY_MS = 250;
+/** Each join tells all nodes of a gap, so a node whose links break this young waits longer and longer, up to a limit. */
+const YOUNG_MS = 1000;
+const LONGEST_RETRY_MS = 4000;
 const LEAVE_MS = 1000;
 
 /** A node's membership of the cluster: keeps the bus supplied with a link that works, and renews the lease over it. */
@@ -30,7 +33,11 @@ export class Lease {
   #lapse: NodeJS.Timeout | undefined;
   #unanswered = 0;
   #clockOffset = 0;
-  #starting: { resolve(): void; reject(error: unknown): void } | undefined;
+  #joinedAt = 0;
+  #retryMs = RETRY_MS;
+  /** The last reason that was logged for being without Redis. */
+  #reported: string | undefined;
+  #starting: { readonly mustExist: boolean; onJoined(): void; reject(error: unknown): void } | undefined;
   #isLeaving = false;
 
   constructor(bus: Bus, target: string | object, log: Log) {
@@ -49,10 +56,18 @@ export class Lease {
     this.#lapseListeners.push(listener);
   }
 
-  /** Rejects if the first try fails. After that, breaks are mended for as long as it takes. */
-  take(): Promise<void> {
-    return new Promise((resolve, reject) => {
-      this.#starting = { resolve, reject };
+  /**
+   * Joins the cluster, and waits for `ready`. Rejects, and leaves nothing open, if the first link breaks before then. After
+   * that, breaks are mended for as long as it takes.
+   */
+  async take({ ready, mustExist = false }: { ready?: Promise<unknown>; mustExist?: boolean }): Promise<void> {
+    await new Promise<void>((resolve, reject) => {
+      const onJoined = async (): Promise<void> => {
+        await ready;
+        this.#starting = undefined;
+        resolve();
+      };
+      this.#starting = { mustExist, onJoined: () => void onJoined(), reject };
       this.#connect();
     });
   }
@@ -88,7 +103,8 @@ export class Lease {
     if (this.#link !== link) return;
     this.#bus.attach(link, (error) => this.#onBroken(link, error));
     const sentAt = performance.now();
-    this.#bus.run('join', [FORMAT, SHARDS, !this.#starting], (parts) => parts && this.#onJoined(link, sentAt, parts));
+    const input = [FORMAT, SHARDS, !this.#starting, this.#starting?.mustExist ?? false];
+    this.#bus.run('join', input, (parts) => parts && this.#onJoined(link, sentAt, parts));
   }
 
   #onJoined(link: Link, sentAt: number, parts: Parts): void {
@@ -100,9 +116,9 @@ export class Lease {
     clearTimeout(this.#timer);
     this.#timer = setInterval(() => this.#tick(link), RENEW_MS);
     this.#onExtended(sentAt, parts.number());
-    if (this.#starting) this.#starting.resolve();
+    this.#joinedAt = performance.now();
+    if (this.#starting) this.#starting.onJoined();
     else this.#log.info('Redis is back');
-    this.#starting = undefined;
     this.#bus.goUp(lease === 'new');
   }
 
@@ -137,13 +153,22 @@ export class Lease {
 
   #onBroken(link: Link, error: unknown): void {
     if (this.#link !== link) return;
-    const why = messageOf(error).replace(/^MILLRACE | script: .*/g, '');
-    if (this.#bus.isUp && !this.#isLeaving) this.#log.warn('Lost Redis at %s: %s', link.address, why);
-    else this.#log.debug('Cannot use Redis at %s: %s', link.address, why);
+    const why = reasonOf(error);
+    const wasUp = this.#bus.isUp;
     this.#dropLink();
-    if (this.#starting)
-      this.#starting.reject(new MillraceError('UNAVAILABLE', `Cannot use Redis at ${link.address}: ${why}`));
-    else if (!this.#isLeaving) this.#timer = setTimeout(() => this.#connect(), RETRY_MS * (0.5 + Math.random()));
+    if (this.#starting) {
+      clearTimeout(this.#lapse);
+      return this.#starting.reject(new MillraceError('UNAVAILABLE', `Cannot use Redis at ${link.address}: ${why}`));
+    }
+    if (this.#isLeaving) return;
+
+    if (wasUp) this.#log.warn('Lost Redis at %s: %s', link.address, why);
+    else if (why !== this.#reported) this.#log.warn('Cannot use Redis at %s: %s', link.address, why);
+    this.#reported = why;
+    const diedYoung = wasUp && performance.now() - this.#joinedAt < YOUNG_MS;
+    if (!diedYoung) this.#retryMs = RETRY_MS;
+    this.#timer = setTimeout(() => this.#connect(), this.#retryMs * (0.5 + Math.random()));
+    if (diedYoung) this.#retryMs = Math.min(2 * this.#retryMs, LONGEST_RETRY_MS);
   }
 
   #dropLink(): void {
@@ -153,4 +178,10 @@ export class Lease {
     link?.close();
     this.#bus.goDown();
   }
+}
+
+/** One line, without what Redis adds to a script's error. A host with several addresses fails once for each. */
+function reasonOf(error: unknown): string {
+  const message = messageOf(error instanceof AggregateError ? error.errors[0] : error);
+  return message.replaceAll(/^MILLRACE | script: .*|\n.*/gs, '');
 }

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { Redis, type RedisOptions } from 'ioredis';
+import { messageOf, quote } from '../../../protocol/errors.ts';
 import { SCRIPTS } from './scripts.ts';
 
 // ioredis must neither reconnect, queue nor resend: what it did behind our back would be lost or doubled unnoticed.
@@ -16,7 +17,11 @@ const ONE_CONNECTION = {
   protocol: 2,
 } satisfies RedisOptions;
 
+// Every link asks the sentinels in the same order, so one that is silent must leave time for the next.
+const SENTINEL_DEFAULTS = { sentinelCommandTimeout: 1000, sentinelReconnectStrategy: () => 250 } satisfies RedisOptions;
+
 export interface LinkListener {
+  /** If it throws, the link is broken. */
   onMessage(channel: string, message: Buffer): void;
   /** May be called more than once, and after `close`. */
   onBroken(error: unknown): void;
@@ -31,15 +36,21 @@ export class Link {
   constructor(target: string | object, listener: LinkListener) {
     const connect = (): Redis => {
       const redis =
-        typeof target === 'string' ? new Redis(target, ONE_CONNECTION) : new Redis({ ...target, ...ONE_CONNECTION });
+        typeof target === 'string'
+          ? new Redis(target, ONE_CONNECTION)
+          : new Redis({ ...SENTINEL_DEFAULTS, ...target, ...ONE_CONNECTION });
       redis.on('error', (error) => listener.onBroken(error));
       return redis.on('close', () => listener.onBroken(new Error('the connection was closed')));
     };
     this.commands = connect();
     this.subscriber = connect();
-    this.subscriber.on('messageBuffer', (channel: Buffer, message: Buffer) =>
-      listener.onMessage(channel.toString(), message),
-    );
+    this.subscriber.on('messageBuffer', (channel: Buffer, message: Buffer) => {
+      try {
+        listener.onMessage(channel.toString(), message);
+      } catch (error) {
+        listener.onBroken(`a message on ${quote(channel.toString())} could not be handled: ${messageOf(error)}`);
+      }
+    });
   }
 
   /** Keys are apart by database number, but channels are not. */
@@ -55,7 +66,10 @@ export class Link {
 
   async open(): Promise<void> {
     await Promise.all([this.commands.connect(), this.subscriber.connect()]);
-    const version = /^redis_version:(\d+)/m.exec(await this.commands.info('server'))?.[1];
+    const info = await this.commands.info('server');
+    const mode = /^\w+_mode:(cluster|sentinel)/m.exec(info)?.[1];
+    if (mode) throw new Error(`it runs in ${mode} mode: name one primary, or give the options "sentinels" and "name"`);
+    const version = /^redis_version:(\d+)/m.exec(info)?.[1];
     if (Number(version) < 7) throw new Error(`it is version ${version}, and Millrace needs 7 or later`);
     await Promise.all([...SCRIPTS.values()].map(({ source }) => this.commands.script('LOAD', source)));
   }

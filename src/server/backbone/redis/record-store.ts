@@ -21,7 +21,7 @@ const CACHE_BYTES = 16 * 1024 * 1024;
 const ENTRY_BYTES = 400;
 const MARK_BYTES = 128;
 /** Before another try, when Redis is away or every record was another node's turn. */
-const OUTAGE_PAUSE_MS = 50;
+export const OUTAGE_PAUSE_MS = 50;
 const TURN_PAUSE_MS = 1;
 
 const NOTHING = new Uint8Array();
@@ -61,14 +61,8 @@ export class RedisRecordStore implements RecordStore {
 
   scan(scan: Scan, done: (page: Page | MillraceError) => void): void {
     const { selector, withValues, names, bytes } = scan;
-    this.#afterPause(() => {
-      const input = [SHARDS, ...rangeOf(scan), luaPatternOf(selector), withValues, names, bytes];
-      this.#bus.run('scan', input, (parts) =>
-        done(
-          parts ? readPage(parts, withValues) : new MillraceError('UNAVAILABLE', 'Redis is away', { topic: selector }),
-        ),
-      );
-    });
+    const input = [SHARDS, ...rangeOf(scan), luaPatternOf(selector), withValues, names, bytes];
+    this.#bus.run('scan', input, (parts) => done(parts ? readPage(parts, withValues) : redisAway(selector)));
   }
 
   async close(): Promise<void> {}
@@ -100,6 +94,10 @@ export class RedisRecordStore implements RecordStore {
     this.#cache.set(name, entry);
     if (sizeOf(entry) > CACHE_BYTES) this.#oversize = { name, entry };
   }
+}
+
+export function redisAway(topic: string): MillraceError {
+  return new MillraceError('UNAVAILABLE', 'Redis is away: try again later', { topic });
 }
 
 function sizeOf({ value, marks }: Entry): number {

@@ -3,8 +3,9 @@ import type { Follower } from '../feed.ts';
 import { Ledger } from '../ledger/ledger.ts';
 import type { Page, Scan } from '../record-state.ts';
 import type { RecordBackbone, RecordSink } from '../records.ts';
+import type { Bus } from './bus.ts';
 import type { Cluster } from './cluster.ts';
-import { RedisRecordStore } from './record-store.ts';
+import { OUTAGE_PAUSE_MS, redisAway, RedisRecordStore } from './record-store.ts';
 import { ShardFeed } from './shard-feed.ts';
 
 /**
@@ -12,12 +13,14 @@ import { ShardFeed } from './shard-feed.ts';
  * node's commits, which keeps the two in one order. A node's death loses no change: it is published as it is stored.
  */
 export class RedisRecords extends Ledger implements RecordBackbone {
+  readonly #bus: Bus;
   readonly #feed: ShardFeed;
   readonly #outageMs: number;
   #sink!: RecordSink;
 
   constructor({ bus, config }: Cluster) {
     super(new RedisRecordStore(bus, config.limits.repeatMs), config);
+    this.#bus = bus;
     this.#feed = new ShardFeed(bus, 'records', (change) => this.#sink.deliver(change.string(), change));
     this.#outageMs = config.limits.outageMs;
   }
@@ -34,8 +37,13 @@ export class RedisRecords extends Ledger implements RecordBackbone {
   /** Waits for Redis as long as a write does. */
   override scan(scan: Scan, done: (page: Page | MillraceError) => void): void {
     const deadline = Date.now() + this.#outageMs;
-    const onResult = (page: Page | MillraceError): void =>
-      page instanceof MillraceError && Date.now() < deadline ? super.scan(scan, onResult) : done(page);
-    super.scan(scan, onResult);
+    const onResult = (page: Page | MillraceError): void => {
+      if (page instanceof MillraceError && Date.now() < deadline) setTimeout(attempt, OUTAGE_PAUSE_MS).unref();
+      else done(page);
+    };
+    // The ledger runs one scan at a time, so those that wait stay out of it.
+    const attempt = (): void =>
+      this.#bus.isUp ? super.scan(scan, onResult) : queueMicrotask(() => onResult(redisAway(scan.selector)));
+    attempt();
   }
 }

@@ -10,6 +10,7 @@ import { RedisPresence } from './presence.ts';
 import { RedisRecords } from './records.ts';
 import { RedisRevocations } from './revocations.ts';
 import { RedisRpc } from './rpc.ts';
+import { warnAboutLimits } from './settings-check.ts';
 
 /** The members of a node that closes stay in their rooms this long, which is time enough to reconnect to another. */
 const LINGER_MS = 2000;
@@ -22,8 +23,8 @@ export async function openRedisBackbone(redis: string | object, config: Config, 
   const records = new RedisRecords(cluster);
   const rpc = new RedisRpc(cluster);
   const revocations = new RedisRevocations(cluster);
-  await cluster.lease.take();
-  await Promise.all([rpc.ready, revocations.ready]);
+  await cluster.lease.take({ ready: Promise.all([rpc.ready, revocations.ready]) });
+  warnAboutLimits(config.limits, log);
 
   return {
     events,

@@ -1,9 +1,13 @@
 import type { Redis } from 'ioredis';
+import type { Limits } from '../../config/limits.ts';
 import type { Log } from '../../log.ts';
+
+/** By default Redis drops a subscriber that is 32 MiB behind, and one answer may hold a few values. */
+const SAFE_VALUE_BYTES = 4 * 1024 * 1024;
 
 /** Says if Redis is set up to lose what it is given. It asks with INFO, since managed services often forbid CONFIG. */
 export async function warnAboutSettings(redis: Redis, log: Log): Promise<void> {
-  const info = await redis.info('memory', 'persistence');
+  const info = await redis.info('memory', 'persistence', 'replication');
   const setting = (name: string): string | undefined => new RegExp(`^${name}:(\\S+)`, 'm').exec(info)?.[1];
 
   const policy = setting('maxmemory_policy');
@@ -13,4 +17,18 @@ export async function warnAboutSettings(redis: Redis, log: Log): Promise<void> {
   if (setting('aof_enabled') === '0') {
     log.warn('Redis keeps no append-only file, so its restart loses confirmed writes: set appendonly yes');
   }
+  // INFO has this line only if the setting is on.
+  if (Number(setting('connected_slaves')) > 0 && setting('min_slaves_good_slaves') === undefined) {
+    log.warn(
+      'Redis takes writes while cut off from its replicas, and a failover loses those: set min-replicas-to-write',
+    );
+  }
+}
+
+export function warnAboutLimits({ valueBytes }: Limits, log: Log): void {
+  if (valueBytes <= SAFE_VALUE_BYTES) return;
+  log.warn(
+    "With limits.valueBytes this high, Redis's client-output-buffer-limit for pubsub must be %d or more",
+    8 * valueBytes,
+  );
 }

@@ -18,7 +18,11 @@ while has_input() do
   elseif value ~= current then
     change_claim(board, field, value)
   end
-  redis.call((is_foreign or value == '') and 'SREM' or 'SADD', owned_by(node), claim)
+  if is_foreign or value == '' then
+    redis.call('SREM', owned_by(node), claim)
+  else
+    redis.call('SADD', owned_by(node), claim)
+  end
   redis.call('SREM', doubted_of(node), claim)
   index = index + 1
 end

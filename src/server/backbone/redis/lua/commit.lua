@@ -61,12 +61,13 @@ local function commit(shard, name, action, expected, entry, changes)
     return ''
   end
 
-  -- Redis refuses a script only its first write for lack of memory, so nothing is ever left half done.
-  local result = action == STORE and redis.pcall('SET', key, entry) or redis.pcall('SET', key, entry, 'PX', keep_ms)
-  if result.err then
+  -- For lack of memory Redis refuses a script only its first write, and never ZREM. So nothing is left half done, and
+  -- a Redis that is full can be emptied.
+  local result = action == STORE and redis.pcall('SET', key, entry) or redis.pcall('ZREM', keys .. 'names', name)
+  if type(result) == 'table' and result.err then
     return FAILED .. result.err
   elseif action == BURY then
-    redis.call('ZREM', keys .. 'names', name)
+    redis.call('SET', key, entry, 'PX', keep_ms)
   elseif current == '' or struct.unpack('<d', current) == 0 then
     redis.call('ZADD', keys .. 'names', 0, name)
   end
@@ -77,6 +78,8 @@ local function commit(shard, name, action, expected, entry, changes)
   return ''
 end
 
+-- If the index is not one, this fails before anything is stored.
+redis.call('ZCARD', keys .. 'names')
 while has_input() do
   table.insert(outcomes, commit(take(), take(), take(), take(), take(), take()))
 end

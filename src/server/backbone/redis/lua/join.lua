@@ -1,16 +1,53 @@
 #!lua flags=allow-oom
 -- Gives the node a lease, held through this link.
--- In: the format version, the number of shards, whether the node has had a link before.
+-- In: the format version, the number of shards, whether the node has had a link before, whether the cluster must exist.
 -- Out: 'refused' and the store's format version and shards; or 'kept' or 'new' for the lease, and the time.
 
-local format, shards, is_back = take(), take(), take() == '1'
+local format, shards, is_back, must_exist = take(), take(), take() == '1', take() == '1'
 local META = keys .. 'meta'
-redis.call('HSETNX', META, 'format', format)
-redis.call('HSETNX', META, 'shards', shards)
-local stored = redis.call('HMGET', META, 'format', 'shards')
-if stored[1] ~= format or stored[2] ~= shards then
-  return answer({ 'refused', stored[1], stored[2] })
+
+-- Scripts do not roll back, so what would stop one half-way keeps the node from joining instead. These are the commands
+-- of all scripts, by a number of arguments that they take.
+local COMMANDS = {
+  [0] = 'TIME',
+  'DEL EXISTS GET HGETALL MGET SPOP TYPE UNLINK ZCARD ZPOPMIN',
+  'APPEND HDEL HGET HMGET HSCAN RPUSH SADD SET SREM SUNIONSTORE ZREM',
+  'GETRANGE HSET LRANGE LTRIM XRANGE XREVRANGE ZADD ZCOUNT ZRANGE ZRANGEBYLEX ZRANGEBYSCORE',
+  'XADD',
+}
+local TYPES = { meta = 'hash', links = 'hash', leases = 'zset', names = 'zset', renewed = 'string', revocations = 'stream' }
+
+local function check_allowed(command, ...)
+  if not redis.acl_check_cmd(command, ...) then
+    error({ err = 'MILLRACE its user may not run ' .. command .. ' on ' .. keys .. '*' })
+  end
 end
+
+local function check_type(name)
+  local found = redis.call('TYPE', keys .. name).ok
+  if found ~= 'none' and found ~= TYPES[name] then
+    error({ err = 'MILLRACE the key ' .. keys .. name .. ' is a ' .. found .. ' of some other program: choose another prefix' })
+  end
+end
+
+for count, commands in pairs(COMMANDS) do
+  for command in commands:gmatch('%u+') do
+    check_allowed(command, unpack({ META, META, META, META }, 1, count))
+  end
+end
+check_allowed('PUBSUB', 'NUMSUB')
+
+check_type('meta')
+local stored = redis.call('HMGET', META, 'format', 'shards')
+if stored[1] and (stored[1] ~= format or stored[2] ~= shards) then
+  return answer({ 'refused', stored[1], stored[2] })
+elseif must_exist and not stored[1] then
+  error({ err = 'MILLRACE it holds no cluster with the prefix "' .. keys:sub(1, -2) .. '"' })
+end
+for name in pairs(TYPES) do
+  check_type(name)
+end
+redis.call('HSET', META, 'format', format, 'shards', shards)
 
 local time, exact = now()
 local had_lease = redis.call('HSET', LINKS, node, link) == 0

@@ -5,4 +5,5 @@
 check_link()
 redis.call('HSET', LINKS, node, LEFT)
 redis.call('ZADD', LEASES, now() + tonumber(take()), node)
+redis.call('PUBLISH', channels .. 'departures', node)
 answer({})
