@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
 import { temporaryFolder } from '../support/folders.js';
-import { startNode } from '../support/nodes.js';
+import { connect, startNode } from '../support/nodes.js';
+import { spawnNode, stopProcesses } from '../support/processes.js';
+import { until } from '../support/wait.js';
 import { simulate } from './simulation.js';
 
 /** For a longer search, set SEEDS to how many to try on each kind of node. */
@@ -16,6 +18,7 @@ const NODES = {
 
 describe('clients that write at random while their links are cut', function () {
   this.timeout(60_000);
+  afterEach(stopProcesses);
 
   for (const [index, [kind, options]] of Object.entries(NODES).entries()) {
     for (let done = 0; done < SEEDS; done += AT_ONCE) {
@@ -33,4 +36,17 @@ describe('clients that write at random while their links are cut', function () {
       });
     }
   }
+
+  it('agree with the model on a node that is killed and restarted meanwhile', async () => {
+    const data = temporaryFolder();
+    const node = await spawnNode(['--port', '0', '--data', data]);
+    async function disturb() {
+      const { records } = await connect(node);
+      await until(async () => (await records.get('run/kept/a'))?.version > 20);
+      await node.stop('SIGKILL');
+      await spawnNode(['--port', new URL(node.url).port, '--data', data]);
+    }
+    const { confirmed } = await simulate({ urls: [node.url, node.url], seed: SEEDS, prefix: 'run', disturb });
+    assert.ok(confirmed > 200);
+  });
 });
