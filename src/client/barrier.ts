@@ -55,7 +55,7 @@ export class Barrier implements Participant {
     const sent = this.#sent;
     if (sent === this.#handled) return;
     const read = (): void => void (this.#handled = Math.max(this.#handled, sent));
-    request(this.#session, { type: SessionMessage.Flush, read }).catch(() => {});
+    request(this.#session, { type: SessionMessage.Flush, read }).catch(() => (this.#mayHaveLost = true));
   }
 
   onLost(): void {

@@ -6,6 +6,7 @@ import { afterTest } from '../support/cleanup.js';
 import { startRedis } from '../support/redis.js';
 import { needs } from '../support/system-tools.js';
 import { eventsContract } from './events-contract.js';
+import { historyContract } from './history-contract.js';
 import { listenContract } from './listen-contract.js';
 import { presenceContract } from './presence-contract.js';
 import { recordsContract } from './records-contract.js';
@@ -30,6 +31,7 @@ describe('the Redis backbone', () => {
 
   eventsContract(open);
   recordsContract(open);
+  historyContract(open);
   rpcContract(open);
   presenceContract(open);
   listenContract(open);

@@ -79,6 +79,8 @@ export interface HistoryBackbone {
   head(log: number, done: (head: Position | MillraceError) => void): void;
   /** Expired events are in no page. `done` is not called before this returns. */
   read(query: HistoryQuery, done: (page: HistoryPage | MillraceError) => void): void;
+  /** After an import: makes every position given so far unknown, and gives the new head. Nothing may be under way. */
+  disown(log: number, done: (head: Position | MillraceError) => void): void;
 }
 
 export function isSamePosition(a: Position, b: Position): boolean {

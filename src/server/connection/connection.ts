@@ -44,7 +44,7 @@ export interface Registration {
 export interface Attachment {
   /** The connection has written all it had. `skipped` names the conflatable messages that it was spared. */
   onDrained?(skipped: readonly string[]): void;
-  /** Waits for the outcome of messages that were taken in without holding up later ones. It never rejects. */
+  /** Waits for the outcome of messages that were taken in without holding up later ones. Fails if one did. */
   settled?(): Wait;
   release?(ending: Ending): void;
 }

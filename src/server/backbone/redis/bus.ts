@@ -45,6 +45,11 @@ export class Bus {
     this.#keys = `${prefix}:`;
   }
 
+  /** Which Redis process the link is to. Another may lack the last things that this one did. */
+  get server(): string {
+    return this.#link?.server ?? '';
+  }
+
   listen(listener: BusListener): void {
     this.#listeners.push(listener);
   }

@@ -4,6 +4,7 @@ import type { EventBackbone, EventSink, EventTopic, Publisher } from '../events.
 import type { Follower } from '../feed.ts';
 import type { Cluster } from './cluster.ts';
 import { EventBatcher } from './event-batcher.ts';
+import type { RedisHistory } from './history.ts';
 import { ShardFeed } from './shard-feed.ts';
 import { shardOf } from './shards.ts';
 
@@ -16,8 +17,13 @@ export class RedisEvents implements EventBackbone {
   readonly #batcher: EventBatcher;
   #sink!: EventSink;
 
-  constructor({ bus, breaks, config }: Cluster) {
-    this.#feed = new ShardFeed(bus, 'events', (event) => this.#sink.deliver(event.string(), event));
+  constructor({ bus, breaks, config }: Cluster, history: RedisHistory) {
+    this.#feed = new ShardFeed(
+      bus,
+      'events',
+      (event) => this.#sink.deliver(event.string(), event),
+      (parts) => history.onBatch(parts),
+    );
     this.#batcher = new EventBatcher(bus, config.batchMs);
     breaks.listen(() => this.#feed.reportGap());
   }

@@ -32,6 +32,8 @@ export class Link {
   readonly id = randomBytes(6).toString('base64url');
   readonly commands: Redis;
   readonly subscriber: Redis;
+  /** Tells one Redis process from another. Known once it is open. */
+  server = '';
 
   constructor(target: string | object, listener: LinkListener) {
     const connect = (): Redis => {
@@ -67,6 +69,7 @@ export class Link {
   async open(): Promise<void> {
     await Promise.all([this.commands.connect(), this.subscriber.connect()]);
     const info = await this.commands.info('server');
+    this.server = /^run_id:(\w+)/m.exec(info)?.[1] ?? '';
     const mode = /^\w+_mode:(cluster|sentinel)/m.exec(info)?.[1];
     if (mode) throw new Error(`it runs in ${mode} mode: name one primary, or give the options "sentinels" and "name"`);
     const version = /^redis_version:(\d+)/m.exec(info)?.[1];

@@ -1,6 +1,5 @@
 import { LRUCache } from 'lru-cache';
 import { MillraceError } from '../../../protocol/errors.ts';
-import { ONE, REST } from '../../../protocol/names.ts';
 import { decodeEntry, encodeEntry } from '../ledger/entry-codec.ts';
 import {
   NO_ENTRY,
@@ -10,10 +9,10 @@ import {
   type Entry,
   type RecordStore,
 } from '../ledger/store.ts';
-import { compareKeys } from '../local/key-order.ts';
 import type { Page, Scan } from '../record-state.ts';
 import type { Bus } from './bus.ts';
 import type { Part, Parts } from './parts.ts';
+import { luaPatternOf, rangeOf } from './selectors.ts';
 import { shardOf, SHARDS } from './shards.ts';
 
 /** Entries that this node has read or written lately. With the right one at hand, a write takes one round trip. */
@@ -109,22 +108,6 @@ function partsOf({ name, expected, next, changes, isRead }: Commit): Part[] {
   revision.writeDoubleLE(expected);
   const action = next ? (next.value ? 's' : 'b') : isRead ? 'r' : 'c';
   return [shardOf(name), name, action, revision, next ? encodeEntry(next) : NOTHING, changes ?? NOTHING];
-}
-
-/** The bounds of ZRANGEBYLEX for the names that start as the selector does. */
-function rangeOf({ selector, after }: Scan): [Part, Part] {
-  const wildcard = selector.indexOf(ONE);
-  const prefix = wildcard < 0 ? selector : selector.slice(0, wildcard);
-  const from = after !== undefined && compareKeys(after, prefix) >= 0 ? `(${after}` : `[${prefix}`;
-  return [from, Buffer.concat([Buffer.from(`[${prefix}`), wildcard < 0 ? NOTHING : Uint8Array.of(0xff)])];
-}
-
-function luaPatternOf(selector: string): string {
-  const patternOf = (segment: string): string =>
-    segment === REST ? '.+' : segment === ONE ? '[^/]+' : segment.replaceAll(/[$%()+\-.?[\]^]/g, '%$&');
-  // The frontier keeps a leading wildcard from reserved names. Lua takes the start of a string for a zero byte.
-  const start = selector.startsWith(ONE) ? '^%f[^%z$]' : '^';
-  return `${start}${selector.split('/').map(patternOf).join('/')}$`;
 }
 
 function readPage(parts: Parts, withValues: boolean): Page {

@@ -1,10 +1,9 @@
-import { MillraceError } from '../../../protocol/errors.ts';
 import type { Config } from '../../config/config.ts';
 import type { Log } from '../../log.ts';
 import type { Backbone } from '../backbone.ts';
-import { LocalHistory } from '../local/history/local-history.ts';
 import { Cluster } from './cluster.ts';
 import { RedisEvents } from './events.ts';
+import { RedisHistory } from './history.ts';
 import { RedisListen } from './listen.ts';
 import { RedisPresence } from './presence.ts';
 import { RedisRecords } from './records.ts';
@@ -17,9 +16,9 @@ const LINGER_MS = 2000;
 
 /** The backbone of a node in a cluster. Rejects if Redis cannot be used. */
 export async function openRedisBackbone(redis: string | object, config: Config, log: Log): Promise<Backbone> {
-  if (config.topics.hasHistory) throw new MillraceError('INVALID_OPTION', 'A cluster node cannot keep history');
   const cluster = new Cluster(redis, config, log);
-  const events = new RedisEvents(cluster);
+  const history = new RedisHistory(cluster);
+  const events = new RedisEvents(cluster, history);
   const records = new RedisRecords(cluster);
   const rpc = new RedisRpc(cluster);
   const revocations = new RedisRevocations(cluster);
@@ -28,7 +27,7 @@ export async function openRedisBackbone(redis: string | object, config: Config, 
 
   return {
     events,
-    history: new LocalHistory(undefined, config.limits.repeatMs),
+    history,
     records,
     rpc,
     revocations,
@@ -36,7 +35,7 @@ export async function openRedisBackbone(redis: string | object, config: Config, 
     listen: { event: new RedisListen(cluster, 'event'), record: new RedisListen(cluster, 'record') },
     async close() {
       events.flush();
-      await records.close();
+      await Promise.all([history.close(), records.close()]);
       await cluster.lease.giveUp(LINGER_MS);
     },
   };

@@ -1,6 +1,7 @@
 import { MessageReader } from '../../../protocol/message-reader.ts';
 import type { Feed, Follower } from '../feed.ts';
 import { NODE_ID_BYTES, type Bus } from './bus.ts';
+import { Parts } from './parts.ts';
 import { shardsOf } from './shards.ts';
 
 /** After a break every follower checks what it has missed. This pace keeps all nodes together from swamping Redis. */
@@ -24,6 +25,7 @@ export class ShardFeed implements Feed {
   readonly #bus: Bus;
   readonly #kind: string;
   readonly #onMessage: (message: MessageReader) => void;
+  readonly #onScriptBatch: ((parts: Parts) => void) | undefined;
   readonly #shards = new Map<number, Shard>();
   /** Those whose shards are subscribed, and who have not been told. */
   readonly #untold = new Set<Following>();
@@ -31,9 +33,15 @@ export class ShardFeed implements Feed {
 
   /**
    * A shard's channel is `kind:shard`. What is published there is the id of a node and a run of protocol messages, which
-   * `onMessage` gets one by one, unless that node is this one.
+   * `onMessage` gets one by one, unless that node is this one. Or it is a zero byte and parts, for `onScriptBatch`.
    */
-  constructor(bus: Bus, kind: string, onMessage: (message: MessageReader) => void) {
+  constructor(
+    bus: Bus,
+    kind: string,
+    onMessage: (message: MessageReader) => void,
+    onScriptBatch?: (parts: Parts) => void,
+  ) {
+    this.#onScriptBatch = onScriptBatch;
     this.#bus = bus;
     this.#kind = kind;
     this.#onMessage = onMessage;
@@ -76,6 +84,7 @@ export class ShardFeed implements Feed {
   }
 
   #onBatch(batch: Buffer): void {
+    if (batch[0] === 0) return this.#onScriptBatch?.(new Parts(batch.subarray(1)));
     if (batch.toString('latin1', 0, NODE_ID_BYTES) === this.#bus.node) return;
     const messages = new Uint8Array(batch.buffer, batch.byteOffset + NODE_ID_BYTES, batch.length - NODE_ID_BYTES);
     for (const message = new MessageReader(messages); message.next();) this.#onMessage(message);

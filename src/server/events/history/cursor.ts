@@ -15,8 +15,8 @@ export class Cursor {
   readonly tail: LogTail;
   /** Out of date while it follows the tail. */
   #position: Position | undefined;
-  /** The head when it last started. Events up to there are past ones. */
-  #start: Position | undefined;
+  /** Events up to this number are past ones, and later ones merely reach it through a page. */
+  #lastPast = 0;
   /** Losses up to this number are no news to a client that has been told of a gap since the start. */
   #toldUpTo = 0;
   #job: Job<HistoryPage> | undefined;
@@ -33,7 +33,11 @@ export class Cursor {
   }
 
   start(): void {
-    this.tail.ask(this);
+    const { head } = this.tail;
+    const hasNothingToRead =
+      head && (this.#position ? isSamePosition(this.#position, head) : this.subscription.replay === 0);
+    if (hasNothingToRead) this.onHead(head);
+    else this.tail.ask(this);
   }
 
   /** A newcomer's place is fixed at once even so, so that it covers the events that its client emits next. */
@@ -46,18 +50,21 @@ export class Cursor {
 
   release(): void {
     this.#job = undefined;
-    this.tail.forget(this);
+    this.tail.unfollow(this);
   }
 
   onHead(head: Position | MillraceError): void {
     const { subscription } = this;
+    // It may have asked twice, or have been released since.
+    if (this.#isFollowing || this.#job || !subscription.audience) return;
     if (head instanceof MillraceError) {
       if (subscription.isFed) subscription.fail(head);
       return;
     }
-    const [log, epoch, number] = (this.#start = head);
+    const [log, epoch, number] = head;
     const isNew = !this.#position;
     this.#toldUpTo = number;
+    if (isNew || subscription.isResumed) this.#lastPast = number;
     this.#position ??= subscription.replay > 0 && number > 0 ? [log, epoch, number, '', 0] : head;
     if (subscription.isFed && isSamePosition(this.#position, head)) return this.#follow(head);
     if (isNew) this.#sendPosition(this.#position, false);
@@ -96,7 +103,7 @@ export class Cursor {
     for (const event of events) {
       const { name, number } = event;
       const at: Position = isBackfill ? [log, head[1], from, name, number] : [log, head[1], number];
-      sent += subscription.sendStored(event, at, number <= this.#start![2]);
+      sent += subscription.sendStored(event, at, number <= this.#lastPast);
     }
 
     this.#position = next;

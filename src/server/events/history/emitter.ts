@@ -1,8 +1,9 @@
 import { MillraceError } from '../../../protocol/errors.ts';
+import { NO_REPLY } from '../../../protocol/session.ts';
 import type { NewEvent } from '../../backbone/history.ts';
 import type { Attachment, Connection } from '../../connection/connection.ts';
 import { WriteBacklog, type WriteLoad } from '../../connection/write-backlog.ts';
-import type { Wait } from '../../wait.ts';
+import { after, type Wait } from '../../wait.ts';
 
 export interface EmittedEvent extends NewEvent {
   /** That of the `Emit`, or `NO_REPLY`. */
@@ -13,6 +14,8 @@ export interface EmittedEvent extends NewEvent {
 export class Emitter implements Attachment {
   readonly #connection: Connection;
   readonly #backlog: WriteBacklog;
+  /** Of an event that asked for no confirmation, since the last flush. */
+  #failure: MillraceError | undefined;
 
   constructor(connection: Connection, load: WriteLoad) {
     this.#connection = connection;
@@ -27,10 +30,15 @@ export class Emitter implements Attachment {
   onStored({ id, name, body }: EmittedEvent, error: MillraceError | undefined): void {
     if (error) this.#connection.fail(id, new MillraceError(error.code, error.message, { topic: name }));
     else this.#connection.ok(id);
+    if (error && id === NO_REPLY) this.#failure ??= error;
     this.#backlog.remove(body.length);
   }
 
   settled(): Wait {
-    return this.#backlog.emptied();
+    return after(this.#backlog.emptied(), () => {
+      const failure = this.#failure;
+      this.#failure = undefined;
+      if (failure) throw failure;
+    });
   }
 }

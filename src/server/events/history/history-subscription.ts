@@ -17,6 +17,8 @@ export class HistorySubscription extends Subscription {
   readonly replay: number;
   /** Whether the feed is live. */
   isFed = false;
+  /** Whether it comes from a break, and is no newcomer. */
+  isResumed: boolean;
   readonly #cursors: readonly Cursor[];
   /** Whether it has missed something that no log can make good. */
   #owesGap: boolean;
@@ -34,6 +36,7 @@ export class HistorySubscription extends Subscription {
     this.subscriber = subscriber;
     this.coverage = coverage;
     this.replay = replay;
+    this.isResumed = from.length > 0;
     const positions = new Map(from.map((position) => [position[0], position]));
     this.#cursors = tails.map((tail) => new Cursor(this, tail, positions.get(tail.log)));
     this.#owesGap = resumed && (!coverage.isComplete || tails.some(({ log }) => !positions.has(log)));
@@ -53,6 +56,7 @@ export class HistorySubscription extends Subscription {
   override onStale(): void {
     if (this.isFed || !this.coverage.isComplete) super.onStale();
     this.#owesGap ||= this.isFed && !this.coverage.isComplete;
+    this.isResumed ||= this.isFed;
     this.isFed = false;
     for (const cursor of this.#cursors) cursor.stop();
   }

@@ -11,9 +11,9 @@ export class LogTail {
   readonly log: number;
   readonly #backbone: HistoryBackbone;
   readonly #followers = new Set<Cursor>();
-  readonly #askers = new Set<Cursor>();
+  /** Those who share the request of this turn. An older one could leave out an event that has been confirmed since. */
+  #askers: Cursor[] | undefined;
   #head: Position | undefined;
-  #isAsking = false;
 
   constructor(log: number, backbone: HistoryBackbone) {
     this.log = log;
@@ -25,24 +25,15 @@ export class LogTail {
     return this.#head;
   }
 
-  /** Tells `cursor` the head, perhaps at once. */
+  /** Tells `cursor` the store's head, perhaps at once. */
   ask(cursor: Cursor): void {
-    if (this.#head) return cursor.onHead(this.#head);
-    this.#askers.add(cursor);
-    this.verify();
+    if (this.#askers) this.#askers.push(cursor);
+    else this.#request([cursor]);
   }
 
-  /** Asks the store for its head, which shows whether anything was missed. */
+  /** Finds out whether the followers have missed anything. */
   verify(): void {
-    if (this.#isAsking) return;
-    this.#isAsking = true;
-    this.#backbone.head(this.log, (head) => {
-      this.#isAsking = false;
-      const askers = [...this.#askers];
-      if (head instanceof MillraceError) this.#restartFollowers();
-      else this.expect(head);
-      for (const cursor of askers) if (this.#askers.delete(cursor)) cursor.onHead(head);
-    });
+    if (!this.#askers) this.#request([]);
   }
 
   /** `head` is the store's, at this point of the stream. If the followers are elsewhere, they start again from there. */
@@ -68,9 +59,18 @@ export class LogTail {
     return head;
   }
 
-  forget(cursor: Cursor): void {
-    this.unfollow(cursor);
-    this.#askers.delete(cursor);
+  #request(askers: Cursor[]): void {
+    const stopSharing = (): void => {
+      if (this.#askers === askers) this.#askers = undefined;
+    };
+    this.#askers = askers;
+    queueMicrotask(stopSharing);
+    this.#backbone.head(this.log, (head) => {
+      stopSharing();
+      if (head instanceof MillraceError) this.#restartFollowers();
+      else this.expect(head);
+      for (const cursor of askers) cursor.onHead(head);
+    });
   }
 
   #restartFollowers(): void {

@@ -1,7 +1,7 @@
 import type { NewEvent, StoredEvent } from '../../history.ts';
+import { encodeEvent } from '../../shared/stored-event.ts';
 import type { Row, Table } from '../table.ts';
 import {
-  encodeEvent,
   eventKey,
   HEAD_KEY,
   keysUnder,

@@ -37,6 +37,10 @@ export class LocalHistory implements HistoryBackbone {
     this.#logs[query.from[0]]!.read(query, done);
   }
 
+  disown(log: number, done: (head: Position | MillraceError) => void): void {
+    this.#logs[log]!.disown(done);
+  }
+
   /** Stores what has been appended, and leaves the data folder's table open. */
   async close(): Promise<void> {
     await Promise.all(this.#logs.map((log) => log.close()));

@@ -4,11 +4,12 @@
 //   h                 the number of the last event, as JSON
 //   l                 `Lineage` as JSON
 //   n name            `NameState` as JSON
-//   e name TAB index  an event: its number f64, its time f64 (little-endian), its body
+//   e name TAB index  an event, as in shared/stored-event.ts
 //   o number          `[name, index]` as JSON: the order of the log
 //   r time name       nothing: a reminder to expire something of that name
 
 import type { StoredEvent } from '../../history.ts';
+import { decodeEvent } from '../../shared/stored-event.ts';
 import type { Table } from '../table.ts';
 
 export const HEAD_KEY = '\u0002h';
@@ -18,7 +19,6 @@ export const ORDER = '\u0002o';
 export const REMINDERS = '\u0002r';
 
 const DIGITS = 14;
-const EVENT_HEAD = 16;
 
 /** What a log knows of its past. */
 export interface Lineage {
@@ -59,19 +59,9 @@ export function readJson<T>(rows: Rows, key: string): T | undefined {
   return bytes && (JSON.parse(bytes.toString()) as T);
 }
 
-export function encodeEvent({ number, time, body }: StoredEvent): Buffer {
-  const bytes = Buffer.allocUnsafe(EVENT_HEAD + body.length);
-  bytes.writeDoubleLE(number, 0);
-  bytes.writeDoubleLE(time, 8);
-  bytes.set(body, EVENT_HEAD);
-  return bytes;
-}
-
 export function readEvent(rows: Rows, name: string, index: number): StoredEvent | undefined {
   const bytes = rows.get(eventKey(name, index));
-  return (
-    bytes && { name, number: bytes.readDoubleLE(0), time: bytes.readDoubleLE(8), body: bytes.subarray(EVENT_HEAD) }
-  );
+  return bytes && decodeEvent(name, bytes);
 }
 
 /** The keys from `start` on that begin with `prefix`. Some may have been removed lately. */

@@ -27,12 +27,13 @@ export class TableLog {
   #head: number;
   #lineage: Lineage;
   /** The last event from before this process. The table may be an old copy, so later ones get an epoch of their own. */
-  readonly #inherited: number;
+  #inherited: number;
   #hasOwnEpoch: boolean;
   #isLineageStored: boolean;
   #earliest = 0;
   #timer: NodeJS.Timeout | undefined;
   #isRunning = false;
+  #onDisowned: ((head: Position | MillraceError) => void) | undefined;
   #onIdle: (() => void) | undefined;
 
   /** `graceMs` is how long a name is remembered after its last event has expired. */
@@ -64,6 +65,11 @@ export class TableLog {
     this.#wake();
   }
 
+  disown(done: (head: Position | MillraceError) => void): void {
+    this.#onDisowned = done;
+    this.#wake();
+  }
+
   /** Stores what has been appended. Reads get no more answers. */
   close(): Promise<void> {
     clearTimeout(this.#timer);
@@ -92,15 +98,20 @@ export class TableLog {
     const now = Date.now();
     const batch = takeBatch(this.#appends);
     const draft = new Draft(this.#table, this.#head, this.#lineage, this.#earliest);
+    const onDisowned = this.#onDisowned;
+    this.#onDisowned = undefined;
     const finish = (error?: MillraceError): void => {
       if (!error) this.#adopt(draft);
+      if (!error && onDisowned) this.#inherited = this.#head;
+      onDisowned?.(error ?? this.#position());
       for (const event of batch) event.author.onStored(event, error);
       const isBehind = !error && this.#earliest <= now;
       if (!isBehind) this.#answerReads();
       this.#endRound(isBehind);
     };
     try {
-      if (batch.length > 0 && !this.#hasOwnEpoch) draft.setLineage(this.#withNewEpoch(this.#lineage));
+      if (onDisowned) draft.setLineage(this.#withNewEpoch({ ...this.#lineage, epochs: [] }));
+      else if (batch.length > 0 && !this.#hasOwnEpoch) draft.setLineage(this.#withNewEpoch(this.#lineage));
       else if (!this.#isLineageStored) draft.setLineage(this.#lineage);
       draft.sweep(now, this.#graceMs);
       for (const event of batch) draft.append(event, now);
@@ -153,7 +164,8 @@ export class TableLog {
   }
 
   #endRound(isBehind: boolean): void {
-    this.#isRunning = this.#appends.length > 0 || (!this.#onIdle && (isBehind || this.#reads.length > 0));
+    const hasWrites = this.#appends.length > 0 || this.#onDisowned !== undefined;
+    this.#isRunning = hasWrites || (!this.#onIdle && (isBehind || this.#reads.length > 0));
     if (this.#isRunning) setImmediate(this.#runRound);
     else if (this.#onIdle) this.#onIdle();
     else if (!this.#timer) this.#planSweep();

@@ -1,0 +1,159 @@
+#!lua flags=allow-oom
+-- Reads one page of a log: the twin of local/history/page-reader.ts.
+-- In: the server, an unused epoch, how long an empty name is remembered, FEW_NAMES, STEP_BYTES; the range of names and a
+--     Lua pattern for them, the count, the bytes; the position as its shard, epoch, number, name, and name's number or ''.
+-- Out: the epoch, the head, what is lost or '', the next position as its number, name, and name's number or ''; the
+--     forgotten patterns and their numbers, as parts in one part; then names with their events.
+
+local server, new_epoch, grace_ms = take(), take(), tonumber(take())
+local FEW_NAMES, STEP_BYTES = tonumber(take()), tonumber(take())
+local first_name, last_name, pattern, count, budget = take(), take(), take(), tonumber(take()), tonumber(take())
+local log, from_epoch, from, from_name, from_name_number = prefix_of(take()), take(), tonumber(take()), take(), take()
+
+local epoch, head = open_log(log, server, new_epoch)
+local found, lost = {}, ''
+
+-- These two return whether the page has room for more.
+local function spend(bytes)
+  budget = budget - STEP_BYTES - bytes
+  return budget > 0
+end
+
+local function add(name, event)
+  table.insert(found, name)
+  table.insert(found, event)
+  return spend(#name + #event - 16)
+end
+
+local function index_after(name, number)
+  return redis.call('ZCOUNT', log .. 'events:' .. name, '-inf', number)
+end
+
+local function names(most)
+  return redis.call('ZRANGEBYLEX', log .. 'names', first_name, last_name, 'LIMIT', 0, most)
+end
+
+-- Returns the number at which the page became full, if that was before the name's end.
+local function backfill_name(name, after)
+  local stop = index_after(name, from)
+  for index = math.max(after > 0 and index_after(name, after) or 0, stop - count), stop - 1 do
+    local event = event_at(log, name, index)
+    if not add(name, event) and index + 1 < stop then
+      return number_of(event)
+    end
+  end
+end
+
+-- This and the next two return the next position.
+local function backfill(after)
+  if after < from and from_name:match(pattern) then
+    local state = state_of(log, from_name)
+    local floor = state and state.floor or from
+    lost = floor > after and floor or ''
+    local stopped = backfill_name(from_name, after)
+    if stopped or budget <= 0 then
+      return from, from_name, stopped or from
+    end
+  end
+  for _, name in ipairs(names(math.ceil(budget / STEP_BYTES))) do
+    local stopped = name:match(pattern) and backfill_name(name, 0)
+    if stopped or not spend(0) then
+      return from, name, stopped or from
+    end
+  end
+  return from
+end
+
+local function advance(strand)
+  strand.event = event_at(log, strand.name, strand.index)
+  strand.index = strand.index + 1
+  strand.number = strand.event and number_of(strand.event)
+  return strand.event
+end
+
+local function merge(candidates)
+  local strands = {}
+  for _, name in ipairs(candidates) do
+    local state = name:match(pattern) and state_of(log, name)
+    local strand = state and { name = name, number = state.floor, index = index_after(name, from) }
+    if strand and (state.floor > from or advance(strand)) then
+      table.insert(strands, strand)
+    end
+  end
+  while #strands > 0 do
+    local least = 1
+    for index = 2, #strands do
+      least = strands[index].number < strands[least].number and index or least
+    end
+    local strand = strands[least]
+    if not strand.event then
+      lost = strand.number
+    elseif not add(strand.name, strand.event) then
+      return strand.number
+    end
+    if not advance(strand) then
+      table.remove(strands, least)
+    end
+  end
+  return head
+end
+
+local function scan()
+  local most = math.ceil(budget / STEP_BYTES)
+  for _, place in ipairs(redis.call('ZRANGEBYSCORE', log .. 'order', from + 1, '+inf', 'LIMIT', 0, most)) do
+    local number, name = place:match('^(%d+) (.*)$')
+    local is_wanted = name:match(pattern)
+    local event = is_wanted and redis.call('ZRANGEBYSCORE', log .. 'events:' .. name, number, number)[1]
+    if event then
+      add(name, event)
+    else
+      lost = is_wanted and number or lost
+      spend(0)
+    end
+    if budget <= 0 then
+      return number
+    end
+  end
+  return head
+end
+
+-- Returns whether the log has had the position's epoch, and the last number that a reader of that epoch can have seen.
+local function locate()
+  if from_epoch == epoch then
+    return true, head
+  end
+  local is_known, start = false, head
+  for _, entry in ipairs(redis.call('LRANGE', log .. 'epochs', 0, -1)) do
+    local each, its_start = entry:match('^(%d+) (%d+)$')
+    start = tonumber(its_start)
+    if is_known then
+      break
+    end
+    is_known = each == from_epoch
+  end
+  return is_known, start
+end
+
+local function read()
+  local is_known, last = locate()
+  if not is_known or from > last then
+    lost = 0
+    return last
+  elseif not expire(log, (now()), grace_ms) then
+    return from, from_name, from_name_number
+  elseif from_name_number ~= '' then
+    return backfill(tonumber(from_name_number))
+  elseif from == head then
+    return head
+  end
+  local candidates = names(FEW_NAMES + 1)
+  return #candidates <= FEW_NAMES and merge(candidates) or scan()
+end
+
+local number, name, name_number = read()
+local page = { epoch, head, lost, number, name or '', name_number or '' }
+table.insert(page, parts(redis.call('HGETALL', log .. 'forgotten')))
+for _, item in ipairs(found) do
+  table.insert(page, item)
+end
+answer(page)

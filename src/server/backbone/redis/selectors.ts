@@ -1,0 +1,22 @@
+// Selectors as scripts take them.
+
+import { ONE, REST } from '../../../protocol/names.ts';
+import { compareKeys } from '../local/key-order.ts';
+import type { Scan } from '../record-state.ts';
+import type { Part } from './parts.ts';
+
+/** The bounds of ZRANGEBYLEX for the names that start as the selector does. */
+export function rangeOf({ selector, after }: Pick<Scan, 'selector' | 'after'>): [Part, Part] {
+  const wildcard = selector.indexOf(ONE);
+  const prefix = wildcard < 0 ? selector : selector.slice(0, wildcard);
+  const from = after !== undefined && compareKeys(after, prefix) >= 0 ? `(${after}` : `[${prefix}`;
+  return [from, Buffer.concat([Buffer.from(`[${prefix}`), Uint8Array.from(wildcard < 0 ? [] : [0xff])])];
+}
+
+export function luaPatternOf(selector: string): string {
+  const patternOf = (segment: string): string =>
+    segment === REST ? '.+' : segment === ONE ? '[^/]+' : segment.replaceAll(/[$%()+\-.?[\]^]/g, '%$&');
+  // The frontier keeps a leading wildcard from reserved names. Lua takes the start of a string for a zero byte.
+  const start = selector.startsWith(ONE) ? '^%f[^%z$]' : '^';
+  return `${start}${selector.split('/').map(patternOf).join('/')}$`;
+}

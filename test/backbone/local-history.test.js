@@ -1,0 +1,20 @@
+import { openLocalBackbone } from '../../dist/server/backbone/local/local-backbone.js';
+import { parseConfig } from '../../dist/server/config/config.js';
+import { createLog } from '../../dist/server/log.js';
+import { afterTest } from '../support/cleanup.js';
+import { temporaryFolder } from '../support/folders.js';
+import { historyContract } from './history-contract.js';
+
+for (const [where, data] of [
+  ['in memory', () => false],
+  ['on disk', temporaryFolder],
+]) {
+  describe(`the local backbone ${where}`, () => {
+    historyContract(async (options) => {
+      const config = parseConfig({ data: data(), log: { level: 'silent' }, ...options });
+      const backbone = await openLocalBackbone(config, createLog(config.log));
+      afterTest(() => backbone.close());
+      return [backbone, backbone];
+    });
+  });
+}
