@@ -13,6 +13,8 @@ export const REST = '**';
 export const ADMIN = '$admin/';
 
 const UNPRINTABLE = /[\p{Cc}\p{Cs}]/u;
+/** Settles nearly every exact name in one pass. */
+const PLAIN_NAME = /^[\w.:@-]+(?:\/[\w.:@-]+)*$/;
 const utf8 = new TextEncoder();
 
 export function hasWildcard(selector: string): boolean {
@@ -30,6 +32,7 @@ export function isAdminName(name: string): boolean {
 
 /** Throws unless `name` names one topic. Without `limits`, only its form is checked. */
 export function checkName(name: string, limits?: NameLimits): void {
+  if (isShortAndPlain(name, limits)) return;
   checkSelector(name, limits);
   if (hasWildcard(name)) throw invalid(name, 'has a wildcard, and this operation needs one exact name');
 }
@@ -61,12 +64,24 @@ export function checkSelector(selector: string, limits?: NameLimits): void {
 
 /** Whether `selector` matches `name`. To match one name against many selectors, use a `SelectorIndex`. */
 export function matches(selector: string, name: string): boolean {
-  if (!hasWildcard(selector)) return selector === name;
   if (isReserved(name) !== isReserved(selector)) return false;
-  const pattern = selector.split('/');
-  const segments = name.split('/');
-  const fits = pattern.at(-1) === REST ? segments.length >= pattern.length : segments.length === pattern.length;
-  return fits && pattern.every((part, index) => part === ONE || part === REST || part === segments[index]);
+  let at = 0;
+  for (let index = 0; index < selector.length; index++) {
+    if (selector[index] !== ONE) {
+      if (selector[index] !== name[at++]) return false;
+    } else if (selector[index + 1] === ONE) {
+      return true;
+    } else {
+      while (at < name.length && name[at] !== '/') at++;
+    }
+  }
+  return at === name.length;
+}
+
+function isShortAndPlain(name: string, limits: NameLimits | undefined): boolean {
+  // A segment and its slash take two characters at least.
+  const longest = limits ? Math.min(limits.nameBytes, 2 * limits.nameSegments) : 64;
+  return typeof name === 'string' && name.length <= longest && PLAIN_NAME.test(name);
 }
 
 function isLongerThan(bytes: number, text: string): boolean {

@@ -17,6 +17,10 @@ export class SelectorIndex<T extends object> {
     return this.#entries.size;
   }
 
+  get hasPatterns(): boolean {
+    return this.#patterns.children !== undefined;
+  }
+
   get(selector: string): T | undefined {
     return this.#entries.get(selector);
   }
@@ -50,7 +54,7 @@ export class SelectorIndex<T extends object> {
   match(name: string): T[] {
     const exact = this.#entries.get(name);
     const found = exact ? [exact] : [];
-    if (this.#patterns.children) collect(this.#patterns, name, 0, found);
+    if (this.hasPatterns) collect(this.#patterns, name, 0, found);
     return found;
   }
 }

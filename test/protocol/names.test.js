@@ -40,6 +40,12 @@ describe('names and selectors', () => {
     fc.assert(property, { ...RUNS, numRuns: 3000 });
   });
 
+  it('may have just as many segments as the limit', () => {
+    const limits = { nameBytes: 512, nameSegments: 3 };
+    checkName('a/b/c', limits);
+    assert.throws(() => checkName('a/b/c/d', limits), { code: 'LIMIT_EXCEEDED' });
+  });
+
   it('are measured in bytes of UTF-8', () => {
     const text = fc.string({ unit: fc.constantFrom('a', 'é', '€', '😀'), minLength: 1, maxLength: 12 });
     const property = fc.property(text, fc.integer({ min: 1, max: 30 }), (candidate, nameBytes) => {

@@ -38,6 +38,20 @@ for (const [kind, openOne] of Object.entries(STORES)) {
       assert.deepEqual([store.peek('a'), store.peek('b')], [full, full]);
     });
 
+    it('keeps entries apart while they grow and shrink', async () => {
+      const store = await openOne();
+      const latest = new Map();
+      const size = fc.oneof(fc.integer({ min: 1, max: 100 }), fc.integer({ min: 3900, max: 4200 }));
+      for (const [index, [key, bytes]] of fc
+        .sample(fc.tuple(fc.nat(400), size), { seed: 6020, numRuns: 1000 })
+        .entries()) {
+        const written = entry(Buffer.alloc(bytes, index));
+        await commit(store, [[`r/${key}`, written]]);
+        latest.set(`r/${key}`, written);
+      }
+      for (const [name, written] of latest) assert.deepEqual(store.peek(name), written);
+    });
+
     it('takes names of 1,024 bytes, for tombstones too', async () => {
       const store = await openOne();
       const [kept, deleted] = ['😀'.repeat(256), 'é'.repeat(512)];

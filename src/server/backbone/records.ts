@@ -20,7 +20,7 @@ export interface Write {
   age: number;
   readonly condition: Condition;
   readonly expected: number;
-  /** The value of `Put` or the operations of `Patch`, as plain MessagePack within the size limit. */
+  /** The value of `Put` or the operations of `Patch`, as plain MessagePack within the size limit. Copy it to keep it for long. */
   readonly body: Uint8Array;
 }
 

@@ -134,7 +134,9 @@ export class Audiences {
 
   /** The audiences that `name` reaches, for `FanOut`. Valid until the next join or leave. */
   route(name: string): readonly number[] {
-    return this.#routes.get(name) ?? this.#findRoute(name);
+    if (this.#index.hasPatterns) return this.#routes.get(name) ?? this.#findRoute(name);
+    const audience = this.#index.get(name);
+    return audience ? [audience.number] : [];
   }
 
   #findRoute(name: string): readonly number[] {

@@ -13,6 +13,7 @@ import type { Handler } from '../connection/dispatcher.ts';
 import type { WriteLoad } from '../connection/write-backlog.ts';
 import type { FanOut } from '../core/fan-out.ts';
 import type { NodeParts } from '../node-parts.ts';
+import { pooledCopy } from '../pooled-copy.ts';
 import { after, type Wait } from '../wait.ts';
 import { ConnectionAuthor } from './author.ts';
 import { OpenRecord, Watch } from './holdings.ts';
@@ -78,7 +79,7 @@ export class Records implements RecordSink {
       age: message.uint(),
       condition: message.uint() as Condition,
       expected: message.uint(),
-      body: message.bytes.slice(message.position, message.end),
+      body: pooledCopy(message.bytes, message.position, message.end),
     };
     const hasRightBody =
       type === RecordMessage.Patch || fieldCount === WRITE_FIELDS + (type === RecordMessage.Put ? 1 : 0);

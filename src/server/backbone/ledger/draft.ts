@@ -2,6 +2,7 @@ import { MillraceError } from '../../../protocol/errors.ts';
 import { MessageWriter } from '../../../protocol/message-writer.ts';
 import { ABSENT, Condition, nextStamp, RecordMessage } from '../../../protocol/records.ts';
 import type { Limits } from '../../config/limits.ts';
+import { pooledCopy } from '../../pooled-copy.ts';
 import { after, type Wait } from '../../wait.ts';
 import type { Write } from '../records.ts';
 import { Content, ContentChange } from './content.ts';
@@ -151,12 +152,12 @@ export class Draft {
     const isDelta = this.#usesDeltas && this.content && content;
     const edits = isDelta && !patch ? diff(this.content!.bytes, content.bytes) : undefined;
     const isPatched = edits || (isDelta && patch);
-    writer.begin(isPatched ? RecordMessage.Patched : RecordMessage.Replaced);
+    writer.clear().begin(isPatched ? RecordMessage.Patched : RecordMessage.Replaced);
     writer.string(this.#name).uint(version).uint(stamp).uint(this.#stamp);
     if (edits) writeEdits(writer, edits, content!.bytes);
     else if (isPatched) for (const edit of patch!.edits) writer.encoded(edit);
     else if (content) writer.encoded(content.bytes);
-    return writer.end().take();
+    return pooledCopy(writer.end().bytes, 0, writer.length);
   }
 
   #refuse(write: Write, error: unknown): Wait {

@@ -14,6 +14,7 @@ const ROUND_BYTES = 8 * 1024 * 1024;
 /** Patched records stay decoded up to this much of their encoded size, because the next patch usually follows soon. */
 const DECODED_BYTES = 8 * 1024 * 1024;
 const DECODED_ENTRY_BYTES = 256;
+const FEW_LANES = 32;
 
 /**
  * Orders the writes to each record and commits them to a store, a round at a time: all that gathered while the last
@@ -23,7 +24,7 @@ const DECODED_ENTRY_BYTES = 256;
 export class Ledger {
   readonly #store: RecordStore;
   readonly #config: Config;
-  readonly #lanes = new Map<string, Lane>();
+  #lanes = new Map<string, Lane>();
   readonly #decoded = new LRUCache<string, { stamp: number; content: Content }>({ maxSize: DECODED_BYTES });
   #sink!: RecordSink;
   /** The lanes that can go into the next round: those that wait for neither a rule nor the store. */
@@ -169,7 +170,7 @@ export class Ledger {
 
   #keepDecoded(name: string, stamp: number, content: Content | undefined): void {
     if (content?.isDecoded)
-      this.#decoded.set(name, { stamp, content }, { size: DECODED_ENTRY_BYTES + content.bytes.length });
+      this.#decoded.set(name, { stamp, content }, { size: DECODED_ENTRY_BYTES + content.bytes.buffer.byteLength });
   }
 
   /** One scan per round, so that neither scans nor writes can starve the other. */
@@ -183,6 +184,9 @@ export class Ledger {
   }
 
   #endRound(): void {
+    // In V8 each table that a Map outgrows points to the next. Once one of them is old, all later ones and their lanes
+    // last until a full collection. A new Map cuts that chain.
+    if (this.#lanes.size <= FEW_LANES) this.#lanes = new Map(this.#lanes);
     this.#isRunning = !this.#onIdle && (this.#due.length > 0 || this.#scans.length > 0);
     if (this.#isRunning) setImmediate(this.#runRound);
     else this.#onIdle?.();

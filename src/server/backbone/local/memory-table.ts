@@ -1,14 +1,16 @@
+import { Slabs } from './slabs.ts';
 import { SortedMap } from './sorted-map.ts';
 import type { Row, Table } from './table.ts';
 
 /** A table that lasts as long as the process. */
 export class MemoryTable implements Table {
-  // Bytes are held as Latin-1 text. A buffer would be two more objects, and pin the pool that it was cut from.
-  readonly #rows = new SortedMap<string>();
+  readonly #slabs = new Slabs();
+  /** A slot of the slabs, or the bytes themselves if they are too large for one. */
+  readonly #rows = new SortedMap<number | Buffer>();
 
   get(key: string): Buffer | undefined {
-    const text = this.#rows.get(key);
-    return text === undefined ? undefined : Buffer.from(text, 'latin1');
+    const row = this.#rows.get(key);
+    return typeof row === 'number' ? this.#slabs.get(row) : row;
   }
 
   keys(start: string): Iterable<string> {
@@ -17,8 +19,11 @@ export class MemoryTable implements Table {
 
   write(rows: readonly Row[], done: () => void): void {
     for (const { key, bytes } of rows) {
-      if (bytes) this.#rows.set(key, bytes.toString('latin1'));
-      else this.#rows.delete(key);
+      const old = this.#rows.get(key);
+      if (typeof old === 'number') this.#slabs.free(old);
+      const row = bytes && bytes.length <= Slabs.MOST_BYTES ? this.#slabs.add(bytes) : bytes;
+      if (row === undefined) this.#rows.delete(key);
+      else if (row !== old) this.#rows.set(key, row);
     }
     done();
   }

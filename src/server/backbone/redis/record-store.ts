@@ -75,7 +75,8 @@ export class RedisRecordStore implements RecordStore {
 
   #outcomeOf({ name, next }: Commit, outcome: Buffer): CommitOutcome {
     if (outcome.length === 0) {
-      if (next) this.#remember(name, next);
+      // A copy, or the cache would pin Node's buffer pool.
+      if (next) this.#remember(name, { ...next, value: next.value && new Uint8Array(next.value) });
       return undefined;
     }
     if (outcome[0] === AGAIN) return 'again';
