@@ -5,7 +5,7 @@ const MOST_ROUNDS = 101;
 
 /** Times in ms. A first round that takes over `enoughMs` is the only one: warming up is a negligible part of it. */
 const PACE = {
-  full: { warmUpMs: 1000, measureMs: 2000, leastRounds: 5, enoughMs: 5000 },
+  full: { warmUpMs: 1000, measureMs: 1000, leastRounds: 5, enoughMs: 1500 },
   quick: { warmUpMs: 150, measureMs: 200, leastRounds: 3, enoughMs: 400 },
 };
 

@@ -3,6 +3,9 @@ import { loadUWebSockets } from '../peers/packages.ts';
 import { freePort, startProgram, type Contender } from './contender.ts';
 import { nats } from './nats.ts';
 
+/** As `npm start` has them: see docs/performance.md. */
+const HEAP_FLAGS = ['--max-semi-space-size=4', '--heap-growing-percent=50', '--no-allocation-site-pretenuring'];
+
 const floor: Contender = {
   name: 'floor',
   dialect: 'floor',
@@ -16,7 +19,8 @@ const millrace: Contender = {
   dialect: 'millrace',
   isPeer: false,
   hasSelectors: true,
-  start: (setup = {}) => startProgram(process.execPath, built('servers/millrace-node.js'), JSON.stringify(setup)),
+  start: (setup = {}) =>
+    startProgram(process.execPath, ...HEAP_FLAGS, built('servers/millrace-node.js'), JSON.stringify(setup)),
 };
 
 /** A peer that is a script of probes/peers. All of them run on uWebSockets.js. */

@@ -19,7 +19,7 @@ function withAuth(name: string, plan: Plan, events: { full: number; quick: numbe
       peakMb: 'Peak MB',
     },
     targets: [{ figure: 'share', atLeast: 0.85 }],
-    excludes: (contender) => (contender.name === 'millrace' ? undefined : 'compares Millrace with itself'),
+    servers: ['millrace'],
     async measure(contender, { quick }) {
       const count = events[quick ? 'quick' : 'full'];
       const tokens = await Promise.all(Array.from({ length: plan.subscribers + plan.publishers }, (_, n) => sign(n)));

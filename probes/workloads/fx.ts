@@ -21,4 +21,7 @@ function prices(name: string, subscribe: string, how: string): Workload {
 }
 
 export const fx = prices('fx', 'fx/*', '`fx/*`');
-export const fxExact = prices('fx-exact', 'exact', 'each of them by name');
+export const fxExact = {
+  ...prices('fx-exact', 'exact', 'each of them by name'),
+  servers: ['floor', 'millrace', 'nats'],
+};

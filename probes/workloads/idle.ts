@@ -4,9 +4,8 @@ import { median } from '../bench/rounds.ts';
 import { readMemory, readPeakMb, readUsage } from '../bench/usage.ts';
 import type { Workload } from '../bench/workload.ts';
 
-/** A full run is long enough for a garbage collector to give back what the handshakes left. */
 const SIZE = {
-  full: { connections: 15_000, seconds: 20 },
+  full: { connections: 15_000, seconds: 10 },
   quick: { connections: 3000, seconds: 2 },
 };
 

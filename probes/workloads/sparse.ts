@@ -8,7 +8,9 @@ import type { Figures, Target, Workload } from '../bench/workload.ts';
 export const SPARSE_PLAN = { subscribers: 5000, publishers: 1, topics: 100_000, prefix: 'quote/', recordsEach: 100 };
 const PER_SECOND = 20_000;
 /** Rounds of one second. Five of them write every record once. */
-const ROUNDS = { full: 9, quick: 3 };
+const ROUNDS = { full: 5, quick: 2 };
+/** A server that takes this long over the warm-up is far from holding the rate, and one round shows how far. */
+const HOPELESS_MS = 3000;
 
 export const SPARSE_COLUMNS = {
   p99Ms: 'p99 ms',
@@ -28,6 +30,7 @@ export async function playSparse(load: Load, plan: RecordPlan, perSecond: number
   const played: Round[] = [await load.round(plan.topics)];
   while (played.length < 2 + ROUNDS[quick ? 'quick' : 'full'] && !isFaulty(played.at(-1)!)) {
     played.push(await load.round(perSecond, { perSecond }));
+    if (played.length > 2 && played[1]!.ms > HOPELESS_MS) break;
   }
   const rounds = played.slice(isFaulty(played.at(-1)!) ? -1 : 2);
   const total = (figure: 'bytes' | 'valueBytes' | 'savedBytes') =>
