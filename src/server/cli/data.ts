@@ -1,7 +1,10 @@
-// What the commands that open a data folder themselves have in common.
-import type { Command } from 'commander';
+// What the commands that open a data folder or a cluster's Redis themselves have in common.
+import { existsSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { format } from 'node:util';
+import { Option, type Command } from 'commander';
 import type { RecordStore } from '../backbone/ledger/store.ts';
-import type { Limits } from '../config/limits.ts';
+import type { Config } from '../config/config.ts';
 import { invalidOption, variable } from './arguments.ts';
 import { DEFAULT_CONFIG_FILE, loadConfig } from './config-file.ts';
 import { dataFromVariables } from './start.ts';
@@ -9,24 +12,57 @@ import { note } from './terminal.ts';
 
 export interface DataFlags {
   data?: string;
+  redis?: string;
+  prefix?: string;
   config?: string;
 }
 
 /** Declares a command that takes `DataFlags`. */
 export function dataCommand(program: Command, name: string): Command {
+  const redis = new Option('--redis <url>', "a cluster's Redis (default: $MILLRACE_REDIS, or the config file)");
   return program
     .command(name)
     .option('--data <folder>', 'the data folder (default: $MILLRACE_DATA, the config file, or ./data)')
+    .addOption(redis.conflicts('data'))
+    .option('--prefix <name>', "that cluster's prefix (default: $MILLRACE_PREFIX, the config file, or millrace)")
     .option('--config <file>', `the node's config file (default: $MILLRACE_CONFIG, or ${DEFAULT_CONFIG_FILE})`);
 }
 
-/** The folder and the limits that `millrace start` would use. */
-export async function resolveData(flags: DataFlags): Promise<{ folder: string; limits: Limits }> {
+/**
+ * The options that `millrace start` would use, with either `data` or `redis`. A flag for one sets the other aside, so
+ * that one config file serves both ends of a move.
+ */
+export async function resolveData(flags: DataFlags): Promise<Config> {
   const settings = await loadConfig(flags.config ?? variable('MILLRACE_CONFIG'));
   const { parseConfig } = await import('../config/config.ts');
-  const { data, limits } = parseConfig({ ...settings, data: flags.data ?? dataFromVariables(settings.data) });
-  if (data === false) throw invalidOption('The node is set to keep everything in memory: name a folder with --data');
-  return { folder: data, limits };
+  const config = parseConfig({
+    ...settings,
+    data: flags.redis === undefined ? (flags.data ?? dataFromVariables(settings.data)) : undefined,
+    redis: flags.data === undefined ? (flags.redis ?? variable('MILLRACE_REDIS') ?? settings.redis) : undefined,
+    prefix: flags.prefix ?? variable('MILLRACE_PREFIX') ?? settings.prefix,
+  });
+  if (config.redis) return config;
+  if (flags.prefix) throw invalidOption('--prefix names a cluster: give its Redis with --redis');
+  if (!config.data) throw invalidOption('The node is set to keep everything in memory: name a folder with --data');
+  return config;
+}
+
+/** Runs `work` on the store that `resolveData` found. An export `mustExist`, or a typing error gives an empty backup. */
+export async function withData<Result>(
+  config: Config,
+  { mustExist }: { mustExist: boolean },
+  work: Parameters<typeof withStore<Result>>[1],
+): Promise<Result> {
+  if (!config.data) {
+    const { withRedisStore } = await import('../backbone/redis/redis-store.ts');
+    const warn = (...line: unknown[]): void => note(format(...line));
+    return withRedisStore(config, { warn, info: warn }, mustExist, work);
+  }
+  const { FORMAT_FILE } = await import('../backbone/local/data-folder.ts');
+  if (mustExist && !existsSync(join(config.data, FORMAT_FILE))) {
+    throw invalidOption(`There is no Millrace store in ${resolve(config.data)}: name its folder with --data`);
+  }
+  return withStore(config.data, work);
 }
 
 /** Runs `work` on everything in a folder, whatever the config says of `persist`. Nothing is swept meanwhile. */

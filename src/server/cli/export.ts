@@ -1,32 +1,26 @@
-import { createWriteStream, existsSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { createWriteStream } from 'node:fs';
 import type { Writable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import type { Command } from 'commander';
 import { MillraceError } from '../../protocol/errors.ts';
 import { invalidOption } from './arguments.ts';
-import { countOfRecords, dataCommand, resolveData, withStore, type DataFlags } from './data.ts';
+import { countOfRecords, dataCommand, resolveData, withData, type DataFlags } from './data.ts';
 import { examples, note } from './terminal.ts';
 
 export function addExport(program: Command): void {
   dataCommand(program, 'export')
-    .summary('write all records of a data folder as JSON Lines')
-    .description('Write all records of a data folder, with their versions, as JSON Lines. Stop its node first.')
+    .summary('write all records of a data folder or a cluster as JSON Lines')
+    .description("Write all records of a data folder or a cluster as JSON Lines. Stop a folder's node first.")
     .argument('[file]', 'a file that does not exist yet (default: stdout)', '-')
     .addHelpText('after', examples('export backup.jsonl', 'export --data /var/lib/millrace | gzip > backup.jsonl.gz'))
     .action(runExport);
 }
 
 async function runExport(file: string, flags: DataFlags): Promise<void> {
-  const { folder } = await resolveData(flags);
-  const { FORMAT_FILE } = await import('../backbone/local/data-folder.ts');
+  const config = await resolveData(flags);
   const { exportRecords } = await import('../transfer/export.ts');
-  // Opening it would make it, and a mistyped path would give an empty backup.
-  if (!existsSync(join(folder, FORMAT_FILE))) {
-    throw invalidOption(`There is no Millrace store in ${resolve(folder)}: name its folder with --data`);
-  }
 
-  const count = await withStore(folder, async (store) => {
+  const count = await withData(config, { mustExist: true }, async (store) => {
     const output: Writable = file === '-' ? process.stdout : createWriteStream(file, { flags: 'wx', flush: true });
     output.on('error', () => {}); // Each write hears of it.
     const write = (text: string) =>

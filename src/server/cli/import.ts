@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import type { Command } from 'commander';
 import { messageOf, MillraceError } from '../../protocol/errors.ts';
 import { invalidOption } from './arguments.ts';
-import { countOfRecords, dataCommand, resolveData, withStore, type DataFlags } from './data.ts';
+import { countOfRecords, dataCommand, resolveData, withData, withStore, type DataFlags } from './data.ts';
 import { MAX_LINE_CHARACTERS, readLines } from './lines.ts';
 import { examples, note } from './terminal.ts';
 
@@ -18,22 +18,28 @@ interface ImportFlags extends DataFlags {
 
 export function addImport(program: Command): void {
   dataCommand(program, 'import')
-    .summary('read an export into a data folder')
-    .description('Read an export into a data folder. Stop its node first. If any line is bad, nothing is imported.')
+    .summary('read an export into a data folder or a cluster')
+    .description(
+      'Read an export into a cluster, or a data folder whose node is stopped. If any line is bad, nothing is imported.',
+    )
     .argument('[file]', 'what "millrace export" wrote (default: stdin)', '-')
-    .option('--overwrite', 'accept a folder that has records, and replace those of the same name')
-    .addHelpText('after', examples('import backup.jsonl', 'import --data ./copy --overwrite < backup.jsonl'))
+    .option('--overwrite', 'accept a store that has records, and replace those of the same name')
+    .addHelpText(
+      'after',
+      examples('import backup.jsonl', 'import --redis redis://localhost --overwrite < backup.jsonl'),
+    )
     .action(runImport);
 }
 
 async function runImport(file: string, flags: ImportFlags): Promise<void> {
-  const { folder, limits } = await resolveData(flags);
+  const config = await resolveData(flags);
+  const { limits } = config;
   const { importRecords } = await import('../transfer/import.ts');
   const input = file === '-' ? process.stdin : await openInput(file);
   if (file === '-' && process.stdin.isTTY) note('Reading an export from the terminal. Ctrl-D ends it');
   const lines = readLines(input, Math.max(MAX_LINE_CHARACTERS, CHARACTERS_PER_BYTE * limits.valueBytes));
 
-  const count = await withStore(folder, (target) =>
+  const count = await withData(config, { mustExist: false }, (target) =>
     withStore(scratchFolder(), (staging) =>
       importRecords(lines, { target, staging, limits, overwrite: flags.overwrite ?? false }),
     ),

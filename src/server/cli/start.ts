@@ -10,6 +10,7 @@ interface StartFlags {
   data?: string;
   memory?: true;
   redis?: string;
+  prefix?: string;
   drainMs?: string;
   allowAnonymous?: true;
 }
@@ -32,6 +33,7 @@ export function addStart(program: Command): void {
     .option('--data <folder>', 'where to store data (default: ./data)')
     .addOption(new Option('--memory', 'store nothing on disk').conflicts('data'))
     .option('--redis <url>', 'join the cluster that shares this Redis, such as redis://localhost:6379')
+    .option('--prefix <name>', 'what the keys and channels of that cluster start with (default: millrace)')
     .option('--drain-ms <ms>', 'the time over which closing sends clients away (default: 2000 in a cluster, else 0)')
     .option('--allow-anonymous', 'admit clients without a login on an address other than loopback')
     .addHelpText('after', VARIABLES_HELP)
@@ -66,6 +68,7 @@ async function resolveOptions(flags: StartFlags): Promise<Settings> {
     port: flags.port === undefined ? (portVariable() ?? config.port) : parsePort('--port', flags.port),
     data: flags.memory ? false : (flags.data ?? dataFromVariables(config.data)),
     redis: flags.redis ?? variable('MILLRACE_REDIS') ?? config.redis,
+    prefix: flags.prefix ?? variable('MILLRACE_PREFIX') ?? config.prefix,
     allowAnonymous: flags.allowAnonymous ?? booleanVariable('MILLRACE_ALLOW_ANONYMOUS') ?? config.allowAnonymous,
   };
 }

@@ -2,12 +2,25 @@
 
 import { randomInt } from 'node:crypto';
 import { MillraceError } from '../../protocol/errors.ts';
+import { MessageWriter } from '../../protocol/message-writer.ts';
 import { REST } from '../../protocol/names.ts';
-import type { Commit, CommitOutcome, Entry, RecordStore } from '../backbone/ledger/store.ts';
+import { RecordMessage } from '../../protocol/records.ts';
+import {
+  NO_ENTRY,
+  UNKNOWN_ENTRY,
+  type Commit,
+  type CommitOutcome,
+  type Entry,
+  type RecordStore,
+} from '../backbone/ledger/store.ts';
 import type { Page } from '../backbone/record-state.ts';
 import type { ExportedRecord } from './export-format.ts';
 
 const EVERYTHING = { selector: REST, withValues: true, names: 1000, bytes: 1024 * 1024 };
+/** How long a shared store may go on storing nothing. */
+const STALL_MS = 10_000;
+
+const writer = new MessageWriter();
 
 /** Every record, in the order of their names. No page is empty. */
 export async function* pagesOf(store: RecordStore): AsyncGenerator<ExportedRecord[]> {
@@ -24,7 +37,9 @@ export async function* pagesOf(store: RecordStore): AsyncGenerator<ExportedRecor
 /** Stores records with distinct names, over whatever is there. */
 export async function putRecords(store: RecordStore, records: readonly ExportedRecord[]): Promise<void> {
   let pending = records.map((record) => ({ record, current: store.peek(record.name) }));
+  let progressAt = performance.now();
   while (pending.length > 0) {
+    if (performance.now() - progressAt > STALL_MS) throw new MillraceError('UNAVAILABLE', 'The store is out of reach');
     const commits = pending.map(({ record, current }) => replacement(record, current));
     const outcomes = await new Promise<readonly CommitOutcome[]>((done) => store.commit(commits, done));
     pending = pending.flatMap(({ record }, index) => {
@@ -33,14 +48,19 @@ export async function putRecords(store: RecordStore, records: readonly ExportedR
       if (typeof outcome === 'string') return { record, current: store.peek(record.name) };
       return outcome ? { record, current: outcome } : [];
     });
+    if (pending.length < commits.length) progressAt = performance.now();
   }
 }
 
 // A fresh stamp makes every client fetch the record again, even one that holds the same version. The marks stay, so
 // that a write which was applied before is still not applied again.
-function replacement({ name, version, value }: ExportedRecord, current: Entry): Commit {
+function replacement({ name, version, value }: ExportedRecord, known: Entry): Commit {
+  // Most names are new, and the commit finds out those that are not.
+  const current = known === UNKNOWN_ENTRY ? NO_ENTRY : known;
   const next = { ...current, version, value, stamp: fresh(), revision: fresh() };
-  return { name, expected: current.revision, next, changes: undefined };
+  // For the clients of a cluster that is running.
+  writer.begin(RecordMessage.Replaced).string(name).uint(version).uint(next.stamp).uint(current.stamp).encoded(value);
+  return { name, expected: current.revision, next, changes: writer.end().take() };
 }
 
 function fresh(): number {

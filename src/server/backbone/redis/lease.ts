@@ -21,11 +21,13 @@ const YOUNG_MS = 1000;
 const LONGEST_RETRY_MS = 4000;
 const LEAVE_MS = 1000;
 
+export type LeaseLog = Pick<Log, 'warn' | 'info'>;
+
 /** A node's membership of the cluster: keeps the bus supplied with a link that works, and renews the lease over it. */
 export class Lease {
   readonly #bus: Bus;
   readonly #target: string | object;
-  readonly #log: Log;
+  readonly #log: LeaseLog;
   readonly #lapseListeners: (() => void)[] = [];
   #link: Link | undefined;
   /** Whichever is next: the deadline of connecting, a renewal or a retry. */
@@ -40,7 +42,7 @@ export class Lease {
   #starting: { readonly mustExist: boolean; onJoined(): void; reject(error: unknown): void } | undefined;
   #isLeaving = false;
 
-  constructor(bus: Bus, target: string | object, log: Log) {
+  constructor(bus: Bus, target: string | object, log: LeaseLog) {
     this.#bus = bus;
     this.#target = target;
     this.#log = log;

@@ -6,7 +6,7 @@ import type { Log } from '../../log.ts';
 const SAFE_VALUE_BYTES = 4 * 1024 * 1024;
 
 /** Says if Redis is set up to lose what it is given. It asks with INFO, since managed services often forbid CONFIG. */
-export async function warnAboutSettings(redis: Redis, log: Log): Promise<void> {
+export async function warnAboutSettings(redis: Redis, log: Pick<Log, 'warn'>): Promise<void> {
   const info = await redis.info('memory', 'persistence', 'replication');
   const setting = (name: string): string | undefined => new RegExp(`^${name}:(\\S+)`, 'm').exec(info)?.[1];
 
