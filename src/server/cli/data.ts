@@ -3,12 +3,16 @@ import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { format } from 'node:util';
 import { Option, type Command } from 'commander';
-import type { RecordStore } from '../backbone/ledger/store.ts';
 import type { Config } from '../config/config.ts';
+import type { Counts } from '../transfer/export-format.ts';
+import type { Stores } from '../transfer/store-access.ts';
 import { invalidOption, variable } from './arguments.ts';
 import { DEFAULT_CONFIG_FILE, loadConfig } from './config-file.ts';
 import { dataFromVariables } from './start.ts';
 import { note } from './terminal.ts';
+
+/** How long a name is remembered if its last event expires during the command: the default of `limits.repeatMs`. */
+const REPEAT_MS = 600_000;
 
 export interface DataFlags {
   data?: string;
@@ -65,27 +69,25 @@ export async function withData<Result>(
   return withStore(config.data, work);
 }
 
-/** Runs `work` on everything in a folder, whatever the config says of `persist`. Nothing is swept meanwhile. */
-export async function withStore<Result>(
-  folder: string,
-  work: (store: RecordStore) => Promise<Result>,
-): Promise<Result> {
+/** Runs `work` on everything in a folder, whatever the config says of `persist`. No record is swept meanwhile. */
+export async function withStore<Result>(folder: string, work: (stores: Stores) => Promise<Result>): Promise<Result> {
   const { openStore } = await import('../backbone/local/open-store.ts');
   const store = await openStore({
     data: folder,
     isPersistent: () => true,
     markMs: Infinity,
-    graceMs: 600_000,
+    graceMs: REPEAT_MS,
     log: { warn: note, error: note },
   });
   try {
-    return await work(store.records);
+    return await work(store);
   } finally {
     await store.history.close();
     await store.records.close();
   }
 }
 
-export function countOfRecords(count: number): string {
-  return `${count} ${count === 1 ? 'record' : 'records'}`;
+export function describeCounts({ records, events }: Counts): string {
+  const ofRecords = `${records} ${records === 1 ? 'record' : 'records'}`;
+  return events === 0 ? ofRecords : `${ofRecords} and ${events} ${events === 1 ? 'event' : 'events'}`;
 }

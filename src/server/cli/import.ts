@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import type { Command } from 'commander';
 import { messageOf, MillraceError } from '../../protocol/errors.ts';
 import { invalidOption } from './arguments.ts';
-import { countOfRecords, dataCommand, resolveData, withData, withStore, type DataFlags } from './data.ts';
+import { dataCommand, describeCounts, resolveData, withData, withStore, type DataFlags } from './data.ts';
 import { MAX_LINE_CHARACTERS, readLines } from './lines.ts';
 import { examples, note } from './terminal.ts';
 
@@ -23,7 +23,7 @@ export function addImport(program: Command): void {
       'Read an export into a cluster, or a data folder whose node is stopped. If any line is bad, nothing is imported.',
     )
     .argument('[file]', 'what "millrace export" wrote (default: stdin)', '-')
-    .option('--overwrite', 'accept a store that has records, and replace those of the same name')
+    .option('--overwrite', 'accept a store that is not empty, and replace what it has under the same names')
     .addHelpText(
       'after',
       examples('import backup.jsonl', 'import --redis redis://localhost --overwrite < backup.jsonl'),
@@ -34,17 +34,17 @@ export function addImport(program: Command): void {
 async function runImport(file: string, flags: ImportFlags): Promise<void> {
   const config = await resolveData(flags);
   const { limits } = config;
-  const { importRecords } = await import('../transfer/import.ts');
+  const { importStores } = await import('../transfer/import.ts');
   const input = file === '-' ? process.stdin : await openInput(file);
   if (file === '-' && process.stdin.isTTY) note('Reading an export from the terminal. Ctrl-D ends it');
   const lines = readLines(input, Math.max(MAX_LINE_CHARACTERS, CHARACTERS_PER_BYTE * limits.valueBytes));
 
-  const count = await withData(config, { mustExist: false }, (target) =>
+  const counts = await withData(config, { mustExist: false }, (target) =>
     withStore(scratchFolder(), (staging) =>
-      importRecords(lines, { target, staging, limits, overwrite: flags.overwrite ?? false }),
+      importStores(lines, { target, staging, limits, overwrite: flags.overwrite ?? false }),
     ),
   );
-  note(`Imported ${countOfRecords(count)}`);
+  note(`Imported ${describeCounts(counts)}`);
 }
 
 async function openInput(path: string): Promise<AsyncIterable<Uint8Array>> {

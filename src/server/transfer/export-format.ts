@@ -1,9 +1,11 @@
-// An export is JSON Lines: a header, a line for each record, and an end that counts the lines between the two.
+// An export is JSON Lines: a header, a line for each record and each event, and an end that counts those lines.
 
 import { messageOf, MillraceError, quote } from '../../protocol/errors.ts';
 import { checkName, isAdminName } from '../../protocol/names.ts';
 import { decodeValue } from '../../protocol/values.ts';
 import type { Limits } from '../config/limits.ts';
+import { decodeBody, encodeBody } from '../events/history/event-body.ts';
+import type { PastEvent } from './history-access.ts';
 import { fromJson, toJson } from './json-values.ts';
 
 const FORMAT = 1;
@@ -14,10 +16,21 @@ export interface ExportedRecord {
   readonly value: Uint8Array;
 }
 
+/** How many of each were moved. */
+export interface Counts {
+  records: number;
+  events: number;
+}
+
 export const HEADER_LINE = `{"type":"millrace-export","format":${FORMAT}}\n`;
 
 export function recordLine({ name, version, value }: ExportedRecord): string {
   return `{"type":"record","name":${JSON.stringify(name)},"version":${version},"value":${toJson(decodeValue(value))}}\n`;
+}
+
+export function eventLine({ name, time, body }: PastEvent): string {
+  const { ttl, sender, data } = decodeBody(body);
+  return `${JSON.stringify({ type: 'event', name, time, ttl, sender }).slice(0, -1)},"data":${toJson(decodeValue(data))}}\n`;
 }
 
 export function endLine(count: number): string {
@@ -34,14 +47,15 @@ export class ExportReader {
     this.#limits = limits;
   }
 
-  /** Gives the line's record, if it has one. */
-  read(text: string): ExportedRecord | undefined {
+  /** Gives the line's record or event, if it has one. */
+  read(text: string): ExportedRecord | PastEvent | undefined {
     if (this.#stage === 'ended') throw invalid('There is more after the end line: import one export at a time');
     if (this.#stage === 'header') return this.#readHeader(text);
 
     const line = parseLine(text);
     if (line.type === 'record') return this.#readRecord(line);
-    if (line.type !== 'end') throw invalid(`The "type" must be "record" or "end", not ${show(line.type)}`);
+    if (line.type === 'event') return this.#readEvent(line);
+    if (line.type !== 'end') throw invalid(`The "type" must be "record", "event" or "end", not ${show(line.type)}`);
     if (line.count !== this.#count) {
       const counts = `The "count" of the end line is ${show(line.count)}, but ${this.#count} came before it`;
       throw invalid(`${counts}: if lines were added or removed on purpose, correct it`);
@@ -68,12 +82,29 @@ export class ExportReader {
   }
 
   #readRecord({ name, version, value }: Record<string, unknown>): ExportedRecord {
-    checkName(name as string, this.#limits);
-    if (isAdminName(name as string)) throw invalid(`The name ${quote(name as string)} is reserved, and never stored`);
+    this.#checkName(name as string);
     if (!isCount(version)) throw invalid(`The "version" must be a whole number of 1 or more, not ${show(version)}`);
     if (value === undefined) throw invalid('The record has no "value"');
     this.#count++;
     return { name: name as string, version, value: fromJson(value, this.#limits) };
+  }
+
+  #readEvent({ name, time, ttl, sender, data }: Record<string, unknown>): PastEvent {
+    this.#checkName(name as string);
+    if (!isCount(time)) throw invalid(`The "time" must be whole milliseconds since 1970, not ${show(time)}`);
+    if (ttl !== undefined && !isCount(ttl)) throw invalid(`The "ttl" must be whole milliseconds, not ${show(ttl)}`);
+    if (sender !== undefined && typeof sender !== 'string') {
+      throw invalid(`The "sender" must be a string, not ${show(sender)}`);
+    }
+    if (data === undefined) throw invalid('The event has no "data"');
+    this.#count++;
+    const body = encodeBody({ sender, except: undefined, ttl, data: fromJson(data, this.#limits) });
+    return { name: name as string, time, body };
+  }
+
+  #checkName(name: string): void {
+    checkName(name, this.#limits);
+    if (isAdminName(name)) throw invalid(`The name ${quote(name)} is reserved, and never stored`);
   }
 }
 

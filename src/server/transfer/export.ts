@@ -1,15 +1,19 @@
-import type { RecordStore } from '../backbone/ledger/store.ts';
-import { endLine, HEADER_LINE, recordLine } from './export-format.ts';
-import { pagesOf } from './store-access.ts';
+import { endLine, eventLine, HEADER_LINE, recordLine, type Counts } from './export-format.ts';
+import { eventPagesOf } from './history-access.ts';
+import { pagesOf, type Stores } from './store-access.ts';
 
-/** Hands the export of `source` to `write`, in pieces and no faster than it takes them. Gives the number of records. */
-export async function exportRecords(source: RecordStore, write: (text: string) => Promise<void>): Promise<number> {
-  let count = 0;
+/** Hands the export of `source` to `write`, in pieces and no faster than it takes them. */
+export async function exportStores(source: Stores, write: (text: string) => Promise<void>): Promise<Counts> {
+  const counts = { records: 0, events: 0 };
   await write(HEADER_LINE);
-  for await (const records of pagesOf(source)) {
+  for await (const records of pagesOf(source.records)) {
     await write(records.map(recordLine).join(''));
-    count += records.length;
+    counts.records += records.length;
   }
-  await write(endLine(count));
-  return count;
+  for await (const events of eventPagesOf(source.history)) {
+    await write(events.map(eventLine).join(''));
+    counts.events += events.length;
+  }
+  await write(endLine(counts.records + counts.events));
+  return counts;
 }

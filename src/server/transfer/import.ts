@@ -1,57 +1,85 @@
 import { MillraceError, quote } from '../../protocol/errors.ts';
-import type { RecordStore } from '../backbone/ledger/store.ts';
 import type { Limits } from '../config/limits.ts';
-import { ExportReader, type ExportedRecord } from './export-format.ts';
-import { pagesOf, putRecords } from './store-access.ts';
+import { decodeBody } from '../events/history/event-body.ts';
+import { ExportReader, type Counts, type ExportedRecord } from './export-format.ts';
+import { disownLogs, eventPagesOf, putEvents, type PastEvent } from './history-access.ts';
+import { pagesOf, putRecords, type Stores } from './store-access.ts';
+
+const UNLIMITED = Number.MAX_SAFE_INTEGER;
 
 type Lines = AsyncIterable<readonly { readonly number: number; readonly text: string }[]>;
 
 export interface ImportOptions {
-  readonly target: RecordStore;
-  /** An empty store, which holds the records until the whole input is known to be good. */
-  readonly staging: RecordStore;
+  readonly target: Stores;
+  /** Empty stores, which hold everything until the whole input is known to be good. */
+  readonly staging: Stores;
   readonly limits: Limits;
-  /** Whether the target may have records. Those with the name of an imported one are replaced. */
+  /** Whether the target may have anything. A record or a history under an imported name is replaced. */
   readonly overwrite: boolean;
 }
 
-/** Imports an export, given in groups of lines, and gives the number of records. Bad input changes nothing. */
-export async function importRecords(
+/** Imports an export, given in groups of lines. Bad input changes nothing. */
+export async function importStores(
   lines: Lines,
   { target, staging, limits, overwrite }: ImportOptions,
-): Promise<number> {
-  if (!overwrite && !(await pagesOf(target).next()).done) {
-    const advice = 'pass --overwrite to add to them, replacing those of the same name';
-    throw new MillraceError('CONFLICT', `The store already has records: ${advice}`);
+): Promise<Counts> {
+  if (!overwrite) {
+    await refuseUnlessEmpty(pagesOf(target.records), 'records');
+    await refuseUnlessEmpty(eventPagesOf(target.history), 'history');
   }
   await stage(lines, staging, limits).catch(rethrowWith((message) => `${message}. Nothing was imported`));
 
-  let count = 0;
-  const unfinished = (message: string) => `${message}. ${count} records were imported: use --overwrite to try again`;
-  for await (const records of pagesOf(staging)) {
-    await putRecords(target, records).catch(rethrowWith(unfinished));
-    count += records.length;
-  }
-  return count;
+  const counts = { records: 0, events: 0 };
+  const unfinished = (message: string) =>
+    `${message}. ${counts.records} records and ${counts.events} events were imported: use --overwrite to try again`;
+  await copy(staging, target, counts).catch(rethrowWith(unfinished));
+  return counts;
 }
 
-async function stage(lines: Lines, staging: RecordStore, limits: Limits): Promise<void> {
+async function refuseUnlessEmpty(pages: AsyncGenerator, what: string): Promise<void> {
+  if ((await pages.next()).done) return;
+  const advice = 'pass --overwrite to keep what it has under other names, and replace the rest';
+  throw new MillraceError('CONFLICT', `The store already has ${what}: ${advice}`);
+}
+
+async function copy(staging: Stores, target: Stores, counts: Counts): Promise<void> {
+  for await (const records of pagesOf(staging.records)) {
+    await putRecords(target.records, records);
+    counts.records += records.length;
+  }
+  const logs = new Set<number>();
+  let lastName: string | undefined;
+  for await (const events of eventPagesOf(staging.history)) {
+    await putEvents(target.history, events, ({ name, body }) => {
+      // A name's first event pushes out all that the target had.
+      const size = name === lastName ? UNLIMITED : 1;
+      lastName = name;
+      logs.add(target.history.logsOf(name, true)[0]!);
+      return { size, ttl: decodeBody(body).ttl };
+    });
+    counts.events += events.length;
+  }
+  await disownLogs(target.history, logs);
+}
+
+async function stage(lines: Lines, staging: Stores, limits: Limits): Promise<void> {
   const reader = new ExportReader(limits);
   for await (const group of lines) {
     const records = new Map<string, ExportedRecord>();
+    const events: PastEvent[] = [];
     for (const { number, text } of group) {
       try {
-        const record = reader.read(text);
-        if (!record) continue;
-        if (records.has(record.name) || staging.peek(record.name).value) {
-          throw new MillraceError('INVALID_NAME', `The name ${quote(record.name)} is on an earlier line too`);
-        }
-        records.set(record.name, record);
+        const item = reader.read(text);
+        if (!item) continue;
+        if ('body' in item) events.push(item);
+        else if (!records.has(item.name) && !staging.records.peek(item.name).value) records.set(item.name, item);
+        else throw new MillraceError('INVALID_NAME', `The name ${quote(item.name)} is on an earlier line too`);
       } catch (error) {
         rethrowWith((message) => `Line ${number}: ${message}`)(error);
       }
     }
-    await putRecords(staging, [...records.values()]);
+    await putRecords(staging.records, [...records.values()]);
+    await putEvents(staging.history, events, () => ({ size: UNLIMITED, ttl: undefined }));
   }
   reader.finish();
 }

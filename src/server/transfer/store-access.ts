@@ -13,6 +13,7 @@ import {
   type Entry,
   type RecordStore,
 } from '../backbone/ledger/store.ts';
+import type { HistoryBackbone } from '../backbone/history.ts';
 import type { Page } from '../backbone/record-state.ts';
 import type { ExportedRecord } from './export-format.ts';
 
@@ -21,6 +22,12 @@ const EVERYTHING = { selector: REST, withValues: true, names: 1000, bytes: 1024 
 const STALL_MS = 10_000;
 
 const writer = new MessageWriter();
+
+/** All that an export is made from, or an import goes to. */
+export interface Stores {
+  readonly records: RecordStore;
+  readonly history: HistoryBackbone;
+}
 
 /** Every record, in the order of their names. No page is empty. */
 export async function* pagesOf(store: RecordStore): AsyncGenerator<ExportedRecord[]> {

@@ -29,7 +29,7 @@ export class RedisHistory implements HistoryBackbone {
   #sink: HistorySink | undefined;
   #sweeper: NodeJS.Timeout | undefined;
 
-  constructor({ bus, config }: Cluster) {
+  constructor({ bus, config }: Pick<Cluster, 'bus' | 'config'>) {
     this.#bus = bus;
     this.#appender = new HistoryAppender(bus);
     this.#graceMs = config.limits.repeatMs;

@@ -1,22 +1,27 @@
 import type { Config } from '../../config/config.ts';
+import type { HistoryBackbone } from '../history.ts';
 import type { RecordStore } from '../ledger/store.ts';
 import { Bus } from './bus.ts';
+import { RedisHistory } from './history.ts';
 import { Lease, type LeaseLog } from './lease.ts';
 import { RedisRecordStore } from './record-store.ts';
 
 /** Runs `work` on what a cluster stores, as a member that has no clients. The cluster's nodes may be running. */
 export async function withRedisStore<Result>(
-  { redis, prefix, limits }: Config,
+  config: Config,
   log: LeaseLog,
   mustExist: boolean,
-  work: (store: RecordStore) => Promise<Result>,
+  work: (stores: { records: RecordStore; history: HistoryBackbone }) => Promise<Result>,
 ): Promise<Result> {
+  const { redis, prefix, limits } = config;
   const bus = new Bus(prefix);
   const lease = new Lease(bus, redis!, log);
   await lease.take({ mustExist });
+  const history = new RedisHistory({ bus, config });
   try {
-    return await work(new RedisRecordStore(bus, limits.repeatMs));
+    return await work({ records: new RedisRecordStore(bus, limits.repeatMs), history });
   } finally {
+    await history.close();
     await lease.giveUp(0);
   }
 }

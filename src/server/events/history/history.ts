@@ -42,8 +42,9 @@ export class History implements HistorySink {
   emit(connection: Connection, { name, settings }: EventTopic, data: Uint8Array, id: number, echo: boolean): Wait {
     const author = connection.attachment(this.#emitters);
     const sender = settings.sender ? connection.user.id : undefined;
-    const body = encodeBody({ sender, except: echo ? undefined : connection.clientId, data });
-    const event: EmittedEvent = { id, name, body, persist: settings.persist, retention: settings.history!, author };
+    const retention = settings.history!;
+    const body = encodeBody({ sender, except: echo ? undefined : connection.clientId, ttl: retention.ttl, data });
+    const event: EmittedEvent = { id, name, body, persist: settings.persist, retention, author };
     this.#backbone.append(event);
     return author.count(event);
   }

@@ -1,0 +1,49 @@
+// Whole histories, read and written a page at a time.
+
+import { MillraceError } from '../../protocol/errors.ts';
+import type { Position } from '../../protocol/events.ts';
+import { REST } from '../../protocol/names.ts';
+import type { HistoryBackbone, HistoryPage, StoredEvent } from '../backbone/history.ts';
+import type { Retention } from '../config/topics.ts';
+
+const EVERYTHING = { selector: REST, count: Number.MAX_SAFE_INTEGER, bytes: 1024 * 1024 };
+
+export type PastEvent = Omit<StoredEvent, 'number'>;
+
+/** Every event that is kept, with those of a name together and oldest first. No page is empty. */
+export async function* eventPagesOf(history: HistoryBackbone): AsyncGenerator<readonly PastEvent[]> {
+  for (const log of history.logsOf(REST, true)) {
+    const [, epoch, head] = await resultOf<Position>((done) => history.head(log, done));
+    for (let from: Position = [log, epoch, head, '', 0]; head > 0 && from[3] !== undefined;) {
+      const page: HistoryPage = await resultOf<HistoryPage>((done) => history.read({ ...EVERYTHING, from }, done));
+      if (page.lost === 0) throw new MillraceError('UNAVAILABLE', 'The store lost data while it was being read');
+      if (page.events.length > 0) yield page.events;
+      from = page.next;
+    }
+  }
+}
+
+/** Adds events to the history, at the times that they have. */
+export async function putEvents(
+  history: HistoryBackbone,
+  events: readonly PastEvent[],
+  retentionOf: (event: PastEvent) => Omit<Retention, 'pattern'>,
+): Promise<void> {
+  const put = (event: PastEvent): Promise<void> =>
+    new Promise((resolve, reject) => {
+      const author = { onStored: (_: unknown, error?: MillraceError) => (error ? reject(error) : resolve()) };
+      history.append({ ...event, persist: true, retention: { ...retentionOf(event), pattern: '' }, author });
+    });
+  await Promise.all(events.map(put));
+}
+
+/** Keeps clients from taking the imported events of `logs` for ones that they have missed. */
+export async function disownLogs(history: HistoryBackbone, logs: Iterable<number>): Promise<void> {
+  for (const log of logs) await resultOf<Position>((done) => history.disown(log, done));
+}
+
+async function resultOf<Result>(ask: (done: (result: Result | MillraceError) => void) => void): Promise<Result> {
+  const result = await new Promise<Result | MillraceError>(ask);
+  if (result instanceof MillraceError) throw result;
+  return result;
+}
