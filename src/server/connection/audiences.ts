@@ -48,7 +48,7 @@ export class Audience implements Follower {
   readonly owner: Audiences;
   readonly action: Action;
   readonly number: number;
-  readonly members: Member[] = [];
+  members: Member[] = [];
   isLive = false;
   unfollow!: () => void;
 
@@ -56,6 +56,13 @@ export class Audience implements Follower {
     this.owner = owner;
     this.action = action;
     this.number = number;
+  }
+
+  add(member: Member): void {
+    const position = (member.position = this.members.length);
+    // `push` makes room for sixteen more, and most audiences stay smaller than that.
+    if (position < 16) this.members = this.members.toSpliced(position, 0, member);
+    else this.members.push(member);
   }
 
   onLive(): void {
@@ -110,7 +117,7 @@ export class Audiences {
     const audience = this.#index.get(action.name) ?? this.#open(action);
     member.audience = audience;
     member.seat = this.#fanOut.join(audience.number, member.connection.handle);
-    member.position = audience.members.push(member) - 1;
+    audience.add(member);
     for (const observer of this.observers) observer.onJoin(member);
     if (audience.isLive) member.onLive();
     else member.onStale();
