@@ -2,7 +2,7 @@
 // with a line of JSON once it has connected, and for each line `COUNT WIDTH` that it reads. An empty line cuts a round short.
 import { createInterface } from 'node:readline';
 import type { Connect } from './library.ts';
-import * as scenarios from './scenarios.ts';
+import { scenarios } from './scenarios.ts';
 import { Tally } from './tally.ts';
 
 export type Scenario = keyof typeof scenarios;

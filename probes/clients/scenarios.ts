@@ -3,7 +3,7 @@ import type { RecordClient, RequestClient } from './library.ts';
 import type { CountingClient } from './millrace.ts';
 import type { Tally } from './tally.ts';
 
-export type Play = (tally: Tally, count: number, width: number) => Promise<unknown> | void;
+type Play = (tally: Tally, count: number, width: number) => Promise<unknown> | void;
 
 const SWEEP_RECORDS = 64;
 const COUNTER_WRITERS = 1000;
@@ -13,7 +13,7 @@ const SWEEP_TEXT = 'x'.repeat(70);
 const LARGE_ROWS = 13_000;
 
 /** Whole-value updates, all at once, over `width` records in turn. */
-export async function sweep(connect: () => Promise<RecordClient>): Promise<Play> {
+async function sweep(connect: () => Promise<RecordClient>): Promise<Play> {
   const [writer, reader] = [await connect(), await connect()];
   const names = Array.from({ length: SWEEP_RECORDS }, (_, index) => `sweep/${index}`);
   let round: Tally | undefined;
@@ -37,7 +37,7 @@ export async function sweep(connect: () => Promise<RecordClient>): Promise<Play>
 }
 
 /** One field of a large record, changed again as soon as the reader has seen it. */
-export async function patch(connect: () => Promise<RecordClient>): Promise<Play> {
+async function patch(connect: () => Promise<RecordClient>): Promise<Play> {
   const [writer, reader] = [await connect(), await connect()];
   let onSerial: ((serial: number) => void) | undefined;
   const nextSerial = () => new Promise<number>((resolve) => (onSerial = resolve));
@@ -58,7 +58,7 @@ export async function patch(connect: () => Promise<RecordClient>): Promise<Play>
 }
 
 /** Every writer adds 1, and again once that is confirmed. A reader must see the total go through every number. */
-export async function counter(connect: () => Promise<CountingClient>): Promise<Play> {
+async function counter(connect: () => Promise<CountingClient>): Promise<Play> {
   const writers: CountingClient[] = [];
   while (writers.length < COUNTER_WRITERS) writers.push(...(await Promise.all(Array.from({ length: 100 }, connect))));
   let round: Tally | undefined;
@@ -84,7 +84,7 @@ export async function counter(connect: () => Promise<CountingClient>): Promise<P
 }
 
 /** Calls from one client to another, with `width` in flight. */
-export async function requests(connect: () => Promise<RequestClient>): Promise<Play> {
+async function requests(connect: () => Promise<RequestClient>): Promise<Play> {
   const [caller, provider] = [await connect(), await connect()];
   await provider.provide('add', ({ a, b }) => ({ sum: (a as number) + (b as number) }));
   return (tally, count, width) => {
@@ -102,3 +102,5 @@ export async function requests(connect: () => Promise<RequestClient>): Promise<P
     return Promise.all(Array.from({ length: width }, keepCalling));
   };
 }
+
+export const scenarios = { sweep, patch, counter, requests };
