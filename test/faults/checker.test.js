@@ -1,0 +1,197 @@
+import assert from 'node:assert/strict';
+import { checkCalls } from './checker/calls.js';
+import { checkCensus, checkTerms } from './checker/claims.js';
+import { checkEvents } from './checker/events.js';
+import { checkMemory } from './checker/memory.js';
+import { checkRecords } from './checker/records.js';
+
+const assertKinds = (violations, ...kinds) =>
+  assert.deepEqual(
+    violations.map((violation) => violation.split(':')[0]),
+    kinds,
+  );
+
+/** The id's letter is its author. All are under way from 10 to 20 unless `rest` says otherwise. */
+const operation = (id, rest) => ({ id, author: id[0], sentAt: 10, settledAt: 20, outcome: 'confirmed', ...rest });
+
+describe('the checker of records', () => {
+  const write = (id, rest) => operation(id, { name: 'r', ...rest });
+  const recordOf = (log) => ({ value: { count: log.length, log }, version: log.length });
+  const check = (writes, log, { loss, copies = [], record = recordOf(log) } = {}) =>
+    checkRecords({ writes, loss }, { stored: new Map([['r', record]]), copies });
+
+  it('accepts any interleaving of writers, and either fate of a write in doubt', () => {
+    const writes = [write('a1'), write('a2'), write('b1'), write('b2', { outcome: 'OUTCOME_UNKNOWN' })];
+    assertKinds(check(writes, ['b1', 'a1', 'a2']));
+    assertKinds(check(writes, ['a1', 'b1', 'b2', 'a2']));
+  });
+
+  it('finds a write that is lost, doubled or invented', () => {
+    assertKinds(check([write('a1'), write('a2')], ['a2']), 'lost');
+    assertKinds(check([write('a1')], ['a1', 'a1']), 'doubled');
+    assertKinds(check([], ['a1']), 'invented');
+  });
+
+  it("finds a write behind its author's next, or behind one that was sent after it was confirmed", () => {
+    assertKinds(check([write('a1'), write('a2')], ['a2', 'a1']), 'reordered');
+    assertKinds(check([write('a1'), write('b1', { sentAt: 21, settledAt: 30 })], ['b1', 'a1']), 'reordered');
+  });
+
+  it('finds a refused write that was applied', () => {
+    assertKinds(check([write('a1', { outcome: 'UNAVAILABLE' })], []));
+    assertKinds(check([write('a1', { outcome: 'UNAVAILABLE' })], ['a1']), 'refused');
+  });
+
+  it('finds a promise that never settled, or failed for no fault', () => {
+    assertKinds(check([write('a1', { outcome: undefined })], []), 'unsettled');
+    assertKinds(check([write('a1', { outcome: 'INTERNAL' })], []), 'error');
+  });
+
+  it('finds a record whose parts disagree', () => {
+    assertKinds(check([write('a1')], [], { record: { ...recordOf(['a1']), version: 2 } }), 'torn');
+    assertKinds(check([write('a1')], [], { record: { value: { count: 2, log: ['a1'] }, version: 1 } }), 'torn');
+  });
+
+  it('finds a copy that differs or is not live', () => {
+    const withCopy = (status, log) =>
+      check([write('a1')], ['a1'], { copies: [{ name: 'r', status, record: recordOf(log) }] });
+    assertKinds(withCopy('live', ['a1']));
+    assertKinds(withCopy('live', ['b1']), 'diverged');
+    assertKinds(withCopy('stale', ['a1']), 'diverged');
+  });
+
+  it('excuses only the loss of writes that were under way while Redis lost data', () => {
+    assertKinds(check([write('a1')], [], { loss: { from: 19, to: 30 } }));
+    assertKinds(check([write('a1')], [], { loss: { from: -Infinity, to: 11 } }));
+    assertKinds(check([write('a1')], [], { loss: { from: 21, to: 30 } }), 'lost');
+    assertKinds(check([write('a1')], [], { loss: { from: -Infinity, to: 9 } }), 'lost');
+    assertKinds(check([write('a1')], ['a1', 'a1'], { loss: { from: -Infinity, to: 30 } }), 'doubled');
+  });
+});
+
+describe('the checker of events', () => {
+  function check(hasHistory, ids, { gaps = [], loss, second } = {}) {
+    const events = [operation('a1'), operation('a2', second)].map((each) => ({ hasHistory, connection: 1, ...each }));
+    return checkEvents({ events, inboxes: [{ reader: 'z', hasHistory, ids, gaps }], loss });
+  }
+
+  for (const hasHistory of [false, true]) {
+    it(`finds events ${hasHistory ? 'with' : 'without'} history that are doubled, reordered, refused or invented`, () => {
+      assertKinds(check(hasHistory, ['a1', 'a2']));
+      assertKinds(check(hasHistory, ['a1'], { second: { outcome: 'OUTCOME_UNKNOWN' } }));
+      assertKinds(check(hasHistory, ['a1', 'a2', 'a1']), 'doubled');
+      assertKinds(check(hasHistory, ['a2', 'a1']), 'reordered');
+      assertKinds(check(hasHistory, ['a1', 'a2'], { second: { outcome: 'UNAVAILABLE' } }), 'refused');
+      assertKinds(check(hasHistory, ['a1', 'a2', 'a3']), 'invented');
+      assertKinds(check(hasHistory, ['a1'], { second: { outcome: undefined } }), 'unsettled');
+    });
+  }
+
+  it('accepts a missing event only with a gap that was reported after it was sent', () => {
+    assertKinds(check(false, ['a2'], { gaps: [11] }));
+    assertKinds(check(false, ['a2'], { gaps: [9] }), 'silent gap');
+    assertKinds(check(false, ['a2'], { loss: { from: 0, to: 30 } }), 'silent gap');
+  });
+
+  it('demands an unconfirmed event of everybody once it has reached anybody', () => {
+    const events = [operation('a1', { hasHistory: false, outcome: 'OUTCOME_UNKNOWN' })];
+    const inboxes = [['a1'], []].map((ids) => ({ hasHistory: false, ids, gaps: [] }));
+    assertKinds(checkEvents({ events, inboxes }), 'silent gap');
+  });
+
+  it('demands an order across connections only with history', () => {
+    assertKinds(check(false, ['a2', 'a1'], { second: { connection: 2 } }));
+    assertKinds(check(true, ['a2', 'a1'], { second: { connection: 2 } }), 'reordered');
+  });
+
+  it('takes no gap as an excuse where history reaches', () => {
+    assertKinds(check(true, ['a2'], { gaps: [30] }), 'lost', 'false gap');
+    assertKinds(check(true, ['a2'], { gaps: [30], loss: { from: -Infinity, to: 9 } }), 'lost');
+  });
+
+  it('demands a gap for history that Redis lost, unless it lost only its latest', () => {
+    assertKinds(check(true, ['a2'], { loss: { from: -Infinity, to: 30 } }), 'silent gap');
+    assertKinds(check(true, ['a2'], { loss: { from: -Infinity, to: 30 }, gaps: [40] }));
+    assertKinds(check(true, ['a2'], { loss: { from: 15, to: 30 } }));
+  });
+});
+
+describe('the checker of calls', () => {
+  const check = (rest, runs) => checkCalls({ calls: [operation('a1', { result: 'a1', ...rest })], runs });
+
+  it('accepts one run, and none if the call failed', () => {
+    assertKinds(check({}, ['a1']));
+    assertKinds(check({ outcome: 'PROVIDER_LOST' }, []));
+    assertKinds(check({ outcome: 'TIMEOUT' }, ['a1']));
+  });
+
+  it('finds a call that ran twice, ran although refused, got a wrong answer or got none', () => {
+    assertKinds(check({}, ['a1', 'a1']), 'doubled');
+    assertKinds(check({ outcome: 'NO_PROVIDER' }, ['a1']), 'refused');
+    assertKinds(check({ result: 'b1' }, ['a1']), 'invented');
+    assertKinds(check({}, []), 'invented');
+    assertKinds(check({ outcome: undefined }, []), 'unsettled');
+  });
+});
+
+describe('the checker of claims', () => {
+  function check(view, providers = ['a'], deaf = []) {
+    const views = [{ observer: 'a', members: ['a'], listeners: ['a'], providers: ['a'], unsure: [], ...view }];
+    return checkCensus({ views, feeds: [{ name: 'f', providers }] }, { present: ['a'], absent: ['x'], deaf });
+  }
+
+  it('finds ghosts of every kind, and claims that did not come back', () => {
+    assertKinds(check({}));
+    for (const role of ['members', 'listeners', 'providers']) {
+      assertKinds(check({ [role]: ['a', 'x'] }), 'ghost');
+      assertKinds(check({ [role]: [] }), 'missing');
+    }
+    assertKinds(check({ unsure: ['x'] }), 'ghost');
+    assertKinds(check({ members: ['a', 'roamer', 'roamer'] }), 'ghost');
+  });
+
+  it('demands one provider for each feed, not counting one that cannot be told to stop', () => {
+    assertKinds(check({}, []), 'missing');
+    assertKinds(check({}, ['x'], ['x']), 'missing');
+    assertKinds(check({}, ['a', 'x']), 'two providers');
+    assertKinds(check({}, ['a', 'x'], ['x']));
+  });
+
+  it('finds terms that overlap for longer than a handover', () => {
+    const overlap = (to, deafSpells = [], name = 'f') => {
+      const terms = [
+        { name: 'f', host: 'a', from: 0, to },
+        { name, host: 'b', from: 1000, to: Infinity },
+      ];
+      return checkTerms({ terms, deafSpells }, 9000);
+    };
+    assertKinds(overlap(1100));
+    assertKinds(overlap(Infinity, [], 'other'));
+    assertKinds(overlap(Infinity), 'two providers');
+    assertKinds(overlap(5000, [{ host: 'a', from: 0, to: 4900 }]));
+    assertKinds(overlap(8000, [{ host: 'a', from: 0, to: 4900 }]), 'two providers');
+    assertKinds(overlap(5000, [{ host: 'c', from: 0, to: 4900 }]), 'two providers');
+  });
+});
+
+describe('the checker of memory', () => {
+  const samples = (sizeAt) => Array.from({ length: 40 }, (_, at) => sizeAt(at));
+
+  it('accepts warming up and a spike, and finds steady growth', () => {
+    assertKinds(
+      checkMemory(
+        'a',
+        samples((at) => (at === 38 ? 200 : 60 + 3 * Math.min(at, 10))),
+      ),
+    );
+    assertKinds(
+      checkMemory(
+        'a',
+        samples((at) => 80 + at),
+      ),
+      'memory',
+    );
+  });
+
+  it('does not pass a run that was too short to tell', () => assertKinds(checkMemory('a', [80, 80, 80]), 'memory'));
+});

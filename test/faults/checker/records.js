@@ -1,0 +1,43 @@
+import { isDeepStrictEqual } from 'node:util';
+import { checkOutcomes, isConfirmed, isExcused, isRefused, overtaken, repeatsIn } from './operations.js';
+
+/** `stored` maps each name to its record, whose `log` lists the writes that it holds. */
+export function checkRecords({ writes, loss }, { stored, copies }) {
+  const violations = checkOutcomes(writes);
+  for (const [name, record] of stored) {
+    const sent = writes.filter((write) => write.name === name);
+    violations.push(...checkLog(name, record, sent, loss));
+  }
+  for (const { holder, name, status, record } of copies) {
+    if (status === 'live' && isDeepStrictEqual(record, stored.get(name))) continue;
+    const versions = `version ${record?.version ?? 0}, and the store has ${stored.get(name)?.version ?? 0}`;
+    violations.push(`diverged: ${holder} of ${name} is ${status} at ${versions}`);
+  }
+  return violations;
+}
+
+function checkLog(name, record, sent, loss) {
+  const { log = [], count = 0 } = record?.value ?? {};
+  const version = record?.version ?? 0;
+  const byId = new Map(sent.map((write) => [write.id, write]));
+  const held = new Set(log);
+  const applied = [...held].flatMap((id) => byId.get(id) ?? []);
+  const confirmed = applied.filter(isConfirmed);
+  const lost = sent.filter((write) => isConfirmed(write) && !held.has(write.id) && !isExcused(write, loss));
+  const reordered = new Set([...overtaken(sent, confirmed, ({ author }) => author), ...confirmedTooEarly(confirmed)]);
+  const isWhole = count === log.length && version === log.length;
+  return [
+    ...lost.map(({ id }) => `lost: ${id} was confirmed, and is not in ${name}`),
+    ...repeatsIn(log).map((id) => `doubled: ${id} is in ${name} twice`),
+    ...[...reordered].map(({ id }) => `reordered: ${id} is in ${name} after a later write`),
+    ...applied.filter(isRefused).map(({ id, outcome }) => `refused: ${id} got ${outcome}, and is in ${name}`),
+    ...log.filter((id) => !byId.has(id)).map((id) => `invented: nobody wrote ${id} to ${name}`),
+    ...(isWhole ? [] : [`torn: ${name} lists ${log.length} writes, counts ${count} and has version ${version}`]),
+  ];
+}
+
+/** Those that were confirmed before anybody sent a write that the record has ahead of them. */
+function confirmedTooEarly(applied) {
+  let latestSent = -Infinity;
+  return applied.filter(({ sentAt, settledAt }) => settledAt < (latestSent = Math.max(latestSent, sentAt)));
+}

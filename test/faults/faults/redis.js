@@ -1,0 +1,70 @@
+import assert from 'node:assert/strict';
+import { see } from '../patience.js';
+
+/** A key of the rig's own, which shows whether Redis kept its data. */
+const WITNESS = 'witness';
+
+export async function restartRedis(round) {
+  await restart(round, { isEmpty: false });
+  assert.equal(await round.rig.primary.ask('GET', WITNESS), 'there');
+}
+
+export async function restartRedisEmpty(round) {
+  const killedAt = await restart(round, { isEmpty: true });
+  round.journal.loss = { from: -Infinity, to: killedAt };
+  assert.equal(await round.rig.primary.ask('GET', WITNESS), null);
+}
+
+export async function flushRedis({ rig, journal }) {
+  assert.ok((await rig.primary.ask('DBSIZE')) > 0);
+  await rig.primary.ask('FLUSHALL');
+  journal.loss = { from: -Infinity, to: performance.now() };
+  await seeNodesReturn(rig);
+}
+
+/** The replica is cut off a moment before the primary dies, so it is promoted without the latest writes. */
+export async function failOver(round) {
+  const { rig, journal } = round;
+  const { primary, standby, sentinels } = rig;
+  await standby.start({ isEmpty: true, primary });
+  await see('the replica is in step', async () => (await standby.info('master_link_status')) === 'up');
+  await sentinels.discover();
+
+  const from = performance.now();
+  await primary.ask('SET', WITNESS, from);
+  await see('the replica has all so far', async () => (await standby.ask('GET', WITNESS)) === String(from));
+  await standby.ask('CONFIG', 'SET', 'masterauth', 'wrong');
+  await standby.ask('CLIENT', 'KILL', 'TYPE', 'master');
+  await primary.ask('SET', WITNESS, 'too late');
+  await round.linger(200, 500);
+  await primary.kill();
+  journal.loss = { from, to: performance.now() };
+
+  await see('the Sentinels promoted the replica', () => sentinels.allName(standby));
+  [rig.primary, rig.standby] = [standby, primary];
+  assert.equal(await standby.info('role'), 'master');
+  assert.equal(await standby.ask('GET', WITNESS), String(from));
+  await seeNodesReturn(rig);
+}
+
+/** Resolves with the time by which the old process was dead. */
+async function restart(round, options) {
+  const { rig } = round;
+  await rig.primary.ask('SET', WITNESS, 'there');
+  // So that every node has a write in doubt.
+  for (const node of rig.nodes) node.spoilLinks('stall', 'down');
+  await round.linger(100, 300);
+  await rig.primary.kill();
+  const killedAt = performance.now();
+  for (const node of rig.nodes) node.mendLinks();
+  await round.linger(100, 2000);
+  await rig.primary.start(options);
+  await seeNodesReturn(rig);
+  return killedAt;
+}
+
+function seeNodesReturn({ nodes }) {
+  return see('each node lost Redis and found it again', () =>
+    nodes.every(({ log }) => /Lost Redis[^]*Redis is back/.test(log)),
+  );
+}

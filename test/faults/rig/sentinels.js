@@ -1,0 +1,61 @@
+import { join } from 'node:path';
+import { temporaryFolder } from '../../support/folders.js';
+import { freePort, TestProcess } from '../../support/processes.js';
+import { findTool } from '../../support/system-tools.js';
+import { see } from '../patience.js';
+import { ask } from './redis-server.js';
+
+const NAME = 'main';
+const COUNT = 3;
+
+/** Three Sentinels that watch a primary. It has a replica only during a failover, so no other fault sets one off. */
+export class Sentinels {
+  #ports = [];
+  #processes = [];
+
+  async start(primary) {
+    while (this.#ports.length < COUNT) {
+      const port = await freePort();
+      const lines = [
+        'bind 127.0.0.1',
+        `port ${port}`,
+        `sentinel monitor ${NAME} 127.0.0.1 ${primary.port} 2`,
+        `sentinel down-after-milliseconds ${NAME} 1000`,
+        `sentinel failover-timeout ${NAME} 3000`,
+      ];
+      const file = join(temporaryFolder({ 'sentinel.conf': lines.join('\n') }), 'sentinel.conf');
+      const sentinel = new TestProcess(findTool('redis-server'), [file, '--sentinel']);
+      this.#ports.push(port);
+      this.#processes.push(sentinel);
+      await sentinel.waitFor('stdout', /\+monitor/);
+    }
+  }
+
+  /** For ioredis. */
+  get options() {
+    return { name: NAME, sentinels: this.#ports.map((port) => ({ host: '127.0.0.1', port })) };
+  }
+
+  /** Makes them look for replicas now, and not in their own time. Resolves when a failover could succeed. */
+  async discover() {
+    await this.#askAll('RESET');
+    const isReady = (state) => field(state, 'num-slaves') === '1' && field(state, 'num-other-sentinels') === '2';
+    await see('the Sentinels know the replica and each other', async () =>
+      (await this.#askAll('MASTER')).every(isReady),
+    );
+  }
+
+  async allName(server) {
+    return (await this.#askAll('GET-MASTER-ADDR-BY-NAME')).every(([, port]) => Number(port) === server.port);
+  }
+
+  async stop() {
+    await Promise.all(this.#processes.map((sentinel) => sentinel.stop('SIGKILL')));
+  }
+
+  #askAll(command) {
+    return Promise.all(this.#ports.map((port) => ask(port, 'SENTINEL', command, NAME)));
+  }
+}
+
+const field = (pairs, name) => pairs[pairs.indexOf(name) + 1];

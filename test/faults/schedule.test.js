@@ -1,0 +1,59 @@
+import assert from 'node:assert/strict';
+import { needs } from '../support/system-tools.js';
+import { FAULTS, playSchedule } from './schedule.js';
+
+const SEED = 1;
+
+/** Each of these has a rig to itself, and they run side by side, because most of a round is waiting. */
+const SCHEDULES = [
+  {
+    killNode: 'a node is killed',
+    freezeNode: 'a node is frozen past its lease, and resumed',
+    restartNodesInTurn: 'all nodes are restarted in turn',
+  },
+  {
+    silenceNodeLink: "a node's link to Redis stays open and goes silent",
+    overflowNodeLink: 'Redis drops a node for falling behind',
+    flushRedis: 'Redis is flushed',
+  },
+  {
+    restartRedis: 'Redis is restarted with its append-only file',
+    restartRedisEmpty: 'Redis is restarted without its data',
+    failOver: 'Sentinel promotes a replica that is behind',
+  },
+];
+
+describe('a cluster under load keeps its guarantees', () => {
+  needs('redis-server');
+  /** For each fault, the counts of its round, or the error that ended its schedule. */
+  const results = new Map();
+
+  async function playOnce(faults) {
+    const left = new Set(faults);
+    try {
+      for await (const { fault, counts } of playSchedule({ seed: SEED, faults })) {
+        results.set(fault, counts);
+        left.delete(fault);
+        if (left.size === 0) break;
+      }
+    } catch (error) {
+      if (left.size === 0) throw error;
+      for (const fault of left) results.set(fault, error);
+    }
+  }
+
+  before('play the schedules', async function () {
+    this.timeout(600_000);
+    await Promise.all(SCHEDULES.map((titles) => playOnce(Object.keys(titles))));
+  });
+
+  const titles = Object.assign({}, ...SCHEDULES);
+  for (const fault of Object.keys(FAULTS)) {
+    it(`when ${titles[fault] ?? fault}`, () => {
+      const result = results.get(fault);
+      if (result instanceof Error) throw result;
+      assert.ok(result, 'The fault is in no schedule');
+      for (const kind of ['writes', 'events', 'deliveries', 'calls']) assert.ok(result[kind] >= 12, `Too few ${kind}`);
+    });
+  }
+});
