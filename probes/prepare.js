@@ -16,9 +16,10 @@ export async function buildProbes() {
 
 /** @type {import('./servers/contender.ts').Install} */
 export async function install(requirement) {
-  if (requirement === 'nats-server') {
+  if (requirement !== 'peer-packages') {
     if (!findProgram(requirement)) await installIfAllowed(requirement);
-    if (!findProgram(requirement)) throw new ScriptError(`nats-server is not on PATH. ${installAdvice(requirement)}`);
+    if (!findProgram(requirement))
+      throw new ScriptError(`${requirement} is not on PATH. ${installAdvice(requirement)}`);
     return;
   }
   const step = {

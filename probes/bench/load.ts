@@ -117,10 +117,10 @@ export class Load {
 }
 
 /** Runs `measure` on a fresh server with the plan's clients connected, and stops both afterwards. */
-export async function underLoad<T>(
-  contender: Contender,
+export async function underLoad<T, Server extends RunningServer>(
+  contender: Contender<Server>,
   { setup, ...plan }: Plan & { readonly setup?: ServerSetup },
-  measure: (load: Load, server: RunningServer) => Promise<T>,
+  measure: (load: Load, server: Server) => Promise<T>,
 ): Promise<T> {
   const server = await contender.start(setup);
   let load: Load | undefined;

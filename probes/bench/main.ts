@@ -8,6 +8,16 @@ import { toJson, toMarkdown } from './report.ts';
 import { Runner } from './runner.ts';
 import type { Result, Workload } from './workload.ts';
 
+/** The load's serial numbers have 32 bits, which last a little longer than this at the highest steady rate. */
+const MOST_SECONDS = 6 * 3600;
+
+interface Flags {
+  server?: Contender[];
+  quick?: boolean;
+  duration?: number;
+  json?: boolean;
+}
+
 /** Runs what the command line asks for. The exit code is 1 if a run failed; a missed target is only reported. */
 export async function bench(install: Install): Promise<void> {
   const command = new Command('npm run bench --')
@@ -19,9 +29,10 @@ export async function bench(install: Install): Promise<void> {
     )
     .option('--server <names>', `only these, separated by commas: ${namesOf(contenders)}`, findContenders)
     .option('--quick', 'fewer and smaller rounds, for a rough answer')
+    .option('--duration <seconds>', 'how long cluster-fx runs (default: 60)', parseSeconds)
     .option('--json', 'print a line of JSON for each result instead of tables')
     .parse();
-  const { server, quick = false, json } = command.opts<{ server?: Contender[]; quick?: boolean; json?: boolean }>();
+  const { server, quick = false, duration, json } = command.opts<Flags>();
   const [asked] = command.processedArgs as [Workload[]];
   if (cores.server === cores.load) command.error('error: the benchmarks need two cores, for the server and the load');
 
@@ -31,7 +42,7 @@ export async function bench(install: Install): Promise<void> {
   leaveServerCore();
   if (!json) console.log(`${cpus()[0]?.model}, ${cpus().length} cores, Linux ${release()}, Node ${process.version}`);
 
-  const runner = new Runner({ quick, chosen: server !== undefined, install, say: console.error });
+  const runner = new Runner({ quick, seconds: duration, chosen: server !== undefined, install, say: console.error });
   for (const workload of workloads.filter((each) => asked.length === 0 || asked.includes(each))) {
     const entrants = (server ?? contenders).filter(({ name }) => workload.servers?.includes(name) ?? true);
     if (entrants.length === 0) continue;
@@ -63,6 +74,12 @@ function findContenders(list: string): Contender[] {
     if (!found) throw new InvalidArgumentError(`Choose from ${namesOf(contenders)}.`);
     return found;
   });
+}
+
+function parseSeconds(text: string): number {
+  const seconds = Number(text);
+  if (Number.isInteger(seconds) && seconds >= 3 && seconds <= MOST_SECONDS) return seconds;
+  throw new InvalidArgumentError(`Give a whole number of seconds, from 3 to ${MOST_SECONDS}.`);
 }
 
 function namesOf(items: readonly { name: string }[]): string {

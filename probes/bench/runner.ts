@@ -9,6 +9,7 @@ type Outcome = Omit<Result, 'workload' | 'server'>;
 
 export interface RunOptions {
   readonly quick: boolean;
+  readonly seconds?: number | undefined;
   /** Whether the servers were chosen by name. */
   readonly chosen: boolean;
   readonly install: Install;
@@ -49,14 +50,16 @@ export class Runner {
     if (!this.#obstacles.has(contender)) {
       this.#obstacles.set(contender, await contender.prepare?.(this.#options.install).then(() => undefined, messageOf));
     }
-    const obstacle = this.#obstacles.get(contender);
+    const obstacle =
+      this.#obstacles.get(contender) ?? (await workload.prepare?.(this.#options.install).catch(messageOf));
     return obstacle ? { status: 'unavailable', note: obstacle } : undefined;
   }
 
   async #measure(workload: Workload, contender: Contender, progress: (text: string) => void): Promise<Outcome> {
     try {
       const stolenPercent = watchStolenTime();
-      const measured = await workload.measure(contender, { quick: this.#options.quick, progress });
+      const { quick, seconds } = this.#options;
+      const measured = await workload.measure(contender, { quick, seconds, progress });
       const figures: Figures = { ...measured, stolenPercent: stolenPercent() };
       if (!isFaulty(figures)) return { status: 'ok', figures };
       const faults = ['lost', 'doubled', 'reordered', 'dropped'].filter((fault) => figures[fault]);

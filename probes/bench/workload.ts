@@ -1,4 +1,4 @@
-import type { Contender } from '../servers/contender.ts';
+import type { Contender, Install } from '../servers/contender.ts';
 
 /** What a workload measured on one server. It may add figures of its own, and name them in its `columns`. */
 export interface Figures {
@@ -33,6 +33,8 @@ export interface Target {
 
 export interface Conditions {
   readonly quick: boolean;
+  /** `--duration`, for a workload that holds a rate for a time. */
+  readonly seconds?: number | undefined;
   /** Shows a step of a long measurement. */
   readonly progress: (text: string) => void;
 }
@@ -51,6 +53,8 @@ export interface Workload {
   readonly servers?: readonly string[];
   /** Why a server cannot take part, if it cannot. */
   excludes?(contender: Contender): string | undefined;
+  /** Rejects with the reason if something that it needs cannot be had on this machine. */
+  prepare?(install: Install): Promise<void>;
   /** Starts the server and the load, and stops both. Throws `TooSlow` past the time limit. */
   measure(contender: Contender, conditions: Conditions): Promise<Figures>;
 }

@@ -1,5 +1,6 @@
-// Load made by a server's own client library. Its arguments are the server's name, its port and a scenario. It answers
-// with a line of JSON once it has connected, and for each line `COUNT WIDTH` that it reads. An empty line cuts a round short.
+// Load made by a server's own client library. Its arguments are the server's name, its ports, which clients take in
+// turn, and a scenario. It answers with a line of JSON once it has connected, and for each line `COUNT WIDTH` that it
+// reads. An empty line cuts a round short.
 import { createInterface } from 'node:readline';
 import type { Connect } from './library.ts';
 import { scenarios } from './scenarios.ts';
@@ -7,10 +8,12 @@ import { Tally } from './tally.ts';
 
 export type Scenario = keyof typeof scenarios;
 
-const [server, port, scenario] = process.argv.slice(2);
+const [server, portList = '', scenario] = process.argv.slice(2);
+const ports = portList.split(',').map(Number);
+let connected = 0;
 // A workload names only servers whose library can play its scenario.
 const { connect } = (await import(`./${server}.js`)) as { connect: Connect<never> };
-const play = await scenarios[scenario as Scenario](() => connect(Number(port)));
+const play = await scenarios[scenario as Scenario](() => connect(ports[connected++ % ports.length]!));
 console.log('{}');
 
 async function playRound(round: Tally, count: number, width: number): Promise<void> {

@@ -2,8 +2,9 @@ import { createClient } from 'millrace/client';
 import type { Connect, Fields, RecordClient, RequestClient } from './library.ts';
 
 export interface CountingClient extends RecordClient {
-  /** Resolves to the version that the write made. */
+  /** These resolve to the version that the write made. */
   increment(name: string, field: string): Promise<number>;
+  store(name: string, value: Fields): Promise<number>;
 }
 
 export const connect: Connect<CountingClient & RequestClient> = async (port) => {
@@ -19,6 +20,7 @@ export const connect: Connect<CountingClient & RequestClient> = async (port) => 
     },
     set: (name, value) => void records.set(name, value),
     setField: (name, path, value) => void records.patch(name, [{ op: 'set', path, value }]),
+    store: (name, value) => records.set(name, value),
     increment: (name, path) => records.patch(name, [{ op: 'increment', path }]),
     provide: (name, answer) => rpc.provide(name, answer).ready,
     call: (name, data) => rpc.call(name, data),

@@ -7,6 +7,8 @@ type Play = (tally: Tally, count: number, width: number) => Promise<unknown> | v
 
 const SWEEP_RECORDS = 64;
 const COUNTER_WRITERS = 1000;
+const CONFIRMED_WRITERS = 6;
+const CONFIRMED_IN_FLIGHT = 250;
 /** Makes an update 134 bytes of JSON. */
 const SWEEP_TEXT = 'x'.repeat(70);
 /** Just under 1 MiB of MessagePack. */
@@ -83,6 +85,29 @@ async function counter(connect: () => Promise<CountingClient>): Promise<Play> {
   };
 }
 
+/** Whole-value writes over `width` records in turn, some in flight from each writer. Each must make the next version. */
+async function confirmed(connect: () => Promise<CountingClient>): Promise<Play> {
+  const writers = await Promise.all(Array.from({ length: CONFIRMED_WRITERS }, connect));
+  const sent = writers.map(() => 0);
+  return (tally, count, width) => {
+    const recordsEach = Math.floor(width / writers.length);
+    const last = sent[0]! + count / writers.length;
+    const keepWriting = async (writer: number) => {
+      while (sent[writer]! < last) {
+        const serial = sent[writer]!++;
+        const value = { serial, price: 1.125 + (serial % 8), source: 'benchmark', text: SWEEP_TEXT };
+        const sentAt = performance.now();
+        const version = await writers[writer]!.store(`stock/${writer}-${serial % recordsEach}`, value);
+        if (version !== 1 + Math.floor(serial / recordsEach)) throw new Error('a write was lost, or applied twice');
+        tally.time(sentAt);
+        tally.arrive();
+      }
+    };
+    const length = writers.length * CONFIRMED_IN_FLIGHT;
+    return Promise.all(Array.from({ length }, (_, slot) => keepWriting(slot % writers.length)));
+  };
+}
+
 /** Calls from one client to another, with `width` in flight. */
 async function requests(connect: () => Promise<RequestClient>): Promise<Play> {
   const [caller, provider] = [await connect(), await connect()];
@@ -103,4 +128,4 @@ async function requests(connect: () => Promise<RequestClient>): Promise<Play> {
   };
 }
 
-export const scenarios = { sweep, patch, counter, requests };
+export const scenarios = { sweep, patch, counter, confirmed, requests };

@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { createServer, type AddressInfo } from 'node:net';
 import { Child } from '../bench/child.ts';
 
-/** Makes sure that something a peer needs is there. Rejects with the reason if it cannot be had. */
-export type Install = (requirement: 'peer-packages' | 'nats-server') => Promise<void>;
+/** Makes sure that something a peer or a workload needs is there. Rejects with the reason if it cannot be had. */
+export type Install = (requirement: 'peer-packages' | 'nats-server' | 'redis-server') => Promise<void>;
 
 /** What a workload adds to Millrace's settings. Other servers ignore it. */
 export interface ServerSetup {
@@ -25,7 +25,7 @@ export interface RunningServer {
 }
 
 /** A server that can be measured. */
-export interface Contender {
+export interface Contender<Server extends RunningServer = RunningServer> {
   readonly name: string;
   /** How the load generator speaks to it: see probes/load/dialect.cpp. */
   readonly dialect: string;
@@ -34,7 +34,7 @@ export interface Contender {
   readonly hasSelectors: boolean;
   /** Rejects with the reason if the server cannot be had on this machine. */
   prepare?(install: Install): Promise<void>;
-  start(setup?: ServerSetup): Promise<RunningServer>;
+  start(setup?: ServerSetup): Promise<Server>;
 }
 
 /** Starts a program on the server's core, and waits until it prints its `ws://` URL. */

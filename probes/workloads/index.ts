@@ -1,6 +1,8 @@
 import type { Workload } from '../bench/workload.ts';
 import { authWorkloads } from './auth.ts';
 import { bursts } from './burst.ts';
+import { clusterEvents } from './cluster.ts';
+import { clusterWrites } from './cluster-writes.ts';
 import { firehose } from './firehose.ts';
 import { fx, fxExact } from './fx.ts';
 import { idle } from './idle.ts';
@@ -22,5 +24,7 @@ export const workloads: readonly Workload[] = [
   patch,
   counter,
   ...requests,
+  ...clusterEvents,
+  ...clusterWrites,
   idle,
 ];

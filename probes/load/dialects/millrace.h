@@ -32,6 +32,8 @@ class Millrace : public Dialect {
       case kWelcome:
       case kOk:
         return {Message::Kind::Answer, size};
+      case kStale:  // A node with a bus or an origin says this until it can say `Ok`.
+        return {Message::Kind::Ignored, size};
       case kHeartbeat:
         return {Message::Kind::Heartbeat, size};
       default:
@@ -44,6 +46,7 @@ class Millrace : public Dialect {
   static constexpr char kWelcome = 0x02;
   static constexpr char kHeartbeat = 0x03;
   static constexpr char kOk = 0x05;
+  static constexpr char kStale = 0x09;
   static constexpr char kEvent = 0x10;
   static constexpr char kSubscribe = 0x12;
 

@@ -1,0 +1,45 @@
+import type { Contender } from '../servers/contender.ts';
+import { underLoad, type Round } from './load.ts';
+import { isFaulty, summarize } from './rounds.ts';
+import type { Figures } from './workload.ts';
+
+const PLAN = { subscribers: 10, publishers: 1, topics: 300, prefix: 'fx/', subscribe: 'fx/*', payloadBytes: 8 };
+const PER_SECOND = 400;
+/** Enough, all at once, for the code on the way to be compiled. */
+const WARM_UP_EVENTS = 20_000;
+/** Rounds of one second. */
+const ROUNDS = { full: 5, quick: 1 };
+
+export const ADDED_LATENCY_COLUMNS = {
+  addedP99Ms: 'Added p99 ms',
+  p99Ms: 'p99 ms',
+  singleP99Ms: "One node's p99 ms",
+  p50Ms: 'p50 ms',
+  singleP50Ms: "One node's p50 ms",
+};
+
+/** The latency at light load through `tiers` and through one node. Their rounds alternate, so both meet the same noise. */
+export function measureAddedLatency(single: Contender, tiers: Contender, quick: boolean): Promise<Figures> {
+  return underLoad(single, PLAN, (near) =>
+    underLoad(tiers, PLAN, async (far) => {
+      const steps = [
+        { events: WARM_UP_EVENTS, perSecond: 0 },
+        ...Array.from({ length: 1 + ROUNDS[quick ? 'quick' : 'full'] }, () => ({
+          events: PER_SECOND,
+          perSecond: PER_SECOND,
+        })),
+      ];
+      const played: Round[][] = [[], []];
+      for (const { events, perSecond } of steps) {
+        for (const [side, load] of [near, far].entries()) {
+          const round = await load.round(events, { perSecond });
+          if (isFaulty(round)) return summarize([round]);
+          played[side]!.push(round);
+        }
+      }
+      const [one, many] = played.map((rounds) => summarize(rounds.slice(2))) as [Figures, Figures];
+      const addedP99Ms = Number(many.p99Ms) - Number(one.p99Ms);
+      return { ...many, addedP99Ms, singleP50Ms: one.p50Ms, singleP99Ms: one.p99Ms };
+    }),
+  );
+}

@@ -1,0 +1,40 @@
+import { Redis } from 'ioredis';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { built, Child } from '../bench/child.ts';
+import { freePort } from './contender.ts';
+
+export interface RunningRedis {
+  readonly url: string;
+  readonly pid: number;
+  /** How many bytes it has read and written so far, over all its connections. */
+  readTraffic(): Promise<{ bytesIn: number; bytesOut: number }>;
+  stop(): Promise<void>;
+}
+
+/** Starts an empty Redis on the server's core, with an append-only file as the manual advises. */
+export async function startRedis(): Promise<RunningRedis> {
+  const port = await freePort();
+  const dir = mkdtempSync(built('redis-'));
+  // A rewrite of the file forks a process, which would escape both the accounts and `stop`.
+  const settings = { bind: '127.0.0.1', port, dir, save: '', appendonly: 'yes', 'auto-aof-rewrite-percentage': 0 };
+  const flags = Object.entries(settings).flatMap(([name, value]) => [`--${name}`, String(value)]);
+  const child = new Child('server', ['redis-server', ...flags]);
+  while (!(await child.readLine()).includes('Ready to accept connections'));
+
+  const url = `redis://127.0.0.1:${port}`;
+  const observer = new Redis(url, { retryStrategy: null });
+  return {
+    url,
+    pid: child.pid,
+    async readTraffic() {
+      const stats = await observer.info('stats');
+      const total = (way: string) => Number(new RegExp(`^total_net_${way}_bytes:(\\d+)`, 'm').exec(stats)![1]);
+      return { bytesIn: total('input'), bytesOut: total('output') };
+    },
+    async stop() {
+      observer.disconnect();
+      await child.stop();
+      rmSync(dir, { recursive: true });
+    },
+  };
+}

@@ -1,0 +1,57 @@
+// Millrace as several processes, which share the server's core.
+import type { Contender, RunningServer, ServerSetup } from './contender.ts';
+import { startRedis, type RunningRedis } from './redis.ts';
+
+export const CLUSTER_NODES = 6;
+
+export interface RunningCluster extends RunningServer {
+  readonly nodes: readonly RunningServer[];
+  readonly redis: RunningRedis;
+}
+
+/** Six nodes and a Redis. Subscribers take the nodes in turn, and so do publishers. */
+export function clusterOf(millrace: Contender): Contender<RunningCluster> {
+  return {
+    ...millrace,
+    async start(setup) {
+      const redis = await startRedis();
+      const nodes = await startNodes(millrace, CLUSTER_NODES, withOptions(setup, { redis: redis.url }), redis);
+      const ports = nodes.map(({ port }) => port);
+      return {
+        nodes,
+        redis,
+        port: ports[0]!,
+        subscriberPorts: ports,
+        publisherPorts: ports,
+        pids: [...pidsOf(nodes), redis.pid],
+        stop: () => stopAll([...nodes, redis]),
+      };
+    },
+  };
+}
+
+export function pidsOf(nodes: readonly RunningServer[]): number[] {
+  return nodes.flatMap(({ pids }) => pids);
+}
+
+type Stoppable = Pick<RunningServer, 'stop'>;
+
+/** If a node does not start, stops the others and the `hub` that they were to join. */
+async function startNodes(millrace: Contender, count: number, setup: ServerSetup, hub: Stoppable) {
+  const nodes: RunningServer[] = [];
+  try {
+    while (nodes.length < count) nodes.push(await millrace.start(setup));
+    return nodes;
+  } catch (error) {
+    await stopAll([...nodes, hub]);
+    throw error;
+  }
+}
+
+async function stopAll(parts: readonly Stoppable[]): Promise<void> {
+  await Promise.all(parts.map((part) => part.stop()));
+}
+
+function withOptions(setup: ServerSetup | undefined, options: object): ServerSetup {
+  return { ...setup, options: { ...setup?.options, ...options } };
+}

@@ -1,0 +1,53 @@
+// Confirmed writes through six nodes and Redis, by the client library.
+import { underLibraryLoad } from '../bench/library-load.ts';
+import { costsEach, isFaulty, playRounds, summarize } from '../bench/rounds.ts';
+import { readUsage } from '../bench/usage.ts';
+import type { Workload } from '../bench/workload.ts';
+import type { Scenario } from '../clients/main.ts';
+import { clusterOf } from '../servers/tiers.ts';
+import { ON_REDIS } from './cluster.ts';
+
+const WRITES = 6000;
+/** Six nodes that share a core take this many rounds to compile their code. */
+const WARM_UP_ROUNDS = { full: 15, quick: 3 };
+const ALWAYS_NEW = 2 ** 32;
+
+function writes(name: string, summary: string, scenario: Scenario, records: number): Workload {
+  return {
+    ...ON_REDIS,
+    name: `cluster-writes-${name}`,
+    summary,
+    columns: {
+      perSecond: 'Confirmed a second',
+      cpuMicrosEach: 'CPU µs each',
+      redisMicrosEach: "Redis's part",
+      loadCpuMicrosEach: 'Load CPU µs each',
+      p50Ms: 'p50 ms',
+      p99Ms: 'p99 ms',
+    },
+    targets: records > 1 ? [{ figure: 'perSecond', atLeast: 20_000 }] : [],
+
+    measure: (contender, { quick }) =>
+      underLibraryLoad(clusterOf(contender), scenario, async (play, { redis }) => {
+        for (let left = WARM_UP_ROUNDS[quick ? 'quick' : 'full']; left > 0; left--) {
+          const round = await play(WRITES, records);
+          if (isFaulty(round)) return summarize([round]);
+        }
+        const before = readUsage([redis.pid]);
+        let written = 0;
+        const rounds = await playRounds(() => {
+          written += WRITES;
+          return play(WRITES, records);
+        }, quick);
+        const figures = summarize(rounds);
+        const redisMicrosEach = (1000 * (readUsage([redis.pid]).cpuMs - before.cpuMs)) / written;
+        return { ...figures, ...costsEach(figures), redisMicrosEach };
+      }),
+  };
+}
+
+export const clusterWrites = [
+  writes('warm', 'A writer on each of six nodes sets 1,000 records of its own, over and over.', 'confirmed', WRITES),
+  writes('cold', 'A writer on each of six nodes sets records that its node has never seen.', 'confirmed', ALWAYS_NEW),
+  writes('hot', '`counter` through six nodes: 1,000 clients increment one record.', 'counter', 1),
+];

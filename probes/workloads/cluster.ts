@@ -1,0 +1,148 @@
+// Events through six nodes and Redis.
+import { ADDED_LATENCY_COLUMNS, measureAddedLatency } from '../bench/added-latency.ts';
+import { underLoad, type Round } from '../bench/load.ts';
+import { busyShares, isFaulty, median, playRounds, summarize } from '../bench/rounds.ts';
+import { readMemory, readPeakMb, readUsage } from '../bench/usage.ts';
+import type { Workload } from '../bench/workload.ts';
+import { CLUSTER_NODES, clusterOf, pidsOf, type RunningCluster } from '../servers/tiers.ts';
+import { FX_EVENTS, FX_PLAN } from './fx.ts';
+
+/** With 100 subscribers, this offers 54 billion deliveries an hour. */
+const PER_SECOND = 150_000;
+const SECONDS = { full: 60, quick: 4 };
+
+export const ON_REDIS = {
+  servers: ['millrace'],
+  prepare: (install) => install('redis-server'),
+} satisfies Partial<Workload>;
+
+const steady: Workload = {
+  ...ON_REDIS,
+  name: 'cluster-fx',
+  summary: '`fx` through six nodes and Redis, at a steady 150,000 prices a second.',
+  columns: {
+    billionsAnHour: 'Billion deliveries an hour',
+    nodePeakMb: 'Peak MB, largest node',
+    growthMb: 'Growth MB',
+    nanosEach: 'CPU ns each',
+    cpuPercent: 'CPU %',
+    redisCpuPercent: "Redis's part",
+    loadCpuPercent: 'Load CPU %',
+    p50Ms: 'p50 ms',
+    p99Ms: 'p99 ms',
+    rounds: 'Seconds',
+  },
+  targets: [
+    { figure: 'billionsAnHour', atLeast: 40 },
+    { figure: 'nodePeakMb', atMost: 80 },
+    { figure: 'growthMb', atMost: 2 },
+  ],
+
+  measure: (contender, { quick, seconds = SECONDS[quick ? 'quick' : 'full'], progress }) =>
+    underLoad(clusterOf(contender), { ...FX_PLAN, subscribe: 'fx/*' }, async (load, { nodes, redis }) => {
+      const play = () => load.round(PER_SECOND, { perSecond: PER_SECOND });
+      const warmUp = await play();
+      if (isFaulty(warmUp)) return summarize([warmUp]);
+
+      const rounds: Round[] = [];
+      const residentMb = nodes.map((): number[] => []);
+      const redisBefore = readUsage([redis.pid]);
+      const began = performance.now();
+      while (rounds.length < seconds) {
+        const round = await play();
+        if (isFaulty(round)) return summarize([round]);
+        for (const [index, { pids }] of nodes.entries()) residentMb[index]!.push(readMemory(pids, 'now') / 2 ** 20);
+        if (rounds.push(round) % 60 === 0) progress(`${rounds.length} s`);
+      }
+      const elapsedMs = performance.now() - began;
+      const figures = summarize(rounds);
+      const deliveries = rounds.reduce((sum, round) => sum + round.deliveries, 0);
+      return {
+        ...figures,
+        ...busyShares(figures),
+        billionsAnHour: (deliveries / 1e9) * (3_600_000 / elapsedMs),
+        nodePeakMb: Math.max(...nodes.map(({ pids }) => readPeakMb(pids))),
+        growthMb: Math.max(...residentMb.map(growthOf)),
+        nanosEach: (1e6 * figures.cpuMs) / Number(figures.deliveries),
+        redisCpuPercent: (100 * (readUsage([redis.pid]).cpuMs - redisBefore.cpuMs)) / elapsedMs,
+      };
+    }),
+};
+
+/** From the middle third of a run to the last. In the first, the heap is still finding its size. */
+function growthOf(samples: readonly number[]): number {
+  const third = Math.floor(samples.length / 3);
+  return median(samples.slice(-third)) - median(samples.slice(-2 * third, -third));
+}
+
+const bus: Workload = {
+  ...ON_REDIS,
+  name: 'cluster-bus',
+  summary: 'Bursts of `fx` prices to one subscriber on each of six nodes: what the bus costs.',
+  columns: {
+    redisNanosPerByte: 'Redis, CPU ns per byte out',
+    receiverNanosPerByte: 'Receiving node, per byte in',
+    senderNanosPerByte: 'Publishing node, per byte out',
+    busBytesEach: 'Bus bytes an event',
+    nodePeakMb: 'Peak MB, largest node',
+  },
+  targets: [],
+
+  measure: (contender, { quick }) =>
+    underLoad(
+      clusterOf(contender),
+      { ...FX_PLAN, subscribers: CLUSTER_NODES, subscribe: 'fx/*' },
+      async (load, cluster) => {
+        const costs: Record<string, number>[] = [];
+        const rounds = await playRounds(async () => {
+          const before = await readAccounts(cluster);
+          const round = await load.round(FX_EVENTS.full);
+          const after = await readAccounts(cluster);
+          const spent = (account: keyof typeof after) => after[account] - before[account];
+          costs.push({
+            redisNanosPerByte: spent('redisNanos') / spent('bytesOut'),
+            receiverNanosPerByte: spent('receiverNanos') / (CLUSTER_NODES - 1) / spent('bytesIn'),
+            senderNanosPerByte: spent('senderNanos') / spent('bytesIn'),
+            busBytesEach: spent('bytesIn') / FX_EVENTS.full,
+          });
+          return round;
+        }, quick);
+        const middle = (cost: string) =>
+          [cost, median(costs.slice(-rounds.length).map((each) => each[cost]!))] as const;
+        return {
+          ...summarize(rounds),
+          ...Object.fromEntries(Object.keys(costs[0]!).map(middle)),
+          nodePeakMb: Math.max(...cluster.nodes.map(({ pids }) => readPeakMb(pids))),
+        };
+      },
+    ),
+};
+
+/** The one publisher is on the first node. */
+async function readAccounts({ nodes, redis }: RunningCluster) {
+  const nanosOf = (pids: readonly number[]) => 1e6 * readUsage(pids).cpuMs;
+  return {
+    ...(await redis.readTraffic()),
+    redisNanos: nanosOf([redis.pid]),
+    senderNanos: nanosOf(nodes[0]!.pids),
+    receiverNanos: nanosOf(pidsOf(nodes.slice(1))),
+  };
+}
+
+const latency: Workload = {
+  ...ON_REDIS,
+  name: 'cluster-latency',
+  summary: '400 prices a second from one node to ten subscribers on the other five, beside the same on one node.',
+  columns: ADDED_LATENCY_COLUMNS,
+  targets: [{ figure: 'addedP99Ms', atMost: 3 }],
+
+  measure(contender, { quick }) {
+    const start = async () => {
+      const cluster = await clusterOf(contender).start();
+      return { ...cluster, subscriberPorts: cluster.nodes.slice(1).map(({ port }) => port) };
+    };
+    return measureAddedLatency(contender, { ...contender, start }, quick);
+  },
+};
+
+export const clusterEvents = [steady, bus, latency];
