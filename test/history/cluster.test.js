@@ -116,6 +116,24 @@ describe('history in a cluster', () => {
       assert.deepEqual([seen.data, seen.gaps], [[1, 2], 1]);
     });
 
+    it('settles every emit when Redis stays away, and tells what was sent from what was not', async function () {
+      this.timeout(30_000);
+      const local = await collect(far, 'sent');
+      link.silence('up');
+      const sent = far.events.emit('chat/1', 1, { confirm: true });
+      far.events.emit('sent');
+      await until(() => local.data.length === 1);
+      link.refuse();
+      await Promise.all([
+        assert.rejects(sent, { code: 'OUTCOME_UNKNOWN' }),
+        assert.rejects(far.events.emit('chat/1', 2, { confirm: true }), { code: 'UNAVAILABLE' }),
+      ]);
+      link.restore();
+      await untilBack(far.node);
+      await emitAll(far, 'chat/1', [3]);
+      assert.deepEqual((await collect(near, 'chat/1', { replay: 9 })).data, [3]);
+    });
+
     it('has no gap when Redis restarts with its file', async () => {
       const reader = await connectFlaky(far.node);
       const [away, present] = [await reader.collect('chat/1'), await collect(far, 'chat/1')];

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
 import { cpSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { temporaryFolder } from '../support/folders.js';
@@ -86,6 +87,31 @@ describe('history on a single node', () => {
 
   describe('as a process', () => {
     afterEach(stopProcesses);
+
+    it('refuses and withholds what a full disk cannot take, and goes on once it has room', async function () {
+      const cwd = temporaryFolder({ 'millrace.config.mjs': `export default ${JSON.stringify({ topics: TOPICS })}` });
+      const node = await spawnNode(['--port', '0'], { cwd });
+      const limitFiles = (bytes) =>
+        spawnSync('prlimit', ['--pid', node.child.pid, `--fsize=${bytes}:unlimited`]).status;
+      const client = await connect(node);
+      const live = await collect(client, 'chat/1');
+      await emitAll(client, 'chat/1', [1]);
+      if (limitFiles(1) !== 0) this.skip();
+      await assert.rejects(client.events.emit('chat/1', 2, { confirm: true }), {
+        code: 'UNAVAILABLE',
+        topic: 'chat/1',
+      });
+      assert.deepEqual((await collect(client, 'chat/1', { replay: 9 })).data, [1]);
+      limitFiles('unlimited');
+      await emitAll(client, 'chat/1', [3]);
+      assert.deepEqual(
+        [live.data, (await collect(client, 'chat/1', { replay: 9 })).data],
+        [
+          [1, 3],
+          [1, 3],
+        ],
+      );
+    });
 
     it('keeps every confirmed event over kill -9', async () => {
       const folder = temporaryFolder({ 'config.mjs': `export default ${JSON.stringify({ topics: TOPICS })}` });
