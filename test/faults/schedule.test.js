@@ -14,9 +14,11 @@ const SCHEDULES = [
   {
     silenceNodeLink: "a node's link to Redis stays open and goes silent",
     overflowNodeLink: 'Redis drops a node for falling behind',
-    flushRedis: 'Redis is flushed',
+    killNodeDuringOutage: 'a node is killed while Redis is away for longer than writes wait',
   },
   {
+    cutLinksOften: 'links are cut in quick succession',
+    flushRedis: 'Redis is flushed',
     restartRedis: 'Redis is restarted with its append-only file',
     restartRedisEmpty: 'Redis is restarted without its data',
     failOver: 'Sentinel promotes a replica that is behind',

@@ -66,7 +66,7 @@ export async function overflowNodeLink({ rig, dice, load }) {
       await events.emit('flood', FLOOD_EVENT, { confirm: true });
     }
     victim.spoilLinks('restore');
-    await see('the node lost Redis and found it again', () => /Lost Redis[^]*Redis is back/.test(victim.log));
+    await see('the node lost Redis and found it again', () => victim.hasRejoined);
     victim.forgetLog();
   }
   assert.ok(isDropped(), 'Redis never dropped the node for its output buffer');

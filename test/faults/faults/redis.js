@@ -15,11 +15,26 @@ export async function restartRedisEmpty(round) {
   assert.equal(await round.rig.primary.ask('GET', WITNESS), null);
 }
 
+/** Redis stays away until writes are refused, and comes back to the lease of a node that died meanwhile. */
+export async function killNodeDuringOutage(round) {
+  const { rig, dice, journal } = round;
+  const victim = dice.pick(rig.mortal(rig.nodes));
+  await killRedisInMidWrite(round);
+  await round.linger();
+  assert.equal((await victim.stop('SIGKILL')).signal, 'SIGKILL');
+  await see('a write was refused', () => journal.writes.some(({ outcome }) => outcome === 'UNAVAILABLE'));
+  await round.linger();
+  await rig.primary.start({ isEmpty: false });
+  await seeReturn(rig.nodes.filter((node) => node !== victim));
+  await round.expectGone(victim);
+  await victim.start();
+}
+
 export async function flushRedis({ rig, journal }) {
   assert.ok((await rig.primary.ask('DBSIZE')) > 0);
   await rig.primary.ask('FLUSHALL');
   journal.loss = { from: -Infinity, to: performance.now() };
-  await seeNodesReturn(rig);
+  await seeReturn(rig.nodes);
 }
 
 /** The replica is cut off a moment before the primary dies, so it is promoted without the latest writes. */
@@ -44,27 +59,30 @@ export async function failOver(round) {
   [rig.primary, rig.standby] = [standby, primary];
   assert.equal(await standby.info('role'), 'master');
   assert.equal(await standby.ask('GET', WITNESS), String(from));
-  await seeNodesReturn(rig);
+  await seeReturn(rig.nodes);
 }
 
 /** Resolves with the time by which the old process was dead. */
 async function restart(round, options) {
-  const { rig } = round;
-  await rig.primary.ask('SET', WITNESS, 'there');
-  // So that every node has a write in doubt.
-  for (const node of rig.nodes) node.spoilLinks('stall', 'down');
-  await round.linger(100, 300);
-  await rig.primary.kill();
+  const { primary, nodes } = round.rig;
+  await primary.ask('SET', WITNESS, 'there');
+  await killRedisInMidWrite(round);
   const killedAt = performance.now();
-  for (const node of rig.nodes) node.mendLinks();
   await round.linger(100, 2000);
-  await rig.primary.start(options);
-  await seeNodesReturn(rig);
+  await primary.start(options);
+  await seeReturn(nodes);
   return killedAt;
 }
 
-function seeNodesReturn({ nodes }) {
-  return see('each node lost Redis and found it again', () =>
-    nodes.every(({ log }) => /Lost Redis[^]*Redis is back/.test(log)),
-  );
+/** Holds back Redis's answers first, so that every node is left with writes in doubt. */
+async function killRedisInMidWrite(round) {
+  const { primary, nodes } = round.rig;
+  for (const node of nodes) node.spoilLinks('stall', 'down');
+  await round.linger(100, 300);
+  assert.equal((await primary.kill()).signal, 'SIGKILL');
+  for (const node of nodes) node.mendLinks();
+}
+
+function seeReturn(nodes) {
+  return see('each node lost Redis and found it again', () => nodes.every(({ hasRejoined }) => hasRejoined));
 }

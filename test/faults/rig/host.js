@@ -9,13 +9,14 @@ const SETTINGS = {
   // History reaches over any round, so whatever a subscriber lacks is lost.
   topics: [{ match: 'kept/**', history: { size: 10_000, ttl: 300_000 } }],
 };
+const { scripts } = JSON.parse(readFileSync(new URL('../../../package.json', import.meta.url), 'utf8'));
+/** Those of `npm start`. Without them resident memory swings by half as V8 pleases, which would hide a leak. */
+const nodeFlags = scripts.start.match(/--\S+/g);
 const ERROR_LEVEL = /^\{"level":(50|60|"error"|"fatal")/;
 
 /** A node or an edge: a `millrace start` that keeps its URL when it is started again. */
 export class Host {
   url;
-  /** How often it has been started. */
-  starts = 0;
   #config;
   #process;
 
@@ -28,9 +29,9 @@ export class Host {
   }
 
   async start() {
-    this.#process = await spawnNode(['--config', this.#config, '--port', this.url ? new URL(this.url).port : '0']);
+    const port = this.url ? new URL(this.url).port : '0';
+    this.#process = await spawnNode(['--config', this.#config, '--port', port], { nodeFlags });
     this.url = this.#process.url;
-    this.starts++;
   }
 
   /** Resolves with the exit's `code` and `signal`. */
@@ -56,6 +57,11 @@ export class Host {
   /** What the present process has logged since `forgetLog`. */
   get log() {
     return this.#process?.stderr ?? '';
+  }
+
+  /** Whether the log shows a break with Redis, and its end. */
+  get hasRejoined() {
+    return /Lost Redis[^]*Redis is back/.test(this.log);
   }
 
   forgetLog() {
