@@ -3,7 +3,7 @@ import type { Log } from '../../log.ts';
 import type { Bus } from './bus.ts';
 import { Link } from './link.ts';
 import type { Parts } from './parts.ts';
-import { warnAboutSettings } from './settings-check.ts';
+import { riskySettingsOf } from './settings-check.ts';
 import { SHARDS } from './shards.ts';
 
 /** Of all that is kept in Redis. */
@@ -100,13 +100,16 @@ export class Lease {
 
   async #join(link: Link): Promise<void> {
     await link.open();
-    if (this.#starting) await warnAboutSettings(link.commands, this.#log);
+    const warnings = this.#starting ? await riskySettingsOf(link.commands) : [];
     await this.#bus.prepare(link);
     if (this.#link !== link) return;
     this.#bus.attach(link, (error) => this.#onBroken(link, error));
     const sentAt = performance.now();
     const input = [FORMAT, SHARDS, !this.#starting, this.#starting?.mustExist ?? false];
-    this.#bus.run('join', input, (parts) => parts && this.#onJoined(link, sentAt, parts));
+    this.#bus.run('join', input, (parts) => {
+      if (parts) this.#onJoined(link, sentAt, parts);
+      if (this.#bus.isUp) for (const warning of warnings) this.#log.warn(warning);
+    });
   }
 
   #onJoined(link: Link, sentAt: number, parts: Parts): void {

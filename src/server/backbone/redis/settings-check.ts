@@ -5,24 +5,26 @@ import type { Log } from '../../log.ts';
 /** By default Redis drops a subscriber that is 32 MiB behind, and one answer may hold a few values. */
 const SAFE_VALUE_BYTES = 4 * 1024 * 1024;
 
-/** Says if Redis is set up to lose what it is given. It asks with INFO, since managed services often forbid CONFIG. */
-export async function warnAboutSettings(redis: Redis, log: Pick<Log, 'warn'>): Promise<void> {
+/** How Redis is set up to lose what it is given. It asks with INFO, since managed services often forbid CONFIG. */
+export async function riskySettingsOf(redis: Redis): Promise<string[]> {
   const info = await redis.info('memory', 'persistence', 'replication');
   const setting = (name: string): string | undefined => new RegExp(`^${name}:(\\S+)`, 'm').exec(info)?.[1];
+  const risks = [];
 
   const policy = setting('maxmemory_policy');
   if (policy !== undefined && policy !== 'noeviction') {
-    log.warn('Redis evicts keys when it is full (%s), and records with them: set maxmemory-policy noeviction', policy);
+    risks.push(`Redis evicts keys when it is full (${policy}), and records with them: set maxmemory-policy noeviction`);
   }
   if (setting('aof_enabled') === '0') {
-    log.warn('Redis keeps no append-only file, so its restart loses confirmed writes: set appendonly yes');
+    risks.push('Redis keeps no append-only file, so its restart loses confirmed writes: set appendonly yes');
   }
   // INFO has this line only if the setting is on.
   if (Number(setting('connected_slaves')) > 0 && setting('min_slaves_good_slaves') === undefined) {
-    log.warn(
-      'Redis takes writes while cut off from its replicas, and a failover loses those: set min-replicas-to-write',
+    risks.push(
+      'Redis takes writes while cut off from its replicas, and a failover loses them: set min-replicas-to-write',
     );
   }
+  return risks;
 }
 
 export function warnAboutLimits({ valueBytes }: Limits, log: Log): void {

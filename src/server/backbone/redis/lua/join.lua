@@ -36,6 +36,7 @@ for count, commands in pairs(COMMANDS) do
   end
 end
 check_allowed('PUBSUB', 'NUMSUB')
+check_allowed('PUBLISH', channels .. 'breaks', '')
 
 check_type('meta')
 local stored = redis.call('HMGET', META, 'format', 'shards')

@@ -7,7 +7,7 @@ local OUTAGE_MS = 2500
 local time, exact = now()
 
 -- If nobody has renewed for a while, it is Redis that was away, and everybody gets a whole lease to come back in.
-local last = tonumber(redis.call('SET', keys .. 'renewed', time, 'GET')) or time
+local last = tonumber(redis.call('SET', keys .. 'renewed', time, 'GET')) or 0
 local links = redis.call('HGETALL', LINKS)
 for index = 1, #links, 2 do
   local other, its_link = links[index], links[index + 1]

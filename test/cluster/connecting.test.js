@@ -1,0 +1,142 @@
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { join } from 'node:path';
+import { createServer } from 'millrace';
+import { assertRefused } from '../cli/assertions.js';
+import { afterTest } from '../support/cleanup.js';
+import { temporaryFolder } from '../support/folders.js';
+import { collect, connect, startNode } from '../support/nodes.js';
+import { freePort, runCli, runScript, spawnNode } from '../support/processes.js';
+import { until } from '../support/wait.js';
+import { clusterOn, operate, ownRedis, sharedRedis, warningsOf } from './support.js';
+
+const tryStart = (url) => runCli(['start', '--port', '0', '--redis', url]);
+
+async function assertStores(node) {
+  assert.equal(await (await connect(node)).records.set('doc', 1), 1);
+}
+
+describe('connecting to Redis', () => {
+  const redis = sharedRedis();
+
+  it('keeps clusters apart by prefix and by database number', async () => {
+    const places = [{ prefix: 'a' }, { prefix: 'a.0' }, { prefix: 'a', redis: `${redis.url}/3` }];
+    const clients = await Promise.all(
+      places.map(async (place) => connect(await startNode({ redis: redis.url, ...place }))),
+    );
+    const seen = await Promise.all(clients.map((client) => collect(client, 'chat')));
+    for (const [index, client] of clients.entries()) {
+      await client.events.emit('chat', index, { confirm: true });
+      assert.equal(await client.records.set('doc', index), 1);
+    }
+    for (const client of clients) assert.equal((await client.presence.list('$online')).length, 1);
+    assert.deepEqual(
+      seen.map(({ data }) => data),
+      [[0], [1], [2]],
+    );
+  });
+
+  it('works with a password, and never shows one', async () => {
+    const { port } = await ownRedis({ args: ['--requirepass', 'hunter/2@%'] });
+    const node = await startNode({ redis: ` redis://:${encodeURIComponent('hunter/2@%')}@127.0.0.1:${port}\n` });
+    await assertStores(node);
+    assert.doesNotMatch(JSON.stringify(node.logs), /hunter/);
+
+    const [wrong, none] = await Promise.all(
+      [':hunter3@', ''].map((login) => tryStart(`redis://${login}127.0.0.1:${port}`)),
+    );
+    assertRefused(wrong, /Cannot use Redis at 127\.0\.0\.1:\d+: WRONGPASS/);
+    assertRefused(none, /NOAUTH/);
+    assert.doesNotMatch(wrong.stderr, /hunter/);
+  });
+
+  it('works over TLS, if the certificate is trusted', async () => {
+    const [key, cert] = ['key.pem', 'cert.pem'].map((file) => join(temporaryFolder(), file));
+    const request =
+      'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=redis -addext subjectAltName=IP:127.0.0.1';
+    execFileSync('openssl', [...request.split(' '), '-keyout', key, '-out', cert], { stdio: 'pipe' });
+    const port = await freePort();
+    await ownRedis({
+      args: ['--tls-port', port, '--tls-cert-file', cert, '--tls-key-file', key, '--tls-auth-clients', 'no'],
+    });
+
+    const env = { NODE_EXTRA_CA_CERTS: cert, MILLRACE_REDIS: `REDISS://127.0.0.1:${port}` };
+    const [node, untrusted] = await Promise.all([
+      spawnNode(['--port', '0'], { env }),
+      tryStart(`rediss://127.0.0.1:${port}`),
+    ]);
+    afterTest(() => node.stop('SIGKILL'));
+    await assertStores(node);
+    assertRefused(untrusted, /self-signed certificate/);
+  });
+
+  it('refuses options that cannot work, without repeating them', () => {
+    const urls = ['127.0.0.1:6379', 'redis:hunter', 'redis://', 'redis://127.0.0.1/hunter'];
+    const unescaped = ['hunter%', '12/hunter', '12?hunter', '12#hunter'].map(
+      (word) => `redis://localhost:${word}@127.0.0.1`,
+    );
+    for (const wrong of [
+      ...urls,
+      ...unescaped,
+      new URL(redis.url),
+      { sentinels: [], name: 'a' },
+      { sentinels: [{}] },
+    ]) {
+      assert.throws(() => createServer({ redis: wrong }), {
+        code: 'INVALID_OPTION',
+        message: /^(?!.*hunter).*"redis"/,
+      });
+    }
+    assert.throws(() => createServer({ redis: redis.url, data: './data' }), /"data" and "redis" exclude each other/);
+  });
+
+  it('says why it cannot', async () => {
+    const replica = await ownRedis({ args: ['--replicaof', '127.0.0.1', redis.port] });
+    const clustered = await ownRedis({
+      args: ['--cluster-enabled', 'yes', '--cluster-port', await freePort(), '--dir', temporaryFolder()],
+    });
+    for (const [url, message] of [
+      [`redis://localhost:${await freePort()}`, /ECONNREFUSED/],
+      [`${redis.url}/99`, /DB index is out of range/],
+      [replica.url, /READONLY/],
+      [clustered.url, /cluster mode/],
+    ]) {
+      await assert.rejects(startNode({ redis: url }), { code: 'UNAVAILABLE', message });
+    }
+  });
+
+  it('refuses data of another format, and changes nothing', async () => {
+    const cluster = clusterOn(redis);
+    const operator = operate(redis);
+    await operator.hset(`${cluster.prefix}:meta`, { format: 2, shards: 64 });
+    await assert.rejects(cluster.start(), /its data has format 2 with 64 shards, and this release reads format 1/);
+    assert.deepEqual(await operator.keys(`${cluster.prefix}:*`), [`${cluster.prefix}:meta`]);
+  });
+
+  it('leaves nothing running when Redis fails after the node has joined', async () => {
+    const { prefix } = clusterOn(redis);
+    await operate(redis).set(`${prefix}:board:providers`, 'not a hash');
+    const { code, stdout } = await runScript(`
+      import { createServer } from 'millrace';
+      const server = createServer({ port: 0, redis: '${redis.url}', prefix: '${prefix}', log: { level: 'silent' } });
+      await server.listen().catch((error) => console.log(error.message));`);
+    assert.match(stdout, /^Cannot use Redis at .*WRONGTYPE[^\n]*\n$/);
+    assert.equal(code, 0);
+  });
+
+  it('warns of each setting that can lose data, and of no other', async () => {
+    const careless = await ownRedis({ args: ['--maxmemory-policy', 'allkeys-lru', '--dir', temporaryFolder()] });
+    await ownRedis({ args: ['--replicaof', '127.0.0.1', careless.port, '--dir', temporaryFolder()] });
+    const operator = operate(careless);
+    await operator.config('SET', 'repl-diskless-sync-delay', 0);
+    await until(async () => (await operator.info('replication')).includes('state=online'));
+    const warned = await clusterOn(careless).start({ limits: { valueBytes: 16 * 1024 * 1024 } });
+    assert.match(
+      warningsOf(warned).join('|'),
+      /^[^|]*noeviction\|[^|]*appendonly yes\|[^|]*min-replicas-to-write\|[^|]*buffer-limit[^|]*$/,
+    );
+
+    await operator.config('SET', 'maxmemory-policy', 'noeviction', 'appendonly', 'yes', 'min-replicas-to-write', 1);
+    assert.deepEqual(warningsOf(await clusterOn(careless).start()), []);
+  });
+});

@@ -1,0 +1,130 @@
+import assert from 'node:assert/strict';
+import { connect } from '../support/nodes.js';
+import { startProxy } from '../support/proxy.js';
+import { until } from '../support/wait.js';
+import { clusterOn, range, sharedRedis } from './support.js';
+
+const byBytes = (one, other) => Buffer.compare(Buffer.from(one), Buffer.from(other));
+
+async function open(client, name) {
+  const record = client.records.open(name);
+  await record.ready;
+  return record;
+}
+
+async function watch(client, selector) {
+  const values = new Map();
+  await client.records.watch(selector, (value, { name }) =>
+    value === undefined ? values.delete(name) : values.set(name, value),
+  ).ready;
+  return values;
+}
+
+describe('records in a cluster', () => {
+  const redis = sharedRedis();
+
+  it('have one order of versions, which readers on every node see', async () => {
+    const nodes = await clusterOn(redis).startMany(3);
+    const openOnAll = () => Promise.all(nodes.map(async (node) => open(await connect(node), 'list')));
+    const [writers, readers] = await Promise.all([openOnAll(), openOnAll()]);
+    const states = [];
+    for (const reader of readers) reader.subscribe(() => states.push([reader.version, reader.value?.items ?? []]));
+
+    const items = [];
+    await Promise.all(
+      writers.map(async (writer, from) => {
+        for (const n of range(40)) items[(await writer.insert('items', `${from}.${n}`)) - 1] = `${from}.${n}`;
+      }),
+    );
+    await until(() => [...writers, ...readers].every(({ version }) => version === 120));
+    assert.equal(new Set(items).size, 120);
+    for (const { value } of [...writers, ...readers]) assert.deepEqual(value, { items });
+    for (const [version, shown] of states) assert.deepEqual(shown, items.slice(0, version));
+  });
+
+  it('count a write once when its confirmation is lost and the client sends it to another node', async () => {
+    const nodes = await clusterOn(redis).startMany(2);
+    const doors = await Promise.all(nodes.map(startProxy));
+    doors[1].refuse();
+    const counter = await open(await connect(doors.map(({ url }) => url)), 'counter');
+    const witness = await open(await connect(nodes[1]), 'counter');
+
+    doors[0].silence('down');
+    const versions = Promise.all(range(5).map(() => counter.increment('n', 1)));
+    await until(() => witness.value?.n === 5);
+    doors[1].restore();
+    doors[0].refuse();
+    assert.equal((await versions).at(-1), 5);
+    assert.equal(await counter.increment('n', 1), 6);
+    assert.deepEqual(counter.value, { n: 6 });
+  });
+
+  it("count a write once when Redis's answer is lost", async () => {
+    const cluster = clusterOn(redis);
+    const [steady, shaky] = await Promise.all([cluster.start(), cluster.startBehindProxy()]);
+    const [witness, counter] = await Promise.all([steady, shaky].map(async (node) => open(await connect(node), 'n')));
+    await counter.increment('n', 1);
+    shaky.link.silence('down');
+    const version = counter.increment('n', 1);
+    await until(() => witness.value?.n === 2);
+    shaky.link.cut();
+    shaky.link.restore();
+    assert.equal(await version, 2);
+    assert.equal(await counter.increment('n', 1), 3);
+    await until(() => witness.value.n === 3 && counter.value.n === 3);
+  });
+
+  it('let every node make progress on one record that all keep writing', async () => {
+    const clients = await Promise.all((await clusterOn(redis).startMany(3)).map((node) => connect(node)));
+    const counts = [0, 0, 0];
+    async function keepWriting(index) {
+      while (Math.min(...counts) < 200) {
+        await clients[index].records.patch('hot', [{ op: 'increment', path: 'n', by: 1 }]);
+        counts[index]++;
+      }
+    }
+    await Promise.all(range(12).map((n) => keepWriting(n % 3)));
+    assert.deepEqual((await clients[0].records.get('hot')).value, { n: counts[0] + counts[1] + counts[2] });
+  });
+
+  it('are listed and watched by names of any characters, in the order of their bytes', async () => {
+    const [writer, reader] = await Promise.all((await clusterOn(redis).startMany(2)).map((node) => connect(node)));
+    const heads = ['a.c', 'abc', 'a%d', 'a1', '[a]', 'a', 'a-', 'a+', '(a)', 'a?', '^a$', '{1}', 'é', '～', '😀', 'Z'];
+    const names = heads.flatMap((head) => heads.map((tail) => `${head}/${tail}`)).sort(byBytes);
+    await Promise.all(names.map((name) => writer.records.set(name, name)));
+
+    assert.deepEqual(await reader.records.list('**'), names);
+    assert.deepEqual(await reader.records.list('**', { after: names[99], limit: 7 }), names.slice(100, 107));
+    for (const part of heads) {
+      const having = (index) => names.filter((name) => name.split('/')[index] === part);
+      assert.deepEqual(await reader.records.list(`${part}/*`), having(0));
+      assert.deepEqual(await reader.records.list(`*/${part}`), having(1));
+    }
+
+    const values = await watch(reader, '*/a.c');
+    assert.deepEqual(
+      [...values.values()],
+      names.filter((name) => name.endsWith('/a.c')),
+    );
+    await Promise.all([writer.records.set('ü/a.c', 'new'), writer.records.delete('😀/a.c')]);
+    await until(() => values.get('ü/a.c') === 'new' && !values.has('😀/a.c'));
+  });
+
+  it('catch up with what a node missed while it was cut off', async () => {
+    const cluster = clusterOn(redis);
+    const [steady, shaky] = await Promise.all([cluster.start(), cluster.startBehindProxy()]);
+    const [writer, reader] = await Promise.all([connect(steady), connect(shaky)]);
+    await Promise.all(['solo', 'doc/changed', 'doc/deleted'].map((name) => writer.records.set(name, 1)));
+    const [solo, values] = await Promise.all([open(reader, 'solo'), watch(reader, 'doc/*')]);
+
+    shaky.link.refuse();
+    await until(() => solo.status === 'stale');
+    await Promise.all(['solo', 'doc/changed', 'doc/made'].map((name) => writer.records.set(name, 2)));
+    await writer.records.delete('doc/deleted');
+    const listed = reader.records.list('doc/*');
+    shaky.link.restore();
+    await until(() => solo.value === 2 && solo.status === 'live' && !values.has('doc/deleted'));
+    await until(() => values.get('doc/changed') === 2 && values.get('doc/made') === 2);
+    assert.deepEqual(await listed, ['doc/changed', 'doc/made']);
+  });
+});

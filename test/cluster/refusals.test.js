@@ -1,0 +1,92 @@
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { SCRIPTS } from '../../dist/server/backbone/redis/scripts.js';
+import { joinRoom } from '../presence/rooms.js';
+import { collect, connect, startNode } from '../support/nodes.js';
+import { needs } from '../support/system-tools.js';
+import { until } from '../support/wait.js';
+import { breaksOf, operate, outcomeOf, ownRedis, warningsOf } from './support.js';
+
+const MANUAL = readFileSync(new URL('../../docs/cluster.md', import.meta.url), 'utf8');
+
+describe('a Redis that refuses', () => {
+  needs('redis-server');
+  let redis;
+  let operator;
+  beforeEach(async () => {
+    redis = await ownRedis();
+    operator = operate(redis);
+  });
+
+  async function addUserOfManual() {
+    await operator.acl(.../^ACL (SETUSER .*)$/m.exec(MANUAL)[1].split(' '));
+    return redis.url.replace('//', '//millrace:password@');
+  }
+
+  it('writes for lack of memory still serves all else, and can be emptied', async () => {
+    const node = await startNode({ redis: redis.url });
+    const client = await connect(node);
+    await client.records.set('doc', 1);
+    await operator.config('SET', 'maxmemory', 1);
+    await assert.rejects(client.records.set('doc', 2), { code: 'UNAVAILABLE', message: /OOM/ });
+
+    const other = await connect(await startNode({ redis: redis.url }));
+    const [chat] = await Promise.all([collect(other, 'chat'), joinRoom(other, 'room')]);
+    client.events.emit('chat', 'hello');
+    await until(() => chat.data.length === 1);
+    assert.deepEqual(await other.records.get('doc'), { value: 1, version: 1 });
+    await client.records.delete('doc');
+    assert.deepEqual([await other.records.list('**'), await other.records.get('doc')], [[], undefined]);
+    assert.deepEqual(breaksOf(node), []);
+  });
+
+  it('every write counts as away, with the reason in the log, until it takes them again', async () => {
+    const node = await startNode({ redis: redis.url, limits: { outageMs: 300 } });
+    const client = await connect(node);
+    const { handle } = await collect(client, 'chat');
+    await operator.config('SET', 'min-replicas-to-write', 1);
+    await until(() => handle.status === 'stale');
+    assert.equal(await outcomeOf(client.records.set('doc', 1)), 'UNAVAILABLE');
+    await operator.config('SET', 'min-replicas-to-write', 0);
+    await until(() => handle.status === 'live');
+    assert.equal(await client.records.set('doc', 1), 1);
+    assert.match(breaksOf(node).join('\n'), /^.*NOREPLICAS.*$/);
+  });
+
+  it("nothing that the manual's user needs", async () => {
+    const node = await startNode({ redis: await addUserOfManual() });
+    const client = await connect(node);
+    await Promise.all([client.records.set('doc', 1), joinRoom(client, 'room'), node.disconnect('nobody')]);
+    assert.deepEqual(await client.records.list('**'), ['doc']);
+    assert.deepEqual(breaksOf(node), []);
+  });
+
+  it('any command of any script is found out at the start', async () => {
+    const url = await addUserOfManual();
+    const sources = [...SCRIPTS.values()].map(({ source }) => source).join('');
+    for (const command of new Set([...sources.matchAll(/redis\.p?call\(\s*'(\w+)'/g)].map(([, name]) => name))) {
+      await operator.acl('SETUSER', 'millrace', `-${command}`);
+      await assert.rejects(startNode({ redis: url }), { message: new RegExp(`may not run ${command} `) }, command);
+      await operator.acl('SETUSER', 'millrace', `+${command}`);
+    }
+  });
+
+  it("a write for another program's key stores none of it, and is named", async () => {
+    const node = await startNode({ redis: redis.url, limits: { outageMs: 100 } });
+    await operator.set('millrace:names', 'mine');
+    assert.notEqual(await outcomeOf((await connect(node)).records.set('doc', 1)), 'ok');
+    await until(() => warningsOf(node).some((text) => text.includes('the key millrace:names is a string')));
+    assert.equal(breaksOf(node).length, 1);
+    assert.deepEqual(await operator.keys('*:record:*'), []);
+  });
+
+  it('scripts that it has forgotten, or passes on a stray message, costs one break each', async () => {
+    const node = await startNode({ redis: redis.url });
+    const client = await connect(node);
+    await operator.script('FLUSH');
+    assert.equal(await client.records.set('doc', 1), 1);
+    await until(() => operator.publish('millrace:0:board:providers', 'hi'));
+    await until(() => breaksOf(node).length === 2);
+    assert.equal(await client.records.set('doc', 2), 2);
+  });
+});
