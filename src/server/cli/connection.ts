@@ -4,7 +4,7 @@ import type { Client } from '../../client/index.ts';
 import { MillraceError } from '../../protocol/errors.ts';
 import { variable } from './arguments.ts';
 
-const DEFAULT_URL = 'ws://127.0.0.1:6020';
+export const DEFAULT_URL = 'ws://127.0.0.1:6020';
 
 /** How long to keep trying a node that refuses. Enough for one that was started in the same breath. */
 const RETRY_MS = 2000;
@@ -32,7 +32,7 @@ export function clientCommand(program: Command, name: string): Command {
 export async function withClient(
   flags: ConnectionFlags,
   work: (client: Client) => Promise<void>,
-  { keepReconnecting = false } = {},
+  { keepReconnecting = false, urlFlag = '--url' } = {},
 ): Promise<void> {
   const { createClient } = await import('../../client/index.ts');
   const url = flags.url ?? variable('MILLRACE_URL') ?? DEFAULT_URL;
@@ -49,7 +49,7 @@ export async function withClient(
           else patience = setTimeout(giveUp, SILENCE_MS - RETRY_MS);
         }, RETRY_MS);
       };
-      awaitConnection((reason) => `${reason}. Start a node with "millrace start", or set --url`);
+      awaitConnection((reason) => `${reason}. Start a node with "millrace start", or set ${urlFlag}`);
       client.on('status', (status) => {
         if (status === 'open') clearTimeout(patience);
         else if (status === 'closed' && client.error) reject(client.error);

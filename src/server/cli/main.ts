@@ -8,6 +8,7 @@ import { addCall } from './call.ts';
 import { addExport } from './export.ts';
 import { addGet } from './get.ts';
 import { addImport } from './import.ts';
+import { addProbe } from './probe.ts';
 import { addPub } from './pub.ts';
 import { addSet } from './set.ts';
 import { addStart } from './start.ts';
@@ -26,7 +27,8 @@ const program = new Command('millrace')
   .exitOverride()
   .addHelpText('after', examples('start', "sub 'chat/*'", 'pub chat/7 hello'));
 
-for (const add of [addStart, addPub, addSub, addGet, addSet, addCall, addExport, addImport, addToken]) add(program);
+for (const add of [addStart, addPub, addSub, addGet, addSet, addCall, addExport, addImport, addToken, addProbe])
+  add(program);
 
 try {
   await program.parseAsync();

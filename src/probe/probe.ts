@@ -1,0 +1,106 @@
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
+import type { Client, RecordHandle } from '../client/index.ts';
+import { messageOf } from '../protocol/errors.ts';
+import { metricsNameOf, settingsNameOf, type Metrics } from './records.ts';
+import { Run, type RunHost } from './run.ts';
+import { parseLoad, parseRun, type Settings } from './settings.ts';
+import { Usage } from './usage.ts';
+
+const REPORT_MS = 1000;
+/** Control counts as lost when a report goes unconfirmed for this long. Heartbeats would take most of a minute to tell. */
+const SILENCE_MS = 3000;
+const LOST_CONTROL = 'The probe lost its control node, and stopped its load';
+
+export interface ProbeOptions {
+  readonly name: string;
+  readonly controlUrl: string;
+  readonly controlToken: string | undefined;
+  readonly targetToken: string | undefined;
+}
+
+/**
+ * Does what its settings record says, and reports in its metrics record. Holding the settings open is all it does to be
+ * found: that is demand for whoever listens.
+ */
+export class Probe implements RunHost {
+  readonly id = randomBytes(4).toString('hex');
+  readonly control: Client;
+  /** It closes if the control node does not take the probe for an admin. */
+  readonly settings: RecordHandle<Settings | null>;
+  readonly #options: ProbeOptions;
+  readonly #usage = new Usage();
+  #run: Run | undefined;
+  #problem: string | null = null;
+  #nextReport: NodeJS.Timeout | undefined;
+  #overdueReports = 0;
+
+  constructor(control: Client, options: ProbeOptions) {
+    this.control = control;
+    this.#options = options;
+    this.settings = control.records.open(settingsNameOf(this.id));
+    this.settings.subscribe((settings) => this.#obey(settings ?? {}));
+    this.settings.on('provider', () => this.onReport());
+    this.settings.on('status', (status) => (status === 'live' ? this.onReport() : this.#run?.fail(LOST_CONTROL)));
+  }
+
+  /** The control token is an admin's, so it never goes to a URL that the settings name. */
+  credentialsFor(target: string): { url: string; token: string | undefined } {
+    const { controlUrl, controlToken, targetToken } = this.#options;
+    return target ? { url: target, token: targetToken } : { url: controlUrl, token: targetToken ?? controlToken };
+  }
+
+  /** Reports now, and again each second for as long as somebody listens. */
+  onReport(): void {
+    clearTimeout(this.#nextReport);
+    if (this.settings.status !== 'live') return;
+    const run = this.#run?.report ?? null;
+    // A run that is under way has its own beat.
+    if (this.settings.hasProvider && run?.state !== 'running') {
+      this.#nextReport = setTimeout(() => this.onReport(), REPORT_MS);
+    }
+    const hasNews = this.settings.hasProvider || this.settings.value !== undefined;
+    if (!hasNews || this.#overdueReports > 0) return;
+    const { name } = this.#options;
+    void this.#write({ name, host: hostname(), pid: process.pid, ...this.#usage.read(), problem: this.#problem, run });
+  }
+
+  /** Stops any load, and leaves nothing on the control node once that client is closed. */
+  async close(): Promise<void> {
+    const isInControl = this.settings.status === 'live';
+    this.#run?.stop();
+    this.settings.close();
+    clearTimeout(this.#nextReport);
+    if (isInControl)
+      for (const nameOf of [settingsNameOf, metricsNameOf]) void this.control.records.delete(nameOf(this.id));
+    await this.#run?.closed;
+  }
+
+  #obey({ load, run }: Settings): void {
+    this.#problem = null;
+    try {
+      const order = run == null ? undefined : parseRun(run);
+      if (order?.id !== this.#run?.id) this.#run?.stop();
+      if (order && order.id !== this.#run?.id) this.#run = new Run(this, order, load);
+      if (order?.phase === 'start') this.#run?.start();
+      if (order?.phase === 'stop') this.#run?.stop();
+      parseLoad(load);
+    } catch (error) {
+      this.#problem = messageOf(error);
+      this.#run?.fail(this.#problem);
+    }
+    this.onReport();
+  }
+
+  async #write(metrics: Metrics): Promise<void> {
+    let isOverdue = false;
+    const silence = setTimeout(() => {
+      isOverdue = true;
+      this.#overdueReports++;
+      this.#run?.fail(LOST_CONTROL);
+    }, SILENCE_MS).unref();
+    await this.control.records.set(metricsNameOf(this.id), metrics).catch(() => this.#run?.fail(LOST_CONTROL));
+    clearTimeout(silence);
+    if (isOverdue && --this.#overdueReports === 0) this.onReport();
+  }
+}

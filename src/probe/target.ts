@@ -1,0 +1,93 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { openClient, type Client } from '../client/client.ts';
+import type { Dialer } from '../client/link.ts';
+import { websocketDialer } from '../client/websocket-dialer.ts';
+import { MillraceError, type ErrorCode } from '../protocol/errors.ts';
+import type { Meter } from './meter.ts';
+
+/** How many connections are opened at a time. */
+const WAVE = 100;
+/** How often to look at a connection that has not opened. */
+const PATIENCE_MS = 1000;
+/** What a node under too much load does. These are results of the run; any other error ends it. */
+const SYMPTOMS: readonly ErrorCode[] = ['SLOW_READER', 'OUTCOME_UNKNOWN', 'TIMEOUT', 'UNAVAILABLE'];
+
+/** A run's connections to the node under test, whose traffic and errors go to its meter. */
+export class Target {
+  readonly clients: Client[] = [];
+  readonly #dialer: Dialer;
+  readonly #token: string | undefined;
+  readonly #meter: Meter;
+  readonly #onFailure: (error: unknown) => void;
+
+  constructor(url: string, token: string | undefined, meter: Meter, onFailure: (error: unknown) => void) {
+    this.#dialer = metered(websocketDialer(url), meter);
+    this.#token = token;
+    this.#meter = meter;
+    this.#onFailure = onFailure;
+  }
+
+  async connect(count: number, signal: AbortSignal): Promise<void> {
+    while (this.clients.length < count) {
+      signal.throwIfAborted();
+      const wave = Array.from({ length: Math.min(WAVE, count - this.clients.length) }, () => this.#open());
+      this.clients.push(...wave);
+      const ready = Promise.all(wave.map((client) => client.ready));
+      // A client tries for ever, and a run must not.
+      while (!(await Promise.race([ready, sleep(PATIENCE_MS, false, { signal })]))) {
+        const error = wave.find((client) => client.error)?.error;
+        if (error) throw error;
+      }
+    }
+  }
+
+  /** Resolves when the node has handled all that was sent, or has lost it. */
+  async flush(): Promise<void> {
+    await Promise.allSettled(this.clients.map((client) => client.flush()));
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.clients.map((client) => client.close()));
+  }
+
+  #open(): Client {
+    const client = openClient(this.#dialer, { token: this.#token });
+    client.on('error', (error) => {
+      if (!(error instanceof MillraceError && SYMPTOMS.includes(error.code))) this.#onFailure(error);
+      else if (error !== client.error) this.#meter.counts.errors++;
+    });
+    client.on('status', (status) => {
+      if (status === 'reconnecting') this.#meter.counts.errors++;
+      else if (status === 'closed') this.#onFailure(client.error);
+    });
+    return client;
+  }
+}
+
+/** Counts the bytes of WebSocket messages in both directions. */
+function metered(dialer: Dialer, meter: Meter): Dialer {
+  return {
+    addresses: dialer.addresses,
+    dial(address, listener) {
+      const link = dialer.dial(address, {
+        onOpen: () => listener.onOpen(),
+        onClose: (why) => listener.onClose(why),
+        onBatch(batch) {
+          meter.counts.bytes += batch.length;
+          listener.onBatch(batch);
+        },
+      });
+      return {
+        get unsentBytes() {
+          return link.unsentBytes;
+        },
+        send(batch) {
+          meter.counts.bytes += batch.length;
+          link.send(batch);
+        },
+        close: () => link.close(),
+        abort: () => link.abort(),
+      };
+    },
+  };
+}

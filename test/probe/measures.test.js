@@ -1,0 +1,53 @@
+import assert from 'node:assert/strict';
+import fc from 'fast-check';
+import { Histogram } from '../../dist/probe/histogram.js';
+import { LaneCheck, laneCountOf } from '../../dist/probe/lanes.js';
+import { noCounts } from '../../dist/probe/records.js';
+
+const RUNS = { seed: 6020, numRuns: 300 };
+const upTo = (max, min = 1) => fc.integer({ min, max });
+
+describe("a probe's histograms", () => {
+  it('merge into percentiles within 1% of those of all the latencies together', () => {
+    const latencies = fc.array(upTo(10_000_000, 0), { minLength: 1, maxLength: 50 });
+    const property = fc.property(fc.array(latencies, { minLength: 1 }), upTo(100, 0), (parts, percent) => {
+      const merged = new Histogram();
+      for (const part of parts) {
+        const histogram = new Histogram();
+        for (const micros of part) histogram.add(micros / 1000);
+        merged.merge(JSON.parse(JSON.stringify(histogram.buckets())));
+      }
+      const all = parts.flat().toSorted((a, b) => a - b);
+      const exact = all[Math.floor((percent / 100) * (all.length - 1))] / 1000;
+      assert.ok(Math.abs(merged.percentile(percent) - exact) <= exact * 0.010001);
+    });
+    fc.assert(property, RUNS);
+  });
+});
+
+describe("a probe's check of order", () => {
+  it('counts exactly the messages that were left out, wherever they were', () => {
+    const provider = fc.record({ topics: upTo(6), connections: upTo(9) });
+    const shares = upTo(6).chain((of) => fc.record({ first: upTo(of - 1, 0), count: upTo(of), of: fc.constant(of) }));
+    const arrivals = fc.array(fc.boolean(), { maxLength: 80, size: 'max' });
+    const property = fc.property(provider, shares, arrivals, (load, share, arrives) => {
+      const held = Array.from({ length: share.count }, (_, slot) => (share.first + slot) % share.of);
+      const check = new LaneCheck(load, share);
+      const counts = noCounts();
+      let missed = 0;
+      for (const [number, doesArrive] of arrives.entries()) {
+        if (doesArrive) check.see(number, counts);
+        else if (held.includes((number % laneCountOf(load)) % load.topics)) missed++;
+      }
+      assert.deepEqual([counts.lost + check.outstanding(arrives.length), counts.reordered], [missed, 0]);
+    });
+    fc.assert(property, RUNS);
+  });
+
+  it('counts a message that is late or doubled as reordered', () => {
+    const check = new LaneCheck({ topics: 2, connections: 1 }, { first: 0, count: 2, of: 2 });
+    const counts = noCounts();
+    for (const number of [1, 0, 4, 2, 3, 3]) check.see(number, counts);
+    assert.equal(counts.reordered, 2);
+  });
+});
