@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { see } from '../patience.js';
-import { killInMidWrite } from './kill.js';
+import { killInMidWrite, strandWrite } from './kill.js';
 
 const FLOOD_EVENT = 'x'.repeat(128 * 1024);
 /** Several times what the sockets and Redis's output buffer hold together. */
@@ -41,9 +41,7 @@ export async function restartNodesInTurn(round) {
 
 export async function silenceNodeLink(round) {
   const victim = round.dice.pick(round.rig.nodes);
-  // Redis goes on storing what the node sends for a moment, and the node never hears of it.
-  victim.spoilLinks('silence', 'down');
-  await round.linger();
+  await strandWrite(round, victim);
   victim.spoilLinks('silence');
   await round.expectGone(victim);
   assert.match(victim.log, /it has gone silent/);

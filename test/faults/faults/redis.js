@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { see } from '../patience.js';
+import { strandWrite } from './kill.js';
 
 /** A key of the rig's own, which shows whether Redis kept its data. */
 const WITNESS = 'witness';
@@ -74,9 +75,9 @@ async function restart(round, options) {
   return killedAt;
 }
 
-/** Holds back Redis's answers first, so that every node is left with writes in doubt. */
 async function killRedisInMidWrite(round) {
   const { primary, nodes } = round.rig;
+  await strandWrite(round, round.dice.pick(nodes));
   for (const node of nodes) node.spoilLinks('stall', 'down');
   await round.linger(100, 300);
   assert.equal((await primary.kill()).signal, 'SIGKILL');

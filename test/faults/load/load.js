@@ -32,6 +32,12 @@ export class Load {
     return this.residents.find(({ name }) => name === host.name);
   }
 
+  /** Those of its resident, and of the roamer who started there. */
+  workersAt(host) {
+    const names = [host.name, this.roamers[this.#hosts.indexOf(host)].name];
+    return this.#workers.filter(({ name }) => names.includes(name));
+  }
+
   async beginRound(round) {
     this.roamers = this.#hosts.map((_, at) => new User(`roamer-${at}`, rotated(this.#hosts, at), () => this.journal));
     this.#workers = [...this.residents, ...this.roamers].map(

@@ -62,6 +62,12 @@ export class Worker {
       .then(() => this.#pending--);
   }
 
+  /** Makes an extra write, to the record that nobody else writes, and returns the journal's entry. */
+  writeOwn() {
+    this.#write(this.#patch, `records/${this.#round}/${this.name}`);
+    return this.#journal.writes.at(-1);
+  }
+
   /** Its copies of the records called `names`. */
   copies(names) {
     const opened = [...this.handles].map(([name, { status, value, version }]) => {
@@ -93,9 +99,9 @@ export class Worker {
     return { id: `${this.#round}.${this.name}.${++this.#lastId}`, author: this.name };
   }
 
-  #write(how) {
-    const write = { ...this.#begin(), name: this.#dice.pick([...this.handles.keys()]) };
-    return this.#journal.track(this.#journal.writes, write, how(write, this.handles.get(write.name)));
+  #write(how, name = this.#dice.pick([...this.handles.keys()])) {
+    const write = { ...this.#begin(), name };
+    return this.#journal.track(this.#journal.writes, write, how(write, this.handles.get(name)));
   }
 
   #patch = ({ id }, handle) => handle.patch(operationsFor(id));
