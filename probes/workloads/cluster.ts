@@ -10,6 +10,7 @@ import { FX_EVENTS, FX_PLAN } from './fx.ts';
 /** With 100 subscribers, this offers 54 billion deliveries an hour. */
 const PER_SECOND = 150_000;
 const SECONDS = { full: 60, quick: 4 };
+const BUS_WARM_UP_EVENTS = 100_000;
 
 export const ON_REDIS = {
   servers: ['millrace'],
@@ -93,6 +94,8 @@ const bus: Workload = {
       clusterOf(contender),
       { ...FX_PLAN, subscribers: CLUSTER_NODES, subscribe: 'fx/*' },
       async (load, cluster) => {
+        const warmUp = await load.round(BUS_WARM_UP_EVENTS);
+        if (isFaulty(warmUp)) return summarize([warmUp]);
         const costs: Record<string, number>[] = [];
         const rounds = await playRounds(async () => {
           const before = await readAccounts(cluster);
