@@ -6,7 +6,9 @@
 check_link()
 local READ, STORE, BURY = 'r', 's', 'b'
 local AGAIN, FOUND, FAILED = 'a', 'f', 'x'
+local NAMES = keys .. 'names'
 local NO_REVISION = string.rep('\0', 8)
+local SIX_PARTS = '<' .. string.rep('I4c0', 6)
 local ANSWER_BYTES = 4 * 1024 * 1024
 local TURN_MS = 500
 
@@ -48,12 +50,22 @@ local function take_turn(key, turns, is_current)
   return is_first
 end
 
+local function revision_of(entry)
+  return entry == '' and NO_REVISION or entry:sub(17, 24)
+end
+
 local function commit(shard, name, action, expected, entry, changes)
-  local key, turn_key = keys .. '{' .. shard .. '}:record:' .. name, keys .. '{' .. shard .. '}:turn:' .. name
+  local key = keys .. '{' .. shard .. '}:record:' .. name
+  if action == READ then
+    local current = redis.call('GET', key) or ''
+    return revision_of(current) == expected and '' or found(current)
+  end
+
+  local turn_key = keys .. '{' .. shard .. '}:turn:' .. name
   local stored = redis.call('MGET', key, turn_key)
   local current = stored[1] or ''
-  local is_current = (current == '' and NO_REVISION or current:sub(17, 24)) == expected
-  if action ~= READ and not take_turn(turn_key, stored[2] or '', is_current) then
+  local is_current = revision_of(current) == expected
+  if not take_turn(turn_key, stored[2] or '', is_current) then
     return AGAIN
   elseif not is_current then
     return found(current)
@@ -63,13 +75,13 @@ local function commit(shard, name, action, expected, entry, changes)
 
   -- For lack of memory Redis refuses a script only its first write, and never ZREM. So nothing is left half done, and
   -- a Redis that is full can be emptied.
-  local result = action == STORE and redis.pcall('SET', key, entry) or redis.pcall('ZREM', keys .. 'names', name)
+  local result = action == STORE and redis.pcall('SET', key, entry) or redis.pcall('ZREM', NAMES, name)
   if type(result) == 'table' and result.err then
     return FAILED .. result.err
   elseif action == BURY then
     redis.call('SET', key, entry, 'PX', keep_ms)
   elseif current == '' or struct.unpack('<d', current) == 0 then
-    redis.call('ZADD', keys .. 'names', 0, name)
+    redis.call('ZADD', NAMES, '0', name)
   end
   if changes ~= '' then
     changes_by_shard[shard] = changes_by_shard[shard] or { node }
@@ -79,9 +91,12 @@ local function commit(shard, name, action, expected, entry, changes)
 end
 
 -- If the index is not one, this fails before anything is stored.
-redis.call('ZCARD', keys .. 'names')
+redis.call('ZCARD', NAMES)
 while has_input() do
-  table.insert(outcomes, commit(take(), take(), take(), take(), take(), take()))
+  -- All six parts in one call, since this is the hottest loop that Redis runs.
+  local shard, name, action, expected, entry, changes
+  shard, name, action, expected, entry, changes, position = struct.unpack(SIX_PARTS, input, position)
+  outcomes[#outcomes + 1] = commit(shard, name, action, expected, entry, changes)
 end
 for shard, changes in pairs(changes_by_shard) do
   redis.call('PUBLISH', channels .. 'records:' .. shard, table.concat(changes))
