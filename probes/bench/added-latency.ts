@@ -5,8 +5,8 @@ import type { Figures } from './workload.ts';
 
 const PLAN = { subscribers: 10, publishers: 1, topics: 300, prefix: 'fx/', subscribe: 'fx/*', payloadBytes: 8 };
 const PER_SECOND = 400;
-/** Enough, all at once, for the code on the way to be compiled. */
-const WARM_UP_EVENTS = 20_000;
+/** Code that runs once for each batch is compiled only after thousands of batches, which takes a steady stream. */
+const WARM_UP = { perSecond: 4000, seconds: { full: 4, quick: 1 } };
 /** Rounds of one second. */
 const ROUNDS = { full: 5, quick: 1 };
 
@@ -22,9 +22,10 @@ export const ADDED_LATENCY_COLUMNS = {
 export function measureAddedLatency(single: Contender, tiers: Contender, quick: boolean): Promise<Figures> {
   return underLoad(single, PLAN, (near) =>
     underLoad(tiers, PLAN, async (far) => {
+      const size = quick ? 'quick' : 'full';
       const steps = [
-        { events: WARM_UP_EVENTS, perSecond: 0 },
-        ...Array.from({ length: 1 + ROUNDS[quick ? 'quick' : 'full'] }, () => ({
+        { events: WARM_UP.perSecond * WARM_UP.seconds[size], perSecond: WARM_UP.perSecond },
+        ...Array.from({ length: 1 + ROUNDS[size] }, () => ({
           events: PER_SECOND,
           perSecond: PER_SECOND,
         })),

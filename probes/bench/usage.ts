@@ -21,9 +21,12 @@ export function readUsage(pids: readonly number[]): Usage {
   return { cpuMs, wakeUps };
 }
 
-/** Resident memory in bytes, now or at its peak, summed over processes. */
-export function readMemory(pids: readonly number[], when: 'now' | 'peak'): number {
-  const field = when === 'now' ? /^VmRSS:\s*(\d+)/m : /^VmHWM:\s*(\d+)/m;
+/** 'own' is 'now' less the pages of files, such as Node's code, of which a machine holds one copy for all processes. */
+const MEMORY_FIELDS = { now: /^VmRSS:\s*(\d+)/m, peak: /^VmHWM:\s*(\d+)/m, own: /^RssAnon:\s*(\d+)/m };
+
+/** Resident memory in bytes, summed over processes. */
+export function readMemory(pids: readonly number[], which: keyof typeof MEMORY_FIELDS): number {
+  const field = MEMORY_FIELDS[which];
   return pids.reduce(
     (sum, pid) => sum + 1024 * Number(field.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]),
     0,

@@ -24,6 +24,7 @@ const steady: Workload = {
   columns: {
     billionsAnHour: 'Billion deliveries an hour',
     nodePeakMb: 'Peak MB, largest node',
+    nodeOwnMb: 'MB not shared',
     growthMb: 'Growth MB',
     nanosEach: 'CPU ns each',
     cpuPercent: 'CPU %',
@@ -63,6 +64,7 @@ const steady: Workload = {
         ...busyShares(figures),
         billionsAnHour: (deliveries / 1e9) * (3_600_000 / elapsedMs),
         nodePeakMb: Math.max(...nodes.map(({ pids }) => readPeakMb(pids))),
+        nodeOwnMb: Math.max(...nodes.map(({ pids }) => readMemory(pids, 'own'))) / 2 ** 20,
         growthMb: Math.max(...residentMb.map(growthOf)),
         nanosEach: (1e6 * figures.cpuMs) / Number(figures.deliveries),
         redisCpuPercent: (100 * (readUsage([redis.pid]).cpuMs - redisBefore.cpuMs)) / elapsedMs,
@@ -135,14 +137,14 @@ async function readAccounts({ nodes, redis }: RunningCluster) {
 const latency: Workload = {
   ...ON_REDIS,
   name: 'cluster-latency',
-  summary: '400 prices a second from one node to ten subscribers on the other five, beside the same on one node.',
+  summary: '400 prices a second from one node to ten subscribers on another, beside the same on one node.',
   columns: ADDED_LATENCY_COLUMNS,
   targets: [{ figure: 'addedP99Ms', atMost: 3 }],
 
   measure(contender, { quick }) {
     const start = async () => {
       const cluster = await clusterOf(contender).start();
-      return { ...cluster, subscriberPorts: cluster.nodes.slice(1).map(({ port }) => port) };
+      return { ...cluster, subscriberPorts: [cluster.nodes[1]!.port] };
     };
     return measureAddedLatency(contender, { ...contender, start }, quick);
   },
