@@ -99,10 +99,10 @@ describe('events in a cluster', () => {
     });
 
     it('have an unknown outcome if the link breaks', async () => {
-      const outcome = outcomeOf(sender.events.emit('chat/7', 1, { confirm: true }));
+      const outcomes = [sender.events.emit('chat/7', 1, { confirm: true }), sender.flush()].map(outcomeOf);
       await until(() => echoes.data.length === 1);
       node.link.refuse();
-      assert.equal(await outcome, 'OUTCOME_UNKNOWN');
+      assert.deepEqual(await Promise.all(outcomes), ['OUTCOME_UNKNOWN', 'OUTCOME_UNKNOWN']);
     });
   });
 

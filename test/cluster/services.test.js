@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { byName, never } from '../access/support.js';
 import { startListener } from '../listen/listeners.js';
 import { joinRoom, watchRoom } from '../presence/rooms.js';
+import { afterTest } from '../support/cleanup.js';
 import { collect, connect } from '../support/nodes.js';
 import { until } from '../support/wait.js';
 import { breaksOf, clusterOn, operate, outcomeOf, range, sharedRedis } from './support.js';
@@ -28,6 +29,19 @@ describe('a cluster', () => {
       assert.deepEqual(steps, range(30));
       for (const id of ['ada', 'bob', 'cy'])
         assert.equal(answers.filter((each) => each === `${id} for ada`).length, 10);
+    });
+
+    it('sends a burst of large calls and results no faster than the other node reads them', async () => {
+      const [home, slow] = await Promise.all([cluster.start(), cluster.startBehindProxy()]);
+      await (await logIn(slow, 'bob')).rpc.provide('echo', (text) => text).ready;
+      const operator = operate(redis);
+      await operator.config('SET', 'client-output-buffer-limit', 'pubsub 8mb 0 0');
+      afterTest(() => operator.config('SET', 'client-output-buffer-limit', 'pubsub 32mb 8mb 60'));
+      slow.link.throttle(20e6, 'down');
+      const callers = await Promise.all(range(6).map(() => logIn(home, 'ada')));
+      const calls = callers.flatMap(({ rpc }) => range(5).map(() => outcomeOf(rpc.call('echo', 'x'.repeat(1e6)))));
+      assert.deepEqual(await Promise.all(calls), Array(30).fill('ok'));
+      assert.deepEqual([home, slow].flatMap(breaksOf), []);
     });
 
     it('fails a call, and aborts it at the provider, when the link between the two breaks', async () => {

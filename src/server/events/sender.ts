@@ -34,11 +34,13 @@ export class Sender implements Attachment {
   settled(): Wait {
     if (!this.#hasUnflushed) return;
     this.#hasUnflushed = false;
-    return new Promise((resolve) => this.#backbone.whenSent!(() => resolve()));
+    return new Promise((resolve, reject) =>
+      this.#backbone.whenSent!((isSent) => (isSent ? resolve() : reject(inDoubt()))),
+    );
   }
 }
 
-function inDoubt(topic: string): MillraceError {
-  const message = 'The node lost its link to the others, so the event may have reached only its own subscribers';
+function inDoubt(topic?: string): MillraceError {
+  const message = 'The node lost its link to the others, so an event may have reached only its own subscribers';
   return new MillraceError('OUTCOME_UNKNOWN', message, { topic });
 }

@@ -7,8 +7,22 @@ import type { Balancer } from '../shared/balancer.ts';
 import { NODE_ID_BYTES, type Bus } from './bus.ts';
 import type { Cluster } from './cluster.ts';
 
-/** Between nodes. Each starts with the number that the calling node gave the call. */
-const Relay = { Call: 1, Cancel: 2, Progress: 3, Result: 4, Failure: 5, Pass: 6 } as const;
+/** Between nodes. Each starts with the number that the calling node gave the call, or for a receipt with a batch's size. */
+const Relay = { Call: 1, Cancel: 2, Progress: 3, Result: 4, Failure: 5, Pass: 6, AskReceipt: 7, Receipt: 8 } as const;
+
+/** Redis never slows a publisher: it drops the node that falls behind. So batches this large are paced by receipts. */
+const LARGE_BYTES = 16 * 1024;
+const WINDOW_BYTES = 2 * 1024 * 1024;
+/** Past this much that waits for one node, it is sent all the same, and that node keeps up or is dropped. */
+const QUEUE_BYTES = 64 * 1024 * 1024;
+
+interface Batch {
+  readonly bytes: Buffer;
+  /** The calls that start in it. */
+  readonly calls: readonly number[];
+  /** The size that its receipt will name, or 0 if it asks for none. */
+  readonly counted: number;
+}
 
 /** The calls between this node and one other. */
 class Peer {
@@ -18,6 +32,13 @@ class Peer {
   readonly batch = new MessageWriter();
   /** The calls that start in `batch`. */
   batchedCalls: number[] = [];
+  readonly queue: Batch[] = [];
+  queuedBytes = 0;
+  unreceivedBytes = 0;
+
+  get isIdle(): boolean {
+    return this.outgoing.size + this.incoming.size + this.batch.length + this.queuedBytes + this.unreceivedBytes === 0;
+  }
 }
 
 /** Carries calls to other nodes' providers and answers theirs, in one message for each node and loop turn. */
@@ -91,6 +112,10 @@ export class CallRelay {
       } else if (message.type === Relay.Cancel) {
         this.#peers.get(node)?.incoming.get(id)?.();
         this.#peers.get(node)?.incoming.delete(id);
+      } else if (message.type === Relay.AskReceipt) {
+        this.#sendReceipt(node, id);
+      } else if (message.type === Relay.Receipt) {
+        this.#onReceipt(node, id);
       } else {
         this.#onAnswer(node, id, message);
       }
@@ -126,24 +151,54 @@ export class CallRelay {
     const peer = this.#peerOf(node);
     if (peer.batch.length === 0) {
       peer.batch.append(Buffer.from(this.#bus.node));
-      queueMicrotask(() => void this.#flush(node, peer));
+      queueMicrotask(() => this.#flush(node, peer));
     }
     return peer.batch.begin(type).uint(id);
   }
 
-  async #flush(node: string, peer: Peer): Promise<void> {
+  #flush(node: string, peer: Peer): void {
     if (this.#peers.get(node) !== peer) return;
-    const calls = peer.batchedCalls;
+    const counted = peer.batch.length >= LARGE_BYTES ? peer.batch.length : 0;
+    if (counted > 0) peer.batch.begin(Relay.AskReceipt).uint(counted).end();
+    peer.queuedBytes += peer.batch.length;
+    peer.queue.push({ bytes: Buffer.from(peer.batch.take().buffer), calls: peer.batchedCalls, counted });
     peer.batchedCalls = [];
-    const published = this.#bus.publish(`calls:${node}`, Buffer.from(peer.batch.take().buffer));
+    this.#pump(node, peer);
+  }
+
+  #pump(node: string, peer: Peer): void {
+    while (peer.queue.length > 0 && (peer.unreceivedBytes < WINDOW_BYTES || peer.queuedBytes > QUEUE_BYTES)) {
+      const batch = peer.queue.shift()!;
+      peer.queuedBytes -= batch.bytes.length;
+      peer.unreceivedBytes += batch.counted;
+      void this.#publish(node, peer, batch);
+    }
     this.#forgetIfIdle(node);
-    if ((await published) !== 0) return;
+  }
+
+  /** Past the queue, or two nodes could each wait for the other's. */
+  #sendReceipt(node: string, bytes: number): void {
+    const receipt = new MessageWriter();
+    receipt.append(Buffer.from(this.#bus.node));
+    void this.#bus.publish(`calls:${node}`, Buffer.from(receipt.begin(Relay.Receipt).uint(bytes).end().take().buffer));
+  }
+
+  #onReceipt(node: string, bytes: number): void {
+    const peer = this.#peers.get(node);
+    if (!peer) return;
+    // It may be for a batch from before a break.
+    peer.unreceivedBytes = Math.max(0, peer.unreceivedBytes - bytes);
+    this.#pump(node, peer);
+  }
+
+  async #publish(node: string, peer: Peer, { bytes, calls, counted }: Batch): Promise<void> {
+    if ((await this.#bus.publish(`calls:${node}`, bytes)) !== 0) return;
     // Nobody was listening, so these calls are known not to have run.
     for (const id of calls) {
       const call = peer.outgoing.get(id);
       if (peer.outgoing.delete(id)) call!.responder.onPass('gone');
     }
-    this.#forgetIfIdle(node);
+    this.#onReceipt(node, counted);
   }
 
   #peerOf(node: string): Peer {
@@ -153,7 +208,6 @@ export class CallRelay {
   }
 
   #forgetIfIdle(node: string): void {
-    const peer = this.#peers.get(node);
-    if (peer && peer.outgoing.size + peer.incoming.size + peer.batch.length === 0) this.#peers.delete(node);
+    if (this.#peers.get(node)?.isIdle) this.#peers.delete(node);
   }
 }
