@@ -7,12 +7,14 @@ export type Part = Uint8Array | string | number | boolean;
 export function packParts(parts: readonly Part[]): Buffer {
   const pieces = parts.map((part) => (typeof part === 'object' || typeof part === 'string' ? part : String(+part)));
   const bytes = Buffer.allocUnsafe(pieces.reduce((size, piece) => size + 4 + Buffer.byteLength(piece), 0));
+  const view = new DataView(bytes.buffer, bytes.byteOffset);
   let at = 0;
   for (const piece of pieces) {
     let { length } = piece;
     if (typeof piece === 'string') length = bytes.write(piece, at + 4);
     else bytes.set(piece, at + 4);
-    at = bytes.writeUInt32LE(length, at) + length;
+    view.setUint32(at, length, true);
+    at += 4 + length;
   }
   return bytes;
 }

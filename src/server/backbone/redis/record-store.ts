@@ -17,8 +17,12 @@ import { shardOf, SHARDS } from './shards.ts';
 
 /** Entries that this node has read or written lately. With the right one at hand, a write takes one round trip. */
 const CACHE_BYTES = 16 * 1024 * 1024;
-const ENTRY_BYTES = 400;
-const MARK_BYTES = 128;
+/** What the cache spends on an entry beside its bytes: the name, and its own accounts. */
+const ENTRY_BYTES = 200;
+/** A decoded mark, and its bytes in the entry that the value is a view of. */
+const MARK_BYTES = 192;
+/** Larger entries cost too much to decode for every write, and are never part of Node's buffer pool. */
+const SMALL_BYTES = Buffer.poolSize / 2;
 /** Before another try, when Redis is away or every record was another node's turn. */
 export const OUTAGE_PAUSE_MS = 50;
 const TURN_PAUSE_MS = 1;
@@ -32,7 +36,11 @@ const FOUND = 0x66;
 export class RedisRecordStore implements RecordStore {
   readonly #bus: Bus;
   readonly #markMs: number;
-  readonly #cache = new LRUCache<string, Entry>({ maxSize: CACHE_BYTES, sizeCalculation: sizeOf });
+  /**
+   * A small entry is kept as Redis has it, a character for each byte: one object, where a decoded one is a dozen for the
+   * collector to trace.
+   */
+  readonly #cache = new LRUCache<string, Entry | string>({ maxSize: CACHE_BYTES, sizeCalculation: sizeOf });
   /** The entry that was too large for the cache, kept for the round after the one that fetched it. */
   #oversize: { readonly name: string; readonly entry: Entry } | undefined;
   #pauseMs = 0;
@@ -44,14 +52,20 @@ export class RedisRecordStore implements RecordStore {
   }
 
   peek(name: string): Entry {
-    return this.#cache.get(name) ?? (this.#oversize?.name === name ? this.#oversize.entry : UNKNOWN_ENTRY);
+    const entry = this.#cache.get(name) ?? (this.#oversize?.name === name ? this.#oversize.entry : UNKNOWN_ENTRY);
+    return typeof entry === 'string' ? decodeEntry(Buffer.from(entry, 'latin1')) : entry;
   }
 
   commit(commits: readonly Commit[], done: (outcomes: readonly CommitOutcome[]) => void): void {
     this.#afterPause(() => {
       if (!this.#bus.isUp) return done(commits.map(() => 'again'));
-      this.#bus.run('commit', [this.#markMs, ...commits.flatMap(partsOf)], (parts) => {
-        const outcomes = commits.map((commit) => (parts ? this.#outcomeOf(commit, parts.bytes()) : 'inDoubt'));
+      const entries = commits.map(({ next }) => next && encodeEntry(next));
+      const input: Part[] = [this.#markMs];
+      for (const [index, commit] of commits.entries()) input.push(...partsOf(commit, entries[index]));
+      this.#bus.run('commit', input, (parts) => {
+        const outcomes = commits.map((commit, index) =>
+          parts ? this.#outcomeOf(commit, entries[index], parts.bytes()) : 'inDoubt',
+        );
         if (outcomes.every((outcome) => outcome === 'again')) this.#pauseMs = TURN_PAUSE_MS;
         done(outcomes);
       });
@@ -73,26 +87,31 @@ export class RedisRecordStore implements RecordStore {
     else setTimeout(step, pauseMs);
   }
 
-  #outcomeOf({ name, next }: Commit, outcome: Buffer): CommitOutcome {
+  #outcomeOf({ name, next }: Commit, sent: Buffer | undefined, outcome: Buffer): CommitOutcome {
     if (outcome.length === 0) {
-      // A copy, or the cache would pin Node's buffer pool.
-      if (next) this.#remember(name, { ...next, value: next.value && new Uint8Array(next.value) });
+      if (next) this.#remember(name, next, sent!);
       return undefined;
     }
     if (outcome[0] === AGAIN) return 'again';
     if (outcome[0] !== FOUND) {
       return new MillraceError('UNAVAILABLE', `Redis refuses writes: ${outcome.toString('utf8', 1)}`, { topic: name });
     }
-    // A copy, or the cache would pin the whole answer.
-    const entry =
-      outcome.length === 1 ? NO_ENTRY : decodeEntry(Buffer.from(new Uint8Array(outcome.subarray(1)).buffer));
-    this.#remember(name, entry);
+    // A copy, or a reader would pin the whole answer.
+    const found = Buffer.from(outcome.subarray(1));
+    const entry = found.length === 0 ? NO_ENTRY : decodeEntry(found);
+    this.#remember(name, entry, found);
     return entry;
   }
 
-  #remember(name: string, entry: Entry): void {
-    this.#cache.set(name, entry);
-    if (sizeOf(entry) > CACHE_BYTES) this.#oversize = { name, entry };
+  #remember(name: string, entry: Entry, encoded: Buffer): void {
+    if (entry === NO_ENTRY) this.#cache.set(name, entry);
+    else if (encoded.length < SMALL_BYTES) this.#cache.set(name, encoded.toString('latin1'));
+    else {
+      // This value is a view of memory that holds nothing else.
+      const large = { ...entry, value: entry.value && encoded.subarray(-entry.value.length) };
+      this.#cache.set(name, large);
+      if (sizeOf(large) > CACHE_BYTES) this.#oversize = { name, entry: large };
+    }
   }
 }
 
@@ -100,15 +119,16 @@ export function redisAway(topic: string): MillraceError {
   return new MillraceError('UNAVAILABLE', 'Redis is away: try again later', { topic });
 }
 
-function sizeOf({ value, marks }: Entry): number {
-  return ENTRY_BYTES + (value?.length ?? 0) + MARK_BYTES * marks.length;
+function sizeOf(entry: Entry | string): number {
+  if (typeof entry === 'string') return ENTRY_BYTES + entry.length;
+  return ENTRY_BYTES + (entry.value?.length ?? 0) + MARK_BYTES * entry.marks.length;
 }
 
-function partsOf({ name, expected, next, changes, isRead }: Commit): Part[] {
+function partsOf({ name, expected, next, changes, isRead }: Commit, entry: Buffer | undefined): Part[] {
   const revision = Buffer.allocUnsafe(8);
   revision.writeDoubleLE(expected);
   const action = next ? (next.value ? 's' : 'b') : isRead ? 'r' : 'c';
-  return [shardOf(name), name, action, revision, next ? encodeEntry(next) : NOTHING, changes ?? NOTHING];
+  return [shardOf(name), name, action, revision, entry ?? NOTHING, changes ?? NOTHING];
 }
 
 function readPage(parts: Parts, withValues: boolean): Page {
