@@ -120,7 +120,8 @@ describe('a cluster in trouble', () => {
     async 'closes a node whose link is silent, with a write under way, and reports the gap'() {
       const cluster = clusterOn(redis);
       const [steady, shaky] = await Promise.all([cluster.start(), cluster.startBehindProxy()]);
-      const [chat, writer] = await Promise.all([collect(await connect(steady), 'chat'), connect(shaky)]);
+      const [reader, writer] = await Promise.all([connect(steady), connect(shaky)]);
+      const chat = await collect(reader, 'chat');
       const echoes = await collect(writer, 'chat');
       shaky.link.silence();
       writer.records.set('doc', 1).catch(() => {});
