@@ -11,6 +11,8 @@ export interface ServerSetup {
   readonly options?: Readonly<Record<string, unknown>>;
   /** The URL of a module whose default export has more options, such as rules. */
   readonly module?: string;
+  /** Flags of Node's, which override those of `npm start`. */
+  readonly nodeFlags?: readonly string[];
 }
 
 export interface RunningServer {

@@ -19,8 +19,14 @@ const millrace: Contender = {
   dialect: 'millrace',
   isPeer: false,
   hasSelectors: true,
-  start: (setup = {}) =>
-    startProgram(process.execPath, ...HEAP_FLAGS, built('servers/millrace-node.js'), JSON.stringify(setup)),
+  start: ({ nodeFlags = [], ...setup } = {}) =>
+    startProgram(
+      process.execPath,
+      ...HEAP_FLAGS,
+      ...nodeFlags,
+      built('servers/millrace-node.js'),
+      JSON.stringify(setup),
+    ),
 };
 
 /** A peer that is a script of probes/peers. All of them run on uWebSockets.js. */

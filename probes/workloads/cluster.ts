@@ -9,7 +9,9 @@ import { FX_EVENTS, FX_PLAN } from './fx.ts';
 
 /** With 100 subscribers, this offers 54 billion deliveries an hour. */
 const PER_SECOND = 150_000;
-const SECONDS = { full: 60, quick: 4 };
+const QUICK_SECONDS = 3;
+/** See "Memory" in docs/performance.md. */
+const SMALL_HEAP = ['--max-semi-space-size=1', '--heap-growing-percent=50', '--v8-pool-size=1'];
 const BUS_WARM_UP_EVENTS = 100_000;
 
 export const ON_REDIS = {
@@ -17,60 +19,63 @@ export const ON_REDIS = {
   prepare: (install) => install('redis-server'),
 } satisfies Partial<Workload>;
 
-const steady: Workload = {
-  ...ON_REDIS,
-  name: 'cluster-fx',
-  summary: '`fx` through six nodes and Redis, at a steady 150,000 prices a second.',
-  columns: {
-    billionsAnHour: 'Billion deliveries an hour',
-    nodePeakMb: 'Peak MB, largest node',
-    nodeOwnMb: 'MB not shared',
-    growthMb: 'Growth MB',
-    nanosEach: 'CPU ns each',
-    cpuPercent: 'CPU %',
-    redisCpuPercent: "Redis's part",
-    loadCpuPercent: 'Load CPU %',
-    p50Ms: 'p50 ms',
-    p99Ms: 'p99 ms',
-    rounds: 'Seconds',
-  },
-  targets: [
-    { figure: 'billionsAnHour', atLeast: 40 },
-    { figure: 'nodePeakMb', atMost: 80 },
-    { figure: 'growthMb', atMost: 2 },
-  ],
+function steady(name: string, how: string, nodeFlags: readonly string[], fullSeconds: number): Workload {
+  const plan = { ...FX_PLAN, subscribe: 'fx/*', setup: { nodeFlags } };
+  return {
+    ...ON_REDIS,
+    name,
+    summary: `\`fx\` through six nodes and Redis, at a steady 150,000 prices a second, ${how}.`,
+    columns: {
+      billionsAnHour: 'Billion deliveries an hour',
+      nodePeakMb: 'Peak MB, largest node',
+      nodeOwnMb: 'MB not shared',
+      growthMb: 'Growth MB',
+      nanosEach: 'CPU ns each',
+      cpuPercent: 'CPU %',
+      redisCpuPercent: "Redis's part",
+      loadCpuPercent: 'Load CPU %',
+      p50Ms: 'p50 ms',
+      p99Ms: 'p99 ms',
+      rounds: 'Seconds',
+    },
+    targets: [
+      { figure: 'billionsAnHour', atLeast: 40 },
+      { figure: 'nodePeakMb', atMost: 80 },
+      { figure: 'growthMb', atMost: 2 },
+    ],
 
-  measure: (contender, { quick, seconds = SECONDS[quick ? 'quick' : 'full'], progress }) =>
-    underLoad(clusterOf(contender), { ...FX_PLAN, subscribe: 'fx/*' }, async (load, { nodes, redis }) => {
-      const play = () => load.round(PER_SECOND, { perSecond: PER_SECOND });
-      const warmUp = await play();
-      if (isFaulty(warmUp)) return summarize([warmUp]);
+    measure: (contender, { quick, seconds = quick ? QUICK_SECONDS : fullSeconds, progress }) =>
+      underLoad(clusterOf(contender), plan, async (load, { nodes, redis }) => {
+        const play = () => load.round(PER_SECOND, { perSecond: PER_SECOND });
+        const warmUp = await play();
+        if (isFaulty(warmUp)) return summarize([warmUp]);
 
-      const rounds: Round[] = [];
-      const residentMb = nodes.map((): number[] => []);
-      const redisBefore = readUsage([redis.pid]);
-      const began = performance.now();
-      while (rounds.length < seconds) {
-        const round = await play();
-        if (isFaulty(round)) return summarize([round]);
-        for (const [index, { pids }] of nodes.entries()) residentMb[index]!.push(readMemory(pids, 'now') / 2 ** 20);
-        if (rounds.push(round) % 60 === 0) progress(`${rounds.length} s`);
-      }
-      const elapsedMs = performance.now() - began;
-      const figures = summarize(rounds);
-      const deliveries = rounds.reduce((sum, round) => sum + round.deliveries, 0);
-      return {
-        ...figures,
-        ...busyShares(figures),
-        billionsAnHour: (deliveries / 1e9) * (3_600_000 / elapsedMs),
-        nodePeakMb: Math.max(...nodes.map(({ pids }) => readPeakMb(pids))),
-        nodeOwnMb: Math.max(...nodes.map(({ pids }) => readMemory(pids, 'own'))) / 2 ** 20,
-        growthMb: Math.max(...residentMb.map(growthOf)),
-        nanosEach: (1e6 * figures.cpuMs) / Number(figures.deliveries),
-        redisCpuPercent: (100 * (readUsage([redis.pid]).cpuMs - redisBefore.cpuMs)) / elapsedMs,
-      };
-    }),
-};
+        const rounds: Round[] = [];
+        const residentMb = nodes.map((): number[] => []);
+        const redisBefore = readUsage([redis.pid]);
+        const began = performance.now();
+        while (rounds.length < seconds) {
+          const round = await play();
+          if (isFaulty(round)) return summarize([round]);
+          for (const [index, { pids }] of nodes.entries()) residentMb[index]!.push(readMemory(pids, 'now') / 2 ** 20);
+          if (rounds.push(round) % 60 === 0) progress(`${rounds.length} s`);
+        }
+        const elapsedMs = performance.now() - began;
+        const figures = summarize(rounds);
+        const deliveries = rounds.reduce((sum, round) => sum + round.deliveries, 0);
+        return {
+          ...figures,
+          ...busyShares(figures),
+          billionsAnHour: (deliveries / 1e9) * (3_600_000 / elapsedMs),
+          nodePeakMb: Math.max(...nodes.map(({ pids }) => readPeakMb(pids))),
+          nodeOwnMb: Math.max(...nodes.map(({ pids }) => readMemory(pids, 'own'))) / 2 ** 20,
+          growthMb: Math.max(...residentMb.map(growthOf)),
+          nanosEach: (1e6 * figures.cpuMs) / Number(figures.deliveries),
+          redisCpuPercent: (100 * (readUsage([redis.pid]).cpuMs - redisBefore.cpuMs)) / elapsedMs,
+        };
+      }),
+  };
+}
 
 /** From the middle third of a run to the last. In the first, the heap is still finding its size. */
 function growthOf(samples: readonly number[]): number {
@@ -150,4 +155,9 @@ const latency: Workload = {
   },
 };
 
-export const clusterEvents = [steady, bus, latency];
+export const clusterEvents = [
+  steady('cluster-fx', 'with the flags for a small node', SMALL_HEAP, 60),
+  steady('cluster-fx-stock', 'with the flags of `npm start`', [], 12),
+  bus,
+  latency,
+];
