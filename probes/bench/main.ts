@@ -29,7 +29,7 @@ export async function bench(install: Install): Promise<void> {
     )
     .option('--server <names>', `only these, separated by commas: ${namesOf(contenders)}`, findContenders)
     .option('--quick', 'fewer and smaller rounds, for a rough answer')
-    .option('--duration <seconds>', 'how long cluster-fx runs (default: 60)', parseSeconds)
+    .option('--duration <seconds>', 'how long each cluster-fx workload holds its rate', parseSeconds)
     .option('--json', 'print a line of JSON for each result instead of tables')
     .parse();
   const { server, quick = false, duration, json } = command.opts<Flags>();
