@@ -10,7 +10,7 @@ const CPP_SOURCES = ['*.cc', '*.cpp'];
 const CPP_HEADERS = ['*.h', '*.hpp'];
 
 /** Folders whose code has types, which the rules that follow promises need. */
-const TYPED = ['src', 'scripts', 'probes'];
+const TYPED = ['src', 'scripts', 'probes', 'dashboard'];
 
 /** @param {'--check' | '--write'} mode */
 export function prettier(mode) {

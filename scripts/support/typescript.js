@@ -1,16 +1,23 @@
 import { chmodSync, cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { bundleDashboard } from './dashboard.js';
 import { packageProgram, root, say, ScriptError, succeeds } from './shell.js';
 import { buildIfStale } from './staleness.js';
 
 const BUNDLE = 'dist/client.js';
 const LUA = 'server/backbone/redis/lua';
 
-/** Compiles src into dist, and bundles the client for browsers. */
+/** Compiles src into dist, and bundles the client and the dashboard for browsers. */
 export async function buildTypeScript() {
   const sources = readdirSync(join(root, 'src')).filter((name) => name !== 'native' && !name.startsWith('.'));
-  const settings = ['package.json', 'package-lock.json', 'tsconfig.json', 'scripts/support/typescript.js'];
-  const inputs = [...sources.map((name) => join('src', name)), ...settings];
+  const settings = [
+    'package.json',
+    'package-lock.json',
+    'tsconfig.json',
+    'scripts/support/typescript.js',
+    'scripts/support/dashboard.js',
+  ];
+  const inputs = [...sources.map((name) => join('src', name)), 'dashboard', ...settings];
   await buildIfStale({ inputs, output: BUNDLE, stamp: 'dist/.stamp' }, async () => {
     say('compiling TypeScript');
     // tsc never removes the output of a deleted source.
@@ -21,6 +28,7 @@ export async function buildTypeScript() {
     cpSync(join(root, 'src', LUA), join(root, 'dist', LUA), { recursive: true });
     // npm does this only when it first links the command.
     chmodSync(join(root, 'dist/server/cli/main.js'), 0o755);
+    await bundleDashboard();
     await bundleClient();
   });
 }

@@ -1,0 +1,36 @@
+import type { Client, EventHandler, Handle } from '../../src/client/index.ts';
+
+/** More than this in a second would keep the page from drawing. */
+const MOST_PER_SECOND = 500;
+
+/** A subscription that a firehose cannot drown: past its budget, it leaves for the rest of the second. */
+export class EventSampler {
+  /** Whether events have been left out lately. */
+  isSampling = false;
+  handle: Handle;
+  readonly #timer: ReturnType<typeof setInterval>;
+
+  constructor(client: Client, selector: string, onEvent: EventHandler<unknown>, onChange: () => void) {
+    let budget = MOST_PER_SECOND;
+    const subscribe = (): Handle => {
+      const handle = client.events.subscribe(selector, (data, info) => {
+        onEvent(data, info);
+        if (--budget === 0) handle.close();
+      });
+      handle.on('status', onChange);
+      return handle;
+    };
+    this.handle = subscribe();
+    this.#timer = setInterval(() => {
+      this.isSampling = budget === 0;
+      budget = MOST_PER_SECOND;
+      if (this.isSampling) this.handle = subscribe();
+      onChange();
+    }, 1000);
+  }
+
+  close(): void {
+    clearInterval(this.#timer);
+    this.handle.close();
+  }
+}

@@ -1,0 +1,18 @@
+/** State that views show. They hear of changes at most once a frame, and not at all while the tab is hidden. */
+export class Model {
+  readonly #listeners = new Set<() => void>();
+  #frame: number | undefined;
+
+  /** Returns a function that stops listening. */
+  onChange(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  protected changed(): void {
+    this.#frame ??= requestAnimationFrame(() => {
+      this.#frame = undefined;
+      for (const listener of this.#listeners) listener();
+    });
+  }
+}

@@ -1,0 +1,89 @@
+import { createClient, type Client } from '../../src/client/index.ts';
+import { Cluster } from './cluster.ts';
+import { LoadTest } from './load-test.ts';
+import { Model } from './model.ts';
+
+/** The token is kept for this tab only, so that a reload needs no new login. */
+const TOKEN_KEY = 'millrace-token';
+
+/** All that an admin's connection gives. */
+export interface Workspace {
+  readonly client: Client;
+  readonly cluster: Cluster;
+  readonly loadTest: LoadTest;
+}
+
+export type Standing =
+  | { readonly type: 'connecting' }
+  | { readonly type: 'loggedOut'; readonly problem: string | undefined }
+  | { readonly type: 'notAdmin'; readonly userId: string }
+  | { readonly type: 'admin'; readonly workspace: Workspace };
+
+/** The connection to the node that served the page, and what that node makes of its user. */
+export class Session extends Model {
+  readonly url: string;
+  client!: Client;
+  standing!: Standing;
+  #release = (): void => {};
+
+  /** Without a token it tries none, which is enough for a node without `auth` or one that takes cookies. */
+  constructor(url: string) {
+    super();
+    this.url = url;
+    this.#connect();
+  }
+
+  get hasToken(): boolean {
+    return sessionStorage.getItem(TOKEN_KEY) !== null;
+  }
+
+  logIn(token: string): void {
+    sessionStorage.setItem(TOKEN_KEY, token);
+    this.#connect();
+  }
+
+  logOut(): void {
+    sessionStorage.removeItem(TOKEN_KEY);
+    this.#connect();
+  }
+
+  #connect(): void {
+    const client = createClient(this.url, { token: sessionStorage.getItem(TOKEN_KEY) ?? undefined });
+    const cluster = new Cluster(client);
+    let loadTest: LoadTest | undefined;
+
+    this.#become({ type: 'connecting' }, true);
+    this.client = client;
+    // Each failure is shown where it happens, as the state of a handle or of the connection.
+    client.on('error', (error) => console.debug(error));
+    const stopListening = [
+      client.on('status', (status) => (status === 'closed' ? this.#onRefused() : this.changed())),
+      cluster.roll.on('status', (status) => {
+        if (status === 'live' && !loadTest) {
+          loadTest = new LoadTest(client);
+          this.#become({ type: 'admin', workspace: { client, cluster, loadTest } });
+        } else if (status === 'closed' && client.status === 'open') {
+          this.#become({ type: 'notAdmin', userId: client.user!.id }, true);
+        }
+      }),
+    ];
+    this.#release = () => {
+      for (const stop of stopListening) stop();
+      cluster.close();
+      loadTest?.close();
+      void client.close();
+    };
+  }
+
+  #onRefused(): void {
+    const problem = this.hasToken || this.client.user ? this.client.error?.message : undefined;
+    sessionStorage.removeItem(TOKEN_KEY);
+    this.#become({ type: 'loggedOut', problem }, true);
+  }
+
+  #become(standing: Standing, endsConnection = false): void {
+    if (endsConnection) this.#release();
+    this.standing = standing;
+    this.changed();
+  }
+}

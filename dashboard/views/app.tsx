@@ -1,0 +1,71 @@
+import type { Session, Workspace } from '../model/session.ts';
+import { theme } from '../model/theme.ts';
+import { ClusterPage } from './cluster-page.tsx';
+import { ExplorerPage } from './explorer-page.tsx';
+import { Gate } from './gate.tsx';
+import { useHash, useModel } from './hooks.ts';
+import { LoadTestPage } from './load-test-page.tsx';
+import { Badge, Icon, Notice } from './parts.tsx';
+
+const PAGES = [
+  { hash: '#load', title: 'Load test', Page: LoadTestPage },
+  { hash: '#cluster', title: 'Cluster', Page: ClusterPage },
+  { hash: '#explorer', title: 'Explorer', Page: ExplorerPage },
+] as const;
+
+export function App({ session }: { readonly session: Session }) {
+  const { standing } = useModel(session);
+  const { isDark } = useModel(theme);
+  const hash = useHash();
+  const current = PAGES.find((page) => page.hash === hash) ?? PAGES[0];
+  const workspace = standing.type === 'admin' ? standing.workspace : undefined;
+  const isCutOff = workspace !== undefined && workspace.client.status !== 'open';
+
+  return (
+    <>
+      <header class="top">
+        <span class="brand">
+          <img src="dashboard/icon.svg" alt="" />
+          Millrace
+        </span>
+        <nav>
+          {workspace &&
+            PAGES.map((page) => (
+              <a href={page.hash} aria-current={page === current ? 'page' : undefined}>
+                {page.title}
+              </a>
+            ))}
+        </nav>
+        {workspace && <Standing session={session} workspace={workspace} />}
+        <button
+          class="plain"
+          aria-label={isDark ? 'Use the light theme' : 'Use the dark theme'}
+          onClick={() => theme.toggle()}
+        >
+          <Icon name={isDark ? 'sun' : 'moon'} />
+        </button>
+      </header>
+      {isCutOff && (
+        <Notice tone="warn">The connection to the node is lost, so this page is out of date. Reconnecting…</Notice>
+      )}
+      <main inert={isCutOff}>
+        {workspace ? <current.Page workspace={workspace} url={session.url} /> : <Gate session={session} />}
+      </main>
+    </>
+  );
+}
+
+function Standing({ session, workspace: { client } }: { readonly session: Session; readonly workspace: Workspace }) {
+  return (
+    <>
+      <span class="muted address">{location.host}</span>
+      {client.status === 'open' ? <Badge tone="good">Connected</Badge> : <Badge tone="warn">Disconnected</Badge>}
+      {session.hasToken && (
+        <>
+          <bdi class="user">{client.user?.id}</bdi>
+          <button onClick={() => session.logOut()}>Log out</button>
+        </>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,124 @@
+import { useState } from 'preact/hooks';
+import { messageOf } from '../../src/protocol/errors.ts';
+import { checkSelector, REST } from '../../src/protocol/names.ts';
+import type { Workspace } from '../model/session.ts';
+import { TopicTree, type Topic } from '../model/topic-tree.ts';
+import { useOwnModel } from './hooks.ts';
+import { Inspector } from './inspector.tsx';
+import { Card, Empty, Icon, Notice } from './parts.tsx';
+
+const byName = new Intl.Collator(undefined, { numeric: true });
+
+export function ExplorerPage({ workspace: { client } }: { readonly workspace: Workspace }) {
+  const [typed, setTyped] = useState('');
+  const [problem, setProblem] = useState<string>();
+  /** A new object lists the names again, even for the same root. */
+  const [visit, setVisit] = useState({ root: '' });
+  const [chosen, setChosen] = useState<string>();
+  const tree = useOwnModel(() => new TopicTree(client, visit.root), [client, visit]);
+  const refusal = tree.problem ?? tree.sampler.handle.error?.message;
+
+  const onSubmit = (event: Event): void => {
+    event.preventDefault();
+    const selector = typed.trim().replace(/\/$/, `/${REST}`) || REST;
+    try {
+      checkSelector(selector);
+    } catch (error) {
+      return setProblem(messageOf(error));
+    }
+    setProblem(undefined);
+    setVisit({ root: selector.split(/\/?\*/, 1)[0]! });
+    setChosen(selector);
+  };
+
+  return (
+    <>
+      <form class="heading" onSubmit={onSubmit}>
+        <h1 class="grow">Explorer</h1>
+        <input
+          class="search mono"
+          aria-label="Name or selector"
+          placeholder="A name or selector, such as fx/**"
+          value={typed}
+          onInput={(event) => setTyped(event.currentTarget.value)}
+        />
+        <button>Go</button>
+      </form>
+      {problem && <Notice tone="bad">{problem}</Notice>}
+      <div class="explorer">
+        <Card title="Topics" aside={<button onClick={() => setVisit({ ...visit })}>Refresh</button>}>
+          <div class="tree">
+            {refusal && (
+              <Notice tone="warn">{refusal}. Admins are bound by the rules too: go to a name that they allow.</Notice>
+            )}
+            {visit.root && <p class="muted mono">{visit.root}/</p>}
+            <Folder folder={tree.root} tree={tree} chosen={chosen} onChoose={setChosen} />
+            {tree.root.children.size === 0 && !tree.isLoading && !refusal && (
+              <Empty title="Nothing here yet">
+                <p>Records are listed, and the names of events appear as they are emitted.</p>
+              </Empty>
+            )}
+          </div>
+        </Card>
+        {chosen === undefined ? (
+          <div class="card">
+            <Empty title="Choose a topic">
+              <p>A name shows its record and its events, live. A folder shows all events below it.</p>
+            </Empty>
+          </div>
+        ) : (
+          <Inspector client={client} selector={chosen} />
+        )}
+      </div>
+    </>
+  );
+}
+
+interface FolderProps {
+  readonly folder: Topic;
+  readonly tree: TopicTree;
+  readonly chosen: string | undefined;
+  readonly onChoose: (selector: string) => void;
+}
+
+function Folder({ folder, ...props }: FolderProps) {
+  const { tree, chosen, onChoose } = props;
+  const entries = [...folder.children].toSorted(([a], [b]) => byName.compare(a, b)).slice(0, folder.shown);
+  const open = (topic: Topic): void => {
+    tree.toggle(topic);
+    onChoose(topic.selector);
+  };
+  return (
+    <ul>
+      {entries.map(([segment, topic]) => (
+        <li key={segment}>
+          {(topic.hasRecord || topic.hasEvents) && (
+            <button aria-current={chosen === topic.name} onClick={() => onChoose(topic.name)}>
+              <bdi>{segment}</bdi>
+              {topic.hasRecord && <small>record</small>}
+              {topic.hasEvents && <small>events</small>}
+            </button>
+          )}
+          {topic.children.size > 0 && (
+            <button
+              aria-expanded={topic.shown > 0}
+              aria-current={chosen === topic.selector}
+              onClick={() => open(topic)}
+            >
+              <Icon name="chevron" />
+              <bdi>{segment}</bdi>
+            </button>
+          )}
+          {topic.shown > 0 && <Folder folder={topic} {...props} />}
+        </li>
+      ))}
+      {folder.hasMore && (
+        <li>
+          <button class="more" onClick={() => void tree.showMore(folder)}>
+            Show more
+          </button>
+        </li>
+      )}
+    </ul>
+  );
+}

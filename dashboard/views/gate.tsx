@@ -1,0 +1,55 @@
+import { useState } from 'preact/hooks';
+import type { Session } from '../model/session.ts';
+import { Notice } from './parts.tsx';
+
+/** What stands before the dashboard until the node has taken its user for an admin. */
+export function Gate({ session }: { readonly session: Session }) {
+  const { standing } = session;
+  const [token, setToken] = useState('');
+
+  if (standing.type === 'connecting') {
+    return (
+      <div class="card gate waiting">
+        <h1>Connecting…</h1>
+        <p class="muted">
+          If this goes on, the node is down, a proxy does not pass WebSockets on, or the node's <code>origins</code>{' '}
+          lacks {location.origin}.
+        </p>
+      </div>
+    );
+  }
+
+  const onSubmit = (event: Event): void => {
+    event.preventDefault();
+    session.logIn(token.trim().replace(/^Bearer\s+/i, ''));
+    setToken('');
+  };
+  return (
+    <form class="card gate" onSubmit={onSubmit}>
+      <h1>Log in</h1>
+      <p class="muted">The dashboard is for this node's admins.</p>
+      {standing.type === 'loggedOut' && standing.problem && <Notice tone="bad">{standing.problem}</Notice>}
+      {standing.type === 'notAdmin' && (
+        <Notice tone="bad">
+          <bdi>{standing.userId}</bdi> is not an admin. The node's options <code>auth</code> and <code>admin</code> say
+          who is.
+        </Notice>
+      )}
+      <label class="field">
+        <span>Token</span>
+        <input
+          type="password"
+          required
+          autofocus
+          autocomplete="off"
+          value={token}
+          onInput={(event) => setToken(event.currentTarget.value)}
+        />
+      </label>
+      <button class="primary">Log in</button>
+      <small class="muted">
+        On a node with a JWT secret, <code>millrace token</code> signs one. It is kept in this tab only.
+      </small>
+    </form>
+  );
+}

@@ -1,0 +1,239 @@
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { json } from 'node:stream/consumers';
+import { byName } from '../access/support.js';
+import { spawnProbe } from '../probe/support.js';
+import { launchBrowser } from '../support/browser.js';
+import { afterTest } from '../support/cleanup.js';
+import { connect, createNode, startNode } from '../support/nodes.js';
+import { startProxy } from '../support/proxy.js';
+import { startRedis } from '../support/redis.js';
+import { needs } from '../support/system-tools.js';
+import { until } from '../support/wait.js';
+
+const HOSTILE = '<img src=x onerror=alert(1)>';
+
+describe('the dashboard, in Chromium', function () {
+  this.timeout(30_000);
+  needs('chromium');
+  let browser;
+  /** Errors, breaches of the content policy, and requests to anywhere but the node, on any page of a test. */
+  let faults;
+
+  before(async () => (browser = await launchBrowser()));
+  after(() => browser?.close());
+  beforeEach(() => (faults = []));
+  afterEach(() => assert.deepEqual(faults, []));
+
+  async function open(node, path = '/dashboard', options) {
+    const url = new URL(path, node.url.replace(/^ws/, 'http'));
+    const page = await browser.newPage(options);
+    afterTest(() => page.close());
+    page.setDefaultTimeout(10_000);
+    for (const event of ['request', 'websocket']) {
+      page.on(event, (request) => new URL(request.url()).host === url.host || faults.push(request.url()));
+    }
+    page.on('pageerror', (error) => faults.push(error.stack));
+    await page.exposeFunction('reportFault', (fault) => faults.push(fault));
+    await page.addInitScript(() =>
+      addEventListener('securitypolicyviolation', (event) => window.reportFault(event.violatedDirective)),
+    );
+    await page.goto(url.href);
+    return page;
+  }
+
+  const card = (page, name) => page.getByRole('region', { name });
+  const rows = (page, name) => card(page, name).locator('tbody tr');
+  const button = (page, name) => page.getByRole('button', { name, exact: true });
+  const field = (page, label) => page.getByLabel(label, { exact: true });
+  const shows = (page, text) => page.getByText(text).first().waitFor();
+  const counts = (locator, count) => until(async () => (await locator.count()) === count);
+
+  it('configures, charts, saves and stops a run, which a second page follows', async () => {
+    const node = await startNode();
+    const page = await open(node);
+    await Promise.all(['a', 'b', 'c'].map((name) => spawnProbe(node, '--name', name)));
+    await counts(rows(page, 'Probes'), 3);
+    const second = await open(node);
+
+    await button(page, 'fx').click();
+    await shows(page, '300 prices at 1,000 events a second');
+    await field(page, 'Messages/s').fill('fast');
+    await page
+      .getByRole('alert')
+      .getByText('Messages/s must be a whole number from 1 to 5000000, not "fast"')
+      .waitFor();
+    assert.ok(await button(page, 'Start').isDisabled());
+    await field(page, 'Messages/s').fill('50');
+    await field(page, 'Connections').fill('1');
+    await button(page, 'c').click();
+    await card(page, 'Settings').locator('option:checked', { hasText: /^c$/ }).waitFor({ state: 'attached' });
+    await field(page, 'Connections').fill('2');
+    await field(page, 'Seconds').fill('2');
+    await button(page, 'Start').click();
+
+    await card(page, 'Latency')
+      .getByText(/p99 [\d.]+ [mµ]?s/)
+      .waitFor();
+    await second.getByRole('group', { name: 'Delivered per second' }).getByText('300 in all').waitFor();
+    const [download] = await Promise.all([page.waitForEvent('download'), button(page, 'Save JSON').click()]);
+    const { state, summary, series, probes } = await json(await download.createReadStream());
+    assert.deepEqual([state, summary.sent, summary.delivered, summary.lost], ['finished', 100, 300, 0]);
+    assert.ok(summary.latencyMs.p50 > 0 && summary.latencyMs.p99 > summary.latencyMs.p50);
+    assert.ok(series[0].second === 1 && series[0].delivered > series[0].sent);
+    assert.deepEqual(probes.map(({ name, total }) => `${name} ${total.messages}`).toSorted(), [
+      'a 100',
+      'b 100',
+      'c 200',
+    ]);
+    const isDrawn = await card(page, 'Throughput')
+      .locator('canvas')
+      .evaluate((canvas) => {
+        const { data } = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height);
+        return new Uint32Array(data.buffer).some((pixel) => (pixel & 0xff) < 30 && pixel >>> 24 > 200);
+      });
+    assert.ok(isDrawn);
+
+    await field(page, 'Seconds').fill('30');
+    await button(page, 'Start').click();
+    await counts(rows(second, 'Probes').getByText('Running'), 3);
+    await button(second, 'Stop').click();
+    await counts(rows(page, 'Probes').getByText('Stopped'), 3);
+
+    await field(page, 'Topic prefix').fill('load');
+    await field(page, 'Target node').fill((await startNode({ auth: byName })).url);
+    await button(page, 'Start').click();
+    await page.getByRole('alert').getByText('c: The credentials were refused').waitFor();
+  });
+
+  it('shows probes come and go, and clears up after one that was killed', async () => {
+    const node = await startNode();
+    const page = await open(node);
+    await shows(page, `millrace probe --control ${node.url}`);
+    const [polite, killed] = await Promise.all([spawnProbe(node), spawnProbe(node, '--name', HOSTILE)]);
+    await counts(rows(page, 'Probes'), 2);
+    await button(page, HOSTILE).waitFor();
+
+    await polite.stop();
+    await counts(rows(page, 'Probes'), 1);
+    await killed.stop('SIGKILL');
+    await shows(page, 'No probes are connected');
+    const backend = node.client();
+    await until(async () => (await backend.records.list('$admin/**')).length === 0);
+  });
+
+  it('browses records and events, and shows their names and values as text', async () => {
+    const node = await startNode();
+    const client = await connect(node);
+    await Promise.all(Array.from({ length: 150 }, (_, index) => client.records.set(`docs/${index}`, index)));
+    await Promise.all(['docs-old', `site/${HOSTILE}`].map((name) => client.records.set(name, { html: HOSTILE })));
+    const page = await open(node, '/dashboard#explorer');
+
+    await button(page, 'docs').click();
+    await counts(card(page, 'Topics').locator('ul ul').getByText('record'), 100);
+    await button(page, 'Show more').click();
+    await counts(card(page, 'Topics').getByText('record'), 151);
+    await button(page, 'site').click();
+    await button(page, `${HOSTILE} record`).click();
+    await card(page, 'Record').getByText(`"html": "${HOSTILE}"`).waitFor();
+    await client.records.set(`site/${HOSTILE}`, [2n ** 60n, Uint8Array.of(1, 255)]);
+    await card(page, 'Record')
+      .getByText(/1152921504606846976n.*2 bytes: 01 ff/s)
+      .waitFor();
+
+    await field(page, 'Name or selector').fill('chat//7');
+    await button(page, 'Go').click();
+    await shows(page, 'has an empty segment');
+    await field(page, 'Name or selector').fill('chat/*');
+    await button(page, 'Go').click();
+    await Promise.all([shows(page, 'Nothing here yet'), shows(page, 'Waiting for events')]);
+    client.events.emit('chat/7', HOSTILE);
+    await Promise.all([card(page, 'Events').getByText(HOSTILE).waitFor(), button(page, '7 events').waitFor()]);
+    assert.equal(await page.locator('main img').count(), 0);
+
+    for (let count = 0; count < 2000; count++) client.events.emit('chat/7', count);
+    await shows(page, 'sampled');
+    assert.equal(await card(page, 'Events').getByRole('listitem').count(), 100);
+  });
+
+  it('lets in admins only, for as long as they are', async () => {
+    const admins = new Set(['root']);
+    const node = await startNode({
+      auth: ({ token }) => (token === 'forged' ? null : byName({ token })),
+      admin: ({ user }) => admins.has(user.id),
+    });
+    const page = await open(node);
+    const logIn = async (token) => {
+      await field(page, 'Token').fill(token);
+      await button(page, 'Log in').click();
+    };
+
+    await logIn('forged');
+    await shows(page, 'The credentials were refused');
+    await logIn(HOSTILE);
+    await shows(page, `${HOSTILE} is not an admin`);
+    await logIn(' root ');
+    await button(page, 'Log out').click();
+    await logIn('root');
+    await shows(page, 'No probes are connected');
+    await page.reload();
+    await shows(page, 'No probes are connected');
+
+    admins.clear();
+    await node.reauthorize('root');
+    await shows(page, 'root is not an admin');
+    assert.equal(await page.getByRole('link').count(), 0);
+  });
+
+  it('says when it is disconnected, and recovers', async () => {
+    const proxy = await startProxy(await startNode());
+    const page = await open(proxy, '/dashboard#cluster');
+    await shows(page, 'Standalone');
+    proxy.refuse();
+    await shows(page, 'The connection to the node is lost');
+    proxy.restore();
+    await page.getByText('Connected', { exact: true }).waitFor();
+  });
+
+  it('works below the path of an attached node, in the dark and in the light', async () => {
+    const http = createServer((_request, response) => response.writeHead(404).end());
+    afterTest(() => void http.close().closeAllConnections());
+    await createNode().attach(http, { path: '/live' });
+    await once(http.listen(0, '127.0.0.1'), 'listening');
+    const url = `ws://127.0.0.1:${http.address().port}`;
+    const page = await open({ url }, '/live/dashboard/', { colorScheme: 'dark' });
+    await shows(page, `millrace probe --control ${url}/live`);
+
+    const scheme = () => page.evaluate(() => getComputedStyle(document.body).colorScheme);
+    assert.equal(await scheme(), 'dark');
+    await button(page, 'Use the light theme').click();
+    await page.reload();
+    assert.equal(await scheme(), 'light');
+    await assert.rejects(
+      page.evaluate((markup) => (document.body.innerHTML = markup), HOSTILE),
+      /TrustedHTML/,
+    );
+    await until(() => faults.pop());
+  });
+
+  describe('on a cluster', () => {
+    needs('redis-server');
+
+    it("shows each node's figures while it runs, and a probe on another node", async () => {
+      const redis = await startRedis();
+      afterTest(() => redis.stop());
+      const [near, far] = await Promise.all([1, 2].map(() => startNode({ redis: redis.url })));
+      const page = await open(near);
+      await Promise.all([connect(far), spawnProbe(far)]);
+      await counts(rows(page, 'Probes'), 1);
+
+      await page.getByRole('link', { name: 'Cluster' }).click();
+      const connections = async () =>
+        (await rows(page, 'Nodes').locator('td:nth-child(4)').allTextContents()).toSorted();
+      await until(async () => (await connections()).join() === '1,2');
+      await far.close();
+      await counts(rows(page, 'Nodes'), 1);
+    });
+  });
+});

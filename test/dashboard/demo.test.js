@@ -1,0 +1,41 @@
+import assert from 'node:assert/strict';
+import { fileURLToPath } from 'node:url';
+import { afterTest } from '../support/cleanup.js';
+import { connect, startNode } from '../support/nodes.js';
+import { TestProcess } from '../support/processes.js';
+import { until } from '../support/wait.js';
+
+function startDemo(...flags) {
+  const demo = new TestProcess(process.execPath, [
+    fileURLToPath(new URL('../../scripts/demo.js', import.meta.url)),
+    ...flags,
+  ]);
+  afterTest(() => demo.stop());
+  return demo;
+}
+
+describe('the demo', () => {
+  it('prints the URL of a dashboard with three probes, and ends them all on Ctrl-C', async () => {
+    const demo = startDemo();
+    const [url, origin] = await demo.waitFor('stdout', /(http:\S+)\/dashboard/);
+    assert.match(await (await fetch(url)).text(), /<title>Millrace/);
+
+    const admin = await connect(origin);
+    const pids = new Set([(await admin.presence.list('$admin/nodes'))[0].meta.pid]);
+    admin.records.listen('$admin/probes/*/settings', () => {});
+    admin.records.watch('$admin/probes/*/metrics', (metrics) => metrics && pids.add(metrics.pid));
+    await until(() => pids.size === 4);
+    await admin.close();
+
+    const { code, stderr } = await demo.stop('SIGINT');
+    assert.deepEqual([code, stderr], [0, '']);
+    for (const pid of pids) assert.throws(() => process.kill(pid, 0), { code: 'ESRCH' });
+  });
+
+  it('says why its node cannot start', async () => {
+    const { port } = await startNode();
+    const { code, stderr } = await startDemo('--port', String(port)).ended;
+    assert.match(stderr, /is in use/);
+    assert.equal(code, 1);
+  });
+});
