@@ -9,6 +9,7 @@
         "src/native/binding.cc",
         "src/native/commands.cc",
         "src/native/connection.cc",
+        "src/native/deflate.cc",
         "src/native/fan-out.cc",
         "src/native/flush-scheduler.cc",
         "src/native/frame-parser.cc",

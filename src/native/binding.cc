@@ -31,6 +31,7 @@ Settings settingsOf(Napi::Object object) {
       .conflateBytes = size("conflateBytes"),
       .unsentBytes = size("unsentBytes"),
       .bufferedBytes = size("bufferedBytes"),
+      .compressBytes = size("compressBytes"),
   };
 }
 
@@ -42,6 +43,7 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
                            StaticMethod<&HubBinding::inboxSize>("inboxSize"),
                            InstanceMethod<&HubBinding::adopt>("adopt"),
                            InstanceMethod<&HubBinding::host>("host"),
+                           InstanceMethod<&HubBinding::compress>("compress"),
                            InstanceMethod<&HubBinding::feed>("feed"),
                            InstanceMethod<&HubBinding::hangUp>("hangUp"),
                            InstanceMethod<&HubBinding::collect>("collect"),
@@ -87,6 +89,8 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
   Napi::Value host(const Napi::CallbackInfo& info) {
     return Napi::Number::New(Env(), hub_->host(Format(uintOf(info[0]))));
   }
+
+  void compress(const Napi::CallbackInfo& info) { hub_->find(uintOf(info[0]))->compress(uintOf(info[1])); }
 
   void feed(const Napi::CallbackInfo& info) {
     if (HostedTransport* hosted = hub_->findHosted(uintOf(info[0]))) hosted->feed(spanOf<uint8_t>(info[1]));

@@ -47,7 +47,7 @@ void applyToConnection(Hub& hub, Command command, Operands& operands) {
       connection->notifyWhenDrained();
       break;
     default:
-      connection->setPaused(command == Command::Pause);
+      hub.setPaused(*connection, command == Command::Pause);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "utf8.h"
 #include "value-scanner.h"
 
 namespace millrace {
@@ -15,8 +16,27 @@ Connection::Connection(Handle handle, Format format, std::unique_ptr<Transport> 
       parser_(context.settings.batchBytes),
       splitter_(context.settings.messageBytes, context.budget) {}
 
+void Connection::compress(uint8_t windowBits) {
+  parser_.allowCompression();
+  deflated_ = std::make_unique<DeflatedInput>(context_.budget);
+  outbox_.compressWith(context_.deflater, windowBits);
+}
+
 Connection::Read Connection::read() {
   if (!wantsInput()) return Read::Done;
+  // A transport that had more to give before the held input does not say so again.
+  Read result = Read::More;
+  if (holdsInput()) {
+    readHeldInput();
+  } else {
+    result = readTransport();
+  }
+  if (result == Read::PeerGone) return result;
+  drain();
+  return holdsInput() ? Read::More : result;
+}
+
+Connection::Read Connection::readTransport() {
   const MutableBytes space = context_.inbox.readSpace();
   const std::optional<size_t> size = transport_->read(space);
   if (!size) return Read::PeerGone;
@@ -30,21 +50,40 @@ Connection::Read Connection::read() {
     if (format_ == Format::Bare) {
       splitMessages(space.first(*size));
     } else {
-      parseFrames(space.first(*size));
+      MutableBytes input = space.first(*size);
+      parseFrames(input);
+      if (state_ == State::Open && !input.empty()) deflated_->hold(input);
     }
     if (*size > 0 && context_.traffic.messagesIn == messagesBefore) context_.inbox.post(Notice::Receiving, handle_);
   }
-  drain();
   return *size == space.size() ? Read::More : Read::Done;
 }
 
-void Connection::parseFrames(MutableBytes input) {
+void Connection::readHeldInput() {
+  if (deflated_->inflated.empty()) {
+    parseFrames(deflated_->waiting);
+    if (deflated_->waiting.empty()) deflated_->releaseWaiting();
+    return;
+  }
+  const Bytes payload = take(deflated_->inflated, Inbox::kReadBytes);
+  const bool isLast = deflated_->inflated.empty();
+  takeData({.kind = FrameParser::Piece::Kind::Data, .payload = payload, .endsMessage = isLast});
+  if (isLast) deflated_->releaseInflated();
+}
+
+// Stops early after a compressed message, which has to be used up first.
+void Connection::parseFrames(MutableBytes& input) {
   using Kind = FrameParser::Piece::Kind;
   while (state_ == State::Open && !input.empty()) {
     const FrameParser::Piece piece = parser_.next(input);
     switch (piece.kind) {
       case Kind::Data:
-        takeData(piece);
+        if (!piece.isCompressed) {
+          takeData(piece);
+          break;
+        }
+        takeCompressed(piece);
+        if (piece.endsMessage) return;
         break;
       case Kind::Ping:
         outbox_.addFrame(context_.arena, Opcode::Pong, piece.payload);
@@ -59,6 +98,21 @@ void Connection::parseFrames(MutableBytes input) {
         break;
     }
   }
+}
+
+void Connection::takeCompressed(const FrameParser::Piece& piece) {
+  if (piece.isText && format_ != Format::Opaque) return fail(Fault::TextMessage);
+  deflated_->add(piece.payload);
+  if (!piece.endsMessage) return;
+  const Fault fault = deflated_->inflate(context_.inflater, context_.settings.batchBytes);
+  if (fault != Fault::None) return fail(fault);
+
+  if (format_ == Format::Opaque) {
+    const Bytes message = std::exchange(deflated_->inflated, {});
+    if (piece.isText && !isUtf8(message)) return fail(Fault::BadUtf8);
+    context_.inbox.addMessage(Notice::Opaque, piece.isText ? 1 : 0, handle_, message);
+  }
+  if (deflated_->inflated.empty()) deflated_->releaseInflated();
 }
 
 void Connection::takeData(const FrameParser::Piece& piece) {
@@ -148,11 +202,13 @@ void Connection::shed(Fault fault) {
   takesOutput_ = false;
   outbox_.dropUnstarted();
   skipped_.reset();
+  deflated_.reset();
   fail(fault);
 }
 
 size_t Connection::heldBytes() const {
-  return outbox_.heldBytes() + skippedBytes() + splitter_.heldBytes() + transport_->heldBytes();
+  const size_t input = splitter_.heldBytes() + (deflated_ ? deflated_->heldBytes() : 0);
+  return outbox_.heldBytes() + skippedBytes() + input + transport_->heldBytes();
 }
 
 void Connection::stop(Notice notice, uint32_t detail) {
@@ -168,6 +224,7 @@ void Connection::close(Bytes farewell, Bytes closePayload) {
   takesOutput_ = false;
   splitter_.clear();
   skipped_.reset();
+  deflated_.reset();
   if (!farewell.empty()) outbox_.addFrame(context_.arena, Opcode::Binary, farewell);
   if (outbox_.isFramed()) outbox_.addFrame(context_.arena, Opcode::Close, closePayload);
   drain();

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "arena.h"
+#include "deflated-input.h"
 #include "frame-parser.h"
 #include "inbox.h"
 #include "message-splitter.h"
@@ -35,6 +36,8 @@ class Connection {
     Inbox& inbox;
     Arena& arena;
     Traffic& traffic;
+    Deflater& deflater;
+    Inflater& inflater;
   };
 
   enum class Read : uint8_t { Done, More, PeerGone };
@@ -44,9 +47,14 @@ class Connection {
   [[nodiscard]] Handle handle() const { return handle_; }
   [[nodiscard]] Transport& transport() const { return *transport_; }
 
+  /// Turns on permessage-deflate, before anything is read or sent.
+  void compress(uint8_t windowBits);
+
   /// Reads once. The inbox must have room.
   Read read();
   void setPaused(bool isPaused);
+  /// Whether `read` has work to do that the transport does not know of.
+  [[nodiscard]] bool holdsInput() const { return state_ == State::Open && deflated_ && deflated_->hasWork(); }
 
   /// Adds to the batch, which the caller must see flushed. Returns whether it was taken, and new.
   bool enqueue(Range messages) { return takesOutput_ && outbox_.add(messages); }
@@ -78,7 +86,10 @@ class Connection {
  private:
   enum class State : uint8_t { Open, Stopped, Closing, Finished };
 
-  void parseFrames(MutableBytes input);
+  Read readTransport();
+  void readHeldInput();
+  void parseFrames(MutableBytes& input);
+  void takeCompressed(const FrameParser::Piece& piece);
   void takeData(const FrameParser::Piece& piece);
   void splitMessages(Bytes input);
   void stop(Notice notice, uint32_t detail);
@@ -100,6 +111,7 @@ class Connection {
   const Context& context_;
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<SkippedNames> skipped_;
+  std::unique_ptr<DeflatedInput> deflated_;
   FrameParser parser_;
   MessageSplitter splitter_;
 };

@@ -58,7 +58,8 @@ bool FrameParser::readHeader(MutableBytes& input) {
 Fault FrameParser::beginFrame() {
   const Bytes header{header_.data(), headerRead_};
   headerRead_ = 0;
-  const bool hasReservedBits = (header[0] & 0x70) != 0;
+  const bool mayBeCompressed = allowsCompression_ && (opcode() == Opcode::Text || opcode() == Opcode::Binary);
+  const bool hasReservedBits = (header[0] & (mayBeCompressed ? 0x30 : 0x70)) != 0;
   const bool isMasked = (header[1] & 0x80) != 0;
   if (hasReservedBits || !isMasked) return Fault::BadFrame;
 
@@ -72,6 +73,7 @@ Fault FrameParser::beginFrame() {
     if (opcode() > Opcode::Binary || continues != isUnderWay) return Fault::BadFrame;
     if (!continues) {
       message_ = opcode();
+      isCompressed_ = (header[0] & kCompressedBit) != 0;
       messageBytes_ = 0;
     }
     if (length > messageLimit_ || messageBytes_ + header.size() + length > messageLimit_) return Fault::BatchTooLarge;
@@ -102,9 +104,14 @@ void FrameParser::unmask(MutableBytes payload) {
 Piece FrameParser::dataPiece(Bytes payload) {
   const bool isText = message_ == Opcode::Text;
   const bool endsMessage = isFinal() && !isInPayload_;
-  if (isText && (!text_.feed(payload) || (endsMessage && !text_.isAtBoundary()))) return failure(Fault::BadUtf8);
+  if (isText && !isCompressed_ && (!text_.feed(payload) || (endsMessage && !text_.isAtBoundary())))
+    return failure(Fault::BadUtf8);
   if (endsMessage) message_ = Opcode::Continuation;
-  return {.kind = Piece::Kind::Data, .payload = payload, .isText = isText, .endsMessage = endsMessage};
+  return {.kind = Piece::Kind::Data,
+          .payload = payload,
+          .isText = isText,
+          .isCompressed = isCompressed_,
+          .endsMessage = endsMessage};
 }
 
 Piece FrameParser::controlPiece() const {

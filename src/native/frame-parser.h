@@ -21,6 +21,8 @@ class FrameParser {
     Bytes payload{};
     /// Of Data.
     bool isText = false;
+    /// Compressed text is the caller's to validate, after inflating it.
+    bool isCompressed = false;
     bool endsMessage = false;
     /// Of Close: the peer's code, or 0 if it gave none.
     uint16_t closeCode = 0;
@@ -29,6 +31,8 @@ class FrameParser {
 
   /// A message may take `messageLimit` bytes on the wire. Headers count, so that empty fragments cannot go on for ever.
   explicit FrameParser(uint32_t messageLimit) : messageLimit_(messageLimit) {}
+
+  void allowCompression() { allowsCompression_ = true; }
 
   /// Consumes `input` up to the end of the next piece. NeedMore means that it is used up. Nothing follows Close or
   /// Fault.
@@ -52,6 +56,8 @@ class FrameParser {
   std::array<uint8_t, 14> header_{};
   uint8_t headerRead_ = 0;
   bool isInPayload_ = false;
+  bool allowsCompression_ = false;
+  bool isCompressed_ = false;
   /// Rotated so that its first byte masks the next byte of payload.
   std::array<uint8_t, 4> mask_{};
   /// The opcode of the message under way, or Continuation between messages.

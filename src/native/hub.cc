@@ -50,6 +50,11 @@ void Hub::remove(Connection& connection) {
   connections_.remove(connection.handle());
 }
 
+void Hub::setPaused(Connection& connection, bool isPaused) {
+  connection.setPaused(isPaused);
+  if (!isPaused && connection.holdsInput()) onReadable(connection.handle());
+}
+
 void Hub::onReadable(Handle handle) {
   if (!std::exchange(find(handle)->awaitsRead, true)) readable_.push_back(handle);
   wake();
@@ -65,6 +70,7 @@ void Hub::turn() {
   if (const uint32_t notices = inbox_.seal(); notices > 0) cross_(notices);
   apply();
   const std::optional<uint64_t> nextFlush = scheduler_.run(uv_hrtime());
+  if (!nextFlush) deflater_.forgetBatches();
   enforceBudget();
   sleepFor(readable_.empty() && !inbox_.hasPosts() ? nextFlush : 0);
 }

@@ -39,6 +39,7 @@ class Hub final : private Transport::Listener {
   /// `handle` must have come from `host`. Null once the connection is gone.
   [[nodiscard]] HostedTransport* findHosted(Handle handle) const;
   void remove(Connection& connection);
+  void setPaused(Connection& connection, bool isPaused);
 
   [[nodiscard]] FanOut& fanOut() { return fanOut_; }
   [[nodiscard]] const Traffic& traffic() const { return traffic_; }
@@ -71,7 +72,9 @@ class Hub final : private Transport::Listener {
   Inbox inbox_{memory_.data, memory_.notices};
   Arena arena_{budget_};
   Traffic traffic_;
-  Connection::Context context_{settings_, budget_, inbox_, arena_, traffic_};
+  Deflater deflater_{settings_.compressBytes, budget_};
+  Inflater inflater_;
+  Connection::Context context_{settings_, budget_, inbox_, arena_, traffic_, deflater_, inflater_};
   HandleTable<Connection> connections_;
   FlushScheduler scheduler_{settings_.windowMs, connections_, arena_};
   FanOut fanOut_{connections_, arena_, scheduler_};

@@ -39,12 +39,13 @@ class Inbox {
   static constexpr size_t kReadBytes = size_t{64} * 1024;
 
   /// The memory to provide. Pages that are never touched cost nothing, and in most turns that is nearly all of them.
-  static size_t bytesNeeded(size_t messageLimit) { return kTurnBytes + 2 * kReadBytes + messageLimit + 8; }
+  static size_t bytesNeeded(size_t messageLimit) { return kTurnBytes + 2 * (kReadBytes + messageLimit) + 8; }
   static size_t wordsNeeded() { return kCapacity * kNoticeWords; }
 
   Inbox(MutableBytes bytes, std::span<uint32_t> words) : bytes_(bytes), words_(words) {}
 
-  /// Whether this turn's budget allows another read. One that it allows always fits, with a message that it completes.
+  /// Whether this turn's budget allows another read. One that it allows always fits, with a message that it completes
+  /// and one that it inflates.
   [[nodiscard]] bool hasRoom() const { return usedBytes_ < kTurnBytes && count_ < kTurnNotices; }
   [[nodiscard]] MutableBytes readSpace() const { return bytes_.subspan(usedBytes_, kReadBytes); }
   void commitRead(size_t size) { usedBytes_ += size; }

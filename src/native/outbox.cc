@@ -1,5 +1,7 @@
 #include "outbox.h"
 
+#include <utility>
+
 namespace millrace {
 namespace {
 
@@ -9,7 +11,11 @@ constexpr size_t kRetainedRanges = 64;
 
 void Outbox::addFrame(Arena& arena, Opcode opcode, Bytes payload) {
   sendBatch(arena, nullptr);
-  backlog_.push(header(opcode, payload.size()).bytes(), payload);
+  if (opcode <= Opcode::Binary && compresses(payload.size())) {
+    sendBlock(deflater_->frame(opcode, payload, windowBits_), nullptr);
+  } else {
+    backlog_.push(header(opcode, payload.size()).bytes(), payload);
+  }
 }
 
 size_t Outbox::flush(Arena& arena, Sink& sink) { return sendBatch(arena, backlog_.size() == 0 ? &sink : nullptr); }
@@ -32,18 +38,38 @@ size_t Outbox::sendBatch(Arena& arena, Sink* sink) {
   const size_t frameBytes = head.bytes().size() + payloadBytes;
 
   size_t written = 0;
-  if (earlier_.empty() && payloadBytes >= Backlog::kBlockBytes) {
+  if (compresses(payloadBytes)) {
+    written = sendBlock(deflater_->batchFrame(arena, sealRanges(), windowBits_), sink);
+  } else if (earlier_.empty() && payloadBytes >= Backlog::kBlockBytes) {
     if (sink != nullptr) written = sink->write(head.bytes(), arena[last_]);
     if (written < frameBytes) backlog_.push(arena.share(head.bytes(), last_), written);
   } else {
     // Copying small pieces together costs less than having the kernel gather them.
-    if (!earlier_.empty()) earlier_.push_back(last_);
-    const Bytes frame = arena.gather(head.bytes(), earlier_.empty() ? std::span(&last_, 1) : std::span(earlier_));
+    const Bytes frame = arena.gather(head.bytes(), sealRanges());
     if (sink != nullptr) written = sink->write({}, frame);
     if (written < frameBytes) backlog_.push({}, frame, written);
   }
   clearBatch();
   return written;
+}
+
+size_t Outbox::sendBlock(std::shared_ptr<Block> frame, Sink* sink) {
+  const Bytes bytes = frame->bytes();
+  const size_t written = sink == nullptr ? 0 : sink->write({}, bytes);
+  if (written == bytes.size()) return written;
+  if (bytes.size() < Backlog::kBlockBytes) {
+    backlog_.push({}, bytes, written);
+  } else {
+    backlog_.push(std::move(frame), written);
+  }
+  return written;
+}
+
+// All the batch's ranges in one piece. Only `clearBatch` may follow.
+std::span<const Range> Outbox::sealRanges() {
+  if (earlier_.empty()) return {&last_, 1};
+  earlier_.push_back(last_);
+  return earlier_;
 }
 
 void Outbox::clearBatch() {

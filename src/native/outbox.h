@@ -4,6 +4,7 @@
 
 #include "arena.h"
 #include "backlog.h"
+#include "deflate.h"
 #include "frame.h"
 
 namespace millrace {
@@ -12,6 +13,12 @@ namespace millrace {
 class Outbox {
  public:
   Outbox(bool isFramed, Budget& budget) : isFramed_(isFramed), backlog_(budget) {}
+
+  /// From now on, data frames that are large enough are compressed. `deflater` outlives the outbox.
+  void compressWith(Deflater& deflater, uint8_t windowBits) {
+    deflater_ = &deflater;
+    windowBits_ = windowBits;
+  }
 
   /// Adds to the batch. Ranges are never empty and come in the arena's order, so one that was just added is known by
   /// its end, and ignored. Returns whether it was new.
@@ -47,11 +54,16 @@ class Outbox {
  private:
   [[nodiscard]] FrameHeader header(Opcode opcode, size_t payloadBytes) const;
   size_t sendBatch(Arena& arena, Sink* sink);
+  size_t sendBlock(std::shared_ptr<Block> frame, Sink* sink);
+  [[nodiscard]] std::span<const Range> sealRanges();
+  [[nodiscard]] bool compresses(size_t bytes) const { return deflater_ != nullptr && deflater_->isWorthTrying(bytes); }
   void clearBatch();
 
   // The last range is kept apart, so that extending it touches no other memory.
   Range last_;
   bool isFramed_;
+  uint8_t windowBits_ = 0;
+  Deflater* deflater_ = nullptr;
   std::vector<Range> earlier_;
   Backlog backlog_;
 };

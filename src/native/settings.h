@@ -19,6 +19,8 @@ struct Settings {
   size_t unsentBytes;
   /// All that connections hold together.
   size_t bufferedBytes;
+  /// The smallest batch that is compressed, for connections that have agreed to it.
+  size_t compressBytes = 0;
 };
 
 }  // namespace millrace

@@ -65,12 +65,13 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
   };
 }
 
-function coreSettings({ batchMs, limits }: Config): CoreSettings {
+function coreSettings({ batchMs, limits, compression }: Config): CoreSettings {
   const { valueBytes, batchBytes, depth, unsentBytes, bufferedBytes } = limits;
   return {
     windowMs: batchMs,
     messageBytes: valueBytes + ENVELOPE_BYTES,
     conflateBytes: Math.min(256 * 1024, unsentBytes / 4),
+    compressBytes: compression?.threshold ?? 0,
     batchBytes,
     depth,
     unsentBytes,

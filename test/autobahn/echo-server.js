@@ -3,6 +3,7 @@ import { createServer } from 'node:http';
 import { CLOSE_REASONS } from '../../dist/server/connection/close-reasons.js';
 import { Format } from '../../dist/server/core/addon.js';
 import { Core } from '../../dist/server/core/core.js';
+import { agreeOnCompression } from '../../dist/server/http/compression.js';
 import { acceptUpgrade } from '../../dist/server/http/handshake.js';
 
 const MIB = 1024 * 1024;
@@ -16,6 +17,7 @@ const SETTINGS = {
   conflateBytes: MIB,
   unsentBytes: 64 * MIB,
   bufferedBytes: 256 * MIB,
+  compressBytes: 1,
 };
 
 const echo = (channel) => ({
@@ -32,7 +34,10 @@ export async function startEchoServer() {
   });
   const http = createServer().on('upgrade', (request, socket, head) => {
     socket.on('error', () => {}).unshift(head);
-    acceptUpgrade(request, socket, undefined, () => core.open(socket, Format.Opaque, echo));
+    const compression = agreeOnCompression(request.headers['sec-websocket-extensions']);
+    acceptUpgrade(request, socket, { compression }, () =>
+      core.open(socket, Format.Opaque, echo, compression?.windowBits),
+    );
   });
   await once(http.listen(0, '127.0.0.1'), 'listening');
   return {

@@ -5,13 +5,19 @@ import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { startEchoServer } from './echo-server.js';
 
-// Sections 12 and 13 are about compression. There is no 8 or 11.
-const ALL_CASES = [1, 2, 3, 4, 5, 6, 7, 9, 10].map((section) => `${section}.*`);
-const ALL_CASES_COUNT = 301;
+// There is no section 8 or 11. Of 12 and 13, on compression, one case of each group runs unless more are asked for: the
+// others repeat it with larger messages, and take many minutes.
+const SECTIONS = [1, 2, 3, 4, 5, 6, 7, 9, 10].map((section) => `${section}.*`);
+const COMPRESSION = [
+  ...[1, 2, 3, 4, 5].map((group) => `12.${group}.4`),
+  ...[1, 2, 3, 4, 5, 6, 7].map((group) => `13.${group}.4`),
+];
+const ALL_CASES = [...SECTIONS, ...COMPRESSION];
+const ALL_CASES_COUNT = 313;
 // NON-STRICT is within the RFC, and INFORMATIONAL marks the cases that it leaves open.
 const PASSING = new Set(['OK', 'NON-STRICT', 'INFORMATIONAL']);
 // The suite also hangs when no case matches.
-const DEADLINE_MS = 3 * 60_000;
+const DEADLINE_MS = (process.argv.length > 3 ? 60 : 3) * 60_000;
 
 const [python, ...chosen] = process.argv.slice(2);
 const folder = resolve('build/autobahn');

@@ -17,6 +17,7 @@ const SETTINGS = {
   conflateBytes: 64 * KIB,
   unsentBytes: 64 * MIB,
   bufferedBytes: 256 * MIB,
+  compressBytes: KIB,
 };
 
 /** An event, as the span that the core takes. */

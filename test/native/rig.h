@@ -17,7 +17,9 @@ struct Rig final : Transport::Listener {
   Inbox inbox{data, notices};
   Arena arena{budget};
   Traffic traffic;
-  Connection::Context context{settings, budget, inbox, arena, traffic};
+  Deflater deflater{0, budget};
+  Inflater inflater;
+  Connection::Context context{settings, budget, inbox, arena, traffic, deflater, inflater};
   HandleTable<Connection> connections;
   FlushScheduler scheduler{settings.windowMs, connections, arena};
   FanOut fanOut{connections, arena, scheduler};

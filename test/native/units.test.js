@@ -15,7 +15,11 @@ describe('the core under sanitizers', () => {
   before('compile', async function () {
     this.timeout(COMPILE_MS);
     const parts = sourcesIn('../../src/native').map((file) => file.replace(/\.cc$/, ''));
-    program = await compile('main.cc', { parts: parts.filter((part) => !NEEDS_NODE.has(part)), extras: suites });
+    program = await compile('main.cc', {
+      parts: parts.filter((part) => !NEEDS_NODE.has(part)),
+      extras: suites,
+      flags: ['-lz'],
+    });
   });
 
   for (const suite of suites) {

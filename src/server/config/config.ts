@@ -16,6 +16,12 @@ const origin = parsed((input) => {
   return `${url.protocol}//${url.host}`;
 });
 
+const compression = v.pipe(
+  v.unknown(),
+  v.transform((input) => (typeof input === 'boolean' ? (input ? {} : undefined) : input)),
+  v.optional(section({ threshold: v.optional(integer(1), 1024) })),
+);
+
 const logStream = v.custom<NonNullable<LogOptions['stream']>>(
   (input) => typeof (input as LogOptions['stream'])?.write === 'function',
   'must have a write method',
@@ -33,6 +39,7 @@ const entries = section({
   allowAnonymous: v.optional(flag, false),
   origins: v.optional(list(origin), []),
   batchMs: v.optional(integer(0, 1000), 1),
+  compression: v.optional(compression),
   heartbeatMs: v.optional(integer(10, 3_600_000), 25_000),
   limits: v.optional(limitsSchema, {}),
   topics: v.optional(topicsSchema, []),

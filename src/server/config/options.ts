@@ -36,6 +36,8 @@ export interface ServerOptions {
   readonly origins?: readonly string[];
   /** How long output may wait for more to share its write. 0 writes at the end of every loop turn. Default: 1. */
   readonly batchMs?: number;
+  /** Compresses batches of `threshold` bytes or more (1024), for clients that can take it. Default: `false`. */
+  readonly compression?: boolean | { readonly threshold?: number };
   /** Default: 25,000. */
   readonly heartbeatMs?: number;
   readonly limits?: Partial<Limits>;

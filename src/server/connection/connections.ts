@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { SessionMessage } from '../../protocol/session.ts';
 import type { Config } from '../config/config.ts';
 import type { Format } from '../core/addon.ts';
+import type { Channel } from '../core/channel.ts';
 import type { Core } from '../core/core.ts';
 import type { Log } from '../log.ts';
 import { compose } from './compose.ts';
@@ -43,13 +44,14 @@ export class Connections {
     for (const { connection } of this.#receivers) if (connection.isOpen) yield connection;
   }
 
-  accept(stream: Duplex, format: Format, arrival: Arrival): void {
-    const opened = this.#core.open(stream, format, (channel) => {
+  accept(stream: Duplex, format: Format, arrival: Arrival, windowBits?: number): void {
+    const listen = (channel: Channel): Receiver => {
       const connection = new Connection(channel, arrival, this.#config.limits, this.#log, this.observers);
       const receiver = new Receiver(channel, connection, this.#dispatcher, this.#forget);
       this.#receivers.add(receiver);
       return receiver;
-    });
+    };
+    const opened = this.#core.open(stream, format, listen, windowBits);
     if (!opened) this.#log.warn('Dropped a connection: the process has no file descriptor left (ulimit -n)');
   }
 

@@ -19,6 +19,7 @@ export interface CoreSettings {
   readonly conflateBytes: number;
   readonly unsentBytes: number;
   readonly bufferedBytes: number;
+  readonly compressBytes: number;
 }
 
 /** Mirrors `Hub::Memory`. */
@@ -50,6 +51,8 @@ export interface CoreStats {
 export interface Hub {
   adopt(descriptor: number, head: Uint8Array, format: Format): Handle;
   host(format: Format): Handle;
+  /** Straight after either of those. */
+  compress(connection: Handle, windowBits: number): void;
   feed(hosted: Handle, bytes: Uint8Array): void;
   hangUp(hosted: Handle): void;
   collect(hosted: Handle): Buffer | undefined;

@@ -52,9 +52,14 @@ export class Core {
   /**
    * Takes over `stream`, which must have finished its writes. Of a plain socket the core takes the descriptor; any other
    * stream is hosted. Returns nothing, having destroyed the stream, if the process can hold no more connections or the
-   * core is destroyed.
+   * core is destroyed. `windowBits` turns on permessage-deflate.
    */
-  open(stream: Duplex, format: Format, listen: (channel: Channel) => ChannelListener): Channel | undefined {
+  open(
+    stream: Duplex,
+    format: Format,
+    listen: (channel: Channel) => ChannelListener,
+    windowBits?: number,
+  ): Channel | undefined {
     if (this.#destruction) {
       stream.destroy();
       return undefined;
@@ -67,6 +72,7 @@ export class Core {
     // Not `end()`, which would shut down the core's duplicate too.
     if (!isHosted || handle === NO_HANDLE) stream.destroy();
     if (handle === NO_HANDLE) return undefined;
+    if (windowBits) this.#hub.compress(handle, windowBits);
 
     const hosted = isHosted ? new HostedStream(this.#hub, handle, stream) : undefined;
     const channel = new Channel(handle, this.commands, listen, hosted);

@@ -6,6 +6,7 @@ import { Format } from '../core/addon.ts';
 import type { Log } from '../log.ts';
 import type { Node } from '../node.ts';
 import { objectionTo } from './admission.ts';
+import { agreeOnCompression } from './compression.ts';
 import { acceptUpgrade, offersSubprotocol, refuseUpgrade } from './handshake.ts';
 import { sendText, type Route } from './routes.ts';
 
@@ -46,8 +47,11 @@ export class FrontDoor {
     if (!this.node) return refuseUpgrade(socket, 503, 'The node is starting or shutting down');
 
     if (head.length > 0) socket.unshift(head);
-    acceptUpgrade(request, socket, SUBPROTOCOL, () => {
-      if (this.node) this.node.connections.accept(socket, Format.WebSocket, { isTrusted: false, address, request });
+    const offers = request.headers['sec-websocket-extensions'];
+    const compression = this.#config.compression ? agreeOnCompression(offers) : undefined;
+    const arrival = { isTrusted: false, address, request };
+    acceptUpgrade(request, socket, { subprotocol: SUBPROTOCOL, compression }, () => {
+      if (this.node) this.node.connections.accept(socket, Format.WebSocket, arrival, compression?.windowBits);
       else socket.destroy();
     });
   }

@@ -3,9 +3,16 @@
 import { createHash } from 'node:crypto';
 import { STATUS_CODES, type IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
+import type { Compression } from './compression.ts';
 
 const ACCEPT_SUFFIX = '258EAFA5-E914-47DA-95CA-C5AB0DC85B11';
 const KEY = /^[+/0-9A-Za-z]{22}==$/;
+
+/** What the server takes of what the client offered. */
+export interface Agreement {
+  readonly subprotocol?: string;
+  readonly compression?: Compression | undefined;
+}
 
 export function offersSubprotocol({ headers }: IncomingMessage, subprotocol: string): boolean {
   return headers['sec-websocket-protocol']?.split(',').some((offer) => offer.trim() === subprotocol) ?? false;
@@ -18,7 +25,7 @@ export function offersSubprotocol({ headers }: IncomingMessage, subprotocol: str
 export function acceptUpgrade(
   { method, headers }: IncomingMessage,
   socket: Duplex,
-  subprotocol: string | undefined,
+  { subprotocol, compression }: Agreement,
   onOpen: () => void,
 ): void {
   const key = headers['sec-websocket-key'] ?? '';
@@ -33,6 +40,7 @@ export function acceptUpgrade(
     .digest('base64');
   const fields = ['Upgrade: websocket', 'Connection: Upgrade', `Sec-WebSocket-Accept: ${accept}`];
   if (subprotocol) fields.push(`Sec-WebSocket-Protocol: ${subprotocol}`);
+  if (compression) fields.push(`Sec-WebSocket-Extensions: ${compression.answer}`);
   socket.write(responseHead(101, fields), (error) => {
     if (!error && !socket.destroyed) onOpen();
   });
