@@ -4,7 +4,7 @@ import { freePort, startProgram, type Contender } from './contender.ts';
 import { nats } from './nats.ts';
 
 /** As `npm start` has them: see docs/performance.md. */
-const HEAP_FLAGS = ['--max-semi-space-size=4', '--heap-growing-percent=50', '--no-allocation-site-pretenuring'];
+const HEAP_FLAGS = ['--max-semi-space-size=4', '--heap-growing-percent=100', '--no-allocation-site-pretenuring'];
 
 const floor: Contender = {
   name: 'floor',
