@@ -1,6 +1,7 @@
 import { ENVELOPE_BYTES } from '../protocol/session.ts';
 import { openAuthority } from './access/authority.ts';
 import { Logins } from './access/logins.ts';
+import type { Health } from './backbone/backbone.ts';
 import { openBackbone } from './backbone/open-backbone.ts';
 import type { Revocation } from './backbone/revocations.ts';
 import type { Config } from './config/config.ts';
@@ -23,6 +24,7 @@ import { StatsPublisher } from './stats/stats-publisher.ts';
 export interface Node {
   readonly connections: Connections;
   readonly figures: Figures;
+  health(): Health;
   revoke(revocation: Revocation): Promise<void>;
   close(drainMs: number): Promise<void>;
 }
@@ -53,6 +55,7 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
   return {
     connections,
     figures,
+    health: () => backbone.health(),
     revoke: (revocation) => backbone.revocations.publish(revocation),
     async close(drainMs) {
       await connections.close(drainMs);

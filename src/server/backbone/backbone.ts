@@ -7,6 +7,14 @@ import type { PresenceBackbone } from './presence.ts';
 import type { RpcBackbone } from './rpc.ts';
 import type { RevocationBackbone } from './revocations.ts';
 
+/** What a backbone knows of itself at this moment. */
+export interface Health {
+  /** Whether the link to Redis, or to an edge's origin, works. A node that stands alone needs none, and says `true`. */
+  readonly isBusUp: boolean;
+  /** `false` while the store is out of reach, and from a write that it refused, as for lack of room, until it takes one. */
+  readonly isStoreWritable: boolean;
+}
+
 /** All that a node shares with other nodes or keeps beyond its own life. Features know these interfaces and no more. */
 export interface Backbone {
   readonly events: EventBackbone;
@@ -16,5 +24,7 @@ export interface Backbone {
   readonly presence: PresenceBackbone;
   readonly listen: Readonly<Record<ListenKind, ListenBackbone>>;
   readonly revocations: RevocationBackbone;
+  /** Asks nobody, so it can be called for every probe. */
+  health(): Health;
   close(): Promise<void>;
 }

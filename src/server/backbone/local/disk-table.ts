@@ -30,6 +30,8 @@ const INCIDENT_MS = 60_000;
  * row. When a journal is full the next is begun, and a checkpoint moves the full one's rows to LMDB in the background.
  */
 export class DiskTable implements Table {
+  /** Whether the latest write was stored. */
+  isWritable = true;
   readonly #folder: DataFolder;
   readonly #lmdb: LmdbTable;
   readonly #log: StoreLog;
@@ -82,9 +84,13 @@ export class DiskTable implements Table {
   write(rows: readonly Row[], done: (error?: MillraceError) => void): void {
     const written = this.#lastWrite.then(() => this.#append(rows));
     this.#lastWrite = written.catch(() => {});
+    const settle = (error?: MillraceError): void => {
+      this.isWritable = !error;
+      done(error);
+    };
     written.then(
-      () => done(),
-      (cause: unknown) => done(this.#report(cause)),
+      () => settle(),
+      (cause: unknown) => settle(this.#report(cause)),
     );
   }
 

@@ -23,6 +23,7 @@ export async function openLocalBackbone(config: Config, log: Log): Promise<Backb
     rpc: new LocalRpc(),
     presence: new LocalPresence(),
     listen: { event: new LocalListen(), record: new LocalListen() },
+    health: () => ({ isBusUp: true, isStoreWritable: store.isWritable() }),
     close: () => store.history.close().then(() => records.close()),
   };
 }

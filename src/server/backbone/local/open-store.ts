@@ -20,17 +20,19 @@ export interface LocalStore {
   /** Closing it releases the data folder, so `history` is closed first. */
   readonly records: RecordStore;
   readonly history: LocalHistory;
+  isWritable(): boolean;
 }
 
 /** Opens the store of a node that stands alone. */
 export async function openStore({ data, isPersistent, markMs, graceMs, log }: StoreOptions): Promise<LocalStore> {
   const memory = new TableStore(new MemoryTable(), markMs);
-  if (data === false) return { records: memory, history: new LocalHistory(undefined, graceMs) };
+  if (data === false) return { records: memory, history: new LocalHistory(undefined, graceMs), isWritable: () => true };
   // Loaded on demand, so that a node without a data folder does not pay for LMDB.
   const { DiskTable } = await import('./disk-table.ts');
   const disk = await DiskTable.open(data, log);
   return {
     records: new SplitStore(new TableStore(disk, markMs), memory, isPersistent),
     history: new LocalHistory(disk, graceMs),
+    isWritable: () => disk.isWritable,
   };
 }

@@ -28,6 +28,8 @@ export type Answer = (parts: Parts | undefined) => void;
  * after a break each user of the bus makes good what it must. The `Lease` gives it its links.
  */
 export class Bus {
+  /** Whether Redis refused the latest write of a record or of history. Those who write keep it. */
+  refusesWrites = false;
   /** Fresh for each start of a node. */
   readonly node = randomBytes((NODE_ID_BYTES * 3) / 4).toString('base64url');
   isUp = false;

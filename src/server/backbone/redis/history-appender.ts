@@ -97,9 +97,17 @@ export class HistoryAppender {
     const wanted = server === this.#bus.server ? events : [];
     const input = [...epochParts(this.#bus), number, REMEMBER_MS, ...wanted.flatMap(partsOf)];
     this.#bus.run('history-append', input, (parts) => {
-      if (parts) this.#settle(failureIn(parts));
+      if (parts) this.#settle(this.#failureIn(parts));
       this.#sendNext();
     });
+  }
+
+  #failureIn(parts: Parts): MillraceError | undefined {
+    const outcome = parts.text();
+    if (outcome === 'absent') return inDoubt();
+    this.#bus.refusesWrites = outcome === 'refused';
+    if (outcome === 'stored') return undefined;
+    return new MillraceError('UNAVAILABLE', `Redis refuses writes: ${parts.text()}`);
   }
 
   #settle(error: MillraceError | undefined): void {
@@ -111,12 +119,6 @@ export class HistoryAppender {
 
 function partsOf({ name, body, time, retention: { size, ttl, pattern } }: NewEvent): Part[] {
   return [shardOf(name), name, size, ttl ?? 0, pattern, time ?? '', body];
-}
-
-function failureIn(parts: Parts): MillraceError | undefined {
-  const outcome = parts.text();
-  if (outcome === 'refused') return new MillraceError('UNAVAILABLE', `Redis refuses writes: ${parts.text()}`);
-  return outcome === 'stored' ? undefined : inDoubt();
 }
 
 function inDoubt(): MillraceError {

@@ -90,10 +90,13 @@ export class RedisRecordStore implements RecordStore {
   #outcomeOf({ name, next }: Commit, sent: Buffer | undefined, outcome: Buffer): CommitOutcome {
     if (outcome.length === 0) {
       if (next) this.#remember(name, next, sent!);
+      // A deletion proves nothing, since a Redis that is full still takes those.
+      if (next?.value) this.#bus.refusesWrites = false;
       return undefined;
     }
     if (outcome[0] === AGAIN) return 'again';
     if (outcome[0] !== FOUND) {
+      this.#bus.refusesWrites = true;
       return new MillraceError('UNAVAILABLE', `Redis refuses writes: ${outcome.toString('utf8', 1)}`, { topic: name });
     }
     // A copy, or a reader would pin the whole answer.

@@ -33,6 +33,7 @@ export async function openRedisBackbone(redis: string | object, config: Config, 
     revocations,
     presence: new RedisPresence(cluster),
     listen: { event: new RedisListen(cluster, 'event'), record: new RedisListen(cluster, 'record') },
+    health: () => ({ isBusUp: cluster.bus.isUp, isStoreWritable: cluster.bus.isUp && !cluster.bus.refusesWrites }),
     async close() {
       events.flush();
       await Promise.all([history.close(), records.close()]);
