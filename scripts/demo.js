@@ -24,7 +24,7 @@ for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => e
  * @param {string[]} args
  */
 async function start(stream, ...args) {
-  const child = spawn(process.execPath, [CLI, ...args], { cwd, env, stdio: ['ignore', 'pipe', 'pipe'] });
+  const child = spawn(CLI, args, { cwd, env, stdio: ['ignore', 'pipe', 'pipe'] });
   let lastWords = '';
   createInterface(child.stderr).on('line', (line) => (lastWords = line));
   const onClose = () =>

@@ -11,7 +11,7 @@ export interface ServerSetup {
   readonly options?: Readonly<Record<string, unknown>>;
   /** The URL of a module whose default export has more options, such as rules. */
   readonly module?: string;
-  /** Flags of Node's, which override those of `npm start`. */
+  /** Flags of Node's, instead of those that `millrace start` gives it. */
   readonly nodeFlags?: readonly string[];
 }
 

@@ -3,8 +3,9 @@ import { loadUWebSockets } from '../peers/packages.ts';
 import { freePort, startProgram, type Contender } from './contender.ts';
 import { nats } from './nats.ts';
 
-/** As `npm start` has them: see docs/performance.md. */
-const HEAP_FLAGS = ['--max-semi-space-size=4', '--heap-growing-percent=100', '--no-allocation-site-pretenuring'];
+const CLI = built('../../dist/server/cli/main.js');
+/** The caller's own settings must not reach a measured node. */
+const UNSET = Object.keys(process.env).flatMap((name) => (name.startsWith('MILLRACE_') ? ['-u', name] : []));
 
 const floor: Contender = {
   name: 'floor',
@@ -19,14 +20,11 @@ const millrace: Contender = {
   dialect: 'millrace',
   isPeer: false,
   hasSelectors: true,
-  start: ({ nodeFlags = [], ...setup } = {}) =>
-    startProgram(
-      process.execPath,
-      ...HEAP_FLAGS,
-      ...nodeFlags,
-      built('servers/millrace-node.js'),
-      JSON.stringify(setup),
-    ),
+  start({ nodeFlags, ...setup } = {}) {
+    const command = nodeFlags?.length ? [process.execPath, ...nodeFlags, CLI] : [CLI];
+    const start = ['start', '--config', built('servers/millrace-config.js')];
+    return startProgram('env', ...UNSET, `BENCH_SETUP=${JSON.stringify(setup)}`, ...command, ...start);
+  },
 };
 
 /** A peer that is a script of probes/peers. All of them run on uWebSockets.js. */

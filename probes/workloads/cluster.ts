@@ -11,7 +11,12 @@ import { FX_EVENTS, FX_PLAN } from './fx.ts';
 const PER_SECOND = 150_000;
 const QUICK_SECONDS = 3;
 /** See "Memory" in docs/performance.md. */
-const SMALL_HEAP = ['--max-semi-space-size=1', '--heap-growing-percent=50', '--v8-pool-size=1'];
+const SMALL_HEAP = [
+  '--max-semi-space-size=1',
+  '--heap-growing-percent=50',
+  '--v8-pool-size=1',
+  '--no-allocation-site-pretenuring',
+];
 const BUS_WARM_UP_EVENTS = 100_000;
 
 export const ON_REDIS = {

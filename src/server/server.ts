@@ -95,7 +95,7 @@ export class Server {
     }
     await this.#start();
     const listening = await listen(this.#door, this.#config, this.#log);
-    this.#log.info('Listening on %s', listening.url);
+    this.#log.debug('Listening on %s', listening.url);
     return listening;
   }
 

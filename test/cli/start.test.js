@@ -18,6 +18,23 @@ describe('millrace start', () => {
     assert.equal((await health(node)).status, 200);
   });
 
+  it('says so only once, on stdout and stderr together', async () => {
+    const { stdout, stderr } = await (await spawnNode()).stop();
+    assert.equal((stdout + stderr).match(/listening on/gi).length, 1);
+  });
+
+  it("keeps V8's young generation to 8 MiB, also through a link whose path has a space", async () => {
+    const cwd = withConfig(`
+      import { getHeapSpaceStatistics } from 'node:v8';
+      const survivors = Array.from({ length: 1e6 }, (_, index) => ({ index }));
+      console.error('young', getHeapSpaceStatistics().find((space) => space.space_name === 'new_space').space_size);
+      export default { port: 0, data: false };`);
+    const link = join(cwd, 'mill race');
+    symlinkSync(new URL('../../dist/server/cli/main.js', import.meta.url), link);
+    const [, bytes] = await new TestProcess(link, ['start'], { cwd }).waitFor('stderr', /young (\d+)\n/);
+    assert.ok(Number(bytes) <= 8 * 2 ** 20, bytes);
+  });
+
   for (const signal of ['SIGINT', 'SIGTERM']) {
     it(`closes cleanly on ${signal} with a client connected`, async () => {
       const node = await spawnNode();

@@ -25,7 +25,7 @@ describe("a node's log", () => {
   it("is readable lines on a terminal, where users' text stays text", async () => {
     const script = `
       import { createServer } from 'millrace';
-      const server = createServer({ port: 0, data: false });
+      const server = createServer({ port: 0, data: false, log: { level: 'debug' } });
       await server.listen();
       process.stdin.once('data', () => server.close().then(() => process.exit()));`;
     const inTerminal = ['-c', 'import pty, sys; pty.spawn(sys.argv[1:])'];
@@ -38,7 +38,7 @@ describe("a node's log", () => {
     assert.ok(!stdout.includes('\x9b'));
     const lines = stripVTControlCharacters(stdout).split('\r\n');
     assert.ok(
-      lines.some((line) => /^\[[\d:.]+\] INFO: Listening on ws:/.test(line)),
+      lines.some((line) => /^\[[\d:.]+\] DEBUG: Listening on ws:/.test(line)),
       stdout,
     );
     assert.ok(

@@ -9,9 +9,6 @@ const SETTINGS = {
   // History reaches over any round, so whatever a subscriber lacks is lost.
   topics: [{ match: 'kept/**', history: { size: 10_000, ttl: 300_000 } }],
 };
-const { scripts } = JSON.parse(readFileSync(new URL('../../../package.json', import.meta.url), 'utf8'));
-/** Those of `npm start`. Without them resident memory swings by half as V8 pleases, which would hide a leak. */
-const nodeFlags = scripts.start.match(/--\S+/g);
 const ERROR_LEVEL = /^\{"level":(50|60|"error"|"fatal")/;
 
 /** A node or an edge: a `millrace start` that keeps its URL when it is started again. */
@@ -30,7 +27,7 @@ export class Host {
 
   async start() {
     const port = this.url ? new URL(this.url).port : '0';
-    this.#process = await spawnNode(['--config', this.#config, '--port', port], { nodeFlags });
+    this.#process = await spawnNode(['--config', this.#config, '--port', port]);
     this.url = this.#process.url;
   }
 

@@ -1,0 +1,7 @@
+// The config file of a measured node: default settings, plus the `ServerSetup` that a variable holds as JSON.
+import type { ServerSetup } from './contender.ts';
+
+const { options, module } = JSON.parse(process.env['BENCH_SETUP']!) as ServerSetup;
+const imported = module === undefined ? {} : ((await import(module)) as { default: object }).default;
+
+export default { host: '127.0.0.1', port: 0, data: false, log: { level: 'warn' }, ...options, ...imported };
