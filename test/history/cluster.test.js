@@ -116,18 +116,19 @@ describe('history in a cluster', () => {
       assert.deepEqual([seen.data, seen.gaps], [[1, 2], 1]);
     });
 
-    it('settles every emit when Redis stays away, and tells what was sent from what was not', async function () {
-      this.timeout(30_000);
+    it('settles every emit when Redis stays away, and tells what was sent from what was not', async () => {
+      far = await connectVia(link.url, { limits: { outageMs: 300 } });
       const local = await collect(far, 'sent');
       link.silence('up');
       const sent = far.events.emit('chat/1', 1, { confirm: true });
       far.events.emit('sent');
       await until(() => local.data.length === 1);
       link.refuse();
-      await Promise.all([
-        assert.rejects(sent, { code: 'OUTCOME_UNKNOWN' }),
-        assert.rejects(far.events.emit('chat/1', 2, { confirm: true }), { code: 'UNAVAILABLE' }),
-      ]);
+      const codes = [];
+      for (const emit of [sent, far.events.emit('chat/1', 2, { confirm: true })])
+        emit.catch(({ code }) => codes.push(code));
+      await until(() => codes.length === 2);
+      assert.deepEqual(codes, ['OUTCOME_UNKNOWN', 'UNAVAILABLE']);
       link.restore();
       await untilBack(far.node);
       await emitAll(far, 'chat/1', [3]);

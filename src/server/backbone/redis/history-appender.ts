@@ -6,9 +6,7 @@ import type { Bus } from './bus.ts';
 import type { Part, Parts } from './parts.ts';
 import { shardOf } from './shards.ts';
 
-/** Once Redis has been away this long, events fail instead of waiting for it. */
-const PATIENCE_MS = 10_000;
-/** How long Redis remembers a node's last batch: far longer than the node goes on asking about it. */
+/** How much longer Redis remembers a node's last batch than the node goes on asking about it. */
 const REMEMBER_MS = 600_000;
 
 interface Batch {
@@ -29,6 +27,7 @@ export function epochParts(bus: Bus): Part[] {
  */
 export class HistoryAppender {
   readonly #bus: Bus;
+  readonly #rememberMs: number;
   readonly #queue: NewEvent[] = [];
   /** Sent at least once, and not answered. */
   #batch: Batch | undefined;
@@ -38,8 +37,10 @@ export class HistoryAppender {
   #patience: NodeJS.Timeout | undefined;
   #onIdle: (() => void) | undefined;
 
-  constructor(bus: Bus) {
+  /** Once Redis has been away for `outageMs`, events fail instead of waiting for it. */
+  constructor(bus: Bus, outageMs: number) {
     this.#bus = bus;
+    this.#rememberMs = outageMs + REMEMBER_MS;
     bus.listen({
       onUp: (isNewLease) => {
         clearTimeout(this.#patience);
@@ -51,7 +52,7 @@ export class HistoryAppender {
         this.#patience = setTimeout(() => {
           this.#isOutOfPatience = true;
           this.#wake();
-        }, PATIENCE_MS).unref();
+        }, outageMs).unref();
       },
     });
   }
@@ -86,7 +87,10 @@ export class HistoryAppender {
     this.#isSending = false;
     if (this.#isOutOfPatience || this.#onIdle) {
       this.#settle(inDoubt());
-      const away = new MillraceError('UNAVAILABLE', 'The event was not stored, because Redis is away');
+      const away = new MillraceError(
+        'UNAVAILABLE',
+        'The event was not stored, because Redis is away (limits.outageMs)',
+      );
       for (const event of this.#queue.splice(0)) event.author.onStored(event, away);
     }
     this.#onIdle?.();
@@ -95,7 +99,7 @@ export class HistoryAppender {
   #send({ number, events, server }: Batch): void {
     // A Redis that has lost data may have published the batch and forgotten so. Storing it now could deliver it twice.
     const wanted = server === this.#bus.server ? events : [];
-    const input = [...epochParts(this.#bus), number, REMEMBER_MS, ...wanted.flatMap(partsOf)];
+    const input = [...epochParts(this.#bus), number, this.#rememberMs, ...wanted.flatMap(partsOf)];
     this.#bus.run('history-append', input, (parts) => {
       if (parts) this.#settle(this.#failureIn(parts));
       this.#sendNext();

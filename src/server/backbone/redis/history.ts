@@ -31,7 +31,7 @@ export class RedisHistory implements HistoryBackbone {
 
   constructor({ bus, config }: Pick<Cluster, 'bus' | 'config'>) {
     this.#bus = bus;
-    this.#appender = new HistoryAppender(bus);
+    this.#appender = new HistoryAppender(bus, config.limits.outageMs);
     this.#graceMs = config.limits.repeatMs;
     if (config.topics.hasHistory) this.#sweeper = setTimeout(() => this.#sweep(), SWEEP_MS).unref();
   }
