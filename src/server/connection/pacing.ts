@@ -3,7 +3,7 @@ import type { Attachment, Connection } from './connection.ts';
 /** What all pacers of a feature may send before the loop gets a turn. */
 const TURN_BYTES = 512 * 1024;
 
-/** Output that waits for room on its connection. */
+/** Output that is at hand, and waits for room on its connection. What has yet to be fetched is for `ReadPacer`. */
 export interface Job {
   /** Sends a part, and returns its size in bytes. A job that has more to send adds itself again. */
   run(): number;

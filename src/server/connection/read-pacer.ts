@@ -9,7 +9,7 @@ const MOST_AT_ONCE = 512;
 const MOST_WAITING = 4096;
 
 /** Something to read from the backbone and send. It may be fetched more than once. */
-export interface Job<T = unknown> {
+export interface Read<T = unknown> {
   /** Asked before fetching, and again before sending. */
   readonly isWanted: boolean;
   fetch(done: (result: T | MillraceError) => void): void;
@@ -22,11 +22,11 @@ export interface Job<T = unknown> {
  * Runs a connection's reads as fast as it takes their results, and no faster, so that asking for much never makes a slow
  * reader of it. A result is sent at once or dropped and fetched again: held back, it would be overtaken by updates.
  */
-export class Pacer {
+export class ReadPacer {
   readonly creditBytes: number;
   readonly #connection: Connection;
-  readonly #moreJobs: (count: number) => Job[];
-  #jobs: Job[] = [];
+  readonly #moreReads: (count: number) => Read[];
+  #reads: Read[] = [];
   #credit: number;
   #running = 0;
   /** How many to run together: as many of the largest recent result as fit the credit. */
@@ -34,21 +34,21 @@ export class Pacer {
   #largest = 0;
   readonly #heldBack: (() => void)[] = [];
 
-  /** `moreJobs` gives up to `count` jobs that the node wants done of its own accord. */
-  constructor(connection: Connection, moreJobs: (count: number) => Job[]) {
+  /** `moreReads` gives up to `count` reads that the node wants done of its own accord. */
+  constructor(connection: Connection, moreReads: (count: number) => Read[]) {
     this.#connection = connection;
-    this.#moreJobs = moreJobs;
+    this.#moreReads = moreReads;
     this.#credit = this.creditBytes = Math.min(CREDIT_BYTES, connection.limits.unsentBytes / 4);
   }
 
-  add(job: Job): void {
-    this.#jobs.push(job);
+  add(read: Read): void {
+    this.#reads.push(read);
     this.run();
   }
 
-  /** What the connection's next message must wait for, after one that added a job. */
+  /** What the connection's next message must wait for, after one that added a read. */
   backpressure(): Wait {
-    if (this.#jobs.length >= MOST_WAITING) return new Promise((resolve) => this.#heldBack.push(resolve));
+    if (this.#reads.length >= MOST_WAITING) return new Promise((resolve) => this.#heldBack.push(resolve));
   }
 
   onDrained(): void {
@@ -57,29 +57,29 @@ export class Pacer {
   }
 
   stop(): void {
-    this.#jobs = [];
+    this.#reads = [];
     this.#resume();
   }
 
   run(): void {
     while (this.#running === 0 && this.#credit > 0 && this.#connection.isOpen) {
-      const jobs = [...this.#jobs.splice(0, this.#atOnce), ...this.#moreJobs(this.#atOnce)];
-      if (jobs.length === 0) return;
-      if (this.#jobs.length < MOST_WAITING / 2) this.#resume();
+      const reads = [...this.#reads.splice(0, this.#atOnce), ...this.#moreReads(this.#atOnce)];
+      if (reads.length === 0) return;
+      if (this.#reads.length < MOST_WAITING / 2) this.#resume();
       this.#largest = 1;
-      for (const job of jobs) {
-        if (!job.isWanted) continue;
+      for (const read of reads) {
+        if (!read.isWanted) continue;
         this.#running++;
-        job.fetch((result) => this.#onResult(job, result));
+        read.fetch((result) => this.#onResult(read, result));
       }
     }
   }
 
-  #onResult(job: Job, result: unknown): void {
-    if (job.isWanted && this.#connection.isOpen) {
-      if (result instanceof MillraceError) job.fail(result);
-      else if (this.#credit <= 0) this.#jobs.push(job);
-      else this.#spend(job.send(result));
+  #onResult(read: Read, result: unknown): void {
+    if (read.isWanted && this.#connection.isOpen) {
+      if (result instanceof MillraceError) read.fail(result);
+      else if (this.#credit <= 0) this.#reads.push(read);
+      else this.#spend(read.send(result));
     }
     if (--this.#running > 0) return;
     this.#atOnce = Math.min(MOST_AT_ONCE, 4 * this.#atOnce, Math.ceil(this.creditBytes / this.#largest));

@@ -5,7 +5,7 @@ import type { MillraceError } from '../../protocol/errors.ts';
 import type { Page, RecordState } from '../backbone/record-state.ts';
 import { Member } from '../connection/audiences.ts';
 import type { Ending } from '../connection/connection.ts';
-import type { Job } from '../connection/read-pacer.ts';
+import type { Read } from '../connection/read-pacer.ts';
 import type { Reader } from './reader.ts';
 import { sendSnapshot, sendStamp } from './states.ts';
 
@@ -34,7 +34,7 @@ abstract class Holding extends Member {
   }
 }
 
-export class OpenRecord extends Holding implements Job<RecordState> {
+export class OpenRecord extends Holding implements Read<RecordState> {
   /** The stamp of the copy that the client came with, or `NEVER`; nothing once it has been brought up to date. */
   #clientStamp: number | undefined;
 
@@ -88,7 +88,7 @@ export class Watch extends Holding {
   }
 }
 
-class Sweep implements Job<Page> {
+class Sweep implements Read<Page> {
   readonly #watch: Watch;
   readonly #withValues: boolean;
   #after: string | undefined;

@@ -6,13 +6,13 @@ import type { Access, Action } from '../access/access.ts';
 import type { Page, RecordState } from '../backbone/record-state.ts';
 import { compose } from '../connection/compose.ts';
 import { after, type Wait } from '../wait.ts';
-import type { Job } from '../connection/read-pacer.ts';
+import type { Read } from '../connection/read-pacer.ts';
 import type { Reader } from './reader.ts';
 
 const FEWEST_NAMES = 256;
 const MOST_NAMES = 4096;
 
-abstract class Query<T> implements Job<T> {
+abstract class Query<T> implements Read<T> {
   readonly isWanted = true;
   protected readonly reader: Reader;
   protected readonly id: number;

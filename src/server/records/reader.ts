@@ -4,7 +4,7 @@ import type { RecordState } from '../backbone/record-state.ts';
 import type { RecordBackbone } from '../backbone/records.ts';
 import type { Attachment, Connection } from '../connection/connection.ts';
 import type { Member } from '../connection/audiences.ts';
-import { Pacer, type Job } from '../connection/read-pacer.ts';
+import { ReadPacer, type Read } from '../connection/read-pacer.ts';
 import { sendSnapshot } from './states.ts';
 
 /** The memory of one name that is owed. */
@@ -14,7 +14,7 @@ const OWED_BYTES = 64;
 export class Reader implements Attachment {
   readonly connection: Connection;
   readonly backbone: RecordBackbone;
-  readonly pacer: Pacer;
+  readonly pacer: ReadPacer;
   /** The names whose current state the connection has yet to be sent. */
   readonly #owed = new Set<string>();
   /** Its opens and watches. Only a connection that falls behind needs this, so it is made then. */
@@ -23,7 +23,7 @@ export class Reader implements Attachment {
   constructor(connection: Connection, backbone: RecordBackbone) {
     this.connection = connection;
     this.backbone = backbone;
-    this.pacer = new Pacer(connection, (count) => this.#takeOwed(count));
+    this.pacer = new ReadPacer(connection, (count) => this.#takeOwed(count));
   }
 
   onJoin(member: Member): void {
@@ -39,7 +39,7 @@ export class Reader implements Attachment {
 
   /** Sends the current state of a record that the connection opens or watches. Any other name is ignored. */
   refresh(name: string): void {
-    if (!this.#owed.has(name)) this.pacer.add(new RefreshJob(this, name));
+    if (!this.#owed.has(name)) this.pacer.add(new Refresh(this, name));
   }
 
   holdersOf(name: string): Member[] {
@@ -63,18 +63,18 @@ export class Reader implements Attachment {
     this.pacer.stop();
   }
 
-  #takeOwed(count: number): Job[] {
-    const jobs = [];
+  #takeOwed(count: number): Read[] {
+    const reads = [];
     for (const name of this.#owed) {
-      if (jobs.length === count) break;
+      if (reads.length === count) break;
       this.#owed.delete(name);
-      jobs.push(new RefreshJob(this, name));
+      reads.push(new Refresh(this, name));
     }
-    return jobs;
+    return reads;
   }
 }
 
-class RefreshJob implements Job<RecordState> {
+class Refresh implements Read<RecordState> {
   readonly #reader: Reader;
   readonly #name: string;
 

@@ -2,7 +2,7 @@ import { MillraceError } from '../../../protocol/errors.ts';
 import { EventMessage, type Position } from '../../../protocol/events.ts';
 import { isSamePosition, type HistoryPage } from '../../backbone/history.ts';
 import { compose } from '../../connection/compose.ts';
-import type { Job } from '../../connection/read-pacer.ts';
+import type { Read } from '../../connection/read-pacer.ts';
 import type { HistorySubscription } from './history-subscription.ts';
 import type { LogTail } from './log-tail.ts';
 
@@ -19,7 +19,7 @@ export class Cursor {
   #lastPast = 0;
   /** Losses up to this number are no news to a client that has been told of a gap since the start. */
   #toldUpTo = 0;
-  #job: Job<HistoryPage> | undefined;
+  #reading: Read<HistoryPage> | undefined;
   #isFollowing = false;
 
   constructor(subscription: HistorySubscription, tail: LogTail, position: Position | undefined) {
@@ -44,19 +44,19 @@ export class Cursor {
   stop(): void {
     this.#position = this.tail.unfollow(this) ?? this.#position;
     this.#isFollowing = false;
-    this.#job = undefined;
+    this.#reading = undefined;
     if (!this.#position) this.tail.ask(this);
   }
 
   release(): void {
-    this.#job = undefined;
+    this.#reading = undefined;
     this.tail.unfollow(this);
   }
 
   onHead(head: Position | MillraceError): void {
     const { subscription } = this;
     // It may have asked twice, or have been released since.
-    if (this.#isFollowing || this.#job || !subscription.audience) return;
+    if (this.#isFollowing || this.#reading || !subscription.audience) return;
     if (head instanceof MillraceError) {
       if (subscription.isFed) subscription.fail(head);
       return;
@@ -76,8 +76,8 @@ export class Cursor {
     const { subscription } = this;
     const { subscriber, replay: count } = subscription;
     const query = { selector: subscription.action.name, from: this.#position!, count, bytes };
-    const isWanted = (): boolean => this.#job === job;
-    const job: Job<HistoryPage> = {
+    const isWanted = (): boolean => this.#reading === read;
+    const read: Read<HistoryPage> = {
       get isWanted() {
         return isWanted();
       },
@@ -85,7 +85,7 @@ export class Cursor {
       send: (page) => this.#onPage(page, bytes, behind),
       fail: (error) => subscription.fail(error),
     };
-    subscriber.pacer.add((this.#job = job));
+    subscriber.pacer.add((this.#reading = read));
   }
 
   #onPage(page: HistoryPage, bytes: number, wasBehind: number): number {
@@ -93,7 +93,7 @@ export class Cursor {
     const { events, next, head } = page;
     const [log, , from, backfilledName] = this.#position!;
     const isBackfill = backfilledName !== undefined;
-    this.#job = undefined;
+    this.#reading = undefined;
 
     const forgotten = subscription.coverage.lastForgotten(page.forgotten);
     const lost = forgotten > from ? Math.max(forgotten, page.lost ?? 0) : page.lost;

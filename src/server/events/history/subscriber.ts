@@ -1,20 +1,20 @@
 import type { HistoryBackbone } from '../../backbone/history.ts';
 import type { Attachment, Connection } from '../../connection/connection.ts';
-import { Pacer } from '../../connection/read-pacer.ts';
+import { ReadPacer } from '../../connection/read-pacer.ts';
 import type { FanOut } from '../../core/fan-out.ts';
 
 /** A connection that has subscribed to history. It paces the replays. */
 export class Subscriber implements Attachment {
   readonly connection: Connection;
   readonly backbone: HistoryBackbone;
-  readonly pacer: Pacer;
+  readonly pacer: ReadPacer;
   readonly #all: Subscribers;
   readonly #seat: number;
 
   constructor(connection: Connection, backbone: HistoryBackbone, all: Subscribers) {
     this.connection = connection;
     this.backbone = backbone;
-    this.pacer = new Pacer(connection, () => []);
+    this.pacer = new ReadPacer(connection, () => []);
     this.#all = all;
     this.#seat = all.fanOut.join(all.audience, connection.handle);
     all.byClient.set(connection.clientId, connection);
