@@ -11,6 +11,7 @@ export type ErrorCode =
   | 'INVALID_VALUE'
   | 'LIMIT_EXCEEDED'
   | 'NO_PROVIDER'
+  | 'NOT_FOUND'
   | 'OUTCOME_UNKNOWN'
   | 'PROTOCOL_ERROR'
   | 'PROVIDER_ERROR'

@@ -1,5 +1,5 @@
 import { ENVELOPE_BYTES } from '../protocol/session.ts';
-import { openAuthority } from './access/authority.ts';
+import { openAuthority, type Authority } from './access/authority.ts';
 import { Logins } from './access/logins.ts';
 import type { Health } from './backbone/backbone.ts';
 import { openBackbone } from './backbone/open-backbone.ts';
@@ -23,6 +23,7 @@ import { StatsPublisher } from './stats/stats-publisher.ts';
 /** A running node: the core, a backbone and the features between them. It has no port of its own. */
 export interface Node {
   readonly connections: Connections;
+  readonly authority: Authority;
   readonly figures: Figures;
   health(): Health;
   revoke(revocation: Revocation): Promise<void>;
@@ -54,6 +55,7 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
 
   return {
     connections,
+    authority,
     figures,
     health: () => backbone.health(),
     revoke: (revocation) => backbone.revocations.publish(revocation),

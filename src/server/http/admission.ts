@@ -1,7 +1,7 @@
-import type { IncomingMessage } from 'node:http';
 import { BlockList, isIPv6 } from 'node:net';
 import { quote } from '../../protocol/errors.ts';
 import type { Config } from '../config/config.ts';
+import type { RequestHead } from './request.ts';
 
 const loopback = new BlockList();
 loopback.addSubnet('127.0.0.0', 8);
@@ -19,9 +19,9 @@ export function isPrivate(config: Config): boolean {
 }
 
 /** Why `request` must be turned away, if it must. */
-export function objectionTo({ headers, socket }: IncomingMessage, config: Config): string | undefined {
+export function objectionTo({ headers, localAddress }: RequestHead, config: Config): string | undefined {
   // A Unix socket has no address, and is local too.
-  const isLocal = socket.localAddress === undefined || isLoopback(socket.localAddress);
+  const isLocal = localAddress === undefined || isLoopback(localAddress);
   if (!isLocal && isPrivate(config)) return 'A node without auth serves loopback only, unless allowAnonymous is set';
 
   // Only browsers send an origin, and only they can be made to connect by somebody else's page.

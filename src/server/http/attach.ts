@@ -1,9 +1,10 @@
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { SUBPROTOCOL } from '../../protocol/session.ts';
-import { pathOf, type FrontDoor } from './front-door.ts';
+import type { FrontDoor } from './front-door.ts';
 import { offersSubprotocol, refuseUpgrade } from './handshake.ts';
-import { CLIENT_PATH, ROUTES, type Route } from './routes.ts';
+import { pathOf } from './request.ts';
+import { CLIENT_PATH, hasRoute } from './routes.ts';
 
 /**
  * Serves a node from an application's server, and returns a function that stops. With `path`, the node takes upgrades at
@@ -12,10 +13,11 @@ import { CLIENT_PATH, ROUTES, type Route } from './routes.ts';
 export function attach(door: FrontDoor, http: Server, path: string | undefined): () => void {
   const prefix = path?.replace(/\/$/, '');
 
-  const routeOf = (request: IncomingMessage): Route | undefined => {
+  const routeOf = (request: IncomingMessage): string | undefined => {
     const requested = pathOf(request);
-    if (prefix === undefined) return requested === CLIENT_PATH ? ROUTES.get(requested) : undefined;
-    return requested.startsWith(prefix) ? ROUTES.get(requested.slice(prefix.length)) : undefined;
+    if (prefix === undefined) return requested === CLIENT_PATH ? requested : undefined;
+    const below = requested.slice(prefix.length);
+    return requested.startsWith(prefix) && hasRoute(below) ? below : undefined;
   };
   const isOwnUpgrade = (request: IncomingMessage): boolean =>
     prefix ? pathOf(request).replace(/\/$/, '') === prefix : offersSubprotocol(request, SUBPROTOCOL);

@@ -2,9 +2,8 @@
 
 import { createHash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
-import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
-
-type Sender = (request: IncomingMessage, response: ServerResponse) => Promise<void> | void;
+import type { Reply } from './request.ts';
+import type { Handler } from './route.ts';
 
 /** The page loads and reaches nothing but its node, cannot be framed, and cannot turn text into markup or code. */
 const DASHBOARD_POLICY = [
@@ -17,10 +16,10 @@ const DASHBOARD_POLICY = [
 // Browsers fetch modules under CORS. The code is public; connecting is what the origin check guards.
 export const sendClient = fileSender('client.js', 'text/javascript', { 'access-control-allow-origin': '*' });
 
-export const DASHBOARD_FILES: ReadonlyMap<string, Sender> = new Map<string, Sender>([
+export const DASHBOARD_FILES: ReadonlyMap<string, Handler> = new Map<string, Handler>([
   ['/dashboard', fileSender('dashboard/index.html', 'text/html', { 'content-security-policy': DASHBOARD_POLICY })],
   // The page's links are relative, so it has to be at the path above.
-  ['/dashboard/', (_request, response) => void response.writeHead(308, { location: '../dashboard' }).end()],
+  ['/dashboard/', () => ({ status: 308, headers: { location: '../dashboard' } })],
   ['/dashboard/app.js', fileSender('dashboard/app.js', 'text/javascript')],
   ['/dashboard/app.css', fileSender('dashboard/app.css', 'text/css')],
   ['/dashboard/icon.svg', fileSender('dashboard/icon.svg', 'image/svg+xml')],
@@ -28,21 +27,21 @@ export const DASHBOARD_FILES: ReadonlyMap<string, Sender> = new Map<string, Send
 ]);
 
 /** Reads the file at `path` in dist when it is first asked for. */
-function fileSender(path: string, type: string, headers: OutgoingHttpHeaders = {}): Sender {
+function fileSender(path: string, type: string, extra: Reply['headers'] = {}): Handler {
   let file: { body: Buffer; etag: string } | undefined;
-  return async (request, response) => {
+  return async (request) => {
     if (!file) {
       const body = await readFile(new URL(`../../${path}`, import.meta.url));
       file = { body, etag: `"${createHash('sha1').update(body).digest('base64url')}"` };
     }
-    const isCached = request.headers['if-none-match'] === file.etag;
-    response.writeHead(isCached ? 304 : 200, {
+    const headers = {
       'content-type': `${type}; charset=utf-8`,
       'cache-control': 'no-cache',
       'x-content-type-options': 'nosniff',
       etag: file.etag,
-      ...headers,
-    });
-    response.end(isCached ? undefined : file.body);
+      ...extra,
+    };
+    const isCached = request.headers['if-none-match'] === file.etag;
+    return isCached ? { status: 304, headers } : { status: 200, headers, body: file.body };
   };
 }

@@ -8,37 +8,35 @@ import type { Node } from '../node.ts';
 import { objectionTo } from './admission.ts';
 import { agreeOnCompression } from './compression.ts';
 import { acceptUpgrade, offersSubprotocol, refuseUpgrade } from './handshake.ts';
-import { sendText, type Route } from './routes.ts';
+import { headOf, NodeRequest } from './node-http.ts';
+import type { Site } from './route.ts';
+import { answer } from './routes.ts';
 
 /** What a node does with the HTTP requests that are meant for it, whoever owns the port. */
-export class FrontDoor {
+export class FrontDoor implements Site {
   /** Set while the node takes new connections. */
   node: Node | undefined;
-  readonly #config: Config;
-  readonly #log: Log;
+  readonly config: Config;
+  readonly log: Log;
 
   constructor(config: Config, log: Log) {
-    this.#config = config;
-    this.#log = log;
+    this.config = config;
+    this.log = log;
   }
 
-  async onRequest(route: Route, request: IncomingMessage, response: ServerResponse): Promise<void> {
-    try {
-      await route(request, response);
-    } catch (error) {
-      this.#log.error({ err: error }, 'An HTTP request could not be handled');
-      if (response.headersSent) response.destroy();
-      else sendText(response, 500, 'The node failed to handle the request: see its log');
-    }
+  /** `path` is what follows the place where the node is attached. */
+  async onRequest(path: string, incoming: IncomingMessage, response: ServerResponse): Promise<void> {
+    const request = new NodeRequest(headOf(incoming), incoming, response);
+    request.reply(await answer(request, this, path));
   }
 
   onUpgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void {
     // Node has removed its own listener, and a reset would be thrown.
     socket.on('error', ignore);
     const address = request.socket.remoteAddress;
-    const objection = objectionTo(request, this.#config);
+    const objection = objectionTo(headOf(request), this.config);
     if (objection) {
-      this.#log.warn({ address }, 'Refused a connection: %s', objection);
+      this.log.warn({ address }, 'Refused a connection: %s', objection);
       return refuseUpgrade(socket, 403, objection);
     }
     if (!offersSubprotocol(request, SUBPROTOCOL)) {
@@ -48,17 +46,13 @@ export class FrontDoor {
 
     if (head.length > 0) socket.unshift(head);
     const offers = request.headers['sec-websocket-extensions'];
-    const compression = this.#config.compression ? agreeOnCompression(offers) : undefined;
+    const compression = this.config.compression ? agreeOnCompression(offers) : undefined;
     const arrival = { isTrusted: false, address, request };
     acceptUpgrade(request, socket, { subprotocol: SUBPROTOCOL, compression }, () => {
       if (this.node) this.node.connections.accept(socket, Format.WebSocket, arrival, compression?.windowBits);
       else socket.destroy();
     });
   }
-}
-
-export function pathOf({ url = '/' }: IncomingMessage): string {
-  return url.split('?', 1)[0]!;
 }
 
 function ignore(): void {}

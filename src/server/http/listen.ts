@@ -4,22 +4,19 @@ import { isIPv6, type AddressInfo } from 'node:net';
 import { messageOf, MillraceError, quote } from '../../protocol/errors.ts';
 import type { Config } from '../config/config.ts';
 import type { Log } from '../log.ts';
-import { pathOf, type FrontDoor } from './front-door.ts';
-import { ROUTES, sendText, type Route } from './routes.ts';
+import type { FrontDoor } from './front-door.ts';
+import { pathOf } from './request.ts';
 
 /** Longer than a load balancer's usual 60 s, so that it never reuses a connection just as the node closes it. */
 const KEEP_ALIVE_MS = 75_000;
 /** Room for the crowd that reconnects after a restart. The kernel may cap it. */
 const ACCEPT_BACKLOG = 8192;
 
-const notFound: Route = (_request, response) =>
-  sendText(response, 404, 'Not found. This is a Millrace node: connect with the client at /client.js');
-
 /** Opens the node's own port. */
 export async function listen(door: FrontDoor, config: Config, log: Log): Promise<{ http: Server; url: string }> {
   const { host, port } = config;
   const http = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) => {
-    void door.onRequest(ROUTES.get(pathOf(request)) ?? notFound, request, response);
+    void door.onRequest(pathOf(request), request, response);
   });
   http.on('upgrade', (request, socket, head) => door.onUpgrade(request, socket, head));
 

@@ -1,24 +1,46 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import { MillraceError, quote } from '../../protocol/errors.ts';
 import { DASHBOARD_FILES, sendClient } from './built-files.ts';
-
-export type Route = (request: IncomingMessage, response: ServerResponse) => Promise<void> | void;
+import { errorReply, HttpError, textReply } from './replies.ts';
+import type { HttpRequest, Reply } from './request.ts';
+import type { Route, Site } from './route.ts';
 
 export const CLIENT_PATH = '/client.js';
 
-export const ROUTES: ReadonlyMap<string, Route> = new Map([
-  ['/healthz', readOnly((_request, response) => sendText(response, 200, 'ok'))],
-  [CLIENT_PATH, readOnly(sendClient)],
-  ...[...DASHBOARD_FILES].map(([path, send]) => [path, readOnly(send)] as const),
+/** By path. One that ends in `/*` takes everything below its first segment. */
+const ROUTES: ReadonlyMap<string, Route> = new Map<string, Route>([
+  ['/healthz', { GET: () => textReply(200, 'ok') }],
+  [CLIENT_PATH, { GET: sendClient }],
+  ...[...DASHBOARD_FILES].map(([path, GET]) => [path, { GET }] as const),
 ]);
 
-export function sendText(response: ServerResponse, status: number, text: string): void {
-  response.writeHead(status, { 'content-type': 'text/plain; charset=utf-8', 'cache-control': 'no-store' });
-  response.end(`${text}\n`);
+export function hasRoute(path: string): boolean {
+  return find(path) !== undefined;
 }
 
-function readOnly(route: Route): Route {
-  return (request, response) => {
-    if (request.method === 'GET' || request.method === 'HEAD') return route(request, response);
-    sendText(response.setHeader('allow', 'GET, HEAD'), 405, 'Only GET and HEAD are allowed here');
-  };
+/** Answers a request for `path`, which is what follows the place where the node is attached. Never rejects. */
+export async function answer(request: HttpRequest, site: Site, path: string): Promise<Reply> {
+  try {
+    const found = find(path);
+    if (!found) throw new MillraceError('NOT_FOUND', `This Millrace node has no route ${quote(path)}`);
+    const handler = found.route[(request.method === 'HEAD' ? 'GET' : request.method) as keyof Route];
+    if (!handler) throw wrongMethod(found.route);
+    return await handler(request, site, found.rest);
+  } catch (error) {
+    if (error instanceof MillraceError) return errorReply(error);
+    site.log.error({ err: error }, 'An HTTP request could not be handled');
+    return errorReply(new MillraceError('INTERNAL', 'The node failed to handle the request: see its log'));
+  }
+}
+
+function find(path: string): { route: Route; rest: string } | undefined {
+  const restAt = path.indexOf('/', 1) + 1;
+  const below = restAt > 0 && ROUTES.get(`${path.slice(0, restAt)}*`);
+  if (below) return { route: below, rest: path.slice(restAt) };
+  const route = ROUTES.get(path);
+  return route && { route, rest: '' };
+}
+
+function wrongMethod(route: Route): HttpError {
+  const allow = Object.keys(route).join(', ').replace('GET', 'GET, HEAD');
+  return new HttpError(405, 'INVALID_MESSAGE', `This route takes ${allow}`, { headers: { allow } });
 }

@@ -16,7 +16,10 @@ export function tokenOf(field: unknown): string | undefined {
 }
 
 /** Plain data, which can be kept without keeping the request's socket. */
-export function authRequestOf({ headers, url = '/' }: IncomingMessage, address: string | undefined): AuthRequest {
+export function authRequestOf(
+  { headers, url = '/' }: Pick<IncomingMessage, 'headers' | 'url'>,
+  address: string | undefined,
+): AuthRequest {
   return { headers, cookies: parseCookie(headers.cookie ?? ''), url, address };
 }
 

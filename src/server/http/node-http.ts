@@ -1,0 +1,57 @@
+// Requests and replies on Node's own HTTP server.
+
+import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
+import { pipeline, Readable } from 'node:stream';
+import { MillraceError } from '../../protocol/errors.ts';
+import type { HttpRequest, Reply, RequestHead } from './request.ts';
+
+export function headOf({ method = 'GET', url = '/', headers, socket }: IncomingMessage): RequestHead {
+  return { method, url, headers, address: socket.remoteAddress, localAddress: socket.localAddress };
+}
+
+export class NodeRequest implements HttpRequest {
+  readonly method: string;
+  readonly url: string;
+  readonly headers: IncomingHttpHeaders;
+  readonly address: string | undefined;
+  readonly localAddress: string | undefined;
+  readonly #incoming: IncomingMessage;
+  readonly #response: ServerResponse;
+
+  constructor(head: RequestHead, incoming: IncomingMessage, response: ServerResponse) {
+    this.method = head.method;
+    this.url = head.url;
+    this.headers = head.headers;
+    this.address = head.address;
+    this.localAddress = head.localAddress;
+    this.#incoming = incoming;
+    this.#response = response;
+  }
+
+  readBody(mostBytes: number): Promise<Buffer | undefined> {
+    return new Promise((resolve, reject) => {
+      const chunks: Buffer[] = [];
+      let size = 0;
+      this.#incoming.on('data', (chunk: Buffer) => {
+        size += chunk.length;
+        if (size > mostBytes) resolve(undefined);
+        else chunks.push(chunk);
+      });
+      this.#incoming.on('end', () => resolve(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks)));
+      this.onAbandoned(() => reject(new MillraceError('ABORTED', 'The caller went before its request was whole')));
+    });
+  }
+
+  onAbandoned(listener: () => void): void {
+    const response = this.#response;
+    if (response.destroyed) listener();
+    else response.on('close', () => response.writableEnded || listener());
+  }
+
+  reply({ status, headers, body }: Reply): void {
+    const response = this.#response;
+    if (body instanceof Readable) return void pipeline(body, response.writeHead(status, headers), () => {});
+    const length = body === undefined ? undefined : { 'content-length': Buffer.byteLength(body) };
+    response.writeHead(status, { ...headers, ...length }).end(body);
+  }
+}

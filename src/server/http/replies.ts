@@ -1,0 +1,60 @@
+import { MillraceError, type ErrorCode, type ErrorDetails } from '../../protocol/errors.ts';
+import type { Reply } from './request.ts';
+
+const STATUSES: Readonly<Record<ErrorCode, number>> = {
+  INVALID_MESSAGE: 400,
+  INVALID_NAME: 400,
+  INVALID_OPTION: 400,
+  INVALID_VALUE: 400,
+  PROTOCOL_ERROR: 400,
+  ABORTED: 400,
+  UNAUTHENTICATED: 401,
+  DENIED: 403,
+  NOT_FOUND: 404,
+  CONFLICT: 409,
+  LIMIT_EXCEEDED: 413,
+  INTERNAL: 500,
+  UNKNOWN_MESSAGE: 501,
+  OUTCOME_UNKNOWN: 502,
+  PROVIDER_ERROR: 502,
+  PROVIDER_LOST: 502,
+  CLOSED: 503,
+  NO_PROVIDER: 503,
+  SLOW_READER: 503,
+  UNAVAILABLE: 503,
+  TIMEOUT: 504,
+};
+
+const JSON_HEADERS = {
+  'content-type': 'application/json',
+  'cache-control': 'no-store',
+  'x-content-type-options': 'nosniff',
+};
+
+/** An error for which HTTP has a more exact status than the usual one of its code. */
+export class HttpError extends MillraceError {
+  readonly status: number;
+  readonly headers: Reply['headers'] | undefined;
+
+  constructor(status: number, code: ErrorCode, message: string, details: ErrorDetails & Partial<Reply> = {}) {
+    super(code, message, details);
+    this.status = status;
+    this.headers = details.headers;
+  }
+}
+
+export function textReply(status: number, text: string): Reply {
+  const headers = { 'content-type': 'text/plain; charset=utf-8', 'cache-control': 'no-store' };
+  return { status, headers, body: `${text}\n` };
+}
+
+export function jsonReply(status: number, json: string, headers?: Reply['headers']): Reply {
+  return { status, headers: headers ? { ...JSON_HEADERS, ...headers } : JSON_HEADERS, body: `${json}\n` };
+}
+
+export function errorReply(error: MillraceError): Reply {
+  const { code, message, topic } = error;
+  const json = JSON.stringify({ error: { code, message, topic } });
+  if (error instanceof HttpError) return jsonReply(error.status, json, error.headers);
+  return jsonReply(STATUSES[code], json, code === 'UNAUTHENTICATED' ? { 'www-authenticate': 'Bearer' } : undefined);
+}

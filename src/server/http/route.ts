@@ -1,0 +1,24 @@
+import { MillraceError } from '../../protocol/errors.ts';
+import type { Config } from '../config/config.ts';
+import type { Log } from '../log.ts';
+import type { Node } from '../node.ts';
+import type { HttpRequest, Reply } from './request.ts';
+
+/** What the routes of one server share. */
+export interface Site {
+  readonly config: Config;
+  readonly log: Log;
+  /** Set while the node takes new connections. */
+  readonly node: Node | undefined;
+}
+
+/** `rest` is the path after the route's prefix, still percent-encoded. A `MillraceError` that is thrown is the reply. */
+export type Handler = (request: HttpRequest, site: Site, rest: string) => Reply | Promise<Reply>;
+
+/** The handlers of one path, by method. `GET` answers `HEAD` too. */
+export type Route = Readonly<Partial<Record<'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE', Handler>>>;
+
+export function runningNode({ node }: Site): Node {
+  if (node) return node;
+  throw new MillraceError('UNAVAILABLE', 'The node is starting or shutting down');
+}
