@@ -1,4 +1,4 @@
-// Builds the benchmarks' own programs, and installs the peers.
+// Builds the benchmarks' own programs, and installs what they need.
 import { mkdirSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { findProgram, packageProgram, root, say, ScriptError, succeeds } from '../scripts/support/shell.js';
@@ -16,21 +16,23 @@ export async function buildProbes() {
 
 /** @type {import('./servers/contender.ts').Install} */
 export async function install(requirement) {
-  if (requirement !== 'peer-packages') {
-    if (!findProgram(requirement)) await installIfAllowed(requirement);
-    if (!findProgram(requirement))
-      throw new ScriptError(`${requirement} is not on PATH. ${installAdvice(requirement)}`);
-    return;
-  }
+  if (requirement === 'peer-packages') return installPackages('probes/peers');
+  if (requirement === 'chart-packages') return installPackages('probes/report');
+  if (!findProgram(requirement)) await installIfAllowed(requirement);
+  if (!findProgram(requirement)) throw new ScriptError(`${requirement} is not on PATH. ${installAdvice(requirement)}`);
+}
+
+/** @param {string} folder It has packages of its own, which the project's install leaves out. */
+async function installPackages(folder) {
   const step = {
-    inputs: ['probes/peers/package-lock.json'],
-    output: 'probes/peers/node_modules/.package-lock.json',
-    stamp: 'probes/peers/node_modules/.stamp',
+    inputs: [`${folder}/package-lock.json`],
+    output: `${folder}/node_modules/.package-lock.json`,
+    stamp: `${folder}/node_modules/.stamp`,
   };
   await buildIfStale(step, async () => {
-    say('installing the peers into probes/peers');
-    if (!(await succeeds(['npm', 'ci', '--prefix=probes/peers', '--ignore-scripts', '--no-audit', '--no-fund']))) {
-      throw new ScriptError('npm could not install the peers');
+    say(`installing the packages of ${folder}`);
+    if (!(await succeeds(['npm', 'ci', `--prefix=${folder}`, '--ignore-scripts', '--no-audit', '--no-fund']))) {
+      throw new ScriptError(`npm could not install the packages of ${folder}`);
     }
   });
 }

@@ -1,9 +1,10 @@
 import { Command, InvalidArgumentError } from 'commander';
-import { constants, cpus, release } from 'node:os';
+import { constants } from 'node:os';
 import type { Contender, Install } from '../servers/contender.ts';
 import { contenders } from '../servers/index.ts';
 import { workloads } from '../workloads/index.ts';
 import { cores, leaveServerCore } from './cores.ts';
+import { describeMachine } from './machine.ts';
 import { toJson, toMarkdown } from './report.ts';
 import { Runner } from './runner.ts';
 import type { Result, Workload } from './workload.ts';
@@ -40,9 +41,21 @@ export async function bench(install: Install): Promise<void> {
   for (const name of ['SIGINT', 'SIGTERM'] as const)
     process.once(name, () => process.exit(128 + constants.signals[name]));
   leaveServerCore();
-  if (!json) console.log(`${cpus()[0]?.model}, ${cpus().length} cores, Linux ${release()}, Node ${process.version}`);
+  const run = {
+    began: new Date().toISOString(),
+    command: ['npm run --silent bench --', ...process.argv.slice(2)].join(' '),
+    machine: describeMachine(),
+  };
+  if (!json) console.log(run.machine);
 
-  const runner = new Runner({ quick, seconds: duration, chosen: server !== undefined, install, say: console.error });
+  const runner = new Runner({
+    run,
+    quick,
+    seconds: duration,
+    chosen: server !== undefined,
+    install,
+    say: console.error,
+  });
   for (const workload of workloads.filter((each) => asked.length === 0 || asked.includes(each))) {
     const entrants = (server ?? contenders).filter(({ name }) => workload.servers?.includes(name) ?? true);
     if (entrants.length === 0) continue;

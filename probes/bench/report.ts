@@ -25,21 +25,27 @@ export function describe(workload: Workload, result: Result): string {
 }
 
 /** A workload's table and its targets, as Markdown that also reads well on a terminal. */
-export function toMarkdown(workload: Workload, results: readonly Result[]): string {
+export function toMarkdown(workload: Workload, results: readonly Result[], { withTargets = true } = {}): string {
   const figures = Object.keys(workload.columns);
   const rows = results.map((result) => [result.server, ...figures.map((each) => cell(result, each)), remark(result)]);
-  const verdicts = workload.targets.flatMap((target) => judge(workload, target, results) ?? []);
+  const verdicts = (withTargets ? workload.targets : [])
+    .map((target) => judge(workload, target, results))
+    .filter(({ outcome }) => outcome !== 'not measured')
+    .map(({ subject, value, goal, outcome }) => `- ${subject}: ${value} (target ${goal}: ${outcome})`);
   return [
     `### ${workload.name}`,
     workload.summary,
-    table([['Server', ...Object.values(workload.columns), 'Note'], ...rows]),
+    table(
+      [['Server', ...Object.values(workload.columns), 'Note'], ...rows],
+      (column) => column === 0 || column > figures.length,
+    ),
     ...(verdicts.length > 0 ? [verdicts.join('\n')] : []),
   ].join('\n\n');
 }
 
 function cell({ figures }: Result, figure: string): string {
   const value = figures?.[figure];
-  return typeof value === 'number' ? numbers.format(value) : '';
+  return typeof value === 'number' ? formatNumber(value) : '';
 }
 
 function remark({ status, note = '', figures }: Result): string {
@@ -52,34 +58,54 @@ function remark({ status, note = '', figures }: Result): string {
   return status === 'too-slow' ? line : `${status}: ${line}`;
 }
 
-/** Gives nothing unless the run measured both sides. */
-function judge(workload: Workload, target: Target, results: readonly Result[]): string | undefined {
+/** A target beside what was measured, in words. */
+export interface Verdict {
+  readonly subject: string;
+  readonly value: string;
+  readonly goal: string;
+  readonly outcome: 'met' | 'MISSED' | 'not measured';
+}
+
+export function judge(workload: Workload, target: Target, results: readonly Result[]): Verdict {
   const { figure, over, under, atLeast = -Infinity, atMost = Infinity } = target;
   const [ours, theirs] = ['millrace', over ?? under].map((server) => results.find((each) => each.server === server));
-  if (ours?.status !== 'ok') return undefined;
+  const subject = workload.columns[figure] + (over ? `, millrace / ${over}` : under ? `, ${under} / millrace` : '');
+  const goal = atMost === Infinity ? `at least ${formatNumber(atLeast)}` : `at most ${formatNumber(atMost)}`;
+  if (ours?.status === 'failed' || ours?.status === 'too-slow')
+    return { subject, goal, value: ours.status, outcome: 'MISSED' };
 
   // All that is known of a server that ran out of time is that it needs more than the limit.
   const isBound = theirs?.status === 'too-slow' && figure === 'ms' && under !== undefined;
-  if ((over ?? under) && theirs?.status !== 'ok' && !isBound) return undefined;
+  if (ours?.status !== 'ok' || ((over ?? under) && theirs?.status !== 'ok' && !isBound)) {
+    return { subject, goal, value: '', outcome: 'not measured' };
+  }
   const own = Number(ours.figures?.[figure]);
   const other = isBound ? TIME_LIMIT_MS : Number(theirs?.figures?.[figure]);
-
-  const [value, ratio] = over
-    ? [own / other, `, millrace / ${over}`]
-    : under
-      ? [other / own, `, ${under} / millrace`]
-      : [own, ''];
-  const goal = atMost === Infinity ? `at least ${numbers.format(atLeast)}` : `at most ${numbers.format(atMost)}`;
-  const verdict = value >= atLeast && value <= atMost ? 'met' : 'MISSED';
-  const shown = `${isBound ? 'over ' : ''}${numbers.format(value)}`;
-  return `- ${workload.columns[figure]}${ratio}: ${shown} (target ${goal}: ${verdict})`;
+  const value = over ? own / other : under ? other / own : own;
+  const doubt = theirs && theirs.run?.began !== ours.run?.began ? ' (from two runs)' : '';
+  return {
+    subject,
+    goal,
+    value: `${isBound ? 'over ' : ''}${formatNumber(value)}${doubt}`,
+    outcome: value >= atLeast && value <= atMost ? 'met' : 'MISSED',
+  };
 }
 
-/** The first and last columns are text; those between are numbers. */
-function table([head = [], ...rows]: readonly (readonly string[])[]): string {
+/** A Markdown table, whose first row is its head. Columns that are not text are aligned to the right. */
+export function table(
+  [head = [], ...rows]: readonly (readonly string[])[],
+  isText: (column: number) => boolean,
+): string {
   const widths = head.map((heading, column) => Math.max(3, heading.length, ...rows.map((row) => row[column]!.length)));
-  const isText = (column: number) => column === 0 || column === head.length - 1;
   const pad = (text: string, column: number) => text[isText(column) ? 'padEnd' : 'padStart'](widths[column]!);
   const rule = widths.map((width, column) => (isText(column) ? '-' : ':').padStart(width, '-'));
   return [head, rule, ...rows].map((row) => `| ${row.map(pad).join(' | ')} |`).join('\n');
+}
+
+export function formatNumber(value: number): string {
+  return numbers.format(value);
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
 }

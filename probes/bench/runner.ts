@@ -1,13 +1,14 @@
 import type { Contender, Install } from '../servers/contender.ts';
 import { watchStolenTime } from './cores.ts';
-import { describe } from './report.ts';
+import { describe, messageOf } from './report.ts';
 import { isFaulty } from './rounds.ts';
 import { TIME_LIMIT_MS, TooSlow } from './watchdog.ts';
-import type { Figures, Result, Workload } from './workload.ts';
+import type { Figures, Result, Run, Workload } from './workload.ts';
 
 type Outcome = Omit<Result, 'workload' | 'server'>;
 
 export interface RunOptions {
+  readonly run: Run;
   readonly quick: boolean;
   readonly seconds?: number | undefined;
   /** Whether the servers were chosen by name. */
@@ -29,10 +30,12 @@ export class Runner {
   }
 
   async run(workload: Workload, contender: Contender): Promise<Result> {
+    const began = performance.now();
     const progress = (text: string) => this.#options.say(`${workload.name} on ${contender.name}: ${text}`);
     const outcome = (await this.#excuse(workload, contender)) ?? (await this.#measure(workload, contender, progress));
-    const result = { workload: workload.name, server: contender.name, ...outcome };
-    progress(describe(workload, result));
+    const version = outcome.figures && contender.version?.();
+    const result = { workload: workload.name, server: contender.name, version, ...outcome, run: this.#options.run };
+    progress(`${describe(workload, result)} (took ${Math.round((performance.now() - began) / 1000)} s)`);
     this.results.push(result);
     return result;
   }
@@ -68,8 +71,4 @@ export class Runner {
       return { status: error instanceof TooSlow ? 'too-slow' : 'failed', note: messageOf(error) };
     }
   }
-}
-
-function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
 }

@@ -11,13 +11,23 @@ export interface Figures {
   readonly [figure: string]: number | boolean | undefined;
 }
 
+/** One use of `npm run bench`. */
+export interface Run {
+  /** In ISO 8601. */
+  readonly began: string;
+  readonly command: string;
+  readonly machine: string;
+}
+
 /** One line of `--json`. Only 'ok' and 'failed' can have figures. */
 export interface Result {
   readonly workload: string;
   readonly server: string;
+  readonly version?: string | undefined;
   readonly status: 'ok' | 'failed' | 'too-slow' | 'skipped' | 'unavailable';
-  readonly note?: string;
+  readonly note?: string | undefined;
   readonly figures?: Figures;
+  readonly run?: Run | undefined;
 }
 
 /** A limit on one of Millrace's figures, or on its ratio to another server's in the same run. */

@@ -3,7 +3,9 @@ import { createServer, type AddressInfo } from 'node:net';
 import { Child } from '../bench/child.ts';
 
 /** Makes sure that something a peer or a workload needs is there. Rejects with the reason if it cannot be had. */
-export type Install = (requirement: 'peer-packages' | 'nats-server' | 'redis-server') => Promise<void>;
+export type Install = (
+  requirement: 'peer-packages' | 'chart-packages' | 'chromium' | 'nats-server' | 'redis-server',
+) => Promise<void>;
 
 /** What a workload adds to Millrace's settings. Other servers ignore it. */
 export interface ServerSetup {
@@ -36,6 +38,8 @@ export interface Contender<Server extends RunningServer = RunningServer> {
   readonly hasSelectors: boolean;
   /** Rejects with the reason if the server cannot be had on this machine. */
   prepare?(install: Install): Promise<void>;
+  /** Of the program that was measured. */
+  version?(): string;
   start(setup?: ServerSetup): Promise<Server>;
 }
 

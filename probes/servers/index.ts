@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { built } from '../bench/child.ts';
 import { loadUWebSockets } from '../peers/packages.ts';
 import { freePort, startProgram, type Contender } from './contender.ts';
@@ -20,6 +21,7 @@ const millrace: Contender = {
   dialect: 'millrace',
   isPeer: false,
   hasSelectors: true,
+  version: () => versionIn('.'),
   start({ nodeFlags, ...setup } = {}) {
     const command = nodeFlags?.length ? [process.execPath, ...nodeFlags, CLI] : [CLI];
     const start = ['start', '--config', built('servers/millrace-config.js')];
@@ -28,7 +30,12 @@ const millrace: Contender = {
 };
 
 /** A peer that is a script of probes/peers. All of them run on uWebSockets.js. */
-function nodePeer(name: string, script: string, { hasSelectors }: { hasSelectors: boolean }): Contender {
+function nodePeer(
+  name: string,
+  script: string,
+  packageName: string,
+  { hasSelectors }: { hasSelectors: boolean },
+): Contender {
   return {
     name,
     dialect: name,
@@ -38,15 +45,21 @@ function nodePeer(name: string, script: string, { hasSelectors }: { hasSelectors
       await install('peer-packages');
       loadUWebSockets();
     },
+    version: () => versionIn(`probes/peers/node_modules/${packageName}`),
     start: async () => startProgram(process.execPath, built(`peers/${script}.js`), String(await freePort())),
   };
+}
+
+/** `folder` is relative to the project's root. */
+function versionIn(folder: string): string {
+  return (JSON.parse(readFileSync(built(`../../${folder}/package.json`), 'utf8')) as { version: string }).version;
 }
 
 export const contenders: readonly Contender[] = [
   floor,
   millrace,
   nats,
-  nodePeer('uwebsockets', 'uwebsockets', { hasSelectors: true }),
-  nodePeer('deepstream', 'deepstream', { hasSelectors: false }),
-  nodePeer('socket.io', 'socket-io', { hasSelectors: true }),
+  nodePeer('uwebsockets', 'uwebsockets', 'uWebSockets.js', { hasSelectors: true }),
+  nodePeer('deepstream', 'deepstream', '@deepstream/server', { hasSelectors: false }),
+  nodePeer('socket.io', 'socket-io', 'socket.io', { hasSelectors: true }),
 ];

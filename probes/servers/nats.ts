@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { rmSync, writeFileSync } from 'node:fs';
 import { built } from '../bench/child.ts';
 import { freePort, startProgram, type Contender } from './contender.ts';
@@ -12,6 +13,8 @@ export const nats: Contender = {
     await install('nats-server');
     await install('peer-packages'); // For its client library.
   },
+
+  version: () => execFileSync('nats-server', ['--version'], { encoding: 'utf8' }).replace(/^\D+/, '').trim(),
 
   async start() {
     const port = await freePort();

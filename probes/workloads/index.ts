@@ -1,10 +1,12 @@
 import type { Workload } from '../bench/workload.ts';
 import { authWorkloads } from './auth.ts';
 import { bursts } from './burst.ts';
+import { clientFx } from './client-fx.ts';
 import { clusterEvents } from './cluster.ts';
 import { clusterWrites } from './cluster-writes.ts';
 import { firehose } from './firehose.ts';
 import { fx, fxExact } from './fx.ts';
+import { growths } from './growth.ts';
 import { idle } from './idle.ts';
 import { ingress } from './ingress.ts';
 import { counter, patch, requests } from './round-trips.ts';
@@ -17,6 +19,7 @@ export const workloads: readonly Workload[] = [
   fx,
   fxExact,
   ingress,
+  ...clientFx,
   ...authWorkloads,
   firehose,
   ...sparse,
@@ -27,4 +30,5 @@ export const workloads: readonly Workload[] = [
   ...clusterEvents,
   ...clusterWrites,
   idle,
+  ...growths,
 ];

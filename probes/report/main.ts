@@ -1,0 +1,37 @@
+import { Command } from 'commander';
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { format, resolveConfig } from 'prettier';
+import { messageOf } from '../bench/report.ts';
+import type { Install } from '../servers/contender.ts';
+import { workloads } from '../workloads/index.ts';
+import { draw, planCharts } from './charts.ts';
+import { CHART_FOLDER, fillPage } from './page.ts';
+import { readResults } from './results.ts';
+
+/** Rewrites the figures of `page`, and its charts, from the files that the command line names. */
+export async function report(page: string, install: Install): Promise<void> {
+  const command = new Command('npm run bench:report --')
+    .description('Rewrites the figures and charts of docs/performance.md.')
+    .argument('<files...>', 'output of "npm run --silent bench -- --json"; later results replace earlier ones')
+    .parse();
+  try {
+    const measured = readResults(command.args, workloads);
+    const charts = planCharts(measured);
+    const filled = fillPage(readFileSync(page, 'utf8'), measured, charts);
+    const text = await format(filled, { ...(await resolveConfig(page)), filepath: page });
+    await install('chart-packages');
+    const images = charts.map((chart) => [chart.name, draw(chart)] as const);
+
+    const folder = join(dirname(page), CHART_FOLDER);
+    rmSync(folder, { recursive: true, force: true });
+    mkdirSync(folder);
+    for (const [name, svg] of images) writeFileSync(join(folder, `${name}.svg`), svg);
+    writeFileSync(page, text);
+
+    const absent = workloads.filter((each) => !measured.some(({ workload }) => workload === each));
+    if (absent.length > 0) console.error(`No results for ${absent.map(({ name }) => name).join(', ')}`);
+  } catch (error) {
+    command.error(`error: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,94 @@
+// How time and memory grow when a job is made ten times larger in one way.
+import { underLoad, type Plan } from '../bench/load.ts';
+import { isFaulty, playRounds, summarize } from '../bench/rounds.ts';
+import { readMemory, readPeakMb } from '../bench/usage.ts';
+import type { Figures, Workload } from '../bench/workload.ts';
+import type { Contender } from '../servers/contender.ts';
+
+const FACTOR = 10;
+const EVENTS = { publishers: 1, prefix: 'grow/', subscribe: 'grow/*', payloadBytes: 8 };
+
+function growth(name: string, summary: string, size: number, planFor: (size: number) => Plan): Workload {
+  return {
+    name: `growth-${name}`,
+    summary,
+    columns: {
+      cpuGrowth: 'CPU, times',
+      memoryGrowth: 'Memory, times',
+      smallCpuMs: 'CPU ms',
+      cpuMs: 'CPU ms at ten times',
+      smallAddedMb: 'Added MB',
+      addedMb: 'Added MB at ten times',
+    },
+    targets: [],
+    servers: ['millrace'],
+    async measure(contender, { quick }) {
+      const small = await measureSize(contender, planFor(size), quick);
+      if (isFaulty(small)) return small;
+      const large = await measureSize(contender, planFor(FACTOR * size), quick);
+      return {
+        ...large,
+        loadBound: false, // The figures are the server's alone.
+        smallCpuMs: small.cpuMs,
+        smallAddedMb: small.addedMb,
+        cpuGrowth: large.cpuMs / small.cpuMs,
+        memoryGrowth: Number(large.addedMb) / Number(small.addedMb),
+      };
+    },
+  };
+}
+
+/** A round sends one message to each topic. Memory is the peak, less that of the node before anybody connected. */
+function measureSize(contender: Contender, plan: Plan, quick: boolean): Promise<Figures> {
+  const start = async () => {
+    const server = await contender.start();
+    return { ...server, emptyMb: readMemory(server.pids, 'now') / 2 ** 20 };
+  };
+  return underLoad({ ...contender, start }, plan, async (load, { pids, emptyMb }) => {
+    const first = await load.round(plan.topics); // It creates what the others find.
+    const rounds = isFaulty(first) ? [first] : await playRounds(() => load.round(plan.topics), quick);
+    return { ...summarize(rounds), addedMb: readPeakMb(pids) - emptyMb };
+  });
+}
+
+export const growths = [
+  growth(
+    'topics',
+    'An event to each of 10,000 topics, then of 100,000, for ten subscribers of them all.',
+    10_000,
+    (topics) => ({
+      ...EVENTS,
+      subscribers: 10,
+      topics,
+    }),
+  ),
+  growth(
+    'subscriptions',
+    'An event for each of 30,000 subscriptions by name, then of 300,000, over 100 clients.',
+    30_000,
+    (count) => ({
+      ...EVENTS,
+      subscribers: 100,
+      topics: count / 100,
+      subscribe: 'exact',
+    }),
+  ),
+  growth(
+    'records',
+    'A write to each of 3,000 quotes in memory, then of 30,000, with as many opens over 10 clients.',
+    3000,
+    (topics) => ({
+      subscribers: 10,
+      publishers: 1,
+      prefix: 'grow/',
+      topics,
+      recordsEach: topics / 10,
+    }),
+  ),
+  growth('payload', '500 events of 1,000 bytes, then of 10,000, for ten subscribers.', 1000, (payloadBytes) => ({
+    ...EVENTS,
+    subscribers: 10,
+    topics: 500,
+    payloadBytes,
+  })),
+];
