@@ -45,6 +45,7 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
                            InstanceMethod<&HubBinding::host>("host"),
                            InstanceMethod<&HubBinding::compress>("compress"),
                            InstanceMethod<&HubBinding::feed>("feed"),
+                           InstanceMethod<&HubBinding::keepUpWith>("keepUpWith"),
                            InstanceMethod<&HubBinding::hangUp>("hangUp"),
                            InstanceMethod<&HubBinding::collect>("collect"),
                            InstanceMethod<&HubBinding::takeSkipped>("takeSkipped"),
@@ -95,6 +96,8 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
   void feed(const Napi::CallbackInfo& info) {
     if (HostedTransport* hosted = hub_->findHosted(uintOf(info[0]))) hosted->feed(spanOf<uint8_t>(info[1]));
   }
+
+  void keepUpWith(const Napi::CallbackInfo& info) { hub_->keepUpWith(uintOf(info[0])); }
 
   void hangUp(const Napi::CallbackInfo& info) {
     if (HostedTransport* hosted = hub_->findHosted(uintOf(info[0]))) hosted->hangUp();

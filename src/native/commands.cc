@@ -37,6 +37,9 @@ void applyToConnection(Hub& hub, Command command, Operands& operands) {
     case Command::SendFrame:
       connection->sendFrame(static_cast<Opcode>(detail), bytes);
       break;
+    case Command::SendLines:
+      connection->sendLines(bytes);
+      break;
     case Command::Close:
       connection->close(bytes.first(detail), bytes.subspan(detail));
       break;

@@ -21,6 +21,8 @@ enum class Command : uint8_t {
   Leave,
   /// connection, bytes, opcode
   SendFrame,
+  /// connection, bytes
+  SendLines,
   /// connection, bytes, how many of them are the farewell; the rest are the close frame's payload
   Close,
   /// connection, for this and all below

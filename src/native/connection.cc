@@ -1,5 +1,6 @@
 #include "connection.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "utf8.h"
@@ -110,7 +111,7 @@ void Connection::takeCompressed(const FrameParser::Piece& piece) {
   if (format_ == Format::Opaque) {
     const Bytes message = std::exchange(deflated_->inflated, {});
     if (piece.isText && !isUtf8(message)) return fail(Fault::BadUtf8);
-    context_.inbox.addMessage(Notice::Opaque, piece.isText ? 1 : 0, handle_, message);
+    takeOpaque(message, piece.isText);
   }
   if (deflated_->inflated.empty()) deflated_->releaseInflated();
 }
@@ -119,7 +120,7 @@ void Connection::takeData(const FrameParser::Piece& piece) {
   if (format_ == Format::Opaque) {
     const Bytes message = splitter_.accumulate(piece.payload);
     if (!piece.endsMessage) return;
-    context_.inbox.addMessage(Notice::Opaque, piece.isText ? 1 : 0, handle_, message);
+    takeOpaque(message, piece.isText);
     splitter_.clear();
   } else if (piece.isText) {
     fail(Fault::TextMessage);
@@ -127,6 +128,11 @@ void Connection::takeData(const FrameParser::Piece& piece) {
     splitMessages(piece.payload);
     if (piece.endsMessage && splitter_.isInMessage()) fail(Fault::CutMessage);
   }
+}
+
+void Connection::takeOpaque(Bytes message, bool isText) {
+  context_.traffic.messagesIn++;
+  context_.inbox.addMessage(Notice::Opaque, isText ? 1 : 0, handle_, message);
 }
 
 void Connection::splitMessages(Bytes input) {
@@ -162,6 +168,15 @@ bool Connection::enqueueConflatable(Range messages) {
 void Connection::sendFrame(Opcode opcode, Bytes payload) {
   if (!takesOutput_) return;
   outbox_.addFrame(context_.arena, opcode, payload);
+  drain();
+}
+
+void Connection::sendLines(Bytes lines) {
+  if (!takesOutput_) return;
+  while (!lines.empty()) {
+    outbox_.addFrame(context_.arena, Opcode::Text, take(lines, std::ranges::find(lines, '\n') - lines.begin()));
+    take(lines, 1);
+  }
   drain();
 }
 
@@ -203,6 +218,7 @@ void Connection::shed(Fault fault) {
   outbox_.dropUnstarted();
   skipped_.reset();
   deflated_.reset();
+  transport_->dropInput();
   fail(fault);
 }
 
@@ -225,7 +241,8 @@ void Connection::close(Bytes farewell, Bytes closePayload) {
   splitter_.clear();
   skipped_.reset();
   deflated_.reset();
-  if (!farewell.empty()) outbox_.addFrame(context_.arena, Opcode::Binary, farewell);
+  const Opcode opcode = format_ == Format::Opaque ? Opcode::Text : Opcode::Binary;
+  if (!farewell.empty()) outbox_.addFrame(context_.arena, opcode, farewell);
   if (outbox_.isFramed()) outbox_.addFrame(context_.arena, Opcode::Close, closePayload);
   drain();
 }

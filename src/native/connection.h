@@ -53,6 +53,7 @@ class Connection {
   /// Reads once. The inbox must have room.
   Read read();
   void setPaused(bool isPaused);
+  [[nodiscard]] bool wantsInput() const { return state_ != State::Open || !isPaused_; }
   /// Whether `read` has work to do that the transport does not know of.
   [[nodiscard]] bool holdsInput() const { return state_ == State::Open && deflated_ && deflated_->hasWork(); }
 
@@ -62,6 +63,8 @@ class Connection {
   bool enqueueConflatable(Range messages);
   /// Sends one WebSocket message of its own.
   void sendFrame(Opcode opcode, Bytes payload);
+  /// Sends each line as a text message, less its line feed, and all in one write.
+  void sendLines(Bytes lines);
 
   /// Returns the bytes written.
   size_t flush();
@@ -77,6 +80,7 @@ class Connection {
   [[nodiscard]] bool isBehind() const { return skipped_ || outbox_.backlogBytes() > context_.settings.conflateBytes; }
 
   /// Sends what is queued, then `farewell` if there is one, then a close frame. Input is dropped from here on.
+  /// On an opaque connection the farewell is text.
   void close(Bytes farewell, Bytes closePayload);
 
   // Whether the connection is in the hub's read queue and the scheduler's flush queue. Theirs to change.
@@ -91,12 +95,12 @@ class Connection {
   void parseFrames(MutableBytes& input);
   void takeCompressed(const FrameParser::Piece& piece);
   void takeData(const FrameParser::Piece& piece);
+  void takeOpaque(Bytes message, bool isText);
   void splitMessages(Bytes input);
   void stop(Notice notice, uint32_t detail);
   void fail(Fault fault) { stop(Notice::Faulted, static_cast<uint32_t>(fault)); }
   void afterWrite();
   void watch();
-  [[nodiscard]] bool wantsInput() const { return state_ != State::Open || !isPaused_; }
   [[nodiscard]] size_t skippedBytes() const { return skipped_ ? skipped_->heldBytes() : 0; }
 
   // Fan-out touches only these first members.

@@ -12,7 +12,14 @@ constexpr size_t kOutputBytes = size_t{256} * 1024;
 
 void HostedTransport::feed(Bytes bytes) {
   input_.add(bytes);
+  inputCharge_.set(input_.size());
   listener_.onReadable(connection_);
+}
+
+void HostedTransport::dropInput() {
+  input_ = {};
+  inputCharge_.set(0);
+  inbox_.post(Notice::WantsInput, connection_);
 }
 
 void HostedTransport::hangUp() {
@@ -26,7 +33,7 @@ Buffer HostedTransport::collect() {
   isCollecting_ = false;
 
   Buffer output = std::exchange(output_, {});
-  charge_.set(0);
+  outputCharge_.set(0);
   isAnnounced_ = false;
   listener_.onWritable(connection_);
   return output;
@@ -35,6 +42,7 @@ Buffer HostedTransport::collect() {
 std::optional<size_t> HostedTransport::read(MutableBytes into) {
   if (input_.empty() && hasHungUp_) return std::nullopt;
   const size_t size = input_.read(into);
+  inputCharge_.set(input_.size());
   if (input_.empty()) inbox_.post(Notice::WantsInput, connection_);
   return size;
 }
@@ -46,7 +54,7 @@ size_t HostedTransport::write(Bytes head, Bytes body) {
   if (!fits && !(isCollecting_ && output_.empty())) return 0;
   append(output_, head);
   append(output_, body);
-  charge_.set(output_.size());
+  outputCharge_.set(output_.size());
   return head.size() + body.size();
 }
 

@@ -10,9 +10,10 @@ namespace millrace {
 class HostedTransport final : public Transport {
  public:
   HostedTransport(Handle connection, Listener& listener, Inbox& inbox, Budget& budget)
-      : connection_(connection), listener_(listener), inbox_(inbox), charge_(budget) {}
+      : connection_(connection), listener_(listener), inbox_(inbox), inputCharge_(budget), outputCharge_(budget) {}
 
   void feed(Bytes bytes);
+  [[nodiscard]] size_t unreadBytes() const { return input_.size(); }
   /// The stream has no more to give.
   void hangUp();
   /// Whole frames or, without framing, whole messages.
@@ -22,7 +23,8 @@ class HostedTransport final : public Transport {
   size_t write(Bytes head, Bytes body) override;
   void watch(bool readable, bool writable) override;
   void finish() override;
-  [[nodiscard]] size_t heldBytes() const override { return charge_.bytes(); }
+  [[nodiscard]] size_t heldBytes() const override { return inputCharge_.bytes() + outputCharge_.bytes(); }
+  void dropInput() override;
 
  private:
   Handle connection_;
@@ -30,7 +32,8 @@ class HostedTransport final : public Transport {
   Inbox& inbox_;
   FedBytes input_;
   Buffer output_;
-  Charge charge_;
+  Charge inputCharge_;
+  Charge outputCharge_;
   /// Whether JavaScript knows that there is something to collect.
   bool isAnnounced_ = false;
   bool isCollecting_ = false;

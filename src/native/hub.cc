@@ -67,12 +67,22 @@ void Hub::onWritable(Handle handle) {
 
 void Hub::turn() {
   if (!scheduler_.isCatchingUp()) readWithinBudget();
+  isCrossing_ = true;
   if (const uint32_t notices = inbox_.seal(); notices > 0) cross_(notices);
+  isCrossing_ = false;
   apply();
   const std::optional<uint64_t> nextFlush = scheduler_.run(uv_hrtime());
   if (!nextFlush) deflater_.forgetBatches();
   enforceBudget();
   sleepFor(readable_.empty() && !inbox_.hasPosts() ? nextFlush : 0);
+}
+
+void Hub::keepUpWith(Handle handle) {
+  const auto isAhead = [&] {
+    const HostedTransport* hosted = findHosted(handle);
+    return hosted != nullptr && hosted->unreadBytes() > 2 * Inbox::kReadBytes && find(handle)->wantsInput();
+  };
+  while (!isCrossing_ && isAhead()) turn();
 }
 
 void Hub::readWithinBudget() {

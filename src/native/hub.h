@@ -53,6 +53,9 @@ class Hub final : private Transport::Listener {
   void apply(uint32_t words, Bytes data);
   /// Makes sure that this turn of the loop, or the next, does not sleep before the hub has run.
   void wake();
+  /// For a hosted connection whose stream cannot be paused. Takes turns now until its input is small or it is paused,
+  /// so that the stream is read no faster than the hub works. During a turn it does nothing.
+  void keepUpWith(Handle handle);
 
  private:
   void onReadable(Handle handle) override;
@@ -80,6 +83,7 @@ class Hub final : private Transport::Listener {
   FanOut fanOut_{connections_, arena_, scheduler_};
   // Those that a turn's budget does not reach keep their place, so a flood from some starves no other.
   std::deque<Handle> readable_;
+  bool isCrossing_ = false;
 
   UvHandle<uv_check_t> endOfTurn_{this, uv_check_init, loop_};
   UvHandle<uv_idle_t> awake_{this, uv_idle_init, loop_};

@@ -30,13 +30,24 @@ class Transport : public Sink {
 
   /// What it has taken and still keeps in this process, at the Budget's expense.
   [[nodiscard]] virtual size_t heldBytes() const { return 0; }
+  /// Frees what it keeps of the peer's bytes.
+  virtual void dropInput() {}
 };
 
 /// Bytes that JavaScript read for a connection, waiting for their turn.
 class FedBytes {
  public:
   [[nodiscard]] bool empty() const { return bytes_.empty(); }
-  void add(Bytes bytes) { append(bytes_, bytes); }
+  [[nodiscard]] size_t size() const { return bytes_.size() - position_; }
+
+  void add(Bytes bytes) {
+    // A stream that is never paused may never let it run empty.
+    if (position_ > size()) {
+      bytes_.erase(bytes_.begin(), bytes_.begin() + static_cast<ptrdiff_t>(position_));
+      position_ = 0;
+    }
+    append(bytes_, bytes);
+  }
 
   size_t read(MutableBytes into) {
     const size_t size = std::min(into.size(), bytes_.size() - position_);

@@ -1,6 +1,8 @@
 import type { ErrorCode } from './errors.ts';
 
 export const SUBPROTOCOL = 'millrace.v1';
+/** The same messages as JSON text. */
+export const JSON_SUBPROTOCOL = 'millrace.json';
 
 /** The messages that every feature builds on. Their fields are in docs/protocol.md. */
 export const SessionMessage = {

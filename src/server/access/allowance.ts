@@ -41,8 +41,8 @@ export class Allowance {
     if (ms > 0) return sleep(Math.min(ms, LONGEST_TIMER_MS), undefined, { ref: false });
   }
 
-  spend(bytes: number): void {
-    this.#messages?.spend(1);
+  spend(bytes: number, messages = 1): void {
+    this.#messages?.spend(messages);
     this.#bytes?.spend(bytes);
   }
 

@@ -5,6 +5,7 @@ import type { Config } from '../config/config.ts';
 import type { Format } from '../core/addon.ts';
 import type { Channel } from '../core/channel.ts';
 import type { Core } from '../core/core.ts';
+import { openJsonChannel } from '../json/json-channel.ts';
 import type { Log } from '../log.ts';
 import { compose } from './compose.ts';
 import { Connection, type Arrival, type ConnectionObserver } from './connection.ts';
@@ -14,6 +15,7 @@ import { Receiver } from './receiver.ts';
 const DRAIN_STEP_MS = 20;
 /** How long a shutdown waits for peers to read their last messages and hang up. */
 const GOODBYE_MS = 1000;
+const NO_ROOM = 'Dropped a connection: the process has no file descriptor left (ulimit -n)';
 
 /** All connections of a node: lets them in, keeps their heartbeat, and sees them off. */
 export class Connections {
@@ -45,14 +47,14 @@ export class Connections {
   }
 
   accept(stream: Duplex, format: Format, arrival: Arrival, windowBits?: number): void {
-    const listen = (channel: Channel): Receiver => {
-      const connection = new Connection(channel, arrival, this.#config.limits, this.#log, this.observers);
-      const receiver = new Receiver(channel, connection, this.#dispatcher, this.#forget);
-      this.#receivers.add(receiver);
-      return receiver;
-    };
-    const opened = this.#core.open(stream, format, listen, windowBits);
-    if (!opened) this.#log.warn('Dropped a connection: the process has no file descriptor left (ulimit -n)');
+    const listen = (channel: Channel): Receiver => this.#receive(channel, arrival);
+    if (!this.#core.open(stream, format, listen, windowBits)) this.#log.warn(NO_ROOM);
+  }
+
+  /** For a WebSocket with the subprotocol millrace.json. */
+  acceptJson(stream: Duplex, arrival: Arrival, windowBits?: number): void {
+    const listen = (channel: Channel): Receiver => this.#receive(channel, arrival);
+    if (!openJsonChannel(this.#core, stream, this.#config.limits, listen, windowBits)) this.#log.warn(NO_ROOM);
   }
 
   /** Closes the connections evenly over `drainMs`, so that they do not all arrive at the next node together. */
@@ -79,6 +81,13 @@ export class Connections {
   /** Shortens the drain, even one that is under way, to `drainMs` from its start. */
   limitDrain(drainMs: number): void {
     this.#drainMs = Math.min(this.#drainMs, drainMs);
+  }
+
+  #receive(channel: Channel, arrival: Arrival): Receiver {
+    const connection = new Connection(channel, arrival, this.#config.limits, this.#log, this.observers);
+    const receiver = new Receiver(channel, connection, this.#dispatcher, this.#forget);
+    this.#receivers.add(receiver);
+    return receiver;
   }
 
   readonly #forget = (receiver: Receiver): void => {

@@ -41,12 +41,19 @@ export class Receiver implements ChannelListener {
 
   onFlawedMessage(message: MessageReader, flaw: Flaw, isFirstFieldSound: boolean): void {
     const topic = isFirstFieldSound && message.hasString ? message.string().slice(0, 1024) : undefined;
-    this.#holdIfOverRate();
-    this.connection.allowance?.spend(message.end - message.start);
     const id = isFirstFieldSound ? idOf(message) : NO_REPLY;
-    const { connection } = this;
-    const { type } = message;
-    this.#inOrder(() => this.#dispatcher.refuse(connection, type, id, errorForFlaw(flaw, connection.limits, topic)));
+    this.#refuse(message.type, id, message.end - message.start, () =>
+      errorForFlaw(flaw, this.connection.limits, topic),
+    );
+  }
+
+  onUnreadableMessage(type: number, id: number, error: unknown, bytes: number): void {
+    this.#silentBeats = 0;
+    this.#refuse(type, id, bytes, () => error);
+  }
+
+  onOverhead(bytes: number): void {
+    this.connection.allowance?.spend(bytes, 0);
   }
 
   onReceiving(): void {
@@ -84,6 +91,12 @@ export class Receiver implements ChannelListener {
     const { connection } = this;
     connection.allowance?.spend(message.end - message.start);
     if (connection.isOpen) return this.#dispatcher.dispatch(connection, message, fieldCount);
+  }
+
+  #refuse(type: number, id: number, bytes: number, makeError: () => unknown): void {
+    this.#holdIfOverRate();
+    this.connection.allowance?.spend(bytes);
+    this.#inOrder(() => this.#dispatcher.refuse(this.connection, type, id, makeError()));
   }
 
   #holdIfOverRate(): void {

@@ -6,6 +6,9 @@ import { MillraceError } from '../../protocol/errors.ts';
 export const Format = { WebSocket: 0, Bare: 1, Opaque: 2 } as const;
 export type Format = (typeof Format)[keyof typeof Format];
 
+/** Of WebSocket frames. Mirrors native/frame.h. */
+export const Opcode = { Text: 1, Binary: 2, Close: 8, Ping: 9, Pong: 10 } as const;
+
 /** Names a connection in the core. A handle that outlives its connection is harmless. */
 export type Handle = number;
 export const NO_HANDLE: Handle = 0;
@@ -47,13 +50,14 @@ export interface CoreStats {
   readonly slowReaders: number;
 }
 
-/** The methods of native/binding.cc. None calls back into JavaScript, and none may follow `destroy`. */
+/** The methods of native/binding.cc. Only `keepUpWith` calls back into JavaScript, and none may follow `destroy`. */
 export interface Hub {
   adopt(descriptor: number, head: Uint8Array, format: Format): Handle;
   host(format: Format): Handle;
   /** Straight after either of those. */
   compress(connection: Handle, windowBits: number): void;
   feed(hosted: Handle, bytes: Uint8Array): void;
+  keepUpWith(hosted: Handle): void;
   hangUp(hosted: Handle): void;
   collect(hosted: Handle): Buffer | undefined;
   takeSkipped(connection: Handle): string[];

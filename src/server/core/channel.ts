@@ -1,5 +1,5 @@
 import type { MessageReader, Span } from '../../protocol/message-reader.ts';
-import type { Handle } from './addon.ts';
+import { Opcode, type Handle } from './addon.ts';
 import { Control, type Commands } from './commands.ts';
 import type { Fault, Flaw } from './faults.ts';
 import type { HostedStream } from './hosted-stream.ts';
@@ -10,9 +10,9 @@ const NOTHING = new Uint8Array();
 
 /** Hears what happens on a channel. Messages are valid until the method returns. */
 export interface ChannelListener {
-  onMessage(message: MessageReader, fieldCount: number): void;
+  onMessage?(message: MessageReader, fieldCount: number): void;
   /** Only the first field may be read, and only if it is sound. */
-  onFlawedMessage(message: MessageReader, flaw: Flaw, isFirstFieldSound: boolean): void;
+  onFlawedMessage?(message: MessageReader, flaw: Flaw, isFirstFieldSound: boolean): void;
   /** Takes the place of the two above for `Format.Opaque`. */
   onOpaqueMessage?(payload: Uint8Array, isText: boolean): void;
   /** The peer is sending, although no whole message has come. */
@@ -26,8 +26,22 @@ export interface ChannelListener {
   onClosed(): void;
 }
 
-/** One connection of the core. Everything sent or published to it arrives in the order of the calls. */
-export class Channel {
+/** The way to one peer. Everything sent or published to it arrives in the order of the calls. */
+export interface Channel {
+  /** What audiences know it by. */
+  readonly handle: Handle;
+  send(messages: Span): void;
+  /** Stops reading, which slows the peer down. What was read already still arrives. */
+  pause(): void;
+  resume(): void;
+  notifyWhenDrained(): void;
+  /** Sends what is queued, then `farewell`, then a close frame with `status` and `reason` (ASCII, and short). */
+  close(status: number, reason?: string, farewell?: Uint8Array): void;
+  abort(): void;
+}
+
+/** One connection of the core. */
+export class CoreChannel implements Channel {
   readonly handle: Handle;
   readonly listener: ChannelListener;
   readonly stream: HostedStream | undefined;
@@ -37,7 +51,7 @@ export class Channel {
   constructor(
     handle: Handle,
     commands: Commands,
-    listen: (channel: Channel) => ChannelListener,
+    listen: (channel: CoreChannel) => ChannelListener,
     stream?: HostedStream,
   ) {
     this.handle = handle;
@@ -52,10 +66,23 @@ export class Channel {
 
   /** Sends one WebSocket message of its own, for `Format.Opaque`. */
   sendOpaque(payload: Uint8Array, isText: boolean): void {
-    this.#commands.sendFrame(this.handle, { bytes: payload, start: 0, end: payload.length }, isText ? 1 : 2);
+    this.#commands.sendFrame(
+      this.handle,
+      { bytes: payload, start: 0, end: payload.length },
+      isText ? Opcode.Text : Opcode.Binary,
+    );
   }
 
-  /** Stops reading, which slows the peer down. What was read already still arrives. */
+  /** Sends each line as a text message, for `Format.Opaque`. */
+  sendLines(lines: Span): void {
+    this.#commands.sendLines(this.handle, lines);
+  }
+
+  /** The pong is heard as `onReceiving`. */
+  ping(): void {
+    this.#commands.sendFrame(this.handle, { bytes: NOTHING, start: 0, end: 0 }, Opcode.Ping);
+  }
+
   pause(): void {
     this.#commands.control(this.handle, Control.Pause);
   }
@@ -68,7 +95,6 @@ export class Channel {
     this.#commands.control(this.handle, Control.NotifyWhenDrained);
   }
 
-  /** Sends what is queued, then `farewell`, then a close frame with `status` and `reason` (ASCII, and short). */
   close(status: number, reason = '', farewell: Uint8Array = NOTHING): void {
     this.#commands.close(this.handle, farewell, Buffer.from([status >> 8, status & 0xff, ...Buffer.from(reason)]));
     this.#linger ??= setTimeout(() => this.abort(), LINGER_MS).unref();

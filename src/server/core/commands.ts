@@ -8,8 +8,9 @@ const SEND = 1;
 const JOIN = 2;
 const LEAVE = 3;
 const SEND_FRAME = 4;
-const CLOSE = 5;
-export const Control = { Abort: 6, Pause: 7, Resume: 8, NotifyWhenDrained: 9 } as const;
+const SEND_LINES = 5;
+const CLOSE = 6;
+export const Control = { Abort: 7, Pause: 8, Resume: 9, NotifyWhenDrained: 10 } as const;
 export type Control = (typeof Control)[keyof typeof Control];
 
 export const COMMAND_WORDS = 64 * 1024;
@@ -59,6 +60,11 @@ export class Commands {
 
   sendFrame(connection: Handle, payload: Span, opcode: number): void {
     this.#withDetail(SEND_FRAME, connection, payload, opcode);
+  }
+
+  sendLines(connection: Handle, lines: Span): void {
+    this.#words[this.#beginWithBytes(SEND_LINES, 4, 2, lines) + 1] = connection;
+    this.#end(4);
   }
 
   close(connection: Handle, farewell: Uint8Array, closePayload: Uint8Array): void {

@@ -2,7 +2,7 @@ import { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { MessageReader } from '../../protocol/message-reader.ts';
 import { loadHub, NO_HANDLE, type CoreSettings, type CoreStats, type Format, type Handle, type Hub } from './addon.ts';
-import { Channel, type ChannelListener } from './channel.ts';
+import { CoreChannel, type ChannelListener } from './channel.ts';
 import { COMMAND_WORDS, Commands, STAGING_BYTES } from './commands.ts';
 import { FAULTS, FLAWS } from './faults.ts';
 import { HostedStream } from './hosted-stream.ts';
@@ -29,7 +29,7 @@ export class Core {
   readonly #hub: Hub;
   readonly #notices: Int32Array;
   readonly #reader: MessageReader;
-  readonly #channels = new Map<Handle, Channel>();
+  readonly #channels = new Map<Handle, CoreChannel>();
   readonly #onListenerError: (error: unknown) => void;
   #destruction: Promise<void> | undefined;
 
@@ -57,9 +57,9 @@ export class Core {
   open(
     stream: Duplex,
     format: Format,
-    listen: (channel: Channel) => ChannelListener,
+    listen: (channel: CoreChannel) => ChannelListener,
     windowBits?: number,
-  ): Channel | undefined {
+  ): CoreChannel | undefined {
     if (this.#destruction) {
       stream.destroy();
       return undefined;
@@ -75,7 +75,7 @@ export class Core {
     if (windowBits) this.#hub.compress(handle, windowBits);
 
     const hosted = isHosted ? new HostedStream(this.#hub, handle, stream) : undefined;
-    const channel = new Channel(handle, this.commands, listen, hosted);
+    const channel = new CoreChannel(handle, this.commands, listen, hosted);
     this.#channels.set(handle, channel);
     return channel;
   }
@@ -107,7 +107,7 @@ export class Core {
 
   #onNotices(count: number): void {
     const notices = this.#notices;
-    let channel: Channel | undefined;
+    let channel: CoreChannel | undefined;
     for (let at = 0; at < count * NOTICE_WORDS; at += NOTICE_WORDS) {
       const handle = notices[at + 1]!;
       if (channel?.handle !== handle) channel = this.#channels.get(handle);
@@ -115,7 +115,7 @@ export class Core {
       const kind = notices[at]! & 0xff;
       const detail = notices[at]! >> 8;
       try {
-        if (kind === Notice.Message) channel.listener.onMessage(this.#reader.moveTo(notices[at + 2]!), detail);
+        if (kind === Notice.Message) channel.listener.onMessage?.(this.#reader.moveTo(notices[at + 2]!), detail);
         else this.#onRareNotice(channel, kind, detail, notices[at + 2]!, notices[at + 3]!);
       } catch (error) {
         channel.abort();
@@ -124,11 +124,11 @@ export class Core {
     }
   }
 
-  #onRareNotice(channel: Channel, kind: number, detail: number, offset: number, size: number): void {
+  #onRareNotice(channel: CoreChannel, kind: number, detail: number, offset: number, size: number): void {
     const { listener, stream } = channel;
     switch (kind) {
       case Notice.Flawed:
-        return listener.onFlawedMessage(this.#reader.moveTo(offset), FLAWS[detail & 0xff]!, detail > 0xff);
+        return listener.onFlawedMessage?.(this.#reader.moveTo(offset), FLAWS[detail & 0xff]!, detail > 0xff);
       case Notice.Opaque:
         return listener.onOpaqueMessage?.(this.#reader.bytes.subarray(offset, offset + size), detail === 1);
       case Notice.Faulted:

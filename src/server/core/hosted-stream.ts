@@ -1,5 +1,13 @@
-import type { Duplex } from 'node:stream';
+import { Duplex } from 'node:stream';
 import type { Handle, Hub } from './addon.ts';
+
+/**
+ * For a stream whose source goes on reading whatever it is told. The core works through its input as it comes, and what
+ * comes while the channel is paused waits in the core, within `limits.bufferedBytes`.
+ */
+export abstract class UnpausableStream extends Duplex {
+  override _read(): void {}
+}
 
 /** Moves bytes between a stream that JavaScript keeps and the core's end of it, passing backpressure both ways. */
 export class HostedStream {
@@ -12,8 +20,9 @@ export class HostedStream {
     this.#handle = handle;
     this.#stream = stream;
     stream.on('data', (bytes: Uint8Array) => {
-      stream.pause();
       this.#hub?.feed(handle, bytes);
+      if (stream instanceof UnpausableStream) this.#hub?.keepUpWith(handle);
+      else stream.pause();
     });
     stream.on('drain', () => this.onOutput());
     for (const ending of ['end', 'close', 'error']) stream.on(ending, () => this.#hub?.hangUp(handle));

@@ -32,12 +32,12 @@ export function toJson(value: Value): string {
 }
 
 /** The MessagePack for parsed JSON. Refuses what a node would refuse from a client. */
-export function fromJson(json: unknown, limits: Limits): Buffer {
+export function fromJson(json: unknown, limits: Limits, mostBytes = limits.valueBytes): Buffer {
   const parts: Uint8Array[] = [];
   let size = 0;
   const add = (part: Uint8Array): void => {
     size += part.length;
-    if (size > limits.valueBytes) throw valueTooLarge(limits.valueBytes);
+    if (size > mostBytes) throw valueTooLarge(limits.valueBytes);
     parts.push(part);
   };
   const addScalar = (scalar: unknown): void => {

@@ -1,0 +1,125 @@
+// The protocol's messages as text: a JSON array of the name and the fields, such as `["Subscribe",1,"fx/*"]`.
+
+import { messageOf, MillraceError, quote } from '../../protocol/errors.ts';
+import { EventMessage } from '../../protocol/events.ts';
+import { ListenMessage } from '../../protocol/listen.ts';
+import { MessageReader } from '../../protocol/message-reader.ts';
+import { MessageWriter } from '../../protocol/message-writer.ts';
+import { PresenceMessage } from '../../protocol/presence.ts';
+import { RecordMessage } from '../../protocol/records.ts';
+import { RpcMessage } from '../../protocol/rpc.ts';
+import { ENVELOPE_BYTES, NO_REPLY, SessionMessage } from '../../protocol/session.ts';
+import { valueTooLarge } from '../../protocol/values.ts';
+import type { Limits } from '../config/limits.ts';
+import { fromJson, toJson } from '../transfer/json-values.ts';
+
+const TABLES = [SessionMessage, EventMessage, RecordMessage, RpcMessage, PresenceMessage, ListenMessage];
+const TYPES = new Map<string, number>(TABLES.flatMap((table) => Object.entries(table)));
+const NAMES = new Map([...TYPES].map(([name, type]) => [type, name]));
+const NO_TYPE = 0;
+
+/** A client's message, as sound as one that the core has scanned. */
+export interface Readable {
+  readonly message: MessageReader;
+  readonly fieldCount: number;
+}
+
+/** Why a text is no message, and as much as is known of the one that it was meant to be. */
+export interface Unreadable {
+  readonly error: MillraceError;
+  readonly type: number;
+  readonly id: number;
+}
+
+/** A batch as text. */
+export interface Lines {
+  /** One message a line, each with its line feed. */
+  readonly text: Buffer;
+  readonly hasHeartbeat: boolean;
+}
+
+const writer = new MessageWriter();
+const decoder = new TextDecoder();
+/** The subscribers of a topic are written one after another, and so share one translation. */
+let latest: WeakRef<Lines & { readonly batch: Buffer }> | undefined;
+
+export function readMessage(payload: Uint8Array, isText: boolean, limits: Limits): Readable | Unreadable {
+  let type = NO_TYPE;
+  let first: unknown;
+  try {
+    if (!isText) throw invalid('The subprotocol millrace.json takes text WebSocket messages only');
+    const [name, ...fields] = parse(decoder.decode(payload));
+    [first] = fields;
+    type = typeOf(name);
+    return { message: encode(type, fields, limits), fieldCount: fields.length };
+  } catch (cause) {
+    if (!(cause instanceof MillraceError)) throw cause;
+    const topic = typeof first === 'string' ? Buffer.from(first.slice(0, 1024)).toString() : undefined;
+    return {
+      error: new MillraceError(cause.code, cause.message, { topic }),
+      type,
+      id: isUint(first) ? first : NO_REPLY,
+    };
+  }
+}
+
+export function linesOf(batch: Buffer): Lines {
+  const known = latest?.deref();
+  if (known?.batch.equals(batch)) return known;
+
+  let text = '';
+  let hasHeartbeat = false;
+  for (const message = new MessageReader(batch); message.next();) {
+    hasHeartbeat ||= message.type === SessionMessage.Heartbeat;
+    text += `${textOf(message)}\n`;
+  }
+  const lines = { batch, text: Buffer.from(text), hasHeartbeat };
+  latest = new WeakRef(lines);
+  return lines;
+}
+
+export function textOf(message: MessageReader): string {
+  let text = `["${NAMES.get(message.type)}"`;
+  while (message.hasMore) text += `,${toJson(message.value())}`;
+  return `${text}]`;
+}
+
+function parse(text: string): [name: string, ...fields: unknown[]] {
+  let json: unknown;
+  try {
+    json = JSON.parse(text);
+  } catch (error) {
+    // The parser quotes a piece of the text, and may cut it inside a character.
+    throw invalid(`The message is not JSON: ${Buffer.from(messageOf(error)).toString()}`);
+  }
+  if (Array.isArray(json) && typeof json[0] === 'string') return json as [string, ...unknown[]];
+  throw invalid('A message is an array of its name and its fields, such as ["Subscribe",1,"fx/*"]');
+}
+
+function typeOf(name: string): number {
+  const type = TYPES.get(name);
+  if (type === undefined)
+    throw new MillraceError('UNKNOWN_MESSAGE', `This node knows no message called ${quote(name)}`);
+  return type;
+}
+
+function encode(type: number, fields: readonly unknown[], limits: Limits): MessageReader {
+  // As for binary messages, it is for the features to say which field is a value, and to hold it to the limit.
+  const mostBytes = limits.valueBytes + ENVELOPE_BYTES;
+  writer.clear().begin(type);
+  for (const field of fields) {
+    // Ids and stamps have to be integers, and the encoder of values makes floats of large ones.
+    if (isUint(field)) writer.uint(field);
+    else writer.encoded(fromJson(field, limits, mostBytes));
+    if (writer.messageBytes > mostBytes) throw valueTooLarge(limits.valueBytes);
+  }
+  return new MessageReader(writer.end().take()).moveTo(0);
+}
+
+function isUint(field: unknown): field is number {
+  return Number.isSafeInteger(field) && ((field as number) > 0 || Object.is(field, 0));
+}
+
+function invalid(message: string): MillraceError {
+  return new MillraceError('INVALID_MESSAGE', message);
+}
