@@ -14,23 +14,26 @@ import { Events } from './events/events.ts';
 import { Listen } from './listen/listen.ts';
 import type { Log } from './log.ts';
 import type { NodeParts } from './node-parts.ts';
+import { warnOfFewOpenFiles } from './open-files.ts';
 import { Records } from './records/records.ts';
 import { Presence } from './presence/presence.ts';
 import { Rpc } from './rpc/rpc.ts';
 import { Figures } from './stats/figures.ts';
+import { Metrics } from './stats/metrics.ts';
 import { StatsPublisher } from './stats/stats-publisher.ts';
 
 /** A running node: the core, a backbone and the features between them. It has no port of its own. */
 export interface Node {
   readonly connections: Connections;
   readonly authority: Authority;
-  readonly figures: Figures;
+  readonly metrics: Metrics;
   health(): Health;
   revoke(revocation: Revocation): Promise<void>;
   close(drainMs: number): Promise<void>;
 }
 
 export async function startNode(config: Config, log: Log): Promise<Node> {
+  await warnOfFewOpenFiles(log);
   const authority = await openAuthority(config, log);
   const core = new Core(coreSettings(config), (error) =>
     log.error({ err: error }, 'A connection was aborted by a bug'),
@@ -52,16 +55,18 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
   const presence = new Presence(parts);
   const figures = new Figures(config, core, connections);
   const stats = new StatsPublisher(parts, figures);
+  const metrics = new Metrics(parts, figures);
 
   return {
     connections,
     authority,
-    figures,
+    metrics,
     health: () => backbone.health(),
     revoke: (revocation) => backbone.revocations.publish(revocation),
     async close(drainMs) {
       await connections.close(drainMs);
       stats.close();
+      metrics.close();
       await core.destroy();
       listen.close();
       presence.close();

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
+import { scrape } from '../stats/support.js';
 import { temporaryFolder } from '../support/folders.js';
 import { connect } from '../support/nodes.js';
 import { stopProcesses, TestProcess } from '../support/processes.js';
@@ -64,6 +65,7 @@ for (const [kind, { wrapper, enlarge }] of Object.entries(DISKS)) {
         assert.equal(doc.value, valueOf(0));
         assert.equal(await records.get(`n/${stored}`), undefined);
         assert.equal(await records.set('fx/1', 1.34), 1);
+        assert.equal((await scrape({ url })).millrace_store_writable, 0);
 
         assert.ok(succeeds(enlarge(String(node.child.pid))));
         await until(() => writeNext().catch(() => false));
@@ -71,6 +73,7 @@ for (const [kind, { wrapper, enlarge }] of Object.entries(DISKS)) {
         assert.equal((await records.list('n/*')).length, stored);
         for (let index = 0; index < stored; index++)
           assert.equal((await records.get(`n/${index}`)).value, valueOf(index));
+        assert.equal((await scrape({ url })).millrace_store_writable, 1);
         const { code, stderr } = await node.stop();
         assert.equal(stderr.match(/cannot be written to/g).length, 1);
         assert.equal(code, 0);

@@ -7,6 +7,7 @@ import { prefixSchema, redisSchema } from './redis.ts';
 import { rulesSchema } from './rules.ts';
 import { callback, duration, flag, integer, list, parsed, section, text } from './schema.ts';
 import { topicsSchema } from './topics.ts';
+import { trustProxySchema } from './trust-proxy.ts';
 
 const origin = parsed((input) => {
   if (input === '*') return input;
@@ -38,6 +39,7 @@ const entries = section({
   rules: v.optional(rulesSchema),
   allowAnonymous: v.optional(flag, false),
   origins: v.optional(list(origin), []),
+  trustProxy: v.optional(trustProxySchema),
   batchMs: v.optional(integer(0, 1000), 1),
   compression: v.optional(compression),
   heartbeatMs: v.optional(integer(10, 3_600_000), 25_000),

@@ -30,6 +30,9 @@ export interface Arrival {
 /** How a registration ended: the client gave it up or said goodbye, its link was lost, or the server took it away. */
 export type Ending = 'left' | 'dropped' | 'revoked';
 
+/** Why a connection ended: the node's reason for closing it, or else how the client went. */
+export type Closure = CloseReasonName | Ending;
+
 /** Something that a client holds under an id, such as a subscription. */
 export interface Registration {
   /** What had to be allowed for it, and has to stay so. */
@@ -49,10 +52,12 @@ export interface Attachment {
   release?(ending: Ending): void;
 }
 
-/** Hears of every connection that logs in, without keeping anything on it. */
+/** Hears of every connection, without keeping anything on it. */
 export interface ConnectionObserver {
   onLogin?(connection: Connection): void;
-  onEnd(connection: Connection, ending: Ending): void;
+  /** Only for one that has logged in. */
+  onEnd?(connection: Connection, ending: Ending): void;
+  onClose?(closure: Closure): void;
 }
 
 /** One client, as features see it. It owns all that they hold for the client, and releases it in one place. */
@@ -203,18 +208,21 @@ export class Connection {
     const who = { reason: name, address: this.arrival.address, user: this.isLoggedIn ? this.user.id : undefined };
     this.#log[name === 'shutdown' ? 'debug' : 'info'](who, 'Closed a connection: %s', bye.message);
     this.#channel.close(status, code, compose(SessionMessage.Bye).value(bye).end().take());
-    this.end(reconnect ? 'dropped' : 'revoked');
+    this.end(reconnect ? 'dropped' : 'revoked', name);
   }
 
   /** Releases everything. Only the first call counts. */
-  end(ending: Ending): void {
+  end(ending: Ending, closure: Closure = ending): void {
     if (!this.isOpen) return;
     this.isOpen = false;
     this.allowance = undefined;
     clearTimeout(this.#loginDeadline);
     for (const id of this.#registrations.keys()) this.release(id, ending);
     for (const attachment of this.#attachments?.values() ?? []) attachment.release?.(ending);
-    if (this.isLoggedIn) for (const observer of this.#observers) observer.onEnd(this, ending);
+    for (const observer of this.#observers) {
+      if (this.isLoggedIn) observer.onEnd?.(this, ending);
+      observer.onClose?.(closure);
+    }
   }
 
   async #registerAfter(verdict: Wait, id: number, action: Action, open: () => Registration): Promise<void> {

@@ -18,11 +18,21 @@ export function isPrivate(config: Config): boolean {
   return !config.auth && !config.allowAnonymous;
 }
 
+/** The address of the client, which is the peer's unless the peer is a proxy that `trustProxy` names. */
+export function addressOf({ address, headers }: RequestHead, { trustProxy }: Config): string | undefined {
+  return trustProxy ? trustProxy(address, headers['x-forwarded-for']?.toString()) : address;
+}
+
 /** Why `request` must be turned away, if it must. */
-export function objectionTo({ headers, localAddress }: RequestHead, config: Config): string | undefined {
-  // A Unix socket has no address, and is local too.
-  const isLocal = localAddress === undefined || isLoopback(localAddress);
-  if (!isLocal && isPrivate(config)) return 'A node without auth serves loopback only, unless allowAnonymous is set';
+export function objectionTo(request: RequestHead, config: Config): string | undefined {
+  const { headers } = request;
+  const isLocal = isFromThisMachine(request);
+  if (isPrivate(config)) {
+    if (!isLocal) return 'A node without auth serves loopback only, also behind a proxy, unless allowAnonymous is set';
+    if (!isLocalName(headers.host, config)) {
+      return `A node without auth does not answer to ${quote(headers.host!)}: use localhost, or add it to "origins"`;
+    }
+  }
 
   // Only browsers send an origin, and only they can be made to connect by somebody else's page.
   const { origin, host } = headers;
@@ -32,4 +42,19 @@ export function objectionTo({ headers, localAddress }: RequestHead, config: Conf
   // Any site can point its own name at 127.0.0.1, so on a private node a matching Host proves nothing.
   if (page && page.host === host && !isPrivate(config)) return undefined;
   return `Pages from ${quote(origin)} may not connect: add that origin to the option "origins"`;
+}
+
+/** A proxy on this machine makes every client look local. What it says to the contrary needs no trust to be believed. */
+function isFromThisMachine({ headers, localAddress }: RequestHead): boolean {
+  // A Unix socket has no address, and is local too.
+  if (localAddress !== undefined && !isLoopback(localAddress)) return false;
+  const hops = [headers['x-forwarded-for'] ?? [], headers['x-real-ip'] ?? []].flat().flatMap((list) => list.split(','));
+  return headers.forwarded === undefined && hops.every((hop) => isLoopback(hop.trim()));
+}
+
+/** Any other name is a proxy's, or that of a site which points it at 127.0.0.1 to read the node as its own origin. */
+function isLocalName(host: string | undefined, { origins }: Config): boolean {
+  if (host === undefined) return true;
+  const name = URL.parse(`http://${host}`)?.hostname ?? '';
+  return isLoopback(name) || origins.some((origin) => origin === '*' || URL.parse(origin)?.hostname === name);
 }

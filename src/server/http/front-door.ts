@@ -5,7 +5,7 @@ import type { Config } from '../config/config.ts';
 import { Format } from '../core/addon.ts';
 import type { Log } from '../log.ts';
 import type { Node } from '../node.ts';
-import { objectionTo } from './admission.ts';
+import { addressOf, objectionTo } from './admission.ts';
 import { agreeOnCompression } from './compression.ts';
 import { acceptUpgrade, offersSubprotocol, refuseUpgrade } from './handshake.ts';
 import { headOf, NodeRequest } from './node-http.ts';
@@ -33,7 +33,7 @@ export class FrontDoor implements Site {
   onUpgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void {
     // Node has removed its own listener, and a reset would be thrown.
     socket.on('error', ignore);
-    const address = request.socket.remoteAddress;
+    const address = addressOf(headOf(request), this.config);
     const objection = objectionTo(headOf(request), this.config);
     if (objection) {
       this.log.warn({ address }, 'Refused a connection: %s', objection);

@@ -1,14 +1,16 @@
 import { MillraceError, quote } from '../../protocol/errors.ts';
+import { adminOnly } from './api/caller.ts';
 import { DASHBOARD_FILES, sendClient } from './built-files.ts';
 import { errorReply, HttpError, textReply } from './replies.ts';
 import type { HttpRequest, Reply } from './request.ts';
-import type { Route, Site } from './route.ts';
+import { runningNode, type Route, type Site } from './route.ts';
 
 export const CLIENT_PATH = '/client.js';
 
 /** By path. One that ends in `/*` takes everything below its first segment. */
 const ROUTES: ReadonlyMap<string, Route> = new Map<string, Route>([
   ['/healthz', { GET: () => textReply(200, 'ok') }],
+  ['/metrics', { GET: adminOnly(sendMetrics) }],
   [CLIENT_PATH, { GET: sendClient }],
   ...[...DASHBOARD_FILES].map(([path, GET]) => [path, { GET }] as const),
 ]);
@@ -30,6 +32,11 @@ export async function answer(request: HttpRequest, site: Site, path: string): Pr
     site.log.error({ err: error }, 'An HTTP request could not be handled');
     return errorReply(new MillraceError('INTERNAL', 'The node failed to handle the request: see its log'));
   }
+}
+
+async function sendMetrics(_request: HttpRequest, site: Site): Promise<Reply> {
+  const { contentType, text } = await runningNode(site).metrics.scrape();
+  return { status: 200, headers: { 'content-type': contentType, 'cache-control': 'no-store' }, body: text };
 }
 
 function find(path: string): { route: Route; rest: string } | undefined {

@@ -1,7 +1,7 @@
 import { MillraceError } from '../../../protocol/errors.ts';
 import { FULL_ACCESS } from '../../access/access.ts';
 import { authRequestOf, tokenOf } from '../../access/auth/credentials.ts';
-import { isPrivate, objectionTo } from '../admission.ts';
+import { addressOf, isPrivate, objectionTo } from '../admission.ts';
 import { runningNode, type Handler } from '../route.ts';
 
 /** Lets only admins reach `handler`. */
@@ -13,7 +13,7 @@ export function adminOnly(handler: Handler): Handler {
     let isAdmin = isPrivate(site.config);
     if (authority.authenticator) {
       const token = tokenOf(/^Bearer +(.*)$/i.exec(request.headers.authorization ?? '')?.[1]);
-      const credentials = { token, request: authRequestOf(request, request.address) };
+      const credentials = { token, request: authRequestOf(request, addressOf(request, site.config)) };
       await authority.admit(credentials, { isOpen: true, access: FULL_ACCESS }, (identity) => {
         isAdmin = identity.isAdmin;
       });

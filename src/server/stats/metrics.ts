@@ -1,0 +1,129 @@
+import { performance } from 'node:perf_hooks';
+import type { Backbone } from '../backbone/backbone.ts';
+import { CLOSE_REASONS } from '../connection/close-reasons.ts';
+import type { Closure, ConnectionObserver } from '../connection/connection.ts';
+import { BATCH_CLASS_BYTES } from '../core/addon.ts';
+import type { NodeParts } from '../node-parts.ts';
+import type { Figures, Reading } from './figures.ts';
+import { LoopDelay } from './loop-delay.ts';
+
+/** A metric and its samples, as prom-client's `getMetricsAsJSON` gives them. */
+interface Family {
+  readonly type: 'counter' | 'gauge' | 'histogram';
+  readonly name: string;
+  readonly help: string;
+  readonly values: readonly Sample[];
+}
+
+interface Sample {
+  readonly value: number;
+  readonly labels: Readonly<Record<string, string | number>>;
+  readonly metricName?: string;
+}
+
+/**
+ * A node's figures for Prometheus. A scrape reads totals that are kept anyway, so messages pay nothing for it. No label
+ * takes its value from a client, and the series are the same for every scrape.
+ */
+export class Metrics implements ConnectionObserver {
+  readonly #figures: Figures;
+  readonly #backbone: Backbone;
+  /** All from 0, or `rate()` would miss the first of each. */
+  readonly #closes = new Map(['left', 'dropped', ...Object.keys(CLOSE_REASONS)].map((reason) => [reason, 0]));
+  /** From the first scrape on, so that a node which nobody watches stays asleep. */
+  #loopDelay: LoopDelay | undefined;
+
+  constructor({ backbone, connections }: NodeParts, figures: Figures) {
+    this.#figures = figures;
+    this.#backbone = backbone;
+    connections.observers.push(this);
+  }
+
+  onClose(closure: Closure): void {
+    this.#closes.set(closure, (this.#closes.get(closure) ?? 0) + 1);
+  }
+
+  /** In Prometheus's text format. Not to be called after `close`. */
+  async scrape(): Promise<{ contentType: string; text: string }> {
+    const reading = this.#figures.read();
+    const families = [...this.#ofNode(), ...ofTraffic(reading), ...this.#ofLoop(), ...ofProcess(reading)];
+    // Loaded on demand, since idle memory counts.
+    const { AggregatorRegistry } = await import('prom-client');
+    // Its one way to take in a histogram that was counted elsewhere.
+    const registry = AggregatorRegistry.aggregate([families.map((family) => ({ ...family, aggregator: 'first' }))]);
+    return { contentType: registry.contentType, text: await registry.metrics() };
+  }
+
+  close(): void {
+    this.#loopDelay?.close();
+  }
+
+  #ofNode(): Family[] {
+    const { isBusUp, isStoreWritable } = this.#backbone.health();
+    const closes = [...this.#closes].map(([reason, value]) => ({ value, labels: { reason } }));
+    return [
+      gauge('millrace_info', "Always 1. The label has the node's role.", 1, { role: this.#figures.profile.role }),
+      gauge('millrace_bus_up', 'Whether the link to Redis or to the origin works.', Number(isBusUp)),
+      gauge('millrace_store_writable', 'Whether the store is in reach and takes writes.', Number(isStoreWritable)),
+      { type: 'counter', name: 'millrace_closes_total', help: 'Connections that ended, by reason.', values: closes },
+    ];
+  }
+
+  #ofLoop(): Family[] {
+    const delaysMs = Object.entries((this.#loopDelay ??= new LoopDelay()).take());
+    const busyMs = performance.eventLoopUtilization().active;
+    return [
+      counter('millrace_loop_busy_seconds_total', 'Time in which the event loop was not waiting.', busyMs / 1000),
+      ...delaysMs.map(([which, ms]) =>
+        gauge(
+          `millrace_loop_delay_${which}_seconds`,
+          `How late a timer ran since the last scrape: ${which}.`,
+          ms / 1000,
+        ),
+      ),
+    ];
+  }
+}
+
+function ofTraffic(reading: Reading): Family[] {
+  return [
+    gauge('millrace_connections', 'Open connections.', reading.connections),
+    gauge('millrace_slow_readers', 'Connections so far behind that records conflate for them.', reading.slowReaders),
+    gauge('millrace_buffered_bytes', 'What connections hold of limits.bufferedBytes.', reading.bufferedBytes),
+    counter('millrace_received_messages_total', 'Messages of any kind from connections.', reading.messagesIn),
+    counter('millrace_deliveries_total', 'Events and changes times the connections that got them.', reading.deliveries),
+    counter('millrace_received_bytes_total', 'Bytes read from connections.', reading.bytesIn),
+    counter('millrace_sent_bytes_total', 'Bytes sent to connections.', reading.bytesOut),
+    batchSizes(reading),
+  ];
+}
+
+function batchSizes({ batches, bytesOut }: Reading): Family {
+  const name = 'millrace_batch_size_bytes';
+  const values: Sample[] = [];
+  let count = 0;
+  for (const [index, bound] of BATCH_CLASS_BYTES.entries()) {
+    count += batches[index]!;
+    values.push({ metricName: `${name}_bucket`, labels: { le: bound === Infinity ? '+Inf' : bound }, value: count });
+  }
+  values.push({ metricName: `${name}_sum`, labels: {}, value: bytesOut });
+  values.push({ metricName: `${name}_count`, labels: {}, value: count });
+  return { type: 'histogram', name, help: 'What one write to one connection carried.', values };
+}
+
+/** Under the names that all of Prometheus's client libraries use. */
+function ofProcess({ cpuSeconds, memoryBytes }: Reading): Family[] {
+  return [
+    counter('process_cpu_seconds_total', 'User and system CPU time.', cpuSeconds),
+    gauge('process_resident_memory_bytes', 'Resident memory.', memoryBytes),
+    gauge('process_start_time_seconds', 'When the process started, since 1970.', performance.timeOrigin / 1000),
+  ];
+}
+
+function gauge(name: string, help: string, value: number, labels: Sample['labels'] = {}): Family {
+  return { type: 'gauge', name, help, values: [{ value, labels }] };
+}
+
+function counter(name: string, help: string, value: number): Family {
+  return { type: 'counter', name, help, values: [{ value, labels: {} }] };
+}
