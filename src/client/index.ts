@@ -1,12 +1,13 @@
-import { openClient, type Client } from './client.ts';
+import { openClient } from './client.ts';
 import type { ClientOptions } from './options.ts';
+import type { Schema } from './schema.ts';
+import type { Client } from './typed-client.ts';
 import { websocketDialer } from './websocket-dialer.ts';
 
 export { MillraceError, type ErrorCode } from '../protocol/errors.ts';
 export type { Path } from '../protocol/paths.ts';
 export type { User } from '../protocol/session.ts';
 export type { Value } from '../protocol/values.ts';
-export type { Client } from './client.ts';
 export type { EmitOptions, Events } from './events/events.ts';
 export type { EventHandler, EventInfo, SubscribeOptions } from './events/subscription.ts';
 export type { Handle, HandleStatus } from './handle.ts';
@@ -24,9 +25,14 @@ export type { PresenceChange, PresenceHandler, RoomMember } from './presence/roo
 export type { CallOptions } from './rpc/call.ts';
 export type { CallContext, CallHandler } from './rpc/provision.ts';
 export type { Rpc } from './rpc/rpc.ts';
+export type { Schema } from './schema.ts';
 export type { ClientStatus } from './session.ts';
+export type { Client } from './typed-client.ts';
 
 /** Connects to a node, or to the first of a list that answers, and stays connected until it is closed. */
-export function createClient(url: string | readonly string[], options?: ClientOptions): Client {
-  return openClient(websocketDialer(url), options);
+export function createClient<S extends Schema = never>(
+  url: string | readonly string[],
+  options?: ClientOptions,
+): Client<S> {
+  return openClient(websocketDialer(url), options) as Client<S>;
 }

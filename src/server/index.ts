@@ -1,4 +1,5 @@
-export type { Client } from '../client/client.ts';
+export type { Schema } from '../client/schema.ts';
+export type { Client } from '../client/typed-client.ts';
 export { MillraceError, type ErrorCode } from '../protocol/errors.ts';
 export type { User } from '../protocol/session.ts';
 export type { AuthContext, AuthOptions, AuthRequest } from './config/auth.ts';

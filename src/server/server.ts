@@ -1,6 +1,8 @@
 import type { Server as HttpServer } from 'node:http';
 import { Server as NetServer } from 'node:net';
-import { openClient, type Client } from '../client/client.ts';
+import { openClient } from '../client/client.ts';
+import type { Schema } from '../client/schema.ts';
+import type { Client } from '../client/typed-client.ts';
 import { MillraceError, quote } from '../protocol/errors.ts';
 import type { Revocation } from './backbone/revocations.ts';
 import { parseAttachOptions, parseCloseOptions, parseConfig, type Config } from './config/config.ts';
@@ -58,12 +60,12 @@ export class Server {
   }
 
   /** A trusted client inside this process. It is closed with the server. */
-  client(): Client {
+  client<S extends Schema = never>(): Client<S> {
     this.#checkOpen();
     const client = openClient(inProcessDialer(() => this.#startForClient()));
     this.#clients.add(client);
     client.on('status', (status) => status === 'closed' && this.#clients.delete(client));
-    return client;
+    return client as Client<S>;
   }
 
   /** Closes all of a user's connections, for good. It does not keep the user from logging in again. */
