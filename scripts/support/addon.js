@@ -9,19 +9,26 @@ const nodePrefix = resolve(process.execPath, '../..');
 /** Where the running Node keeps its headers, if it came with them. */
 export const nodeHeaders = join(nodePrefix, 'include/node');
 
-/** Compiles the C++ core. It uses Node-API, so one binary serves every version of Node. */
+export const ADDON = 'build/Release/millrace.node';
+
+/** Compiles the C++ core of a clone, if it is stale. */
 export async function buildAddon() {
   const inputs = ['binding.gyp', 'src/native', 'node_modules/node-addon-api/package.json'];
-  await buildIfStale({ inputs, output: 'build/Release/millrace.node', stamp: 'build/.stamp' }, async () => {
-    checkToolchain();
-    say('compiling the native core');
-    // Without --nodedir, node-gyp downloads the headers.
-    const headers = existsSync(join(nodeHeaders, 'node_api.h')) ? [`--nodedir=${nodePrefix}`] : [];
-    const options = ['--jobs=max', '--loglevel=silent', ...headers];
-    if (!(await succeeds([...packageProgram('node-gyp'), 'configure', 'build', ...options]))) {
-      throw new ScriptError('the native core did not compile: see the errors above');
-    }
-  });
+  await buildIfStale({ inputs, output: ADDON, stamp: 'build/.stamp' }, () => compileAddon(packageProgram('node-gyp')));
+}
+
+/**
+ * Compiles the C++ core. It uses Node-API, so one binary serves every version of Node.
+ * @param {string[]} nodeGyp The command that runs node-gyp.
+ */
+export async function compileAddon(nodeGyp) {
+  checkToolchain();
+  say('compiling the native core');
+  // Without --nodedir, node-gyp downloads the headers.
+  const headers = existsSync(join(nodeHeaders, 'node_api.h')) ? [`--nodedir=${nodePrefix}`] : [];
+  if (!(await succeeds([...nodeGyp, 'configure', 'build', '--jobs=max', '--loglevel=silent', ...headers]))) {
+    throw new ScriptError('the native core did not compile: see the errors above');
+  }
 }
 
 function checkToolchain() {

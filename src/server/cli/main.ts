@@ -8,6 +8,7 @@
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { MillraceError } from '../../protocol/errors.ts';
+import { addBuild } from './build.ts';
 import { addCall } from './call.ts';
 import { addExport } from './export.ts';
 import { addGet } from './get.ts';
@@ -31,8 +32,20 @@ const program = new Command('millrace')
   .exitOverride()
   .addHelpText('after', examples('start', "sub 'chat/*'", 'pub chat/7 hello'));
 
-for (const add of [addStart, addPub, addSub, addGet, addSet, addCall, addExport, addImport, addToken, addProbe])
-  add(program);
+const commands = [
+  addStart,
+  addPub,
+  addSub,
+  addGet,
+  addSet,
+  addCall,
+  addExport,
+  addImport,
+  addToken,
+  addProbe,
+  addBuild,
+];
+for (const add of commands) add(program);
 
 try {
   await program.parseAsync();

@@ -90,7 +90,7 @@ export function loadAddon(): Addon {
   try {
     return loadFrom(root);
   } catch (cause) {
-    const message = `The native core is not built for this platform: run "npm run build" in ${root}`;
+    const message = `The native core in ${root} is not built for this platform: run "npx millrace build"`;
     throw new MillraceError('UNAVAILABLE', message, { cause });
   }
 }

@@ -1,0 +1,2 @@
+// Node's require loads the ES module, so a program that uses both ways still has one copy.
+module.exports = require('../dist/client/index.js');

@@ -1,0 +1,7 @@
+// The module's types, in the form that TypeScript accepts from CommonJS under every `module` setting.
+import type * as esm from '../dist/server/index.js' with { 'resolution-mode': 'import' };
+
+export type * from '../dist/server/index.js' with { 'resolution-mode': 'import' };
+export declare const createServer: typeof esm.createServer;
+export declare const MillraceError: typeof esm.MillraceError;
+export type MillraceError = esm.MillraceError;

@@ -1,0 +1,14 @@
+// Puts the built addon where node-gyp-build looks in a package. npm runs this before it packs a clone, or installs one.
+import { cpSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { ADDON } from './support/addon.js';
+import { root } from './support/shell.js';
+
+const { platform, arch } = process;
+const { header } = /** @type {{ header: { glibcVersionRuntime?: string } }} */ (process.report.getReport());
+const libc = platform === 'linux' ? [header.glibcVersionRuntime ? 'glibc' : 'musl'] : [];
+const name = ['millrace', 'napi', ...libc, 'node'].join('.');
+
+// A binary that another platform left here may be of other sources.
+rmSync(join(root, 'prebuilds'), { recursive: true, force: true });
+cpSync(join(root, ADDON), join(root, 'prebuilds', `${platform}-${arch}`, name));

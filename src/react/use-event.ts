@@ -1,0 +1,39 @@
+import { useInsertionEffect, useMemo, useRef } from 'react';
+import type { EventHandler, SubscribeOptions } from '../client/events/subscription.ts';
+import { useClient } from './provider.ts';
+import { handleStateOf, LOADING, UNUSED, useFeed, type HandleState } from './use-feed.ts';
+
+interface Committed<T> {
+  readonly key: object | null;
+  readonly handler: EventHandler<T>;
+  readonly onGap: SubscribeOptions['onGap'];
+}
+
+/** Calls the latest `handler` for each event that matches `selector`. A new handler does not subscribe again. */
+export function useEvent<T = unknown>(
+  selector: string | null,
+  handler: EventHandler<T>,
+  options: SubscribeOptions = {},
+): HandleState {
+  const client = useClient();
+  const key = useMemo(() => (selector === null ? null : {}), [client, selector, options.replay]);
+
+  // A subscription outlasts the commit that ends it by a moment, and must not reach the next selector's handler.
+  const committed = useRef<Committed<T> | undefined>(undefined);
+  const current = () => (committed.current?.key === key ? committed.current : undefined);
+  useInsertionEffect(() => {
+    committed.current = { key, handler, onGap: options.onGap };
+    return () => void (committed.current = undefined);
+  });
+
+  const state = useFeed<HandleState>(key, ({ events }, publish) => {
+    const onEvent: EventHandler<T> = (data, info) => current()?.handler(data, info);
+    const handle = events.subscribe(selector!, onEvent, { ...options, onGap: () => current()?.onGap?.() });
+    const refresh = (): void => publish(handleStateOf(handle));
+    handle.on('status', refresh);
+    // A bad selector closes the handle before anyone can listen.
+    if (handle.status === 'closed') refresh();
+    return () => handle.close();
+  });
+  return state ?? (key ? LOADING : UNUSED);
+}

@@ -1,0 +1,14 @@
+import { useCallback, useSyncExternalStore } from 'react';
+import type { ClientStatus } from '../client/session.ts';
+import { useClient } from './provider.ts';
+
+/** The client's status. It is `'connecting'` on a server, while hydrating, and while the client is `null`. */
+export function useStatus(): ClientStatus {
+  const client = useClient();
+  const subscribe = useCallback((reader: () => void) => client?.on('status', reader) ?? (() => {}), [client]);
+  return useSyncExternalStore(
+    subscribe,
+    () => client?.status ?? 'connecting',
+    () => 'connecting',
+  );
+}
