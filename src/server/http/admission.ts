@@ -25,17 +25,21 @@ export function addressOf({ address, headers }: RequestHead, { trustProxy }: Con
 
 /** Why `request` must be turned away, if it must. */
 export function objectionTo(request: RequestHead, config: Config): string | undefined {
-  const { headers } = request;
+  const { host } = request.headers;
   const isLocal = isFromThisMachine(request);
-  if (isPrivate(config)) {
-    if (!isLocal) return 'A node without auth serves loopback only, also behind a proxy, unless allowAnonymous is set';
-    if (!isLocalName(headers.host, config)) {
-      return `A node without auth does not answer to ${quote(headers.host!)}: use localhost, or add it to "origins"`;
-    }
-  }
+  const objection = objectionToPage(request.headers, isLocal, config);
+  if (!isPrivate(config)) return objection;
+  if (!isLocal) return 'A node without auth serves loopback only, also behind a proxy, unless allowAnonymous is set';
+  if (objection || host === undefined || isLocalName(host, config)) return objection;
+  return `A node without auth does not answer to ${quote(host)}: use localhost, or add that to the option "origins"`;
+}
 
-  // Only browsers send an origin, and only they can be made to connect by somebody else's page.
-  const { origin, host } = headers;
+/** Only browsers send an origin, and only they can be made to connect by somebody else's page. */
+function objectionToPage(
+  { origin, host }: RequestHead['headers'],
+  isLocal: boolean,
+  config: Config,
+): string | undefined {
   if (origin === undefined || config.origins.includes(origin) || config.origins.includes('*')) return undefined;
   const page = URL.parse(origin);
   if (page && isLocal && isLoopback(page.hostname)) return undefined;
@@ -53,8 +57,7 @@ function isFromThisMachine({ headers, localAddress }: RequestHead): boolean {
 }
 
 /** Any other name is a proxy's, or that of a site which points it at 127.0.0.1 to read the node as its own origin. */
-function isLocalName(host: string | undefined, { origins }: Config): boolean {
-  if (host === undefined) return true;
+function isLocalName(host: string, { origins }: Config): boolean {
   const name = URL.parse(`http://${host}`)?.hostname ?? '';
   return isLoopback(name) || origins.some((origin) => origin === '*' || URL.parse(origin)?.hostname === name);
 }
