@@ -125,6 +125,12 @@ export class Session implements AttemptListener {
   }
 
   onWelcome(welcome: Welcome, link: Link): void {
+    // All that the client holds, and all that waits to be sent, is the first user's.
+    if (this.welcome && this.welcome.user.id !== welcome.user.id) {
+      this.error = new MillraceError('UNAUTHENTICATED', 'The login is that of another user: make a new client');
+      void this.close(this.error);
+      return this.report(this.error);
+    }
     this.welcome = welcome;
     this.epoch++;
     this.error = undefined;

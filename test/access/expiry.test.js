@@ -1,8 +1,9 @@
 import assert from 'node:assert/strict';
 import { collect, connect, dial, startNode } from '../support/nodes.js';
+import { startProxy } from '../support/proxy.js';
 import { connectRaw } from '../support/raw-client.js';
 import { until } from '../support/wait.js';
-import { inMs, JWT, sign, trySubscribe } from './support.js';
+import { byName, inMs, JWT, outcomeOf, sign, trySubscribe } from './support.js';
 
 const rules = [
   { match: 'news', read: true },
@@ -84,6 +85,34 @@ describe('A client with a token function', () => {
     token = await sign({ sub: 'ada' });
     await until(() => seen.handle.status === 'live');
     assert.equal(seen.gaps, 1);
+  });
+
+  it('closes, and sends nothing that was pending, when it comes back as another user', async () => {
+    const node = await startNode({ auth: byName });
+    const [link, backend] = [await startProxy(node), node.client()];
+    const seen = await collect(backend, 'news');
+    let token = 'ada';
+    const client = await connect(link, { token: () => token });
+    const seat = client.presence.join('room', 'Ada');
+    await seat.ready;
+    link.silence('up');
+    const sent = client.records.set('sent', 1);
+    link.refuse();
+    await until(() => client.status === 'reconnecting');
+    const queued = [
+      client.records.set('queued', 1),
+      client.events.emit('news', 1, { confirm: true }),
+      client.rpc.call('f'),
+    ];
+    const outcomes = Promise.all([sent, ...queued].map(outcomeOf));
+    token = 'bob';
+    link.restore();
+
+    assert.deepEqual(await outcomes, ['OUTCOME_UNKNOWN', 'UNAUTHENTICATED', 'UNAUTHENTICATED', 'UNAUTHENTICATED']);
+    assert.deepEqual([client.status, client.user.id, seat.error.code], ['closed', 'ada', 'UNAUTHENTICATED']);
+    assert.match(client.errors.at(-1).message, /another user/);
+    await until(async () => (await backend.presence.list('$online')).length === 0);
+    assert.deepEqual([await backend.records.list('*'), seen.data], [[], []]);
   });
 
   it('gets in when its first token is stale', async () => {
