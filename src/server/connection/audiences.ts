@@ -1,3 +1,4 @@
+import { MillraceError } from '../../protocol/errors.ts';
 import { hasWildcard } from '../../protocol/names.ts';
 import { SelectorIndex } from '../../protocol/selector-index.ts';
 import { SessionMessage } from '../../protocol/session.ts';
@@ -9,6 +10,12 @@ import type { Connection, Ending, Registration } from './connection.ts';
 
 /** Bounds the routes remembered. Beyond it they are forgotten, and found again as names come up. */
 const MOST_ROUTES = 16_384;
+/**
+ * A route must fit in one command of the core, which holds 65,520 audiences. Fewer than 2^15 selectors of up to
+ * `SHORT_SEGMENTS` can match one name, so it is enough to limit the longer ones.
+ */
+const SHORT_SEGMENTS = 14;
+const MOST_LONG_SELECTORS = 10_000;
 
 /**
  * A registration that gets what is published under a selector. A node may hold a million, so all that members can share
@@ -97,6 +104,7 @@ export class Audiences {
   readonly #feed: Feed;
   readonly #index = new SelectorIndex<Audience>();
   readonly #routes = new Map<string, readonly number[]>();
+  #longSelectors = 0;
 
   constructor(fanOut: FanOut, feed: Feed) {
     this.#fanOut = fanOut;
@@ -134,6 +142,7 @@ export class Audiences {
     if (members.length > 0) return;
 
     this.#index.delete(action.name);
+    if (isLong(action.name)) this.#longSelectors--;
     this.#forgetRoutes(action.name);
     this.#fanOut.closeAudience(number);
     unfollow();
@@ -155,6 +164,7 @@ export class Audiences {
 
   #open(action: Action): Audience {
     const selector = action.name;
+    if (isLong(selector)) this.#countLong(selector);
     const audience = new Audience(this, action, this.#fanOut.openAudience());
     this.#index.set(selector, audience);
     this.#forgetRoutes(selector);
@@ -162,8 +172,21 @@ export class Audiences {
     return audience;
   }
 
+  #countLong(selector: string): void {
+    if (this.#longSelectors >= MOST_LONG_SELECTORS) {
+      const kind = `different selectors that have a wildcard and over ${SHORT_SEGMENTS} segments`;
+      const message = `A node can hold ${MOST_LONG_SELECTORS} ${kind}: use a shorter one, or an exact name`;
+      throw new MillraceError('LIMIT_EXCEEDED', message, { topic: selector });
+    }
+    this.#longSelectors++;
+  }
+
   #forgetRoutes(selector: string): void {
     if (hasWildcard(selector)) this.#routes.clear();
     else this.#routes.delete(selector);
   }
+}
+
+function isLong(selector: string): boolean {
+  return hasWildcard(selector) && selector.split('/').length > SHORT_SEGMENTS;
 }
