@@ -1,8 +1,9 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
+import { connectFlaky, emitAll, TOPICS } from '../history/support.js';
 import { afterTest } from '../support/cleanup.js';
 import { temporaryFolder } from '../support/folders.js';
-import { connect, startNode } from '../support/nodes.js';
+import { collect, connect, startNode } from '../support/nodes.js';
 import { freePort, TestProcess } from '../support/processes.js';
 import { startProxy } from '../support/proxy.js';
 import { findTool, needs } from '../support/system-tools.js';
@@ -43,6 +44,34 @@ describe('a cluster under Sentinel', () => {
     await client.records.set('after', 1);
     assert.match(await old.info('replication'), /role:master/);
     assert.deepEqual(await promoted.zrange('millrace:names', 0, -1), ['after', 'before']);
+  });
+
+  it('recovers history across a failover, with a gap only for whoever had an event that the replica missed', async () => {
+    const primary = await ownRedis({ args: ['--repl-diskless-sync-delay', '0'] });
+    const replication = await startProxy(primary);
+    const replica = await ownRedis({
+      args: ['--replicaof', '127.0.0.1', replication.port, '--dir', temporaryFolder()],
+    });
+    await replica.waitFor('stdout', /Finished with success/);
+    const sentinel = await startSentinel(primary);
+    const node = await startNode({ ...optionsFor(sentinel), topics: TOPICS });
+    const [writer, traveller] = await Promise.all([connect(node), connectFlaky(node)]);
+    const [away, present] = [await traveller.collect('chat/1'), await collect(writer, 'chat/1')];
+    const [promoted, manager] = [replica, sentinel].map(operate);
+
+    await traveller.away(async () => {
+      await emitAll(writer, 'chat/1', ['replicated']);
+      await until(async () => (await promoted.keys('*:history:events:*')).length > 0);
+      replication.silence();
+      await emitAll(writer, 'chat/1', ['lost']);
+      await until(() => manager.sentinel('FAILOVER', 'main').catch(() => false));
+      await until(() => breaksOf(node).length > 0);
+      await emitAll(writer, 'chat/1', ['new']);
+    });
+    await emitAll(writer, 'chat/1', ['live']);
+    await until(() => away.data.includes('live') && present.data.includes('live'));
+    assert.deepEqual([away.data, away.gaps], [['replicated', 'new', 'live'], 0]);
+    assert.deepEqual([present.data, present.gaps], [['replicated', 'lost', 'new', 'live'], 1]);
   });
 
   it('asks the next sentinel when one is silent', async () => {
