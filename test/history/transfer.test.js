@@ -6,6 +6,7 @@ import { collect, connect, startNode } from '../support/nodes.js';
 import { runCli, stopProcesses } from '../support/processes.js';
 import { startRedis } from '../support/redis.js';
 import { needs } from '../support/system-tools.js';
+import { until } from '../support/wait.js';
 import { connectFlaky, emitAll, range, TOPICS } from './support.js';
 
 const FIXTURES = new URL('../fixtures/format-1/', import.meta.url);
@@ -65,7 +66,9 @@ describe('history in an export', () => {
     [event('a'), /Line 3: .*no "data"/],
     [event('a', 1, { time: '2030-01-31' }), /Line 3: The "time"/],
     [event('a', 1, { ttl: 0 }), /Line 3: The "ttl"/],
+    [event('a', 1, { ttl: 1e15 }), /Line 3: The "ttl"/],
     [event('a', 1, { sender: 7 }), /Line 3: The "sender"/],
+    [event('a', 1, { sender: '\ud800' }), /Line 3: The "sender"/],
   ]) {
     it(`is not imported at all with the line ${line}`, async () => {
       assertRefused(await runCli(['import', '--data', data], { input: exportOf(event('a', 1), line) }), message);
@@ -100,6 +103,19 @@ describe('history in an export', () => {
     it('moves there with its times and senders', async () => {
       const { url } = await startRedis();
       await move(['--redis', url], { redis: url });
+    });
+
+    it('does not reach the subscribers of running nodes, who are told of a gap', async () => {
+      const { url } = await startRedis();
+      const node = await startNode({ redis: url, topics: TOPICS });
+      const client = await connect(node);
+      const seen = await collect(client, 'chat/*');
+      await succeed(['import', '--redis', url], exportOf(event('chat/1', 'imported')));
+      await emitAll(client, 'chat/1', ['live']);
+      await until(() => seen.data.includes('live'));
+      assert.deepEqual([seen.data, seen.gaps > 0], [['live'], true]);
+      assert.deepEqual((await collect(client, 'chat/1', { replay: 5 })).data, ['imported', 'live']);
+      await node.close({ drainMs: 0 });
     });
 
     it('comes back from there', async () => {

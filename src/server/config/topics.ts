@@ -31,7 +31,8 @@ export interface TopicOptions extends Partial<Omit<TopicSettings, 'history'>> {
 
 const DEFAULTS: TopicSettings = { sender: false, persist: true, deltas: true, conflate: true, history: undefined };
 const FOR_ADMINS: TopicSettings = { ...DEFAULTS, persist: false };
-const CENTURY_MS = 100 * 365 * 86_400_000;
+/** A century. */
+export const LONGEST_TTL_MS = 100 * 365 * 86_400_000;
 
 /** The settings of each name: those of the first entry that matches it. */
 export class Topics {
@@ -70,7 +71,7 @@ export const topicsSchema = v.pipe(
       deltas: v.optional(flag, DEFAULTS.deltas),
       conflate: v.optional(flag, DEFAULTS.conflate),
       history: v.optional(
-        section({ size: v.optional(integer(1, 1_000_000), 100), ttl: v.optional(integer(1, CENTURY_MS)) }),
+        section({ size: v.optional(integer(1, 1_000_000), 100), ttl: v.optional(integer(1, LONGEST_TTL_MS)) }),
       ),
     }),
   ),

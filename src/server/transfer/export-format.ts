@@ -3,7 +3,9 @@
 import { messageOf, MillraceError, quote } from '../../protocol/errors.ts';
 import { checkName, isAdminName } from '../../protocol/names.ts';
 import { decodeValue } from '../../protocol/values.ts';
+import { isUserId, USER_ID_FORM } from '../access/auth/user.ts';
 import type { Limits } from '../config/limits.ts';
+import { LONGEST_TTL_MS } from '../config/topics.ts';
 import { decodeBody, encodeBody } from '../events/history/event-body.ts';
 import type { PastEvent } from './history-access.ts';
 import { fromJson, toJson } from './json-values.ts';
@@ -92,9 +94,11 @@ export class ExportReader {
   #readEvent({ name, time, ttl, sender, data }: Record<string, unknown>): PastEvent {
     this.#checkName(name as string);
     if (!isCount(time)) throw invalid(`The "time" must be whole milliseconds since 1970, not ${show(time)}`);
-    if (ttl !== undefined && !isCount(ttl)) throw invalid(`The "ttl" must be whole milliseconds, not ${show(ttl)}`);
-    if (sender !== undefined && typeof sender !== 'string') {
-      throw invalid(`The "sender" must be a string, not ${show(sender)}`);
+    if (ttl !== undefined && !(isCount(ttl) && ttl <= LONGEST_TTL_MS)) {
+      throw invalid(`The "ttl" must be whole milliseconds, up to ${LONGEST_TTL_MS}, not ${show(ttl)}`);
+    }
+    if (sender !== undefined && !isUserId(sender)) {
+      throw invalid(`The "sender" must be a user's id, which is ${USER_ID_FORM}, not ${show(sender)}`);
     }
     if (data === undefined) throw invalid('The event has no "data"');
     this.#count++;

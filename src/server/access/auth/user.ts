@@ -6,6 +6,12 @@ const MOST_ID_BYTES = 256;
 /** A user travels in the envelope of a request, with room to spare. */
 const MOST_USER_BYTES = ENVELOPE_BYTES / 2;
 
+export const USER_ID_FORM = `printable text of at most ${MOST_ID_BYTES} bytes`;
+
+export function isUserId(id: unknown): id is string {
+  return typeof id === 'string' && Buffer.byteLength(id) <= MOST_ID_BYTES && !/[\p{Cc}\p{Cs}]/u.test(id);
+}
+
 /** The user that an authenticator's claims describe. A `TypeError` is the application's mistake, not the client's. */
 export function userOf(claims: unknown): User {
   const user: Partial<User> = typeof claims === 'object' ? { ...claims } : {};
@@ -13,9 +19,7 @@ export function userOf(claims: unknown): User {
   if (typeof id !== 'string' || id === '') throw new TypeError('A user must be an object with a string "id"');
   if (exp != null && !Number.isFinite(exp)) throw new TypeError('A user\'s "exp" must be seconds since 1970');
 
-  if (Buffer.byteLength(id) > MOST_ID_BYTES || /[\p{Cc}\p{Cs}]/u.test(id)) {
-    throw new Refusal(`A user's id must be printable text of at most ${MOST_ID_BYTES} bytes`);
-  }
+  if (!isUserId(id)) throw new Refusal(`A user's id must be ${USER_ID_FORM}`);
   if (encodeValue(user).length > MOST_USER_BYTES) {
     throw new Refusal(`A user's claims must fit in ${MOST_USER_BYTES} bytes`);
   }

@@ -28,6 +28,7 @@ export function epochParts(bus: Bus): Part[] {
 export class HistoryAppender {
   readonly #bus: Bus;
   readonly #rememberMs: number;
+  readonly #isImport: boolean;
   readonly #queue: NewEvent[] = [];
   /** Sent at least once, and not answered. */
   #batch: Batch | undefined;
@@ -38,8 +39,9 @@ export class HistoryAppender {
   #onIdle: (() => void) | undefined;
 
   /** Once Redis has been away for `outageMs`, events fail instead of waiting for it. */
-  constructor(bus: Bus, outageMs: number) {
+  constructor(bus: Bus, outageMs: number, isImport: boolean) {
     this.#bus = bus;
+    this.#isImport = isImport;
     this.#rememberMs = outageMs + REMEMBER_MS;
     bus.listen({
       onUp: (isNewLease) => {
@@ -99,7 +101,7 @@ export class HistoryAppender {
   #send({ number, events, server }: Batch): void {
     // A Redis that has lost data may have published the batch and forgotten so. Storing it now could deliver it twice.
     const wanted = server === this.#bus.server ? events : [];
-    const input = [...epochParts(this.#bus), number, this.#rememberMs, ...wanted.flatMap(partsOf)];
+    const input = [...epochParts(this.#bus), number, this.#rememberMs, this.#isImport, ...wanted.flatMap(partsOf)];
     this.#bus.run('history-append', input, (parts) => {
       if (parts) this.#settle(this.#failureIn(parts));
       this.#sendNext();

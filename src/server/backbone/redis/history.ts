@@ -29,9 +29,10 @@ export class RedisHistory implements HistoryBackbone {
   #sink: HistorySink | undefined;
   #sweeper: NodeJS.Timeout | undefined;
 
-  constructor({ bus, config }: Pick<Cluster, 'bus' | 'config'>) {
+  /** What an import appends is delivered to no node, and no reader takes it for events that it has missed. */
+  constructor({ bus, config }: Pick<Cluster, 'bus' | 'config'>, { isImport = false } = {}) {
     this.#bus = bus;
-    this.#appender = new HistoryAppender(bus, config.limits.outageMs);
+    this.#appender = new HistoryAppender(bus, config.limits.outageMs, isImport);
     this.#graceMs = config.limits.repeatMs;
     if (config.topics.hasHistory) this.#sweeper = setTimeout(() => this.#sweep(), SWEEP_MS).unref();
   }

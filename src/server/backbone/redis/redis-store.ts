@@ -17,7 +17,7 @@ export async function withRedisStore<Result>(
   const bus = new Bus(prefix);
   const lease = new Lease(bus, redis!, log);
   await lease.take({ mustExist });
-  const history = new RedisHistory({ bus, config });
+  const history = new RedisHistory({ bus, config }, { isImport: true });
   try {
     return await work({ records: new RedisRecordStore(bus, limits.repeatMs), history });
   } finally {

@@ -1,11 +1,13 @@
 -- Numbers, stores and publishes a batch of events, unless it has been already.
--- In: the server, an unused epoch, the node's number for the batch, how long that is remembered; then for each event its
---     shard, name, size, ttl or 0, pattern, time or '', and body. Without events, it only looks whether the batch is stored.
+-- In: the server, an unused epoch, the node's number for the batch, how long that is remembered, whether it is an import;
+--     then for each event its shard, name, size, ttl or 0, pattern, time or '', and body. Without events, it only looks
+--     whether the batch is stored.
 -- Out: 'stored'; 'absent'; or 'refused' and why.
 -- Publishes for each shard: a zero byte, then as parts the shard, the epoch, the head before, and names with their events.
+--     An import publishes nothing, and disowns the logs instead.
 
 check_link()
-local server, new_epoch, batch, keep_ms = take(), take(), take(), take()
+local server, new_epoch, batch, keep_ms, is_import = take(), take(), take(), take(), take() == '1'
 local LAST_BATCH = keys .. 'history:batch:' .. node
 if redis.call('GET', LAST_BATCH) == batch then
   return answer({ 'stored' })
@@ -72,6 +74,10 @@ for number, shard in pairs(shards) do
   for name, added in pairs(shard.names) do
     store(shard.log, name, added)
   end
-  redis.call('PUBLISH', channels .. 'events:' .. number, table.concat(shard.message))
+  if is_import then
+    disown(shard.log)
+  else
+    redis.call('PUBLISH', channels .. 'events:' .. number, table.concat(shard.message))
+  end
 end
 answer({ 'stored' })

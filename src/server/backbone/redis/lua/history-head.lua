@@ -4,7 +4,6 @@
 
 local server, new_epoch, log, disowns = take(), take(), prefix_of(take()), take() == '1'
 if disowns then
-  redis.call('DEL', log .. 'epochs')
-  redis.call('HDEL', log .. 'log', 'server')
+  disown(log)
 end
 answer({ open_log(log, server, new_epoch) })

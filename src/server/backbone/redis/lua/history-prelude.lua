@@ -30,6 +30,12 @@ local function open_log(log, server, new_epoch)
   return new_epoch, head
 end
 
+-- Makes every position so far unknown. Whoever opens the log next begins an epoch.
+local function disown(log)
+  redis.call('DEL', log .. 'epochs')
+  redis.call('HDEL', log .. 'log', 'server')
+end
+
 local function state_of(log, name)
   local floor, ttl, pattern = (redis.call('HGET', log .. 'states', name) or ''):match('^(%d+) (%d+) (.*)$')
   return floor and { floor = tonumber(floor), ttl = tonumber(ttl), pattern = pattern }
