@@ -53,6 +53,13 @@ describe('a data folder', () => {
     await assert.rejects(open({ data: join(temporaryFolder({ file: '' }), 'file') }), /file cannot be opened/);
   });
 
+  for (const [what, files] of Object.entries({ missing: {}, empty: { 'data.mdb': '' } })) {
+    it(`opens with a warning when its table is ${what}`, async () => {
+      const store = await open({ data: temporaryFolder({ 'millrace-format': '1\n', ...files }) });
+      assert.match(store.logs.join(), /data\.mdb is missing or empty/);
+    });
+  }
+
   it('is refused when its table is not LMDB', async () => {
     const data = temporaryFolder({ 'millrace-format': '1\n', 'data.mdb': 'x'.repeat(100_000) });
     await assert.rejects(open({ data }), { code: 'UNAVAILABLE', message: /cannot be opened/ });

@@ -12,6 +12,8 @@ export const FORMAT_FILE = 'millrace-format';
 /** A folder that is this process's alone until it is released. */
 export interface DataFolder {
   readonly path: string;
+  /** Whether this claim is what made it a store. */
+  readonly isNew: boolean;
   /** Makes the creation and deletion of its files survive a power cut. */
   sync(): Promise<void>;
   release(): Promise<void>;
@@ -31,13 +33,15 @@ export async function claimDataFolder(given: string): Promise<DataFolder> {
     const locked = (file = await open(join(path, FORMAT_FILE), 'a+'));
     lock(path, locked);
     const label = await locked.readFile('utf8');
-    if (label === '' && contents.length <= 1) {
+    const isNew = label === '' && contents.length <= 1;
+    if (isNew) {
       await locked.writeFile(`${FORMAT}\n`);
       await locked.sync();
     } else checkFormat(path, label.trim());
     const directory = await open(path, 'r');
     return {
       path,
+      isNew,
       sync: () => directory.sync(),
       release: () => directory.close().finally(() => locked.close()),
     };

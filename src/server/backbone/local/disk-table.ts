@@ -59,6 +59,10 @@ export class DiskTable implements Table {
     const folder = await claimDataFolder(path);
     let table: DiskTable | undefined;
     try {
+      // Not a refusal, since a crash during the very first start leaves the same.
+      if (!folder.isNew && !LmdbTable.existsIn(folder.path)) {
+        log.warn(`In ${folder.path}, data.mdb is missing or empty: if the folder had data, restore it from a backup`);
+      }
       table = new DiskTable(folder, log);
       const numbers = (await readdir(folder.path)).flatMap((name) => /^journal-(\d+)$/.exec(name)?.[1] ?? []);
       for (const number of numbers.map(Number).toSorted((a, b) => a - b)) await table.#openJournal(number);

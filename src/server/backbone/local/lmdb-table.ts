@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { open, type Database, type RootDatabase } from 'lmdb';
 import type { Row } from './table.ts';
 
+const FILE = 'data.mdb';
 const UTF8_KEYS = {
   writeKey: (key: string, target: Buffer, start: number) => start + target.write(key, start),
   readKey: (source: Buffer, start: number, end: number) => source.toString('utf8', start, end),
@@ -15,7 +16,7 @@ export class LmdbTable {
   readonly #rows: Database<Buffer, string>;
 
   constructor(folder: string) {
-    this.#file = join(folder, 'data.mdb');
+    this.#file = join(folder, FILE);
     this.#root = open({
       path: folder,
       noSubdir: false,
@@ -28,6 +29,10 @@ export class LmdbTable {
     });
     const options = { name: 'records', encoding: 'binary', keyEncoder: UTF8_KEYS } as const;
     this.#rows = this.#root.openDB(options);
+  }
+
+  static existsIn(folder: string): boolean {
+    return Boolean(statSync(join(folder, FILE), { throwIfNoEntry: false })?.size);
   }
 
   fileBytes(): number {
