@@ -23,6 +23,7 @@ export const CLOSE_REASONS = {
   slowReader: temporary(4001, 'SLOW_READER', 'The connection fell further behind than limits.unsentBytes'),
   overBudget: temporary(4001, 'SLOW_READER', 'The node ran out of limits.bufferedBytes, and this connection held most'),
   silent: temporary(4002, 'TIMEOUT', 'Nothing arrived for two heartbeats'),
+  replaced: temporary(4002, 'TIMEOUT', 'The client has connected again'),
   loginTimeout: temporary(4002, 'TIMEOUT', 'The login took longer than limits.loginMs'),
   loginRefused: final(4003, 'UNAUTHENTICATED', 'The credentials were refused'),
   loginFailed: temporary(1013, 'UNAVAILABLE', 'The login could not be checked'),

@@ -11,6 +11,7 @@ import { compose } from './compose.ts';
 import { Connection, type Arrival, type ConnectionObserver } from './connection.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import { Receiver } from './receiver.ts';
+import { Succession } from './succession.ts';
 
 const DRAIN_STEP_MS = 20;
 /** How long a shutdown waits for peers to read their last messages and hang up. */
@@ -19,12 +20,13 @@ const NO_ROOM = 'Dropped a connection: the process has no file descriptor left (
 
 /** All connections of a node: lets them in, keeps their heartbeat, and sees them off. */
 export class Connections {
-  readonly observers: ConnectionObserver[] = [];
+  /** `Succession` is first, so that the others hear of a replaced connection's end before they hear of its successor. */
+  readonly observers: ConnectionObserver[] = [new Succession((earlier) => this.#receivers.get(earlier)?.onReplaced())];
   readonly #core: Core;
   readonly #dispatcher: Dispatcher;
   readonly #config: Config;
   readonly #log: Log;
-  readonly #receivers = new Set<Receiver>();
+  readonly #receivers = new Map<Connection, Receiver>();
   readonly #heartbeat: NodeJS.Timeout;
   #drainMs = Infinity;
   #onEmpty: (() => void) | undefined;
@@ -43,7 +45,7 @@ export class Connections {
   }
 
   *[Symbol.iterator](): Iterator<Connection> {
-    for (const { connection } of this.#receivers) if (connection.isOpen) yield connection;
+    for (const connection of this.#receivers.keys()) if (connection.isOpen) yield connection;
   }
 
   accept(stream: Duplex, format: Format, arrival: Arrival, windowBits?: number): void {
@@ -86,17 +88,17 @@ export class Connections {
   #receive(channel: Channel, arrival: Arrival): Receiver {
     const connection = new Connection(channel, arrival, this.#config.limits, this.#log, this.observers);
     const receiver = new Receiver(channel, connection, this.#dispatcher, this.#forget);
-    this.#receivers.add(receiver);
+    this.#receivers.set(connection, receiver);
     return receiver;
   }
 
   readonly #forget = (receiver: Receiver): void => {
-    this.#receivers.delete(receiver);
+    this.#receivers.delete(receiver.connection);
     if (this.#receivers.size === 0) this.#onEmpty?.();
   };
 
   #beat(): void {
-    for (const receiver of this.#receivers) {
+    for (const receiver of this.#receivers.values()) {
       if (!receiver.connection.isLoggedIn) continue;
       receiver.onBeat();
       receiver.connection.send(compose(SessionMessage.Heartbeat).end().span());

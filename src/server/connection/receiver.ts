@@ -60,6 +60,11 @@ export class Receiver implements ChannelListener {
     this.#silentBeats = 0;
   }
 
+  /** Its client has logged in on another connection, so this one's link is dead, though no heartbeat has shown it yet. */
+  onReplaced(): void {
+    this.#inOrder(() => this.connection.close('replaced'));
+  }
+
   onFault(fault: Fault): void {
     this.#inOrder(() => this.connection.close(fault));
   }
