@@ -1,5 +1,4 @@
 import type { Server as HttpServer } from 'node:http';
-import { Server as NetServer } from 'node:net';
 import { openClient } from '../client/client.ts';
 import type { Schema } from '../client/schema.ts';
 import type { Client } from '../client/typed-client.ts';
@@ -14,6 +13,7 @@ import { listen } from './http/listen.ts';
 import { inProcessDialer } from './in-process.ts';
 import { createLog, type Log } from './log.ts';
 import { startNode, type Node } from './node.ts';
+import type { UwsApp } from './uws/uws-api.ts';
 
 /** Checks `options`, and throws `INVALID_OPTION` if one is wrong. The node starts when it is first used. */
 export function createServer(options: ServerOptions = {}): Server {
@@ -49,13 +49,9 @@ export class Server {
   }
 
   /** Serves the node from an application's own server, leaving its other routes and upgrades alone. */
-  async attach(http: HttpServer, options: { readonly path?: string } = {}): Promise<void> {
+  async attach(server: HttpServer | UwsApp, options: { readonly path?: string } = {}): Promise<void> {
     this.#checkOpen();
-    if (!(http instanceof NetServer)) {
-      const message = 'attach takes an http.Server, such as the one that app.listen() returns';
-      throw new MillraceError('INVALID_OPTION', message);
-    }
-    this.#detachments.push(attach(this.#door, http, parseAttachOptions(options).path));
+    this.#detachments.push(attach(this.#door, server, parseAttachOptions(options).path));
     await this.#start();
   }
 

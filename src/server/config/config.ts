@@ -6,6 +6,7 @@ import { LOG_LEVELS, type LogOptions } from './options.ts';
 import { prefixSchema, redisSchema } from './redis.ts';
 import { rulesSchema } from './rules.ts';
 import { callback, duration, flag, integer, list, parsed, section, text } from './schema.ts';
+import { tlsSchema } from './tls.ts';
 import { topicsSchema } from './topics.ts';
 import { trustProxySchema } from './trust-proxy.ts';
 
@@ -31,6 +32,7 @@ const logStream = v.custom<NonNullable<LogOptions['stream']>>(
 const entries = section({
   host: v.optional(text, '127.0.0.1'),
   port: v.optional(integer(0, 65_535), 6020),
+  tls: v.optional(tlsSchema),
   data: v.optional(v.union([text, v.literal(false)], 'must be the path of a folder, or false')),
   redis: v.optional(redisSchema),
   prefix: v.optional(prefixSchema, 'millrace'),

@@ -1,6 +1,7 @@
 import type { AdminFunction, AuthOptions } from './auth.ts';
 import type { Limits } from './limits.ts';
 import type { Rule } from './rules.ts';
+import type { TlsOptions } from './tls.ts';
 import type { TopicOptions } from './topics.ts';
 
 export const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'] as const;
@@ -18,6 +19,8 @@ export interface ServerOptions {
   readonly host?: string;
   /** 0 picks a free one. Default: 6020. */
   readonly port?: number;
+  /** Makes the port speak TLS, so that its URL is `wss://`. */
+  readonly tls?: TlsOptions;
   /** The folder of the embedded store, or `false` to keep everything in memory. Default: `'./data'`. */
   readonly data?: string | false;
   /** Makes this a node of a cluster, which stores in Redis and not in `data`: a URL, or options for ioredis. */

@@ -24,7 +24,7 @@ export interface Arrival {
   readonly isTrusted: boolean;
   readonly address?: string | undefined;
   /** The upgrade request, until the login has had it. */
-  request?: IncomingMessage | undefined;
+  request?: Pick<IncomingMessage, 'headers' | 'url'> | undefined;
 }
 
 /** How a registration ended: the client gave it up or said goodbye, its link was lost, or the server took it away. */

@@ -1,48 +1,45 @@
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
+import { Server as NetServer } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { SUBPROTOCOL } from '../../protocol/session.ts';
+import { MillraceError } from '../../protocol/errors.ts';
+import { attachUws } from '../uws/attach-uws.ts';
+import { isUwsApp, type UwsApp } from '../uws/uws-api.ts';
 import type { FrontDoor } from './front-door.ts';
-import { offersSubprotocol, refuseUpgrade } from './handshake.ts';
+import { refuseUpgrade } from './handshake.ts';
+import { Mount } from './mount.ts';
 import { pathOf } from './request.ts';
-import { CLIENT_PATH, hasRoute } from './routes.ts';
 
-/**
- * Serves a node from an application's server, and returns a function that stops. With `path`, the node takes upgrades at
- * that path and its routes below it. Without, it takes upgrades that ask for its subprotocol, and `/client.js` alone.
- */
-export function attach(door: FrontDoor, http: Server, path: string | undefined): () => void {
-  const prefix = path?.replace(/\/$/, '');
+/** Serves a node from an application's server, and returns a function that stops. */
+export function attach(door: FrontDoor, server: Server | UwsApp, path: string | undefined): () => void {
+  const mount = new Mount(path);
+  if (server instanceof NetServer) return attachHttp(door, server, mount);
+  if (isUwsApp(server)) return attachUws(door, server, mount);
+  const kinds =
+    'an http.Server or https.Server, such as the one that app.listen() returns, or an App of uWebSockets.js';
+  throw new MillraceError('INVALID_OPTION', `attach takes ${kinds}`);
+}
 
-  const routeOf = (request: IncomingMessage): string | undefined => {
-    const requested = pathOf(request);
-    if (prefix === undefined) return requested === CLIENT_PATH ? requested : undefined;
-    const below = requested.slice(prefix.length);
-    return requested.startsWith(prefix) && hasRoute(below) ? below : undefined;
-  };
-  const isOwnUpgrade = (request: IncomingMessage): boolean =>
-    prefix ? pathOf(request).replace(/\/$/, '') === prefix : offersSubprotocol(request, SUBPROTOCOL);
-
+function attachHttp(door: FrontDoor, http: Server, mount: Mount): () => void {
   const take = (event: string, [first, ...rest]: unknown[]): boolean => {
     const request = first as IncomingMessage;
-    if (event === 'upgrade' && isOwnUpgrade(request)) {
+    if (event === 'upgrade' && mount.takesUpgrade(request)) {
       door.onUpgrade(request, ...(rest as [Duplex, Buffer]));
       return true;
     }
-    const route = event === 'request' && routeOf(request);
+    const route = event === 'request' && mount.routeOf(pathOf(request));
     if (route) void door.onRequest(route, request, rest[0] as ServerResponse);
     return Boolean(route);
   };
 
   // Listeners cannot keep an event from one another, so the node looks first. That also covers listeners added later.
   const emit = http.emit.bind(http);
-  let isAttached = true;
-  http.emit = (event: string, ...args: unknown[]) => (isAttached && take(event, args)) || emit(event, ...args);
+  http.emit = (event: string, ...args: unknown[]) => take(event, args) || emit(event, ...args);
 
   // Node emits upgrades only while somebody listens, and then leaves open those that nobody answers.
   http.on('upgrade', refuseUnclaimed);
 
   return () => {
-    isAttached = false;
+    mount.isAttached = false;
     http.off('upgrade', refuseUnclaimed);
   };
 }
@@ -51,5 +48,5 @@ export function attach(door: FrontDoor, http: Server, path: string | undefined):
 function refuseUnclaimed(this: Server, _request: IncomingMessage, socket: Duplex): void {
   if (socket.writableEnded || this.listeners('upgrade').some((listener) => listener !== refuseUnclaimed)) return;
   socket.on('error', () => {});
-  refuseUpgrade(socket, 404, 'There is no WebSocket endpoint here');
+  refuseUpgrade(socket, { status: 404, why: 'There is no WebSocket endpoint here' });
 }

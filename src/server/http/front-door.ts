@@ -1,14 +1,15 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
-import { SUBPROTOCOL } from '../../protocol/session.ts';
+import { JSON_SUBPROTOCOL, SUBPROTOCOL } from '../../protocol/session.ts';
 import type { Config } from '../config/config.ts';
 import { Format } from '../core/addon.ts';
 import type { Log } from '../log.ts';
 import type { Node } from '../node.ts';
 import { addressOf, objectionTo } from './admission.ts';
 import { agreeOnCompression } from './compression.ts';
-import { acceptUpgrade, offersSubprotocol, refuseUpgrade } from './handshake.ts';
+import { acceptUpgrade, refuseUpgrade, subprotocolOf, type Refusal } from './handshake.ts';
 import { headOf, NodeRequest } from './node-http.ts';
+import type { RequestHead } from './request.ts';
 import type { Site } from './route.ts';
 import { answer } from './routes.ts';
 
@@ -30,28 +31,41 @@ export class FrontDoor implements Site {
     request.reply(await answer(request, this, path));
   }
 
-  onUpgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void {
+  onUpgrade(incoming: IncomingMessage, socket: Duplex, firstBytes: Buffer): void {
     // Node has removed its own listener, and a reset would be thrown.
     socket.on('error', ignore);
-    const address = addressOf(headOf(request), this.config);
-    const objection = objectionTo(headOf(request), this.config);
-    if (objection) {
-      this.log.warn({ address }, 'Refused a connection: %s', objection);
-      return refuseUpgrade(socket, 403, objection);
-    }
-    if (!offersSubprotocol(request, SUBPROTOCOL)) {
-      return refuseUpgrade(socket, 400, `Ask for the WebSocket subprotocol ${SUBPROTOCOL}`);
-    }
-    if (!this.node) return refuseUpgrade(socket, 503, 'The node is starting or shutting down');
+    const request = headOf(incoming);
+    const subprotocol = this.considerUpgrade(request);
+    if (typeof subprotocol !== 'string') return refuseUpgrade(socket, subprotocol);
 
-    if (head.length > 0) socket.unshift(head);
+    if (firstBytes.length > 0) socket.unshift(firstBytes);
     const offers = request.headers['sec-websocket-extensions'];
     const compression = this.config.compression ? agreeOnCompression(offers) : undefined;
-    const arrival = { isTrusted: false, address, request };
-    acceptUpgrade(request, socket, { subprotocol: SUBPROTOCOL, compression }, () => {
-      if (this.node) this.node.connections.accept(socket, Format.WebSocket, arrival, compression?.windowBits);
-      else socket.destroy();
-    });
+    acceptUpgrade(incoming, socket, { subprotocol, compression }, () =>
+      this.admit(socket, request, subprotocol, compression?.windowBits),
+    );
+  }
+
+  /** The subprotocol in which to accept an upgrade, or why it is refused. */
+  considerUpgrade(request: RequestHead): string | Refusal {
+    const objection = objectionTo(request, this.config);
+    if (objection) {
+      this.log.warn({ address: addressOf(request, this.config) }, 'Refused a connection: %s', objection);
+      return { status: 403, why: objection };
+    }
+    const subprotocol = subprotocolOf(request.headers);
+    if (!subprotocol) {
+      return { status: 400, why: `Ask for the WebSocket subprotocol ${SUBPROTOCOL}, or ${JSON_SUBPROTOCOL}` };
+    }
+    return this.node ? subprotocol : { status: 503, why: 'The node is starting or shutting down' };
+  }
+
+  /** Takes over a stream of WebSocket frames, whose handshake is done. `windowBits` turns on permessage-deflate. */
+  admit(frames: Duplex, request: RequestHead, subprotocol: string, windowBits?: number): void {
+    const arrival = { isTrusted: false, address: addressOf(request, this.config), request };
+    if (!this.node) frames.destroy();
+    else if (subprotocol === JSON_SUBPROTOCOL) this.node.connections.acceptJson(frames, arrival, windowBits);
+    else this.node.connections.accept(frames, Format.WebSocket, arrival, windowBits);
   }
 }
 

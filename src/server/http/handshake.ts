@@ -1,8 +1,9 @@
 // The opening handshake of RFC 6455, section 4.2.
 
 import { createHash } from 'node:crypto';
-import { STATUS_CODES, type IncomingMessage } from 'node:http';
+import { STATUS_CODES, type IncomingHttpHeaders, type IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
+import { JSON_SUBPROTOCOL, SUBPROTOCOL } from '../../protocol/session.ts';
 import type { Compression } from './compression.ts';
 
 const ACCEPT_SUFFIX = '258EAFA5-E914-47DA-95CA-C5AB0DC85B11';
@@ -14,8 +15,25 @@ export interface Agreement {
   readonly compression?: Compression | undefined;
 }
 
-export function offersSubprotocol({ headers }: IncomingMessage, subprotocol: string): boolean {
-  return headers['sec-websocket-protocol']?.split(',').some((offer) => offer.trim() === subprotocol) ?? false;
+/** The answer to an upgrade request that is turned away. */
+export interface Refusal {
+  readonly status: number;
+  readonly why: string;
+  readonly headers?: Readonly<Record<string, string>>;
+}
+
+/** The first of the node's subprotocols that the client offers. */
+export function subprotocolOf(headers: IncomingHttpHeaders): string | undefined {
+  const offers = headers['sec-websocket-protocol']?.split(',').map((offer) => offer.trim());
+  return offers?.find((offer) => offer === SUBPROTOCOL || offer === JSON_SUBPROTOCOL);
+}
+
+export function flawOfHandshake({ method, headers }: Pick<IncomingMessage, 'method' | 'headers'>): Refusal | undefined {
+  if (method !== 'GET' || headers.upgrade?.toLowerCase() !== 'websocket' || !KEY.test(keyOf(headers))) {
+    return { status: 400, why: 'This is not a WebSocket handshake' };
+  }
+  if (headers['sec-websocket-version'] === '13') return undefined;
+  return { status: 426, why: 'Only WebSocket version 13 is supported', headers: { 'Sec-WebSocket-Version': '13' } };
 }
 
 /**
@@ -23,20 +41,15 @@ export function offersSubprotocol({ headers }: IncomingMessage, subprotocol: str
  * reads from the first frame on.
  */
 export function acceptUpgrade(
-  { method, headers }: IncomingMessage,
+  request: IncomingMessage,
   socket: Duplex,
   { subprotocol, compression }: Agreement,
   onOpen: () => void,
 ): void {
-  const key = headers['sec-websocket-key'] ?? '';
-  if (method !== 'GET' || headers.upgrade?.toLowerCase() !== 'websocket' || !KEY.test(key)) {
-    return refuseUpgrade(socket, 400, 'This is not a WebSocket handshake');
-  }
-  if (headers['sec-websocket-version'] !== '13') {
-    return refuseUpgrade(socket, 426, 'Only WebSocket version 13 is supported', ['Sec-WebSocket-Version: 13']);
-  }
+  const flaw = flawOfHandshake(request);
+  if (flaw) return refuseUpgrade(socket, flaw);
   const accept = createHash('sha1')
-    .update(key + ACCEPT_SUFFIX)
+    .update(keyOf(request.headers) + ACCEPT_SUFFIX)
     .digest('base64');
   const fields = ['Upgrade: websocket', 'Connection: Upgrade', `Sec-WebSocket-Accept: ${accept}`];
   if (subprotocol) fields.push(`Sec-WebSocket-Protocol: ${subprotocol}`);
@@ -46,10 +59,15 @@ export function acceptUpgrade(
   });
 }
 
-export function refuseUpgrade(socket: Duplex, status: number, why: string, fields: string[] = []): void {
+export function refuseUpgrade(socket: Duplex, { status, why, headers = {} }: Refusal): void {
+  const fields = Object.entries(headers).map(([name, value]) => `${name}: ${value}`);
   const body = `${why}\n`;
   const content = ['Content-Type: text/plain; charset=utf-8', `Content-Length: ${Buffer.byteLength(body)}`];
   socket.end(responseHead(status, ['Connection: close', ...content, ...fields]) + body, () => socket.destroy());
+}
+
+function keyOf(headers: IncomingHttpHeaders): string {
+  return headers['sec-websocket-key'] ?? '';
 }
 
 function responseHead(status: number, fields: string[]): string {

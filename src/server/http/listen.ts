@@ -14,10 +14,9 @@ const ACCEPT_BACKLOG = 8192;
 
 /** Opens the node's own port. */
 export async function listen(door: FrontDoor, config: Config, log: Log): Promise<{ http: Server; url: string }> {
-  const { host, port } = config;
-  const http = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) => {
-    void door.onRequest(pathOf(request), request, response);
-  });
+  const { host, port, tls } = config;
+  const http = tls ? await createSecureServer(tls, config, log) : createServer({ keepAliveTimeout: KEEP_ALIVE_MS });
+  http.on('request', (request, response) => void door.onRequest(pathOf(request), request, response));
   http.on('upgrade', (request, socket, head) => door.onUpgrade(request, socket, head));
 
   try {
@@ -26,7 +25,13 @@ export async function listen(door: FrontDoor, config: Config, log: Log): Promise
     throw new MillraceError('UNAVAILABLE', whyNotListening(cause, config), { cause });
   }
   http.on('error', (error) => log.error({ err: error }, 'Could not accept a connection'));
-  return { http, url: `ws://${isIPv6(host) ? `[${host}]` : host}:${(http.address() as AddressInfo).port}` };
+  const authority = `${isIPv6(host) ? `[${host}]` : host}:${(http.address() as AddressInfo).port}`;
+  return { http, url: `${tls ? 'wss' : 'ws'}://${authority}` };
+}
+
+async function createSecureServer(tls: NonNullable<Config['tls']>, { limits }: Config, log: Log): Promise<Server> {
+  const { SecureServer } = await import('./secure-server.ts');
+  return new SecureServer({ ...tls, keepAliveTimeout: KEEP_ALIVE_MS, handshakeTimeout: limits.loginMs }, log);
 }
 
 function whyNotListening(error: unknown, { host, port }: Config): string {

@@ -1,0 +1,129 @@
+// Requests and replies on uWebSockets.js.
+
+import { STATUS_CODES, type IncomingHttpHeaders } from 'node:http';
+import { isIPv6, SocketAddress } from 'node:net';
+import { Readable } from 'node:stream';
+import { MillraceError } from '../../protocol/errors.ts';
+import type { HttpRequest, Reply, RequestHead } from '../http/request.ts';
+import type { Request, Response } from './uws-api.ts';
+
+/** A comment, to a reader of server-sent events, which are the only replies that stream. */
+const FILLER = ':\n';
+
+export function headOf(response: Response, request: Request): RequestHead {
+  const fields = new Map<string, string>();
+  request.forEach((name, value) => {
+    const earlier = fields.get(name);
+    fields.set(name, earlier === undefined ? value : earlier + (name === 'cookie' ? '; ' : ', ') + value);
+  });
+  const query = request.getQuery();
+  const address = peerOf(response);
+  return {
+    method: request.getCaseSensitiveMethod(),
+    url: request.getUrl() + (query ? `?${query}` : ''),
+    headers: Object.fromEntries(fields),
+    address,
+    // It is not told, and matters only for being loopback or not, which the peer's address says as well.
+    localAddress: address,
+  };
+}
+
+/** As Node would write it: uWebSockets.js spells out every group of an IPv6 address. */
+function peerOf(response: Response): string | undefined {
+  const address = Buffer.from(response.getRemoteAddressAsText()).toString();
+  return isIPv6(address) ? new SocketAddress({ address, family: 'ipv6' }).address : address || undefined;
+}
+
+export class UwsRequest implements HttpRequest {
+  readonly method: string;
+  readonly url: string;
+  readonly headers: IncomingHttpHeaders;
+  readonly address: string | undefined;
+  readonly localAddress: string | undefined;
+  readonly #response: Response;
+  readonly #onAbandoned: (() => void)[] = [];
+  readonly #chunks: Buffer[] = [];
+  #bodyBytes = 0;
+  #mostBytes: number;
+  #isWhole = false;
+  #onBody: (() => void) | undefined;
+  #isAbandoned = false;
+
+  /** The body comes whether or not it is asked for, so up to `mostBytes` of it are kept until it is. */
+  constructor(head: RequestHead, response: Response, mostBytes: number) {
+    this.method = head.method;
+    this.url = head.url;
+    this.headers = head.headers;
+    this.address = head.address;
+    this.localAddress = head.localAddress;
+    this.#response = response;
+    this.#mostBytes = mostBytes;
+
+    response.onAborted(() => {
+      this.#isAbandoned = true;
+      for (const listener of this.#onAbandoned) listener();
+    });
+    response.onData((chunk, isLast) => {
+      this.#bodyBytes += chunk.byteLength;
+      this.#isWhole = isLast;
+      if (this.#bodyBytes <= this.#mostBytes) this.#chunks.push(Buffer.from(new Uint8Array(chunk)));
+      this.#onBody?.();
+    });
+  }
+
+  readBody(mostBytes: number): Promise<Buffer | undefined> {
+    this.#mostBytes = Math.min(this.#mostBytes, mostBytes);
+    return new Promise((resolve, reject) => {
+      this.#onBody = () => {
+        if (this.#bodyBytes > this.#mostBytes) resolve(undefined);
+        else if (this.#isWhole) resolve(Buffer.concat(this.#chunks.splice(0)));
+      };
+      this.#onBody();
+      this.onAbandoned(() => reject(new MillraceError('ABORTED', 'The caller went before its request was whole')));
+    });
+  }
+
+  onAbandoned(listener: () => void): void {
+    if (this.#isAbandoned) listener();
+    else this.#onAbandoned.push(listener);
+  }
+
+  reply(reply: Reply): void {
+    const { body } = reply;
+    if (body instanceof Readable) this.onAbandoned(() => body.destroy());
+    if (this.#isAbandoned) return;
+    const response = this.#response;
+    response.cork(() => {
+      writeHead(response, reply);
+      if (body === undefined) response.endWithoutBody(reply.status === 204 || reply.status === 304 ? undefined : 0);
+      else if (body instanceof Readable) this.#stream(body);
+      else if (this.method === 'HEAD') response.endWithoutBody(Buffer.byteLength(body));
+      else response.end(body);
+    });
+  }
+
+  #stream(body: Readable): void {
+    const response = this.#response;
+    // The head is not finished until something is written.
+    response.write(FILLER);
+    body.on('data', (chunk: Uint8Array | string) => {
+      if (!this.#isAbandoned) response.cork(() => response.write(chunk) || body.pause());
+    });
+    // With this listener, what was buffered is sent only by writing more.
+    response.onWritable(() => {
+      if (body.isPaused() && response.write(FILLER)) body.resume();
+      return true;
+    });
+    body.on('error', () => {});
+    body.on('close', () => {
+      if (this.#isAbandoned) return;
+      if (body.readableEnded) response.cork(() => response.end());
+      else response.close();
+    });
+  }
+}
+
+export function writeHead(response: Response, { status, headers }: Reply): void {
+  response.writeStatus(`${status} ${STATUS_CODES[status]}`);
+  for (const [name, value] of Object.entries(headers)) response.writeHeader(name, value);
+}
