@@ -1,6 +1,7 @@
 import { findProgram, say } from '../../scripts/support/shell.js';
 import { installAdvice, installIfAllowed } from '../../scripts/support/system-packages.js';
 
+const TOOLS = ['redis-server', 'chromium', 'clang++'];
 const OTHER_NAMES = {
   chromium: ['chromium-browser', 'google-chrome', '/Applications/Google Chrome.app/Contents/MacOS/Google Chrome'],
 };
@@ -8,7 +9,7 @@ const OTHER_NAMES = {
 /** Tool → promise of whether it can be used. A run tries each install once. */
 const availability = new Map();
 
-/** The full path of 'redis-server', 'chromium' or 'clang++', if it is installed. */
+/** The full path of a tool, if it is installed. */
 export function findTool(tool) {
   return [tool, ...(OTHER_NAMES[tool] ?? [])].map(findProgram).find(Boolean);
 }
@@ -20,6 +21,11 @@ export function needs(tool) {
     if (!availability.has(tool)) availability.set(tool, obtain(tool));
     if (!(await availability.get(tool))) this.skip();
   });
+}
+
+/** For a run of several files at once, since a package manager serves one caller at a time. */
+export async function installMissingTools() {
+  for (const tool of TOOLS) if (!findTool(tool)) await installIfAllowed(tool);
 }
 
 async function obtain(tool) {
