@@ -1,3 +1,4 @@
+import { textAt } from './bytes.ts';
 import { MillraceError } from './errors.ts';
 import { skipValue, uintAt } from './msgpack.ts';
 import { nameAt } from './name-cache.ts';
@@ -106,10 +107,24 @@ export class MessageReader implements Span {
 
   value(): Value {
     const start = this.skip();
-    if (this.bytes[start] !== 0xcb) return decodeValue(this.bytes, start, this.position);
-    // A price is the commonest value of all, and not worth setting up the decoder for.
+    const tag = this.bytes[start]!;
+    // A number or a few words are the commonest values of all, and not worth setting up the decoder for.
+    if (tag < 0x80) return tag;
+    if (tag >= 0xcc && tag <= 0xce) return uintAt(this.bytes, start + 1, this.position - start - 1);
+    if (tag >= 0xa0 && tag < 0xc0) return textAt(this.bytes, start + 1, this.position);
+    if (tag !== 0xcb) return decodeValue(this.bytes, start, this.position);
     this.#view ??= new DataView(this.bytes.buffer, this.bytes.byteOffset, this.bytes.length);
     return this.#view.getFloat64(start + 1);
+  }
+
+  /** The same, and faster for a short list of names and numbers. */
+  path(): Value {
+    const tag = this.bytes[this.position]!;
+    if (!this.hasMore || (tag & 0xf0) !== 0x90) return this.value();
+    this.position++;
+    const steps = [];
+    for (let left = tag & 0x0f; left > 0; left--) steps.push(this.hasString ? this.string() : this.value());
+    return steps;
   }
 
   /** The next field as a map, or an empty one if the message ends here. */

@@ -66,10 +66,10 @@ export class MessageWriter {
   }
 
   /** Adds fields that are already MessagePack. */
-  encoded(fields: Uint8Array): this {
-    this.#reserve(fields.length);
-    this.bytes.set(fields, this.#position);
-    this.#position += fields.length;
+  encoded(fields: Uint8Array, start = 0, end = fields.length): this {
+    this.#reserve(end - start);
+    copyBytes(fields, start, end, this.bytes, this.#position);
+    this.#position += end - start;
     return this;
   }
 
@@ -99,9 +99,8 @@ export class MessageWriter {
   /** The same, from within other memory. */
   appendSpan({ bytes, start, end }: Span): this {
     this.#position = this.length;
-    this.#reserve(end - start);
-    copyBytes(bytes, start, end, this.bytes, this.length);
-    this.length = this.#position += end - start;
+    this.encoded(bytes, start, end);
+    this.length = this.#position;
     return this;
   }
 

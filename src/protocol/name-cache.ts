@@ -2,15 +2,16 @@
 // and gives a string whose hash the next Map look-up can reuse. Slots are overwritten, so memory is fixed and a
 // collision costs one decoding.
 
+import { textAt } from './bytes.ts';
+
 const SLOTS = 8192;
 const LONGEST = 128;
 
 const slots = Array.from({ length: SLOTS }, () => '');
-const utf8 = new TextDecoder('utf-8', { ignoreBOM: true });
 
 /** The UTF-8 text between `start` and `end`. */
 export function nameAt(bytes: Uint8Array, start: number, end: number): string {
-  if (end - start > LONGEST) return utf8.decode(bytes.subarray(start, end));
+  if (end - start > LONGEST) return textAt(bytes, start, end);
 
   let hash = 0;
   for (let at = start; at < end; at++) hash = (hash * 31 + bytes[at]!) | 0;
@@ -21,7 +22,7 @@ export function nameAt(bytes: Uint8Array, start: number, end: number): string {
   const older = slots[slot + 1]!;
   if (spells(older, bytes, start, end)) return older;
 
-  const name = utf8.decode(bytes.subarray(start, end));
+  const name = textAt(bytes, start, end);
   // Only in ASCII is a character a byte.
   if (name.length === end - start) {
     slots[slot] = name;

@@ -32,7 +32,7 @@ export function isTest({ op }: Operation): boolean {
 /** Reads the next operation of a message, and throws unless it is well formed. */
 export function readOperation(fields: MessageReader): Operation {
   const op = fields.uint() as Op;
-  const path = stepsOf(fields.value());
+  const path = stepsOf(fields.path());
   const operand = fields.value();
   const index = op === Op.Insert ? (fields.value() as number | null) : null;
 

@@ -118,6 +118,13 @@ describe('a diff', () => {
     assert.ok(found > 200, `Only ${found} pairs had a diff`);
   });
 
+  it('reaches a change at any depth', () => {
+    for (const depth of [1, 4, 5, 15, 16, 40]) {
+      const nested = (leaf) => encode(Array.from({ length: depth }).reduce((a) => ({ a, b: LONG }), leaf));
+      assert.ok(assertDiffLeadsTo(nested(1), nested(2)), `at depth ${depth}`);
+    }
+  });
+
   it('is one operation for an item put into or taken out of a long list', () => {
     const list = Array.from({ length: 500 }, (_, id) => ({ id }));
     for (const at of [0, 250, 499]) {

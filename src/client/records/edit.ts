@@ -28,7 +28,12 @@ const OPERANDS = new Map<unknown, Record<string, Op>>([
   ['test', { value: Op.TestValue, exists: Op.TestExists, contains: Op.TestContains }],
 ]);
 
+/** Small bodies are cut from blocks of this size, since memory of its own costs more than all the rest of a write. */
+const BLOCK_BYTES = 8192;
+
 const writer = new MessageWriter();
+let block = new ArrayBuffer(0);
+let blockUsed = 0;
 
 /**
  * What a write does, as the bytes that are sent. Its effect on the writer's own view is worked out from those bytes too,
@@ -50,7 +55,7 @@ export class Edit {
     if (value === undefined || value instanceof Promise) {
       throw invalid(`A record cannot be set to ${value ? 'a promise' : 'undefined: delete it, or use null'}`);
     }
-    return new Edit(RecordMessage.Put, new Uint8Array(encodeValue(value)));
+    return new Edit(RecordMessage.Put, copyOf(encodeValue(value)));
   }
 
   static patch(operations: readonly PatchOperation[]): Edit {
@@ -73,6 +78,16 @@ export class Edit {
       return value;
     }
   }
+}
+
+function copyOf(bytes: Uint8Array): Uint8Array {
+  const { length } = bytes;
+  if (length > BLOCK_BYTES / 8) return new Uint8Array(bytes);
+  if (blockUsed + length > block.byteLength) [block, blockUsed] = [new ArrayBuffer(BLOCK_BYTES), 0];
+  const copy = new Uint8Array(block, blockUsed, length);
+  copy.set(bytes);
+  blockUsed += length;
+  return copy;
 }
 
 function writeOperation(operation: Record<string, unknown> | undefined): void {

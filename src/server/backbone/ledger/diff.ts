@@ -3,16 +3,19 @@
 import type { MessageWriter } from '../../../protocol/message-writer.ts';
 import { skipValue } from '../../../protocol/msgpack.ts';
 import { Op } from '../../../protocol/operations.ts';
-import { countAt, headerBytes, keysAt, MAP, SCALAR, shapeOf, stringAt } from './encoded.ts';
+import { bitOf, countAt, headerBytes, keysAt, listHeader, MAP, SCALAR, shapeOf } from './encoded.ts';
 
 /** The bytes of an operation beyond its path's steps and its operand. */
 const EDIT_BYTES = 3;
 const INDEX_BYTES = 2;
 /** A container whose edits outgrow what has been seen of it by this much is given up on, and set as a whole. */
 const HOPELESS_BYTES = 1024;
+/** Down to this depth a container is first compared as plain bytes, which is much faster than going into it. */
+const COMPARED_DEPTH = 4;
 
 export interface Edit {
   readonly op: typeof Op.Set | typeof Op.Remove | typeof Op.Insert;
+  /** Each step is an index, a key, or for a key in the new value the complement of its position there. */
   readonly path: readonly (string | number)[];
   /** The operand is these bytes of the new value. */
   readonly start: number;
@@ -29,14 +32,19 @@ export function diff(before: Uint8Array, after: Uint8Array): Edit[] | undefined 
 
 export function writeEdits(fields: MessageWriter, edits: readonly Edit[], after: Uint8Array): void {
   for (const { op, path, start, end, index } of edits) {
-    fields.uint(op).value(path);
+    fields.uint(op).encoded(listHeader(path.length));
+    for (const step of path) {
+      if (typeof step === 'string') fields.string(step);
+      else if (step < 0) fields.encoded(after, ~step, skipValue(after, ~step));
+      else fields.uint(step);
+    }
     if (op === Op.Remove) fields.value(null);
-    else fields.encoded(after.subarray(start, end));
+    else fields.encoded(after, start, end);
     if (op === Op.Insert) fields.uint(index);
   }
 }
 
-/** Walks both values side by side. While their shapes agree, which is the usual case, each byte is looked at once. */
+/** Walks both values side by side. While their shapes agree, which is the usual case, that takes linear time. */
 class Differ {
   readonly edits: Edit[] = [];
   editBytes = 0;
@@ -45,7 +53,7 @@ class Differ {
   /** The positions in `#before` and `#after`. */
   #old = 0;
   #new = 0;
-  /** The way down to the positions: an index, or for a key the complement of its position in `#after`. */
+  /** The way down to the positions, as in an edit's path. */
   readonly #steps: number[] = [];
 
   constructor(before: Uint8Array, after: Uint8Array) {
@@ -61,9 +69,9 @@ class Differ {
     const editCount = this.edits.length;
     const editBytes = this.editBytes;
 
-    if (shape === SCALAR) {
-      if (this.#skipIfSame()) return;
-    } else if (shape === shapeOf(this.#after[newStart]!)) {
+    const depth = this.#steps.length;
+    if ((shape === SCALAR || (depth > 0 && depth <= COMPARED_DEPTH)) && this.#skipIfSame()) return;
+    if (shape !== SCALAR && shape === shapeOf(this.#after[newStart]!)) {
       const oldCount = countAt(this.#before, oldStart);
       const newCount = countAt(this.#after, newStart);
       this.#old += headerBytes(this.#before[oldStart]!);
@@ -73,7 +81,7 @@ class Differ {
       if (isDone && this.editBytes - editBytes < this.#pathBytes() + this.#new - newStart) return;
     }
 
-    this.edits.length = editCount;
+    if (this.edits.length > editCount) this.edits.length = editCount;
     this.editBytes = editBytes;
     this.#old = skipValue(this.#before, oldStart);
     this.#new = skipValue(this.#after, newStart);
@@ -83,20 +91,26 @@ class Differ {
   /** This and `#list` return false to have the container set as a whole. */
   #map(oldStart: number, newStart: number, oldCount: number, newCount: number): boolean {
     const limit = this.editBytes - this.#new + HOPELESS_BYTES;
-    let changedKeys: Set<string> | undefined;
+    let changedKeyBits = 0;
+    let areKeysDistinct = false;
     let done = 0;
     for (; done < oldCount && done < newCount; done++) {
       const key = this.#new;
       if (!this.#skipIfSame()) break;
       // Of two equal keys the later counts, and would undo an edit to the earlier.
-      if (changedKeys?.has(stringAt(this.#after, key))) return false;
+      const keyBit = bitOf(this.#after, key, this.#new);
+      if (changedKeyBits & keyBit && !(areKeysDistinct ||= this.#hasDistinctKeys(newStart))) return false;
       const editCount = this.edits.length;
       this.#child(~key);
       if (this.edits.length === editCount) continue;
       if (this.editBytes - this.#new > limit) return false;
-      (changedKeys ??= new Set()).add(stringAt(this.#after, key));
+      changedKeyBits |= keyBit;
     }
     return (done === oldCount && done === newCount) || this.#mapByKeys(oldStart, newStart);
+  }
+
+  #hasDistinctKeys(newStart: number): boolean {
+    return keysAt(this.#after, newStart) !== undefined;
   }
 
   /** Goes on where the keys stopped coming in the same order. */
@@ -190,8 +204,7 @@ class Differ {
   }
 
   #add(op: Edit['op'], last: string | number | undefined, start: number, end: number, index = 0): void {
-    const path = this.#steps.map((step) => (step < 0 ? stringAt(this.#after, ~step) : step));
-    if (last !== undefined) path.push(last);
+    const path = last === undefined ? this.#steps.slice() : [...this.#steps, last];
     this.edits.push({ op, path, start, end, index });
     this.editBytes += this.#pathBytes() + (typeof last === 'string' ? last.length : 0) + INDEX_BYTES + end - start;
   }

@@ -7,6 +7,8 @@ export const SCALAR = 0;
 export const MAP = 1;
 export const LIST = 2;
 
+const SHORT_LIST_HEADERS = Array.from({ length: 16 }, (_, count) => Uint8Array.of(0x90 + count));
+
 export function shapeOf(tag: number): typeof SCALAR | typeof MAP | typeof LIST {
   if (tag < 0xa0) return tag < 0x80 ? SCALAR : tag < 0x90 ? MAP : LIST;
   return tag < 0xdc || tag > 0xdf ? SCALAR : tag < 0xde ? LIST : MAP;
@@ -23,9 +25,19 @@ export function countAt(bytes: Uint8Array, start: number): number {
   return tag < 0xa0 ? tag & 0x0f : uintAt(bytes, start + 1, headerBytes(tag) - 1);
 }
 
+/** The header of a list of up to 65,535 items. */
+export function listHeader(count: number): Uint8Array {
+  return SHORT_LIST_HEADERS[count] ?? Uint8Array.of(0xdc, count >> 8, count);
+}
+
+/** One of 32 bits for the string at `start`. Equal strings have the same, however they are encoded. */
+export function bitOf(bytes: Uint8Array, start: number, end: number): number {
+  const length = end - textStart(bytes, start);
+  return 1 << (length && length + 7 * bytes[end - 1]! + 3 * bytes[end - length]!);
+}
+
 export function stringAt(bytes: Uint8Array, start: number): string {
-  const tag = bytes[start]!;
-  return nameAt(bytes, start + 1 + (tag < 0xc0 ? 0 : 1 << (tag - 0xd9)), skipValue(bytes, start));
+  return nameAt(bytes, textStart(bytes, start), skipValue(bytes, start));
 }
 
 /** Where each key of the map at `start` lies, or nothing if one of them occurs twice. */
@@ -37,4 +49,9 @@ export function keysAt(bytes: Uint8Array, start: number): Map<string, number> | 
     at = skipValue(bytes, skipValue(bytes, at));
   }
   return keys.size === count ? keys : undefined;
+}
+
+function textStart(bytes: Uint8Array, start: number): number {
+  const tag = bytes[start]!;
+  return start + 1 + (tag < 0xc0 ? 0 : 1 << (tag - 0xd9));
 }
