@@ -97,7 +97,8 @@ function optionsOf<Point>({ lines, format }: Plot<Point>, formatTime: Format, st
         size: 66,
         space: 36,
         grid: { stroke: colour('line'), width: 1 },
-        values: (_chart, ticks) => ticks.map(format),
+        // Without data there is no scale to speak of.
+        values: (chart, ticks) => ticks.map((tick) => (chart.data[0].length > 0 ? format(tick) : '')),
       },
     ],
     series: [

@@ -92,7 +92,11 @@ export function ClusterPage({ workspace }: { readonly workspace: Workspace }) {
           note={`${bandwidth(sum('bytesInPerSecond')(now))} in`}
         />
         <Tile label="Loop delay" value={duration(worstDelay('p99')(now))} note="p99 of the slowest node" />
-        <Tile label="Memory" value={bytes(sum('memoryBytes')(now))} note={`${percent(sum('cpu')(now))} of a core`} />
+        <Tile
+          label="Memory"
+          value={bytes(sum('memoryBytes')(now))}
+          note={`CPU ${percent(sum('cpu')(now))} of a core`}
+        />
         <Tile
           label="Slow readers"
           value={count(slowReaders)}

@@ -6,7 +6,7 @@ import { plural, wholeNumberIn } from './format.ts';
 import { useModel } from './hooks.ts';
 import { Card, Empty, Icon, Notice } from './parts.tsx';
 import { ProbeTable, StateBadge } from './probe-table.tsx';
-import { RunResults } from './run-results.tsx';
+import { DEFAULT_SECONDS, RunResults } from './run-results.tsx';
 import { SettingsForm } from './settings-form.tsx';
 
 export function LoadTestPage({ workspace, url }: { readonly workspace: Workspace; readonly url: string }) {
@@ -31,6 +31,9 @@ export function LoadTestPage({ workspace, url }: { readonly workspace: Workspace
               A probe makes the load. Start two or more, on any machines that reach this node, and they appear here.
             </p>
             <pre>millrace probe --control {url.replace(/^http/, 'ws').replace(/\/$/, '')}</pre>
+            <p>
+              If the node has <code>auth</code>, give each probe an admin's token in <code>MILLRACE_TOKEN</code>.
+            </p>
           </Empty>
         </Card>
       )}
@@ -39,8 +42,10 @@ export function LoadTestPage({ workspace, url }: { readonly workspace: Workspace
 }
 
 function Controls({ test }: { readonly test: LoadTest }) {
-  const [seconds, setSeconds] = useState('30');
+  const [draft, setDraft] = useState<string>();
   const { log, team, isBusy } = test;
+  // The latest run may be another dashboard's, or have been started before this page was shown.
+  const seconds = draft ?? String(log?.order.seconds ?? DEFAULT_SECONDS);
   const canStart = team.length > 0 && team.every(({ problem }) => !problem);
   const onSubmit = (event: Event): void => {
     event.preventDefault();
@@ -58,7 +63,7 @@ function Controls({ test }: { readonly test: LoadTest }) {
           inputmode="numeric"
           value={seconds}
           disabled={isBusy}
-          onInput={(event) => setSeconds(event.currentTarget.value)}
+          onInput={(event) => setDraft(event.currentTarget.value)}
         />
       </label>
       <button type="button" disabled={!log || isBusy} onClick={() => save(log!)}>

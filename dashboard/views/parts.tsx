@@ -65,7 +65,7 @@ export function Empty({ title, children }: Parent & { readonly title: string }) 
 interface TileProps {
   readonly label: string;
   readonly value: string;
-  readonly note: string;
+  readonly note: string | undefined;
   readonly isAlarming?: boolean;
 }
 
@@ -74,7 +74,7 @@ export function Tile({ label, value, note, isAlarming }: TileProps) {
     <div class="tile" role="group" aria-label={label}>
       <span>{label}</span>
       <strong class={isAlarming ? 'alarming' : undefined}>{value}</strong>
-      <small>{note}</small>
+      <small>{note ?? '\u00a0'}</small>
     </div>
   );
 }

@@ -29,6 +29,7 @@ const PLOTS: readonly Plot<Point>[] = [
     ],
   },
 ];
+export const DEFAULT_SECONDS = 30;
 const NO_POINTS: readonly Point[] = [];
 
 /** The run so far in figures, and second by second in charts. */
@@ -38,7 +39,7 @@ export function RunResults({ log }: { readonly log: RunLog | undefined }) {
     points: log?.points ?? NO_POINTS,
     timeOf: (point) => point.second,
     formatTime: (second) => `${second} s`,
-    range: [0, log?.order.seconds ?? 30],
+    range: [0, log?.order.seconds ?? DEFAULT_SECONDS],
   };
 
   return (
@@ -48,28 +49,32 @@ export function RunResults({ log }: { readonly log: RunLog | undefined }) {
         <Tile
           label="Delivered per second"
           value={count(total?.deliveredPerSecond)}
-          note={`${count(total?.delivered)} in all`}
+          note={total && `${count(total.delivered)} in all`}
         />
-        <Tile label="Sent per second" value={count(total?.sentPerSecond)} note={`${count(total?.sent)} in all`} />
+        <Tile
+          label="Sent per second"
+          value={count(total?.sentPerSecond)}
+          note={total && `${count(total.sent)} in all`}
+        />
         <Tile
           label="Median latency"
           value={duration(total?.latencyMs.p50)}
-          note={`p90 ${duration(total?.latencyMs.p90)}`}
+          note={total && `p90 ${duration(total.latencyMs.p90)}`}
         />
         <Tile
           label="p99 latency"
           value={duration(total?.latencyMs.p99)}
-          note={`worst ${duration(total?.latencyMs.max)}`}
+          note={total && `worst ${duration(total.latencyMs.max)}`}
         />
         <Tile
           label="Bandwidth delivered"
           value={bandwidth(total?.bytesDeliveredPerSecond)}
-          note={`${bandwidth(total?.bytesSentPerSecond)} sent`}
+          note={total && `${bandwidth(total.bytesSentPerSecond)} sent`}
         />
         <Tile
           label="Lost"
           value={count(total?.lost)}
-          note={`${count(total?.reordered)} reordered · ${count(total?.errors)} errors`}
+          note={total && `${count(total.reordered)} reordered · ${count(total.errors)} errors`}
           isAlarming={total && total.lost + total.reordered + total.errors > 0}
         />
       </div>

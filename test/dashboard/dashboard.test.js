@@ -77,6 +77,7 @@ describe('the dashboard, in Chromium', function () {
       .getByText(/p99 [\d.]+ [mµ]?s/)
       .waitFor();
     await second.getByRole('group', { name: 'Delivered per second' }).getByText('300 in all').waitFor();
+    assert.equal(await field(second, 'Seconds').inputValue(), '2');
     const [download] = await Promise.all([page.waitForEvent('download'), button(page, 'Save JSON').click()]);
     const { state, summary, series, probes } = await json(await download.createReadStream());
     assert.deepEqual([state, summary.sent, summary.delivered, summary.lost], ['finished', 100, 300, 0]);
@@ -198,7 +199,7 @@ describe('the dashboard, in Chromium', function () {
 
   it('works below the path of an attached node, in the dark and in the light', async () => {
     const http = createServer((_request, response) => response.writeHead(404).end());
-    afterTest(() => void http.close().closeAllConnections());
+    afterTest(() => http.close().closeAllConnections());
     await createNode().attach(http, { path: '/live' });
     await once(http.listen(0, '127.0.0.1'), 'listening');
     const url = `ws://127.0.0.1:${http.address().port}`;
