@@ -10,7 +10,7 @@ import { until } from '../support/wait.js';
 describe('a tab in Chromium, with a node started by the command line', function () {
   this.timeout(30_000);
   needs('chromium');
-  let browser, node, port, page, printed;
+  let browser, node, port, page;
 
   before(async () => {
     browser = await launchBrowser();
@@ -22,8 +22,6 @@ describe('a tab in Chromium, with a node started by the command line', function 
     ({ port } = new URL(node.url));
     page = await browser.newPage();
     afterTest(() => page.close());
-    printed = [];
-    page.on('console', (line) => printed.push(line.text()));
     await page.goto(`http://localhost:${port}/healthz`);
   });
   afterEach(stopProcesses);
@@ -74,12 +72,20 @@ describe('a tab in Chromium, with a node started by the command line', function 
     await until(() => seen.data.length === 1);
   });
 
-  it("greets a Node script, each running the README's code", async () => {
+  it("greets another tab and hears a Node script, each running the README's code", async () => {
     assert.ok(readPage('README.md').includes('<http://localhost:6020/healthz>'));
-    const [inTab, inNode] = codeBlocks('README.md', 'js').map((code) => code.replaceAll('6020', port));
-    await page.evaluate(`(async () => { ${inTab}; await client.flush(); })()`);
-    const { code, stdout, stderr } = await runScript(inNode);
-    assert.deepEqual({ code, stdout, stderr }, { code: 0, stdout: 'Hello from the browser\n', stderr: '' });
-    await until(() => printed.includes('chat/7 Hello from Node'));
+    const [inTab, inNode, ...untested] = codeBlocks('README.md', 'js').map((code) => code.replaceAll('6020', port));
+    assert.deepEqual(untested, []);
+    const second = await browser.newPage();
+    afterTest(() => second.close());
+    await second.goto(page.url());
+    for (const tab of [page, second]) await tab.evaluate(`(async () => { ${inTab}; await client.flush(); })()`);
+    await page.getByText('chat/lobby: Hello! chat/lobby: Hello!').waitFor();
+
+    for (const run of [1, 2]) {
+      const { code, stderr } = await runScript(inNode);
+      assert.deepEqual({ code, stderr }, { code: 0, stderr: '' });
+      for (const tab of [page, second]) await tab.getByText(`chat/lobby: Hello from Node, run ${run}`).waitFor();
+    }
   });
 });

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { createServer, MillraceError } from 'millrace';
 import { parseConfig } from '../../dist/server/config/config.js';
-import { tableRows } from '../support/docs.js';
+import { readPage, tableRows } from '../support/docs.js';
 
 describe('the options of a server', () => {
   for (const [options, message] of [
@@ -39,16 +39,39 @@ describe('the options of a server', () => {
     await server.client().ready;
     await server.close();
   });
+});
 
-  it('have the defaults that the configuration page gives', () => {
-    const config = parseConfig({});
-    const asWritten = (value) => JSON.stringify(value).replaceAll('"', "'");
-    const documented = (heading) => new Map(tableRows('docs/configuration.md', heading).map((row) => row.slice(0, 2)));
+describe('the configuration page', () => {
+  const defaults = parseConfig({});
+  const rowsOf = (heading) => tableRows('docs/configuration.md', heading);
+  /** A default as the page writes it, in JavaScript. */
+  const valueOf = (text) => (text === '' || text === 'none' ? undefined : JSON.parse(text.replaceAll("'", '"')));
 
-    const limits = Object.entries(config.limits).filter(([, value]) => Number.isFinite(value));
-    for (const [key, value] of limits) assert.equal(documented('Limits').get(key), asWritten(value), key);
-    const plain = Object.entries(config).filter(([, value]) => ['string', 'number', 'boolean'].includes(typeof value));
-    for (const [key, value] of plain) assert.equal(documented('Options').get(key), asWritten(value), key);
-    assert.ok(limits.length > 0 && plain.length > 0);
+  for (const [heading, file, type] of [
+    ['Options', 'options.ts', 'ServerOptions'],
+    ['Limits', 'limits.ts', 'Limits'],
+  ]) {
+    it(`has every key of ${type}, and no other`, () => {
+      const [, body] = new RegExp(`interface ${type} .*?^(.*?)^}`, 'ms').exec(readPage(`src/server/config/${file}`));
+      const declared = [...body.matchAll(/^ {2}readonly (\w+)/gm)].map(([, key]) => key);
+      const documented = rowsOf(heading).map(([key]) => key.split('.')[0]);
+      assert.deepEqual(new Set(documented), new Set(declared));
+    });
+  }
+
+  it('gives the default of each option', () => {
+    for (const [path, text] of rowsOf('Options')) {
+      const [key, inner] = path.split('.');
+      const value = valueOf(text);
+      const given = parseConfig({ [key]: inner ? { [inner]: value } : value });
+      if (value !== undefined) assert.deepEqual(given[key], defaults[key], path);
+      else if (key !== 'limits') assert.equal(inner ? defaults[key][inner] : defaults[key], undefined, path);
+    }
+  });
+
+  it('gives the default of each limit and each setting of a topic', () => {
+    for (const [key, text] of rowsOf('Limits')) assert.equal(valueOf(text), defaults.limits[key], key);
+    const settings = rowsOf('Topics').map(([key, text]) => [key, valueOf(text)]);
+    assert.deepEqual(Object.fromEntries(settings), { history: undefined, ...defaults.topics.settingsOf('a') });
   });
 });

@@ -10,6 +10,7 @@ const fromRoot = (path) => new URL(`../../${path}`, import.meta.url);
 const pages = readdirSync(fromRoot('docs'))
   .map((name) => `docs/${name}`)
   .filter((path) => path.endsWith('.md'));
+const examples = readdirSync(fromRoot('examples')).map((name) => `examples/${name}`);
 
 describe('the manual', () => {
   afterEach(stopProcesses);
@@ -35,7 +36,8 @@ describe('the manual', () => {
           .replaceAll(/[^\w -]/g, '')
           .replaceAll(' ', '-'),
       );
-    for (const page of ['README.md', ...pages]) {
+    const readmes = examples.map((folder) => `${folder}/README.md`).filter((path) => existsSync(fromRoot(path)));
+    for (const page of ['README.md', 'CONTRIBUTING.md', ...pages, ...readmes]) {
       for (const [link, file, anchor] of readPage(page).matchAll(/\]\(([\w./-]*)(?:#([\w-]+))?\)/g)) {
         const target = file ? posix.join(posix.dirname(page), file) : page;
         assert.ok(existsSync(fromRoot(target)), `${page} has ${link}`);
