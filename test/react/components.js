@@ -1,0 +1,38 @@
+// Components that both the page and the server render.
+import * as hooks from 'millrace/react';
+import { createElement, StrictMode, Suspense, useLayoutEffect } from 'react';
+
+/** By the id of each component: its results as they were rendered and committed, and what its handlers got. */
+export const journal = { rendered: {}, committed: {}, heard: {} };
+const note = (log, id, entry) => (log[id] ??= []).push(entry);
+
+/** The latest `record` of each component. */
+export const records = {};
+
+function useHook({ id, hook, args = [], label }) {
+  if (hook !== 'useEvent') return hooks[hook](...args);
+  const hear = (what) => note(journal.heard, id, `${label}: ${what}`);
+  return hooks.useEvent(args[0], hear, { ...args[1], onGap: () => hear('gap') });
+}
+
+/** Calls one hook, and shows its result. With `suspendsOn`, it then waits for that promise until it has `isSettled`. */
+function Reader(props) {
+  const { id, suspendsOn } = props;
+  const result = useHook(props);
+  const { status = result, error, value, members, record } = result;
+  const shown = JSON.stringify({ status, error: error?.code, value, members: members?.map(({ meta }) => meta) });
+  note(journal.rendered, id, JSON.parse(shown));
+  useLayoutEffect(() => {
+    records[id] = record;
+    note(journal.committed, id, JSON.parse(shown));
+  });
+  if (suspendsOn && !suspendsOn.isSettled) throw suspendsOn;
+  return createElement('output', { id }, shown);
+}
+
+/** `readers` maps ids to the props of `Reader`. */
+export function tree(client, readers) {
+  const children = Object.entries(readers).map(([id, props]) => createElement(Reader, { ...props, id, key: id }));
+  const provider = createElement(hooks.MillraceProvider, { client }, createElement(Suspense, null, children));
+  return createElement(StrictMode, null, provider);
+}

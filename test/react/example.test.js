@@ -1,0 +1,44 @@
+import { join } from 'node:path';
+import { root } from '../../scripts/support/shell.js';
+import { becomes } from '../records/support.js';
+import { launchBrowser } from '../support/browser.js';
+import { freePort, stopProcesses, TestProcess } from '../support/processes.js';
+import { needs } from '../support/system-tools.js';
+import { openTab } from './support.js';
+
+const MARKUP = '<b>Ada</b>';
+const textsOf = (tab, selector) => () => tab.locator(selector).allTextContents();
+
+describe('the React example', function () {
+  this.timeout(60_000);
+  needs('chromium');
+  let browser;
+  before(async () => (browser = await launchBrowser()));
+  after(() => browser?.close());
+  after(stopProcesses);
+
+  it('shares votes, voters and cheers between two tabs that Vite serves', async () => {
+    const env = { PORT: String(await freePort()) };
+    const server = new TestProcess(process.execPath, [join(root, 'examples/react/server.js')], { env });
+    const [url] = await server.waitFor('stdout', /http:\S+\//);
+    const tabs = [await openTab(browser), await openTab(browser)];
+    const [ada, guest] = tabs;
+    for (const tab of tabs) {
+      await tab.goto(url);
+      await tab.locator('#voters li').first().waitFor();
+    }
+
+    await ada.getByLabel('Name').fill(MARKUP);
+    await becomes(textsOf(guest, '#voters li'), [MARKUP, 'Guest']);
+    await Promise.all(tabs.map((tab) => tab.getByText('Ramen').click()));
+    await ada.getByText('Cheer').click();
+    for (const tab of tabs) {
+      await becomes(textsOf(tab, '#votes button'), ['Pizza: 0', 'Ramen: 2', 'Salad: 0']);
+      await becomes(textsOf(tab, '#cheers'), [MARKUP]);
+    }
+
+    await ada.getByLabel('Poll').selectOption('indent');
+    await becomes(textsOf(ada, '#votes button'), ['Tabs: 0', 'Spaces: 0']);
+    await becomes(textsOf(guest, '#voters li'), ['Guest']);
+  });
+});
