@@ -80,6 +80,22 @@ describe('a cluster', () => {
       assert.deepEqual((await reader.presence.list('$online')).map(({ id }) => id).sort(), ['ada', 'bob']);
     });
 
+    it("takes the later tab for the latest, although a slow link has blurred a node's idea of the time", async () => {
+      const blurred = await cluster.startBehindProxy();
+      const [first, second] = await Promise.all([logIn(blurred, 'ada'), logIn(await cluster.start(), 'ada')]);
+      const operator = operate(redis);
+      const renewals = new Set();
+      blurred.link.stall('up');
+      // Two of the other node's renewals span a whole period, in which one of this node's has got stuck.
+      await until(async () => renewals.add(await operator.get(`${cluster.prefix}:renewed`)).size === 3);
+      blurred.link.restore();
+      await first.events.emit('unstuck', 1, { confirm: true });
+
+      await first.presence.join('room', 'first').ready;
+      await second.presence.join('room', 'second').ready;
+      assert.deepEqual(await second.presence.list('room'), [{ id: 'ada', meta: 'second' }]);
+    });
+
     it('reads rooms that hold more than Redis buffers for a node', async () => {
       const home = await cluster.start();
       for (const n of range(48)) await joinRoom(await logIn(home, `user${n}`), 'room', 'x'.repeat(1e6));

@@ -14,6 +14,8 @@ const RENEW_MS = 1000;
 const MISSED_RENEWALS = 3;
 /** Well short of the lease in lua/prelude.lua, after which other nodes take this one's claims. */
 const SURE_MS = 5000;
+/** More than two clocks drift apart between renewals. */
+const DRIFT_MS = 1;
 const CONNECT_MS = 4000;
 const RETRY_MS = 250;
 /** Each join tells all nodes of a gap, so a node whose links break this young waits longer and longer, up to a limit. */
@@ -35,6 +37,7 @@ export class Lease {
   #lapse: NodeJS.Timeout | undefined;
   #unanswered = 0;
   #clockOffset = 0;
+  #clockLeadMs = 0;
   #joinedAt = 0;
   #retryMs = RETRY_MS;
   /** The last reason that was logged for being without Redis. */
@@ -48,9 +51,13 @@ export class Lease {
     this.#log = log;
   }
 
-  /** Redis's clock, in milliseconds. */
+  /** Redis's clock, in milliseconds: never behind it, and at most `clockLeadMs` ahead. */
   now(): number {
     return performance.now() + this.#clockOffset;
+  }
+
+  get clockLeadMs(): number {
+    return this.#clockLeadMs;
   }
 
   /** Called when the lease has not been renewed for so long that it may be about to end. */
@@ -120,6 +127,7 @@ export class Lease {
     }
     clearTimeout(this.#timer);
     this.#timer = setInterval(() => this.#tick(link), RENEW_MS);
+    this.#clockLeadMs = Infinity;
     this.#onExtended(sentAt, parts.number());
     this.#joinedAt = performance.now();
     if (this.#starting) this.#starting.onJoined();
@@ -146,7 +154,9 @@ export class Lease {
   #onExtended(sentAt: number, redisTime: number): void {
     const now = performance.now();
     this.#unanswered = 0;
-    this.#clockOffset = redisTime - (sentAt + now) / 2;
+    // A slow round trip tells little of the time. The last quick one does instead, and counts for less as it ages.
+    this.#clockLeadMs = Math.min(this.#clockLeadMs + DRIFT_MS, now - sentAt);
+    if (this.#clockLeadMs === now - sentAt) this.#clockOffset = redisTime - sentAt;
     clearTimeout(this.#lapse);
     this.#lapse = setTimeout(
       () => {

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { MillraceError } from '../../../protocol/errors.ts';
 import { ONLINE } from '../../../protocol/presence.ts';
 import type { Actor } from '../claimant.ts';
@@ -14,6 +15,8 @@ const ONLINE_META = timed(0, NO_META);
 export class RedisPresence implements PresenceBackbone {
   readonly #cluster: Cluster;
   readonly #rooms = new Map<string, WatchedRoom>();
+  /** The tabs that have joined, and whose time has yet to pass. */
+  readonly #joining = new Set<Tab>();
   readonly #roster = new Roster((room, userId, meta) => {
     this.#cluster.claims.share(boardOf(room), userId, meta);
     this.#rooms.get(room)?.set(userId, this.#cluster.bus.node, meta);
@@ -24,22 +27,18 @@ export class RedisPresence implements PresenceBackbone {
   }
 
   join(tab: Tab): void {
-    this.#set(tab);
-    this.#cluster.claims.inform(tab);
+    this.#joining.add(tab);
+    void this.#set(tab).then(() => this.#joining.delete(tab) && this.#cluster.claims.inform(tab));
   }
 
-  update(tab: Tab): Promise<void> {
-    this.#set(tab);
-    return new Promise((resolve, reject) =>
-      this.#cluster.claims.whenShared((isShared) => {
-        if (isShared) resolve();
-        else
-          reject(new MillraceError('UNAVAILABLE', 'Redis is away: other nodes will see it later', { topic: tab.room }));
-      }),
-    );
+  async update(tab: Tab): Promise<void> {
+    await this.#set(tab);
+    if (await new Promise<boolean>((resolve) => this.#cluster.claims.whenShared(resolve))) return;
+    throw new MillraceError('UNAVAILABLE', 'Redis is away: other nodes will see it later', { topic: tab.room });
   }
 
   leave(tab: Tab): void {
+    this.#joining.delete(tab);
     this.#cluster.claims.dismiss(tab);
     this.#roster.set(tab.room, tab.actor.user.id, tab, undefined);
   }
@@ -69,8 +68,12 @@ export class RedisPresence implements PresenceBackbone {
     };
   }
 
-  #set(tab: Tab): void {
-    this.#roster.set(tab.room, tab.actor.user.id, tab, timed(this.#cluster.lease.now(), tab.meta));
+  /** Resolves when the meta's time is past on Redis's clock, so that whatever any node sets from then on is later. */
+  #set(tab: Tab): Promise<void> {
+    const { lease } = this.#cluster;
+    this.#roster.set(tab.room, tab.actor.user.id, tab, timed(lease.now(), tab.meta));
+    // A timer may be up to a millisecond early.
+    return sleep(Math.ceil(lease.clockLeadMs) + 1, undefined, { ref: false });
   }
 }
 
