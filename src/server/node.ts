@@ -1,5 +1,5 @@
 import { ENVELOPE_BYTES } from '../protocol/session.ts';
-import { openAuthority, type Authority } from './access/authority.ts';
+import { openAuthority } from './access/authority.ts';
 import { Logins } from './access/logins.ts';
 import type { Health } from './backbone/backbone.ts';
 import { openBackbone } from './backbone/open-backbone.ts';
@@ -7,6 +7,7 @@ import type { Revocation } from './backbone/revocations.ts';
 import type { Config } from './config/config.ts';
 import { Connections } from './connection/connections.ts';
 import { Dispatcher } from './connection/dispatcher.ts';
+import { Visits } from './connection/visits.ts';
 import type { CoreSettings } from './core/addon.ts';
 import { Core } from './core/core.ts';
 import { FanOut } from './core/fan-out.ts';
@@ -25,7 +26,7 @@ import { StatsPublisher } from './stats/stats-publisher.ts';
 /** A running node: the core, a backbone and the features between them. It has no port of its own. */
 export interface Node {
   readonly connections: Connections;
-  readonly authority: Authority;
+  readonly visits: Visits;
   readonly metrics: Metrics;
   health(): Health;
   revoke(revocation: Revocation): Promise<void>;
@@ -47,7 +48,7 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
   const parts: NodeParts = { config, log, backbone, fanOut: new FanOut(core.commands), dispatcher, connections };
 
   // Each feature tells the dispatcher which messages are its own.
-  new Logins(parts, authority);
+  const visits = new Visits(parts, new Logins(parts, authority));
   const events = new Events(parts);
   const records = new Records(parts);
   const listen = new Listen(parts, { event: events.audiences, record: records.audiences });
@@ -59,12 +60,13 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
 
   return {
     connections,
-    authority,
+    visits,
     metrics,
     health: () => backbone.health(),
     revoke: (revocation) => backbone.revocations.publish(revocation),
     async close(drainMs) {
       await connections.close(drainMs);
+      await visits.close();
       stats.close();
       metrics.close();
       await core.destroy();

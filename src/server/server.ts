@@ -91,8 +91,12 @@ export class Server {
       const remedy = 'configure auth, or set allowAnonymous (--allow-anonymous)';
       throw new MillraceError('INVALID_OPTION', `Anyone who reaches ${quote(host)} could do anything: ${remedy}`);
     }
-    await this.#start();
+    // The port comes first, so that a slow start is told from a dead process.
     const listening = await listen(this.#door, this.#config, this.#log);
+    await this.#start().catch((error: unknown) => {
+      listening.http.close().closeAllConnections();
+      throw error;
+    });
     this.#log.debug('Listening on %s', listening.url);
     return listening;
   }
@@ -125,10 +129,10 @@ export class Server {
     const node = await this.#node?.catch(() => undefined);
 
     this.#door.node = undefined;
-    listening?.http.close();
+    this.#door.isClosing = true;
     await Promise.all([...this.#clients].map((client) => client.close()));
     await node?.close(drainMs);
-    listening?.http.closeAllConnections();
+    listening?.http.close().closeAllConnections();
     for (const detach of this.#detachments) detach();
   }
 

@@ -35,9 +35,13 @@ export class Allowance {
     this.#bytes = withRate(this.#bytes, bytes);
   }
 
-  /** Waits until the next message is due. That may be of any size: a large one is paid for by a longer wait after it. */
+  /** How long until the next message is due. That may be of any size: a large one is paid for by a longer wait after it. */
+  get msUntilDue(): number {
+    return Math.max(this.#messages?.msUntil(1) ?? 0, this.#bytes?.msUntil(0) ?? 0);
+  }
+
   due(): Wait {
-    const ms = Math.max(this.#messages?.msUntil(1) ?? 0, this.#bytes?.msUntil(0) ?? 0);
+    const ms = this.msUntilDue;
     if (ms > 0) return sleep(Math.min(ms, LONGEST_TIMER_MS), undefined, { ref: false });
   }
 

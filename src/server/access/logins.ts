@@ -1,11 +1,11 @@
-import { createHash, randomUUID } from 'node:crypto';
+import { createHash, hash, randomUUID } from 'node:crypto';
 import { MillraceError } from '../../protocol/errors.ts';
 import type { MessageReader } from '../../protocol/message-reader.ts';
 import { SessionMessage, type Welcome } from '../../protocol/session.ts';
 import type { Revocation, RevocationSink } from '../backbone/revocations.ts';
 import type { Config } from '../config/config.ts';
 import { compose } from '../connection/compose.ts';
-import type { Connection, ConnectionObserver } from '../connection/connection.ts';
+import type { Arrival, Connection, ConnectionObserver } from '../connection/connection.ts';
 import type { NodeParts } from '../node-parts.ts';
 import { after, type Wait } from '../wait.ts';
 import { FULL_ACCESS, type Identity } from './access.ts';
@@ -25,6 +25,8 @@ export class Logins implements ConnectionObserver, RevocationSink {
   readonly #accounts = new Accounts<Login>();
   /** The in-process client has none: nothing can end or change its identity. */
   readonly #logins = new Map<Connection, Login>();
+  /** Keeps others from working out an address from an anonymous user's id. */
+  readonly #salt = randomUUID();
 
   constructor({ dispatcher, config, backbone, connections }: NodeParts, authority: Authority) {
     this.#config = config;
@@ -33,6 +35,25 @@ export class Logins implements ConnectionObserver, RevocationSink {
     backbone.revocations.deliverTo(this);
     dispatcher.on(SessionMessage.Hello, (connection, message) => this.#onHello(connection, message));
     dispatcher.on(SessionMessage.Renew, (connection, message) => this.#onRenew(connection, message));
+  }
+
+  /** Logs a connection in, unless it ends first, and calls `onLogin` in the same turn. Fails with a `Refusal`. */
+  admit(connection: Connection, clientId: string, token: unknown, onLogin?: (identity: Identity) => void): Wait {
+    const authority = this.#authority;
+    const { arrival } = connection;
+    const adopt = (identity: Identity, credentials?: Credentials): void => {
+      this.#logIn(connection, clientId, identity, credentials);
+      onLogin?.(identity);
+    };
+    if (arrival.isTrusted) return adopt(TRUSTED);
+    if (!authority.authenticator) {
+      return adopt(authority.identityOf({ id: this.#anonymousId(arrival, clientId) }, connection));
+    }
+    const credentials: Credentials = {
+      token: tokenOf(token),
+      request: authority.authenticator.needsRequest ? authRequestOf(arrival.request!, arrival.address) : undefined,
+    };
+    return authority.admit(credentials, connection, (identity) => adopt(identity, credentials));
   }
 
   onEnd(connection: Connection): void {
@@ -55,46 +76,36 @@ export class Logins implements ConnectionObserver, RevocationSink {
     }
     // Others see the id, and must not be able to work out the key from it.
     const clientId = createHash('sha256').update(key).digest().toString('base64url', 0, 15);
+    const welcome = (identity: Identity): void => this.#welcome(connection, identity);
     try {
-      return this.#admit(connection, clientId, token)?.catch((error: unknown) => turnAway(connection, error));
+      return this.admit(connection, clientId, token, welcome)?.catch((error: unknown) => turnAway(connection, error));
     } catch (error) {
       turnAway(connection, error);
     }
   }
 
-  #admit(connection: Connection, clientId: string, token: unknown): Wait {
-    const authority = this.#authority;
-    const { isTrusted, request, address } = connection.arrival;
-    if (isTrusted) {
-      connection.actFor(TRUSTED, undefined);
-      return this.#welcome(connection, clientId, TRUSTED);
-    }
-    if (!authority.authenticator) {
-      return this.#logIn(connection, clientId, authority.identityOf({ id: `anonymous-${clientId}` }, connection));
-    }
-    const credentials: Credentials = {
-      token: tokenOf(token),
-      request: authority.authenticator.needsRequest ? authRequestOf(request!, address) : undefined,
-    };
-    return authority.admit(credentials, connection, (identity) => {
-      this.#logIn(connection, clientId, identity, credentials);
-    });
-  }
-
   #logIn(connection: Connection, clientId: string, identity: Identity, credentials?: Credentials): void {
-    const login = new Login(connection, this.#authority, this.#accounts);
-    login.begin(identity, credentials);
-    this.#logins.set(connection, login);
-    this.#welcome(connection, clientId, identity);
+    if (identity === TRUSTED) {
+      connection.actFor(identity, undefined);
+    } else {
+      const login = new Login(connection, this.#authority, this.#accounts);
+      login.begin(identity, credentials);
+      this.#logins.set(connection, login);
+    }
+    connection.logIn(clientId);
   }
 
-  #welcome(connection: Connection, clientId: string, identity: Identity): void {
-    connection.logIn(clientId);
+  /** Requests have no key, so those from one address are one user, with one rate limit. */
+  #anonymousId({ isHttp, address }: Arrival, clientId: string): string {
+    return `anonymous-${isHttp ? hash('sha256', this.#salt + address, 'base64url').slice(0, 20) : clientId}`;
+  }
+
+  #welcome(connection: Connection, identity: Identity): void {
     const { heartbeatMs, limits } = this.#config;
     const { valueBytes, depth } = limits;
     const welcome: Welcome = {
       ...standingOf(identity),
-      seed: seedOf(clientId),
+      seed: seedOf(connection.clientId),
       heartbeatMs,
       limits: { valueBytes, depth },
     };

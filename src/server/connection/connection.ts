@@ -22,10 +22,15 @@ export const OVERLAPPING_CHECKS = 256;
 export interface Arrival {
   /** True for the in-process client. */
   readonly isTrusted: boolean;
+  /** True for an HTTP request, an event stream included. Its user does not count as online. */
+  readonly isHttp?: boolean;
   readonly address?: string | undefined;
-  /** The upgrade request, until the login has had it. */
+  /** The request that opened it, until the login has had it. */
   request?: Pick<IncomingMessage, 'headers' | 'url'> | undefined;
 }
+
+/** Where a connection's output goes: a channel of the core, or a visit. */
+export type Outlet = Pick<Channel, 'handle' | 'send' | 'notifyWhenDrained' | 'close'>;
 
 /** How a registration ended: the client gave it up or said goodbye, its link was lost, or the server took it away. */
 export type Ending = 'left' | 'dropped' | 'revoked';
@@ -70,10 +75,11 @@ export class Connection {
   access!: Access;
   /** Set while the user's rate is limited. */
   allowance: Allowance | undefined;
+  isAdmin = false;
   isLoggedIn = false;
   isOpen = true;
 
-  readonly #channel: Channel;
+  readonly #channel: Outlet;
   readonly #log: Log;
   readonly #observers: readonly ConnectionObserver[];
   readonly #registrations = new Map<number, Registration>();
@@ -85,7 +91,7 @@ export class Connection {
   /** How many of the registrations are calls, which have a limit of their own. */
   #calls = 0;
 
-  constructor(channel: Channel, arrival: Arrival, limits: Limits, log: Log, observers: readonly ConnectionObserver[]) {
+  constructor(channel: Outlet, arrival: Arrival, limits: Limits, log: Log, observers: readonly ConnectionObserver[]) {
     this.#channel = channel;
     this.arrival = arrival;
     this.limits = limits;
@@ -102,9 +108,10 @@ export class Connection {
     return this.#registrations;
   }
 
-  actFor({ user, access }: Identity, allowance: Allowance | undefined): void {
+  actFor({ user, access, isAdmin }: Identity, allowance: Allowance | undefined): void {
     this.user = user;
     this.access = access;
+    this.isAdmin = isAdmin;
     this.allowance = allowance;
   }
 

@@ -5,6 +5,7 @@ import { MillraceError } from '../../protocol/errors.ts';
 import { attachUws } from '../uws/attach-uws.ts';
 import { isUwsApp, type UwsApp } from '../uws/uws-api.ts';
 import type { FrontDoor } from './front-door.ts';
+import { declineUpgrade, offersHttp2 } from './h2c.ts';
 import { refuseUpgrade } from './handshake.ts';
 import { Mount } from './mount.ts';
 import { pathOf } from './request.ts';
@@ -22,6 +23,11 @@ export function attach(door: FrontDoor, server: Server | UwsApp, path: string | 
 function attachHttp(door: FrontDoor, http: Server, mount: Mount): () => void {
   const take = (event: string, [first, ...rest]: unknown[]): boolean => {
     const request = first as IncomingMessage;
+    // If the application listens for upgrades itself, those at its own paths are its affair.
+    if (event === 'upgrade' && offersHttp2(request) && (mount.routeOf(pathOf(request)) || !wantsUpgrades(http))) {
+      declineUpgrade(http, request, ...(rest as [Duplex, Buffer]));
+      return true;
+    }
     if (event === 'upgrade' && mount.takesUpgrade(request)) {
       door.onUpgrade(request, ...(rest as [Duplex, Buffer]));
       return true;
@@ -44,9 +50,13 @@ function attachHttp(door: FrontDoor, http: Server, mount: Mount): () => void {
   };
 }
 
+function wantsUpgrades(http: Server): boolean {
+  return http.listeners('upgrade').some((listener) => listener !== refuseUnclaimed);
+}
+
 /** The same function for every node, so that several on one server do not take each other for the application. */
 function refuseUnclaimed(this: Server, _request: IncomingMessage, socket: Duplex): void {
-  if (socket.writableEnded || this.listeners('upgrade').some((listener) => listener !== refuseUnclaimed)) return;
+  if (socket.writableEnded || wantsUpgrades(this)) return;
   socket.on('error', () => {});
   refuseUpgrade(socket, { status: 404, why: 'There is no WebSocket endpoint here' });
 }

@@ -17,6 +17,7 @@ import { answer } from './routes.ts';
 export class FrontDoor implements Site {
   /** Set while the node takes new connections. */
   node: Node | undefined;
+  isClosing = false;
   readonly config: Config;
   readonly log: Log;
 

@@ -5,6 +5,7 @@ import { messageOf, MillraceError, quote } from '../../protocol/errors.ts';
 import type { Config } from '../config/config.ts';
 import type { Log } from '../log.ts';
 import type { FrontDoor } from './front-door.ts';
+import { declineUpgrade, offersHttp2 } from './h2c.ts';
 import { pathOf } from './request.ts';
 
 /** Longer than a load balancer's usual 60 s, so that it never reuses a connection just as the node closes it. */
@@ -17,7 +18,10 @@ export async function listen(door: FrontDoor, config: Config, log: Log): Promise
   const { host, port, tls } = config;
   const http = tls ? await createSecureServer(tls, config, log) : createServer({ keepAliveTimeout: KEEP_ALIVE_MS });
   http.on('request', (request, response) => void door.onRequest(pathOf(request), request, response));
-  http.on('upgrade', (request, socket, head) => door.onUpgrade(request, socket, head));
+  http.on('upgrade', (request, socket, head) => {
+    if (offersHttp2(request)) declineUpgrade(http, request, socket, head);
+    else door.onUpgrade(request, socket, head);
+  });
 
   try {
     await once(http.listen({ host, port, backlog: ACCEPT_BACKLOG }), 'listening');

@@ -28,17 +28,20 @@ export class NodeRequest implements HttpRequest {
     this.#response = response;
   }
 
-  readBody(mostBytes: number): Promise<Buffer | undefined> {
+  readBody(mostBytes: number, count: (bytes: number) => boolean): Promise<Buffer | undefined> {
     return new Promise((resolve, reject) => {
-      const chunks: Buffer[] = [];
+      let chunks: Buffer[] | undefined = [];
       let size = 0;
+      // The rest of a body that is refused is read and dropped, so that the caller gets to see the reply.
       this.#incoming.on('data', (chunk: Buffer) => {
-        size += chunk.length;
-        if (size > mostBytes) resolve(undefined);
-        else chunks.push(chunk);
+        if (chunks && count(chunk.length) && (size += chunk.length) <= mostBytes) chunks.push(chunk);
+        else resolve((chunks = undefined));
       });
-      this.#incoming.on('end', () => resolve(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks)));
-      this.onAbandoned(() => reject(new MillraceError('ABORTED', 'The caller went before its request was whole')));
+      this.#incoming.on('end', () => resolve(chunks?.length === 1 ? chunks[0] : chunks && Buffer.concat(chunks)));
+      this.onAbandoned(() => {
+        chunks = undefined;
+        reject(new MillraceError('ABORTED', 'The caller went before its request was whole'));
+      });
     });
   }
 

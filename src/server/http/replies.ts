@@ -31,6 +31,8 @@ const JSON_HEADERS = {
   'x-content-type-options': 'nosniff',
 };
 
+export const NO_CONTENT: Reply = { status: 204, headers: {} };
+
 /** An error for which HTTP has a more exact status than the usual one of its code. */
 export class HttpError extends MillraceError {
   readonly status: number;

@@ -18,10 +18,11 @@ export interface RequestHead {
 
 export interface HttpRequest extends RequestHead {
   /**
-   * Resolves with nothing as soon as the body is larger than `mostBytes`, and rejects with `ABORTED` if the caller goes
-   * first. Called at most once, and not always in the turn in which the request came.
+   * Resolves with nothing as soon as the body is larger than `mostBytes`, or `count` returns false, and rejects with
+   * `ABORTED` if the caller goes first. Until then `count` hears the size of each part, the one that is too much included.
+   * Called at most once, and not always in the turn in which the request came.
    */
-  readBody(mostBytes: number): Promise<Buffer | undefined>;
+  readBody(mostBytes: number, count: (bytes: number) => boolean): Promise<Buffer | undefined>;
   /** Calls `listener` if the caller goes before the reply is sent: at once if it has gone already. */
   onAbandoned(listener: () => void): void;
 }

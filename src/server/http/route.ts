@@ -10,13 +10,14 @@ export interface Site {
   readonly log: Log;
   /** Set while the node takes new connections. */
   readonly node: Node | undefined;
+  readonly isClosing: boolean;
 }
 
 /** `rest` is the path after the route's prefix, still percent-encoded. A `MillraceError` that is thrown is the reply. */
 export type Handler = (request: HttpRequest, site: Site, rest: string) => Reply | Promise<Reply>;
 
 /** The handlers of one path, by method. `GET` answers `HEAD` too. */
-export type Route = Readonly<Partial<Record<'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE', Handler>>>;
+export type Route = Readonly<Partial<Record<'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE' | 'OPTIONS', Handler>>>;
 
 export function runningNode({ node }: Site): Node {
   if (node) return node;

@@ -1,19 +1,33 @@
 import { MillraceError, quote } from '../../protocol/errors.ts';
+import type { API_ROUTES } from './api/api-routes.ts';
 import { adminOnly } from './api/caller.ts';
 import { DASHBOARD_FILES, sendClient } from './built-files.ts';
-import { errorReply, HttpError, textReply } from './replies.ts';
+import { errorReply, HttpError, jsonReply, textReply } from './replies.ts';
 import type { HttpRequest, Reply } from './request.ts';
 import { runningNode, type Route, type Site } from './route.ts';
 
 export const CLIENT_PATH = '/client.js';
 
+type ApiRoute = keyof typeof API_ROUTES;
+
 /** By path. One that ends in `/*` takes everything below its first segment. */
-const ROUTES: ReadonlyMap<string, Route> = new Map<string, Route>([
+const ROUTES: ReadonlyMap<string, Route | ApiRoute> = new Map<string, Route | ApiRoute>([
+  ['/events', 'batch'],
+  ['/events/*', 'events'],
+  ['/records/*', 'records'],
+  ['/rpc/*', 'rpc'],
+  ['/presence/*', 'presence'],
+  ['/sse', 'sse'],
+  ['/admin/*', 'admin'],
   ['/healthz', { GET: () => textReply(200, 'ok') }],
+  ['/readyz', { GET: sendReadiness }],
   ['/metrics', { GET: adminOnly(sendMetrics) }],
   [CLIENT_PATH, { GET: sendClient }],
   ...[...DASHBOARD_FILES].map(([path, GET]) => [path, { GET }] as const),
 ]);
+
+/** Loaded when it is first used, which on many nodes is never. */
+let api: typeof API_ROUTES | undefined;
 
 export function hasRoute(path: string): boolean {
   return find(path) !== undefined;
@@ -24,8 +38,12 @@ export async function answer(request: HttpRequest, site: Site, path: string): Pr
   try {
     const found = find(path);
     if (!found) throw new MillraceError('NOT_FOUND', `This Millrace node has no route ${quote(path)}`);
-    const handler = found.route[(request.method === 'HEAD' ? 'GET' : request.method) as keyof Route];
-    if (!handler) throw wrongMethod(found.route);
+    const route =
+      typeof found.route === 'string'
+        ? (api ??= (await import('./api/api-routes.ts')).API_ROUTES)[found.route]
+        : found.route;
+    const handler = route[(request.method === 'HEAD' ? 'GET' : request.method) as keyof Route];
+    if (!handler) throw wrongMethod(route);
     return await handler(request, site, found.rest);
   } catch (error) {
     if (error instanceof MillraceError) return errorReply(error);
@@ -34,12 +52,20 @@ export async function answer(request: HttpRequest, site: Site, path: string): Pr
   }
 }
 
+/** A lost bus or store leaves it ready: all nodes lose those together, and a load balancer would be left with none. */
+function sendReadiness(_request: HttpRequest, { node, isClosing }: Site): Reply {
+  if (!node) return jsonReply(503, JSON.stringify({ status: isClosing ? 'draining' : 'starting' }));
+  const { isBusUp, isStoreWritable } = node.health();
+  const [bus, store] = [isBusUp ? 'up' : 'lost', isStoreWritable ? 'writable' : 'unwritable'];
+  return jsonReply(200, JSON.stringify({ status: 'ready', bus, store }));
+}
+
 async function sendMetrics(_request: HttpRequest, site: Site): Promise<Reply> {
   const { contentType, text } = await runningNode(site).metrics.scrape();
   return { status: 200, headers: { 'content-type': contentType, 'cache-control': 'no-store' }, body: text };
 }
 
-function find(path: string): { route: Route; rest: string } | undefined {
+function find(path: string): { route: Route | ApiRoute; rest: string } | undefined {
   const restAt = path.indexOf('/', 1) + 1;
   const below = restAt > 0 && ROUTES.get(`${path.slice(0, restAt)}*`);
   if (below) return { route: below, rest: path.slice(restAt) };

@@ -45,15 +45,14 @@ export class Attendance implements ConnectionObserver {
     this.#leave(keyOf(tab.room, tab.actor), ending, () => this.#backbone.leave(tab));
   }
 
-  /** The server's own clients are no users. */
   onLogin(connection: Connection): void {
-    if (connection.arrival.isTrusted) return;
+    if (!countsAsOnline(connection)) return;
     this.#backbone.logIn(connection);
     this.#grace.end(keyOf(ONLINE, connection));
   }
 
   onEnd(connection: Connection, ending: Ending): void {
-    if (connection.arrival.isTrusted) return;
+    if (!countsAsOnline(connection)) return;
     this.#leave(keyOf(ONLINE, connection), ending, () => this.#backbone.logOut(connection));
   }
 
@@ -65,6 +64,11 @@ export class Attendance implements ConnectionObserver {
     if (ending === 'dropped') this.#grace.start(key, leave);
     else leave();
   }
+}
+
+/** The server's own clients are no users, and a request is not somebody who stays. */
+function countsAsOnline({ arrival }: Connection): boolean {
+  return !arrival.isTrusted && !arrival.isHttp;
 }
 
 /** A client that is back takes over from its own former self, which must not keep it there once it really leaves. */

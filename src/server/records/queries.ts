@@ -56,9 +56,9 @@ export class GetQuery extends Query<RecordState> {
     this.reader.backbone.read(this.action.name, done);
   }
 
-  protected answer({ version, value }: RecordState): number {
+  protected answer({ version, stamp, value }: RecordState): number {
     const message = compose(SessionMessage.Ok).uint(this.id);
-    if (value) message.uint(version).encoded(value);
+    if (value) message.uint(version).encoded(value).uint(stamp);
     this.reader.connection.send(message.end().span());
     return message.length;
   }

@@ -71,12 +71,19 @@ export class UwsRequest implements HttpRequest {
     });
   }
 
-  readBody(mostBytes: number): Promise<Buffer | undefined> {
+  readBody(mostBytes: number, count: (bytes: number) => boolean): Promise<Buffer | undefined> {
     this.#mostBytes = Math.min(this.#mostBytes, mostBytes);
     return new Promise((resolve, reject) => {
+      let counted = 0;
       this.#onBody = () => {
-        if (this.#bodyBytes > this.#mostBytes) resolve(undefined);
-        else if (this.#isWhole) resolve(Buffer.concat(this.#chunks.splice(0)));
+        if (!count(this.#bodyBytes - counted) || this.#bodyBytes > this.#mostBytes) {
+          this.#onBody = undefined;
+          this.#mostBytes = this.#chunks.length = 0;
+          resolve(undefined);
+        } else if (this.#isWhole) {
+          resolve(Buffer.concat(this.#chunks.splice(0)));
+        }
+        counted = this.#bodyBytes;
       };
       this.#onBody();
       this.onAbandoned(() => reject(new MillraceError('ABORTED', 'The caller went before its request was whole')));

@@ -19,7 +19,7 @@ export function readResumption(message: MessageReader, selector: string, limits:
   return { replay, from, resumed: options.resumed === true };
 }
 
-function isPosition(value: unknown): value is Position {
+export function isPosition(value: unknown): value is Position {
   if (!Array.isArray(value) || (value.length !== 3 && value.length !== 5)) return false;
   return value.every((part, index) => (index === 3 ? typeof part === 'string' : isCount(part)));
 }

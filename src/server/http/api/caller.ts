@@ -1,24 +1,90 @@
 import { MillraceError } from '../../../protocol/errors.ts';
-import { FULL_ACCESS } from '../../access/access.ts';
-import { authRequestOf, tokenOf } from '../../access/auth/credentials.ts';
-import { addressOf, isPrivate, objectionTo } from '../admission.ts';
-import { runningNode, type Handler } from '../route.ts';
+import type { Limits } from '../../config/limits.ts';
+import type { Visit } from '../../connection/visit.ts';
+import type { Node } from '../../node.ts';
+import { HttpError } from '../replies.ts';
+import type { HttpRequest, Reply } from '../request.ts';
+import { runningNode, type Handler, type Site } from '../route.ts';
+import { parseJson } from './input.ts';
+import { arrivalOf, bearerOf } from './origins.ts';
+
+/** Whoever made a request, logged in until it is answered. */
+export class Caller {
+  readonly request: HttpRequest;
+  readonly node: Node;
+  readonly visit: Visit;
+  readonly limits: Limits;
+  #bodyBytes = 0;
+
+  constructor(request: HttpRequest, node: Node, visit: Visit) {
+    this.request = request;
+    this.node = node;
+    this.visit = visit;
+    this.limits = visit.connection.limits;
+  }
+
+  /** The parsed body, or nothing if it is empty. It counts against `limits.bufferedBytes` until the reply. */
+  async readJson(): Promise<unknown> {
+    const { request, limits } = this;
+    const { visits } = this.node;
+    if (Number(request.headers['content-length']) > limits.batchBytes) throw bodyTooLarge(limits);
+    if ((request.headers['content-encoding'] ?? 'identity') !== 'identity') {
+      throw new HttpError(415, 'INVALID_VALUE', 'The body must not be compressed');
+    }
+    const body = await request.readBody(limits.batchBytes, (bytes) => {
+      this.#bodyBytes += bytes;
+      visits.bodyBytes += bytes;
+      return visits.bodyBytes <= limits.bufferedBytes;
+    });
+    if (body) return parseJson(body);
+    if (this.#bodyBytes > limits.batchBytes) throw bodyTooLarge(limits);
+    throw new MillraceError('UNAVAILABLE', 'The node holds too many bodies (limits.bufferedBytes): try again');
+  }
+
+  /** Gives up what is asked from now on if the caller goes. */
+  cancelIfAbandoned(): void {
+    this.request.onAbandoned(() => this.visit.cancel(new MillraceError('ABORTED', 'The caller has gone')));
+  }
+
+  leave(): void {
+    this.node.visits.bodyBytes -= this.#bodyBytes;
+    this.visit.end();
+  }
+}
+
+/** Lets those reach `handle` whom the node admits, and who are within their rate. No body is read before that. */
+export function loggedIn(handle: (caller: Caller, rest: string, site: Site) => Reply | Promise<Reply>): Handler {
+  return async (request, site, rest) => {
+    const arrival = arrivalOf(request, site.config);
+    const node = runningNode(site);
+    const visit = node.visits.begin(arrival);
+    const caller = new Caller(request, node, visit);
+    try {
+      const admission = node.visits.logIn(visit, bearerOf(request));
+      if (admission) await admission;
+      visit.check();
+      const earlyMs = visit.connection.allowance?.msUntilDue ?? 0;
+      if (earlyMs > 0) throw overRate(earlyMs);
+      return await handle(caller, rest, site);
+    } finally {
+      caller.leave();
+    }
+  };
+}
 
 /** Lets only admins reach `handler`. */
 export function adminOnly(handler: Handler): Handler {
-  return async (request, site, rest) => {
-    const objection = objectionTo(request, site.config);
-    if (objection) throw new MillraceError('DENIED', objection);
-    const { authority } = runningNode(site);
-    let isAdmin = isPrivate(site.config);
-    if (authority.authenticator) {
-      const token = tokenOf(/^Bearer +(.*)$/i.exec(request.headers.authorization ?? '')?.[1]);
-      const credentials = { token, request: authRequestOf(request, addressOf(request, site.config)) };
-      await authority.admit(credentials, { isOpen: true, access: FULL_ACCESS }, (identity) => {
-        isAdmin = identity.isAdmin;
-      });
-    }
-    if (!isAdmin) throw new MillraceError('DENIED', 'Only admins may use this route');
+  return loggedIn(({ request, visit }, rest, site) => {
+    if (!visit.connection.isAdmin) throw new MillraceError('DENIED', 'Only admins may use this route');
     return handler(request, site, rest);
-  };
+  });
+}
+
+function bodyTooLarge({ batchBytes }: Limits): MillraceError {
+  return new MillraceError('LIMIT_EXCEEDED', `The body is larger than ${batchBytes} bytes (limits.batchBytes)`);
+}
+
+function overRate(earlyMs: number): HttpError {
+  const message = 'The user has sent too much (limits.messagesPerSecond, limits.bytesPerSecond): wait and try again';
+  return new HttpError(429, 'LIMIT_EXCEEDED', message, { headers: { 'retry-after': `${Math.ceil(earlyMs / 1000)}` } });
 }

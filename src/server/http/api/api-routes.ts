@@ -1,0 +1,18 @@
+import type { Route } from '../route.ts';
+import { revoke } from './admin.ts';
+import { emitBatch, emitOne } from './events.ts';
+import { withCors } from './origins.ts';
+import { listRoom } from './presence.ts';
+import { deleteRecord, getRecord, patchRecord, putRecord } from './records.ts';
+import { call } from './rpc.ts';
+import { streamEvents } from './sse/route.ts';
+
+export const API_ROUTES = {
+  batch: withCors({ POST: emitBatch }),
+  events: withCors({ POST: emitOne }),
+  records: withCors({ GET: getRecord, PUT: putRecord, PATCH: patchRecord, DELETE: deleteRecord }),
+  rpc: withCors({ POST: call }),
+  presence: withCors({ GET: listRoom }),
+  sse: withCors({ GET: streamEvents }),
+  admin: withCors({ POST: revoke }),
+} satisfies Record<string, Route>;

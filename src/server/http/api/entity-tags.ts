@@ -1,0 +1,64 @@
+// ETags, and the conditions of RFC 9110, section 13.
+
+import { hash } from 'node:crypto';
+import { MillraceError } from '../../../protocol/errors.ts';
+import type { RecordState } from '../../backbone/record-state.ts';
+import type { Reply, RequestHead } from '../request.ts';
+
+const TAG = /^(?:W\/)?"([!#-+\--~]*)"$/;
+
+type Tags = '*' | readonly string[];
+
+/** A version alone would not do, since versions start again after a deletion. */
+function tagOf(version: number, value: Uint8Array): string {
+  return `${version}-${hash('sha256', value, 'base64url').slice(0, 16)}`;
+}
+
+export function versionHeaders(version: number, value: Uint8Array): Reply['headers'] {
+  return { etag: `"${tagOf(version, value)}"`, 'millrace-version': `${version}` };
+}
+
+/** What a request asks of the record as it stands. A bare version serves as a tag too. */
+export class Preconditions {
+  readonly #ifMatch: Tags | undefined;
+  readonly #ifNoneMatch: Tags | undefined;
+
+  constructor({ headers }: RequestHead) {
+    this.#ifMatch = tagsIn(headers['if-match'], 'If-Match');
+    this.#ifNoneMatch = tagsIn(headers['if-none-match'], 'If-None-Match');
+  }
+
+  get isEmpty(): boolean {
+    return !this.#ifMatch && !this.#ifNoneMatch;
+  }
+
+  /** The version that they come down to, if they do. Then nothing needs to be read. */
+  get version(): number | undefined {
+    if (!this.#ifMatch) return this.#ifNoneMatch === '*' ? 0 : undefined;
+    const [tag = '', ...others] = this.#ifMatch;
+    return !this.#ifNoneMatch && others.length === 0 && /^(?:0|[1-9]\d{0,14})$/.test(tag) ? Number(tag) : undefined;
+  }
+
+  passesIfMatch(state: RecordState): boolean {
+    return !this.#ifMatch || isAmong(this.#ifMatch, state);
+  }
+
+  passesIfNoneMatch(state: RecordState): boolean {
+    return !this.#ifNoneMatch || !isAmong(this.#ifNoneMatch, state);
+  }
+}
+
+function isAmong(tags: Tags, { version, value }: RecordState): boolean {
+  if (tags === '*') return value !== undefined;
+  return tags.includes(`${version}`) || (value !== undefined && tags.includes(tagOf(version, value)));
+}
+
+/** A weak tag counts like a strong one: a proxy that compresses weakens them, and the record is the same. */
+function tagsIn(header: string | undefined, name: string): Tags | undefined {
+  if (header === undefined || header === '*') return header;
+  return header.split(',').map((item) => {
+    const tag = TAG.exec(item.trim())?.[1];
+    if (tag !== undefined) return tag;
+    throw new MillraceError('INVALID_OPTION', `${name} must be * or a list of ETags, each in its double quotes`);
+  });
+}

@@ -1,0 +1,50 @@
+// The parts of a request, as names and values.
+
+import { isUtf8 } from 'node:buffer';
+import { concerning, messageOf, MillraceError, quote } from '../../../protocol/errors.ts';
+import type { Limits } from '../../config/limits.ts';
+import { fromJson } from '../../transfer/json-values.ts';
+import type { RequestHead } from '../request.ts';
+
+/** The text that a part of a path stands for. */
+export function unescapePath(part: string): string {
+  try {
+    if (!/[^!-~]/.test(part)) return decodeURIComponent(part);
+  } catch {
+    // The same advice fits.
+  }
+  throw new MillraceError('INVALID_NAME', `The path ${quote(part)} is not percent-encoded UTF-8`);
+}
+
+export function queryOf({ url }: RequestHead): URLSearchParams {
+  const start = url.indexOf('?');
+  return new URLSearchParams(start < 0 ? '' : url.slice(start));
+}
+
+/** A parameter that is a whole number from `least` up, if it was given. */
+export function countIn(query: URLSearchParams, name: string, least: number): number | undefined {
+  const text = query.get(name);
+  if (text === null) return undefined;
+  if (/^\d{1,9}$/.test(text) && Number(text) >= least) return Number(text);
+  throw new MillraceError('INVALID_OPTION', `The parameter "${name}" must be a whole number, ${least} or more`);
+}
+
+/** Gives nothing for an empty body. */
+export function parseJson(body: Buffer): unknown {
+  if (body.length === 0) return undefined;
+  if (!isUtf8(body)) throw new MillraceError('INVALID_VALUE', 'The body is not UTF-8');
+  try {
+    return JSON.parse(body.toString());
+  } catch (error) {
+    throw new MillraceError('INVALID_VALUE', `The body is not JSON: ${quote(messageOf(error))}`);
+  }
+}
+
+/** The MessagePack of a value for `name`, within the limits. A missing value is null. */
+export function encodeFor(name: string, json: unknown, limits: Limits): Uint8Array {
+  try {
+    return fromJson(json ?? null, limits);
+  } catch (error) {
+    throw concerning(name, error);
+  }
+}

@@ -1,0 +1,92 @@
+// Which pages may use the API. A browser sends a simple request before it asks anybody, so the node refuses the request
+// itself, and does not leave it to the browser to hide the reply.
+
+import { MillraceError } from '../../../protocol/errors.ts';
+import type { Config } from '../../config/config.ts';
+import type { Arrival } from '../../connection/connection.ts';
+import { addressOf, objectionTo } from '../admission.ts';
+import { errorReply } from '../replies.ts';
+import type { Reply, RequestHead } from '../request.ts';
+import type { Handler, Route } from '../route.ts';
+
+const EXPOSED_HEADERS = 'etag, millrace-version, retry-after';
+/** The most that Chromium keeps a preflight's answer for. */
+const PREFLIGHT_SECONDS = '7200';
+
+/** Throws `DENIED` if the request must be turned away. */
+export function arrivalOf(request: RequestHead, config: Config): Arrival {
+  const objection = objectionTo(request, config) ?? objectionWithoutOrigin(request, config);
+  if (objection) throw new MillraceError('DENIED', objection);
+  let { headers } = request;
+  if (isStranger(request, config)) {
+    // What a browser adds by itself says nothing of what its user wants.
+    const { cookie: _cookie, authorization, ...others } = headers;
+    headers = bearerOf(request) === undefined ? others : { ...others, authorization };
+  }
+  return {
+    isTrusted: false,
+    isHttp: true,
+    address: addressOf(request, config),
+    request: { url: request.url, headers },
+  };
+}
+
+export function bearerOf({ headers }: RequestHead): string | undefined {
+  return headers.authorization && /^Bearer +(.*)$/i.exec(headers.authorization)?.[1];
+}
+
+/** Lets the pages that are admitted read the route's replies, failures included, and answers their preflights. */
+export function withCors(route: Route): Route {
+  const methods = Object.keys(route).join(', ');
+  const preflight: Handler = (request, { config }) => {
+    arrivalOf(request, config);
+    const headers = {
+      'access-control-allow-methods': methods,
+      'access-control-allow-headers': request.headers['access-control-request-headers'] ?? '',
+      'access-control-max-age': PREFLIGHT_SECONDS,
+    };
+    return { status: 204, headers };
+  };
+  const handlers = Object.entries({ ...route, OPTIONS: preflight });
+  return Object.fromEntries(handlers.map(([method, handler]) => [method, shared(handler)]));
+}
+
+function shared(handler: Handler): Handler {
+  const forPage: Handler = async (request, site, rest) => {
+    let reply: Reply;
+    try {
+      reply = await handler(request, site, rest);
+    } catch (error) {
+      if (!(error instanceof MillraceError)) throw error;
+      reply = errorReply(error);
+    }
+    return { ...reply, headers: { ...reply.headers, ...corsHeaders(request, site.config) } };
+  };
+  return (request, site, rest) => (request.headers.origin === undefined ? handler : forPage)(request, site, rest);
+}
+
+function corsHeaders(request: RequestHead, config: Config): Reply['headers'] {
+  if (objectionTo(request, config)) return {};
+  const headers = { vary: 'origin', 'access-control-expose-headers': EXPOSED_HEADERS };
+  if (isStranger(request, config)) return { ...headers, 'access-control-allow-origin': '*' };
+  const origin = request.headers.origin!;
+  return { ...headers, 'access-control-allow-origin': origin, 'access-control-allow-credentials': 'true' };
+}
+
+/** Whether the request comes from a page that only `'*'` admits. */
+function isStranger(request: RequestHead, config: Config): boolean {
+  if (!config.origins.includes('*')) return false;
+  if (request.headers.origin === undefined) return isFromOtherPage(request);
+  return objectionTo(request, { ...config, origins: config.origins.filter((origin) => origin !== '*') }) !== undefined;
+}
+
+/** Unlike a WebSocket handshake, a browser's `GET` may come without an origin. */
+function objectionWithoutOrigin(request: RequestHead, config: Config): string | undefined {
+  if (request.headers.origin !== undefined || !isFromOtherPage(request) || config.origins.includes('*'))
+    return undefined;
+  return "Another site's page must use fetch or EventSource, which say its origin";
+}
+
+function isFromOtherPage({ headers }: RequestHead): boolean {
+  return headers['sec-fetch-site'] === 'cross-site' || headers['sec-fetch-site'] === 'same-site';
+}

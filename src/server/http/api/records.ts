@@ -1,0 +1,93 @@
+import { concerning, MillraceError } from '../../../protocol/errors.ts';
+import { checkName } from '../../../protocol/names.ts';
+import { decodeValue } from '../../../protocol/values.ts';
+import type { RecordState } from '../../backbone/record-state.ts';
+import { toJson } from '../../transfer/json-values.ts';
+import { HttpError, jsonReply, NO_CONTENT } from '../replies.ts';
+import type { Reply } from '../request.ts';
+import type { Handler } from '../route.ts';
+import { loggedIn, type Caller } from './caller.ts';
+import { Preconditions, versionHeaders } from './entity-tags.ts';
+import { encodeFor, unescapePath } from './input.ts';
+import { applyJsonPatch, parsePatch } from './json-patch.ts';
+import { StoredRecord, type Written } from './stored-record.ts';
+
+export const getRecord = onRecord(async (record, conditions) => {
+  const state = await record.read();
+  const value = valueOf(record, state);
+  if (!conditions.passesIfMatch(state)) throw notAsRequired(record);
+  const headers = versionHeaders(state.version, value);
+  if (!conditions.passesIfNoneMatch(state)) return { status: 304, headers };
+  return jsonReply(200, toJson(decodeValue(value)), headers);
+});
+
+export const putRecord = onRecord(async (record, conditions, caller) => {
+  const json = await caller.readJson();
+  if (json === undefined) throw new MillraceError('INVALID_VALUE', 'The body must be the value, as JSON');
+  const written = await replace(record, conditions, encodeFor(record.name, json, caller.limits));
+  return replyFor(written);
+});
+
+export const patchRecord = onRecord(async (record, conditions, caller) => {
+  if (caller.request.headers['content-type']?.startsWith('application/merge-patch')) {
+    const headers = { 'accept-patch': 'application/json-patch+json' };
+    throw new HttpError(415, 'INVALID_VALUE', 'PATCH takes JSON Patch (RFC 6902)', { headers });
+  }
+  const patch = parsePatch(await caller.readJson(), caller.limits);
+  const written = await record.update((state) => {
+    check(record, conditions, state);
+    return applyJsonPatch(valueOf(record, state), patch, caller.limits);
+  });
+  return replyFor(written);
+});
+
+export const deleteRecord = onRecord(async (record, conditions) => {
+  await replace(record, conditions, undefined);
+  return NO_CONTENT;
+});
+
+function onRecord(
+  handle: (record: StoredRecord, conditions: Preconditions, caller: Caller) => Promise<Reply>,
+): Handler {
+  return loggedIn(async (caller, rest) => {
+    const name = unescapePath(rest);
+    checkName(name, caller.limits);
+    try {
+      return await handle(new StoredRecord(caller, name), new Preconditions(caller.request), caller);
+    } catch (error) {
+      throw error instanceof HttpError ? error : concerning(name, error);
+    }
+  });
+}
+
+function replace(record: StoredRecord, conditions: Preconditions, value: Uint8Array | undefined): Promise<Written> {
+  if (conditions.isEmpty) return record.write(value);
+  const { version } = conditions;
+  if (version === undefined) {
+    return record.update((state) => {
+      check(record, conditions, state);
+      return value;
+    });
+  }
+  return record.write(value, version).catch((error: unknown) => {
+    throw error instanceof MillraceError && error.code === 'CONFLICT' ? notAsRequired(record) : error;
+  });
+}
+
+function check(record: StoredRecord, conditions: Preconditions, state: RecordState): void {
+  if (!conditions.passesIfMatch(state) || !conditions.passesIfNoneMatch(state)) throw notAsRequired(record);
+}
+
+function valueOf({ name }: StoredRecord, { value }: RecordState): Uint8Array {
+  if (value) return value;
+  throw new MillraceError('NOT_FOUND', 'The record does not exist', { topic: name });
+}
+
+function replyFor({ version, value }: Written): Reply {
+  return jsonReply(version === 1 ? 201 : 200, `{"version":${version}}`, versionHeaders(version, value!));
+}
+
+function notAsRequired({ name }: StoredRecord): HttpError {
+  const message = 'The record is not as If-Match or If-None-Match requires: read it again';
+  return new HttpError(412, 'CONFLICT', message, { topic: name });
+}

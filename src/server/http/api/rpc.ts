@@ -1,0 +1,28 @@
+import { MillraceError } from '../../../protocol/errors.ts';
+import { checkName } from '../../../protocol/names.ts';
+import { RpcMessage } from '../../../protocol/rpc.ts';
+import { toJson } from '../../transfer/json-values.ts';
+import { jsonReply } from '../replies.ts';
+import { loggedIn } from './caller.ts';
+import { countIn, encodeFor, queryOf, unescapePath } from './input.ts';
+
+const DEFAULT_TIMEOUT_MS = 30_000;
+
+export const call = loggedIn(async (caller, rest) => {
+  const { visit, limits } = caller;
+  const name = unescapePath(rest);
+  checkName(name, limits);
+  const timeout = countIn(queryOf(caller.request), 'timeout', 1) ?? DEFAULT_TIMEOUT_MS;
+  const data = encodeFor(name, await caller.readJson(), limits);
+
+  caller.cancelIfAbandoned();
+  const deadline = setTimeout(() => {
+    visit.cancel(new MillraceError('TIMEOUT', `The call had no answer in ${timeout} ms`, { topic: name }));
+  }, timeout);
+  try {
+    const answer = await visit.ask({ type: RpcMessage.Call, write: (fields) => fields.string(name).encoded(data) });
+    return jsonReply(200, toJson(answer.value()));
+  } finally {
+    clearTimeout(deadline);
+  }
+});

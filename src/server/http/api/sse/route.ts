@@ -1,0 +1,70 @@
+import { MillraceError } from '../../../../protocol/errors.ts';
+import { checkSelector } from '../../../../protocol/names.ts';
+import { tokenOf } from '../../../access/auth/credentials.ts';
+import type { Limits } from '../../../config/limits.ts';
+import { Format } from '../../../core/addon.ts';
+import type { HttpRequest, Reply } from '../../request.ts';
+import { runningNode, type Handler, type Site } from '../../route.ts';
+import { countIn, queryOf } from '../input.ts';
+import { arrivalOf, bearerOf } from '../origins.ts';
+import { EventStream, failureText, FINAL_ID, retryField, type Wishes } from './stream.ts';
+
+/** Each event is matched against every one, and each has its place in the stream's id. */
+const MOST_SELECTORS = 64;
+
+const HEADERS = {
+  'content-type': 'text/event-stream',
+  'cache-control': 'no-store, no-transform',
+  // nginx would otherwise hold events back until it has a buffer full.
+  'x-accel-buffering': 'no',
+};
+
+export const streamEvents: Handler = async (request, site) => {
+  try {
+    return await open(request, site);
+  } catch (error) {
+    const mayPass = error instanceof MillraceError && (error.code === 'UNAVAILABLE' || error.code === 'TIMEOUT');
+    if (!mayPass || !request.headers.accept?.includes('text/event-stream')) throw error;
+    // An EventSource gives up for good on any other status.
+    return { status: 200, headers: HEADERS, body: retryField() + failureText(error, false) };
+  }
+};
+
+async function open(request: HttpRequest, site: Site): Promise<Reply> {
+  const arrival = arrivalOf(request, site.config);
+  const wishes = wishesOf(request, site.config.limits);
+  const { connections } = runningNode(site);
+  const stream = new EventStream(wishes);
+  stream.link.on('error', (error) => site.log.error({ err: error }, 'An event stream was aborted by a bug'));
+  connections.accept(stream.link, Format.Bare, arrival);
+  request.onAbandoned(() => stream.body.destroy());
+  await stream.opened;
+  if (request.method !== 'HEAD') return { status: 200, headers: HEADERS, body: stream.body };
+  stream.body.destroy();
+  return { status: 200, headers: HEADERS };
+}
+
+function wishesOf(request: HttpRequest, limits: Limits): Wishes {
+  const query = queryOf(request);
+  const events = [...new Set(query.getAll('events'))];
+  const records = [...new Set(query.getAll('records'))];
+  const selectors = [...events, ...records];
+  if (selectors.length === 0) {
+    throw new MillraceError('INVALID_OPTION', 'Say what to send, as in /sse?events=chat/*&records=doc/1');
+  }
+  if (selectors.length > MOST_SELECTORS) {
+    throw new MillraceError('LIMIT_EXCEEDED', `A stream can have ${MOST_SELECTORS} selectors`);
+  }
+  for (const selector of selectors) checkSelector(selector, limits);
+
+  const lastId = request.headers['last-event-id'] as string | undefined;
+  if (lastId === FINAL_ID) throw new MillraceError('DENIED', 'The stream was closed for good: open a new one');
+  return {
+    // An EventSource can send no header of its own.
+    token: tokenOf(bearerOf(request) ?? query.get('token')),
+    events,
+    records,
+    replay: countIn(query, 'replay', 0),
+    lastId: lastId ?? query.get('lastEventId') ?? undefined,
+  };
+}

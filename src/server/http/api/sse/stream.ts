@@ -1,0 +1,192 @@
+import { Duplex, Readable } from 'node:stream';
+import { MillraceError } from '../../../../protocol/errors.ts';
+import { EventMessage } from '../../../../protocol/events.ts';
+import { MessageReader } from '../../../../protocol/message-reader.ts';
+import { MessageWriter } from '../../../../protocol/message-writer.ts';
+import { RecordMessage } from '../../../../protocol/records.ts';
+import { SessionMessage, type Bye } from '../../../../protocol/session.ts';
+import { readFailure } from '../../../connection/visit.ts';
+import { EventFeed } from './event-feed.ts';
+import type { Block, Outputs } from './outputs.ts';
+import { RecordFeed } from './record-feed.ts';
+
+/** The id that a stream ends with when its reader must not come back. */
+export const FINAL_ID = 'closed';
+
+/** How much text is made before the reader is asked whether it has room. One small change can stand for a large value. */
+const CHUNK_LENGTH = 16 * 1024;
+/** The id of the `Flush` whose answer says that all selectors are allowed. Registrations count from the next. */
+const FLUSH_ID = 1;
+
+/** What a reader has asked for. */
+export interface Wishes {
+  readonly token: string | undefined;
+  readonly events: readonly string[];
+  readonly records: readonly string[];
+  readonly replay: number | undefined;
+  readonly lastId: string | undefined;
+}
+
+/**
+ * A client of the node that writes what it hears as server-sent events. Its `link` is a hosted connection, which it reads
+ * no faster than `body` is read, so the node's limits on slow readers hold for it as for any other.
+ */
+export class EventStream implements Outputs {
+  readonly link: Duplex;
+  readonly body: Readable;
+  /** Resolves once the reader is let in, and rejects if it is turned away before anything was sent. */
+  readonly opened: Promise<void>;
+  readonly #events: EventFeed;
+  readonly #records: RecordFeed;
+  readonly #registrations = new Map<number, (message: MessageReader) => void>();
+  /** The registrations that are not in force. */
+  readonly #unready = new Set<number>();
+  readonly #outgoing = new MessageWriter();
+  #opening: { resolve(): void; reject(error: MillraceError): void } | undefined;
+  /** The batch that is being turned into text. */
+  #batch: { readonly message: MessageReader; done(): void } | undefined;
+  #text = retryField();
+  #hasRoom = true;
+  #isEnded = false;
+
+  constructor({ token, events, records, replay, lastId }: Wishes) {
+    this.opened = new Promise((resolve, reject) => (this.#opening = { resolve, reject }));
+    this.body = new Readable({ read: () => this.#onRoom() }).on('close', () => this.link.destroy());
+    this.link = new Duplex({
+      allowHalfOpen: false,
+      read() {},
+      write: (batch: Buffer, _encoding, done) => {
+        this.#batch = { message: new MessageReader(batch), done };
+        this.#translate();
+      },
+    }).on('close', () => this.#onLinkClosed());
+
+    this.#outgoing.begin(SessionMessage.Hello).value({ token }).end();
+    this.#events = new EventFeed(this, events, replay, lastId);
+    this.#records = new RecordFeed(this, records);
+    this.link.push(this.#outgoing.begin(SessionMessage.Flush).uint(FLUSH_ID).end().take());
+  }
+
+  register(type: number, selector: string, options: unknown, onMessage: (message: MessageReader) => void): void {
+    const id = FLUSH_ID + 1 + this.#registrations.size;
+    this.#registrations.set(id, onMessage);
+    this.#unready.add(id);
+    this.#outgoing.begin(type).uint(id).string(selector).value(options).end();
+  }
+
+  refresh(name: string): void {
+    this.#outgoing.begin(RecordMessage.Refresh).string(name).end();
+  }
+
+  send(block: Block): void {
+    this.#text += textOf(block);
+  }
+
+  #onRoom(): void {
+    const wasFull = !this.#hasRoom;
+    this.#hasRoom = true;
+    // Not from inside `read`, which may itself be inside a push.
+    if (wasFull) queueMicrotask(() => this.#translate());
+  }
+
+  #translate(): void {
+    try {
+      while (this.#batch && this.#hasRoom && !this.#isEnded) {
+        const batch = this.#batch;
+        const hasMessage = batch.message.next();
+        if (hasMessage) this.#onMessage(batch.message);
+        if (!hasMessage || this.#text.length >= CHUNK_LENGTH) this.#flush();
+        if (hasMessage) continue;
+        this.#batch = undefined;
+        batch.done();
+      }
+    } catch (error) {
+      this.link.destroy(error as Error);
+    }
+  }
+
+  #flush(): void {
+    if (this.#isEnded) return;
+    if (this.#outgoing.length > 0) this.link.push(this.#outgoing.take());
+    const text = this.#text;
+    this.#text = '';
+    if (text && !this.body.push(text)) this.#hasRoom = false;
+    // Or the verdict on a later selector would never be read.
+    if (!this.#hasRoom) this.#open();
+  }
+
+  #onMessage(message: MessageReader): void {
+    switch (message.type) {
+      case EventMessage.Event:
+      case EventMessage.StampedEvent:
+      case EventMessage.Reached:
+        return this.#events.onMessage(message);
+      case RecordMessage.Snapshot:
+      case RecordMessage.Current:
+      case RecordMessage.Replaced:
+      case RecordMessage.Patched:
+        return this.#records.onMessage(message);
+      case SessionMessage.Heartbeat:
+        this.#text += ':\n\n';
+        return void this.#outgoing.begin(SessionMessage.Heartbeat).end();
+      case SessionMessage.Fail:
+        message.skip();
+        return this.#end(readFailure(message), false);
+      case SessionMessage.Bye: {
+        const { code, message: why, reconnect } = message.trusted<Bye>();
+        return this.#end(new MillraceError(code, why), !reconnect);
+      }
+      default:
+        if (message.hasUint) this.#onAnswer(message.uint(), message);
+    }
+  }
+
+  #onAnswer(id: number, message: MessageReader): void {
+    if (id === FLUSH_ID) return this.#open();
+    this.#registrations.get(id)?.(message);
+    if (message.type === SessionMessage.Ok && this.#unready.delete(id) && this.#unready.size === 0) {
+      this.send({ event: 'ready', data: '{}' });
+    } else if (message.type === SessionMessage.Stale) {
+      if (this.#unready.size === 0) this.send({ event: 'stale', data: '{}' });
+      this.#unready.add(id);
+    }
+  }
+
+  #open(): void {
+    this.#opening?.resolve();
+    this.#opening = undefined;
+  }
+
+  #end(error: MillraceError, isFinal: boolean): void {
+    this.#isEnded = true;
+    this.#opening?.reject(error);
+    this.body.push(this.#text + failureText(error, isFinal));
+    this.body.push(null);
+    this.link.destroy();
+  }
+
+  /** Without a goodbye: the reader has gone, or was too slow even for that. */
+  #onLinkClosed(): void {
+    if (this.#isEnded) return;
+    this.#isEnded = true;
+    this.#opening?.reject(new MillraceError('UNAVAILABLE', 'The stream was cut off before it began'));
+    this.body.destroy();
+  }
+}
+
+/** A wait of its own for each reader, so that those of a node that has gone do not all come back together. */
+export function retryField(): string {
+  return `retry: ${500 + Math.floor(Math.random() * 1500)}\n\n`;
+}
+
+export function failureText({ code, message, topic }: MillraceError, isFinal: boolean): string {
+  return textOf({
+    event: 'failure',
+    id: isFinal ? FINAL_ID : undefined,
+    data: JSON.stringify({ code, message, topic }),
+  });
+}
+
+function textOf({ event, id, data }: Block): string {
+  return `${event ? `event: ${event}\n` : ''}${id ? `id: ${id}\n` : ''}${data ? `data: ${data}\n` : ''}\n`;
+}

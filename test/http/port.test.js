@@ -1,0 +1,102 @@
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { ownRedis } from '../cluster/support.js';
+import { afterTest } from '../support/cleanup.js';
+import { connect, createNode, startNode } from '../support/nodes.js';
+import { startProxy } from '../support/proxy.js';
+import { needs } from '../support/system-tools.js';
+import { until } from '../support/wait.js';
+import { outcomeOf, readyStream, send } from './support.js';
+
+const H2C = { connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c', 'http2-settings': 'AAMAAABk' };
+
+async function listenAsApp() {
+  const http = createServer((_request, response) => response.end('from the app'));
+  await once(http.listen(0, '127.0.0.1'), 'listening');
+  afterTest(() => http.close().closeAllConnections());
+  return Object.assign(http, { port: http.address().port });
+}
+
+async function readinessOf(node) {
+  const { status, body } = await send(node, 'GET', '/readyz');
+  return [status, body.status];
+}
+
+describe('/readyz', () => {
+  it('is 200 without a token, and 503 during a drain', async () => {
+    const node = await startNode({ auth: ({ token }) => token && { id: token } });
+    assert.deepEqual((await send(node, 'GET', '/readyz')).body, { status: 'ready', bus: 'up', store: 'writable' });
+    await Promise.all([connect(node, { token: 'ada' }), connect(node, { token: 'bob' })]);
+    void node.close({ drainMs: 60_000 });
+    assert.deepEqual(await readinessOf(node), [503, 'draining']);
+    assert.equal(await outcomeOf(node, 'GET', '/healthz'), '200');
+    assert.equal(await outcomeOf(node, 'POST', '/events/a', { token: 'ada' }), '503 UNAVAILABLE');
+  });
+
+  describe('on a cluster node', () => {
+    needs('redis-server');
+
+    it('is 503 until Redis has answered', async () => {
+      const link = await startProxy(await ownRedis());
+      const spare = await listenAsApp();
+      await once(spare.close(), 'close');
+      link.stall();
+      const started = createNode({ redis: link.url, port: spare.port }).listen();
+      await until(() => link.accepted > 0);
+      assert.deepEqual(await readinessOf(spare), [503, 'starting']);
+      link.restore();
+      await started;
+      assert.deepEqual(await readinessOf(spare), [200, 'ready']);
+    });
+  });
+});
+
+describe('a node that closes', () => {
+  it('answers a write that is under way', async () => {
+    let closed;
+    const write = async () => {
+      closed = node.close();
+      await until(async () => (await readinessOf(node))[0] === 503);
+      return true;
+    };
+    const node = await startNode({ rules: [{ match: '**', write }] });
+    assert.equal(await outcomeOf(node, 'PUT', '/records/a', { json: 1 }), '201');
+    await closed;
+  });
+});
+
+describe('a request that offers HTTP/2', () => {
+  it('is answered in HTTP/1.1, body and all', async () => {
+    const node = await startNode();
+    const json = 'é'.repeat(200_000);
+    assert.equal(await outcomeOf(node, 'PUT', '/records/a', { json, headers: H2C }), '201');
+    assert.equal((await send(node, 'GET', '/records/a', { headers: H2C })).body, json);
+  });
+
+  it('still reaches an application that has a node attached', async () => {
+    const app = await listenAsApp();
+    await createNode().attach(app, { path: '/live' });
+    assert.equal((await send(app, 'GET', '/own', { headers: H2C })).body, 'from the app');
+    assert.equal(await outcomeOf(app, 'POST', '/live/events/a', { json: 1, headers: H2C }), '204');
+  });
+});
+
+describe('an attached node', () => {
+  it('serves the routes below its path', async () => {
+    const app = await listenAsApp();
+    await createNode().attach(app, { path: '/' });
+    await createNode().attach(app, { path: '/live' });
+    const stream = await readyStream(app, 'events=a');
+    await send(app, 'POST', '/live/events/a', { json: 'for the other node' });
+    await send(app, 'POST', '/events/a', { json: 'for this one' });
+    assert.equal((await stream.first(1))[0].data, 'for this one');
+    assert.equal((await send(app, 'GET', '/live/own')).body, 'from the app');
+  });
+
+  it('serves none without a path', async () => {
+    const app = await listenAsApp();
+    await createNode().attach(app);
+    assert.equal((await send(app, 'GET', '/records/a')).body, 'from the app');
+  });
+});
