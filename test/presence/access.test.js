@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { connect, startNode } from '../support/nodes.js';
+import { until } from '../support/wait.js';
 import { joinRoom, watchRoom } from './rooms.js';
 
 const auth = ({ token }) => ({ id: token });
@@ -11,6 +12,19 @@ describe('presence under rules', () => {
     const open = await startNode({ auth, rules: [{ match: '$online', read: true }] });
     const { members } = await watchRoom(await connect(open, { token: 'ada' }), '$online');
     assert.deepEqual([...members.keys()], ['ada']);
+  });
+
+  it('tells an update to try again while the membership waits for a failing rule', async () => {
+    let isFailing = true;
+    const join = () => (isFailing ? Promise.reject(new Error('The database is down')) : true);
+    const node = await startNode({ auth, rules: [{ match: 'room/*', join }] });
+    const seat = (await connect(node, { token: 'ada' })).presence.join('room/7');
+    await assert.rejects(seat.update(1), { code: 'UNAVAILABLE', topic: 'room/7' });
+    isFailing = false;
+    await until(() => seat.status === 'live');
+    await seat.update(2);
+    seat.close();
+    await assert.rejects(seat.update(3), { code: 'CLOSED' });
   });
 
   it('takes a user who loses access out of the room without grace', async () => {

@@ -1,9 +1,10 @@
+import type { MillraceError } from '../../protocol/errors.ts';
 import type { MessageWriter } from '../../protocol/message-writer.ts';
 import { checkName } from '../../protocol/names.ts';
 import { PresenceMessage } from '../../protocol/presence.ts';
 import { encodeValue } from '../../protocol/values.ts';
 import { Registration, type Handle } from '../handle.ts';
-import { request } from '../request.ts';
+import { Request, type RequestSpec } from '../request.ts';
 import type { Session } from '../session.ts';
 
 export interface MembershipHandle<Meta = unknown> extends Handle {
@@ -25,13 +26,13 @@ export class Membership extends Registration implements MembershipHandle {
 
   update(meta: unknown): Promise<void> {
     let encoded: Uint8Array | undefined;
-    return request(this.session, {
+    return new Update(this, this.session, {
       type: PresenceMessage.SetMeta,
       topic: this.#room,
       isRepeatable: true,
       write: (fields) => fields.uint(this.id).encoded((encoded ??= snapshot(meta))),
       read: () => void (this.#meta = encoded!),
-    });
+    }).start();
   }
 
   protected attach(): void {
@@ -43,6 +44,21 @@ export class Membership extends Registration implements MembershipHandle {
 
   protected write(fields: MessageWriter): void {
     fields.string(this.#room).encoded(this.#meta);
+  }
+}
+
+class Update extends Request<void> {
+  readonly #handle: Handle;
+
+  constructor(handle: Handle, session: Session, spec: RequestSpec<void>) {
+    super(session, spec);
+    this.#handle = handle;
+  }
+
+  /** The node cannot tell a closed membership from one that waits to try again. The handle knows why it is not in force. */
+  override onFail(error: MillraceError): void {
+    const { status, error: cause } = this.#handle;
+    super.onFail(error.code === 'CLOSED' && status !== 'closed' ? (cause ?? error) : error);
   }
 }
 
