@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -23,6 +24,12 @@ class Audiences {
   /// May hold a connection twice, or one that has closed.
   [[nodiscard]] std::span<const Member> members(uint32_t audience) const {
     return audience < members_.size() ? members_[audience] : std::span<const Member>();
+  }
+
+  /// Whether both hold the same connections in the same order, as when clients subscribe to the same list of names.
+  [[nodiscard]] bool areAlike(uint32_t one, uint32_t other) const {
+    return one == other ||
+           std::ranges::equal(members(one), members(other), {}, &Member::connection, &Member::connection);
   }
 
  private:

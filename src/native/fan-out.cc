@@ -20,7 +20,8 @@ void FanOut::publish(const Recipients& recipients, Bytes messages) {
 bool FanOut::continuesRun(const Recipients& recipients) const {
   return run_.size() > 0 && recipients.except == runRecipients_.except &&
          recipients.isConflatable == runRecipients_.isConflatable &&
-         std::ranges::equal(recipients.audiences, runRecipients_.audiences);
+         std::ranges::equal(recipients.audiences, runRecipients_.audiences,
+                            [this](uint32_t one, uint32_t other) { return audiences_.areAlike(one, other); });
 }
 
 void FanOut::endRun() {

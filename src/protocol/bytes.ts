@@ -16,6 +16,10 @@ export function textAt(bytes: Uint8Array, start: number, end: number): string {
   return utf8.decode(bytes.subarray(start, end));
 }
 
+export function viewOf(bytes: Uint8Array): DataView {
+  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
 /** Copies part of `source` to `offset` in `target`. */
 export function copyBytes(source: Uint8Array, start: number, end: number, target: Uint8Array, offset: number): void {
   if (end - start === source.length) return target.set(source, offset);

@@ -1,4 +1,4 @@
-import { textAt } from './bytes.ts';
+import { textAt, viewOf } from './bytes.ts';
 import { MillraceError } from './errors.ts';
 import { skipValue, uintAt } from './msgpack.ts';
 import { nameAt } from './name-cache.ts';
@@ -102,7 +102,7 @@ export class MessageReader implements Span {
     const length = tag < 0xc0 ? tag & 0x1f : this.#length(1 << (tag - 0xd9));
     const start = this.position;
     this.position += length;
-    return nameAt(this.bytes, start, this.position);
+    return nameAt(this.bytes, (this.#view ??= viewOf(this.bytes)), start, this.position);
   }
 
   value(): Value {
@@ -113,8 +113,7 @@ export class MessageReader implements Span {
     if (tag >= 0xcc && tag <= 0xce) return uintAt(this.bytes, start + 1, this.position - start - 1);
     if (tag >= 0xa0 && tag < 0xc0) return textAt(this.bytes, start + 1, this.position);
     if (tag !== 0xcb) return decodeValue(this.bytes, start, this.position);
-    this.#view ??= new DataView(this.bytes.buffer, this.bytes.byteOffset, this.bytes.length);
-    return this.#view.getFloat64(start + 1);
+    return (this.#view ??= viewOf(this.bytes)).getFloat64(start + 1);
   }
 
   /** The same, and faster for a short list of names and numbers. */

@@ -4,37 +4,46 @@
 
 import { textAt } from './bytes.ts';
 
-const SLOTS = 8192;
+const PAIR_BITS = 12;
+const SLOTS = 2 << PAIR_BITS;
 const LONGEST = 128;
+/** A little over `SLOTS`, or all the words of a name would compete for one set of the processor's cache. */
+const ROW = SLOTS + 16;
 
-const slots = Array.from({ length: SLOTS }, () => '');
+const names = Array.from({ length: SLOTS }, () => '');
+/** A column for each slot: its name's size in bytes, then its words. Rows that no name reaches take no memory. */
+const spellings = new Int32Array(ROW * (1 + LONGEST / 4));
+/** A name may be in either slot of a pair. This says which of them was filled last. */
+const newer = new Uint8Array(SLOTS / 2);
 
-/** The UTF-8 text between `start` and `end`. */
-export function nameAt(bytes: Uint8Array, start: number, end: number): string {
-  if (end - start > LONGEST) return textAt(bytes, start, end);
+/**
+ * The UTF-8 text between `start` and `end` of `bytes`, which `view` covers too. It is read a word of four bytes at a
+ * time, and the last word overlaps the one before.
+ */
+export function nameAt(bytes: Uint8Array, view: DataView, start: number, end: number): string {
+  if (end - start < 4 || end - start > LONGEST) return textAt(bytes, start, end);
 
   let hash = 0;
-  for (let at = start; at < end; at++) hash = (hash * 31 + bytes[at]!) | 0;
-  const slot = (Math.imul(hash, 0x9e3779b1) >>> 16) & (SLOTS - 2);
+  for (let at = start; at < end; at += 4) hash = Math.imul(hash ^ (hash >>> 15) ^ wordAt(view, at, end), 0x9e3779b1);
+  const pair = Math.imul(hash ^ (hash >>> 15), 0x85ebca6b) >>> (32 - PAIR_BITS);
+  if (holds(2 * pair, view, start, end)) return names[2 * pair]!;
+  if (holds(2 * pair + 1, view, start, end)) return names[2 * pair + 1]!;
 
-  const recent = slots[slot]!;
-  if (spells(recent, bytes, start, end)) return recent;
-  const older = slots[slot + 1]!;
-  if (spells(older, bytes, start, end)) return older;
-
-  const name = textAt(bytes, start, end);
-  // Only in ASCII is a character a byte.
-  if (name.length === end - start) {
-    slots[slot] = name;
-    slots[slot + 1] = recent;
-  }
+  const slot = 2 * pair + (newer[pair]! ^= 1);
+  const name = (names[slot] = textAt(bytes, start, end));
+  spellings[slot] = end - start;
+  for (let at = start, cell = slot; at < end; at += 4) spellings[(cell += ROW)] = wordAt(view, at, end);
   return name;
 }
 
-function spells(name: string, bytes: Uint8Array, start: number, end: number): boolean {
-  if (name.length !== end - start) return false;
-  for (let index = 0; index < name.length; index++) {
-    if (name.charCodeAt(index) !== bytes[start + index]) return false;
+function holds(slot: number, view: DataView, start: number, end: number): boolean {
+  if (spellings[slot] !== end - start) return false;
+  for (let at = start, cell = slot; at < end; at += 4) {
+    if (spellings[(cell += ROW)] !== wordAt(view, at, end)) return false;
   }
   return true;
+}
+
+function wordAt(view: DataView, at: number, end: number): number {
+  return view.getInt32(Math.min(at, end - 4), true);
 }

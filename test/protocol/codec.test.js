@@ -63,6 +63,13 @@ describe('the message codec', () => {
     fc.assert(property, RUNS);
   });
 
+  it('tells apart more names than it remembers, however alike they are', () => {
+    const lookalikes = Array.from({ length: 140 }, (_, size) => ['a'.repeat(size), 'é'.repeat(size)]).flat();
+    const names = [...lookalikes, ...Array.from({ length: 20_000 }, (_, index) => `room/${index}`)];
+    const reader = new MessageReader(write([...names, ...names].map((name) => [0, [['string', name]]])));
+    for (const name of [...names, ...names]) assert.equal(reader.next() && reader.string(), name);
+  });
+
   it('writes each width of length prefix at its boundaries', () => {
     for (const size of [127, 128, 2 ** 14 - 1, 2 ** 14, 2 ** 21 - 1, 2 ** 21]) {
       const fields = Buffer.alloc(size - 1, 7);

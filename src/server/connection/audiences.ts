@@ -100,6 +100,8 @@ export interface AudienceObserver {
 /** Who on this node wants which names of one feed. Nothing is kept for a selector that has no member. */
 export class Audiences {
   readonly observers: AudienceObserver[] = [];
+  /** Rises whenever the route of some name may have changed. */
+  revision = 0;
   readonly #fanOut: FanOut;
   readonly #feed: Feed;
   readonly #index = new SelectorIndex<Audience>();
@@ -148,7 +150,7 @@ export class Audiences {
     unfollow();
   }
 
-  /** The audiences that `name` reaches, for `FanOut`. Valid until the next join or leave. */
+  /** The audiences that `name` reaches, for `FanOut`. Valid while `revision` stays the same. */
   route(name: string): readonly number[] {
     if (this.#index.hasPatterns) return this.#routes.get(name) ?? this.#findRoute(name);
     const audience = this.#index.get(name);
@@ -182,6 +184,7 @@ export class Audiences {
   }
 
   #forgetRoutes(selector: string): void {
+    this.revision++;
     if (hasWildcard(selector)) this.#routes.clear();
     else this.#routes.delete(selector);
   }

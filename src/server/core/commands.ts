@@ -29,6 +29,8 @@ export class Commands {
   readonly #data: Uint8Array;
   readonly #stagingStart: number;
   #staged = 0;
+  /** Where the last command starts if it publishes from the inbox, or else 0. */
+  #lastPublish = 0;
   /** Bytes too large to stage, for the command being written. */
   #oversize: Uint8Array | undefined;
 
@@ -44,6 +46,10 @@ export class Commands {
     const count = audiences.length;
     if (count === 0) return;
     if (count > MOST_AUDIENCES) throw new RangeError(`One name is matched by ${count} different selectors`);
+    if (this.#continuesPublish(audiences, messages, except, isConflatable)) {
+      this.#words[this.#lastPublish + 2]! += messages.end - messages.start;
+      return;
+    }
     const words = this.#words;
     const at = this.#beginWithBytes(PUBLISH, 6 + count, 1, messages);
     words[at + 3] = except;
@@ -51,6 +57,7 @@ export class Commands {
     words[at + 5] = count;
     for (let index = 0; index < count; index++) words[at + 6 + index] = audiences[index]!;
     this.#end(6 + count);
+    if (messages.bytes === this.#data) this.#lastPublish = at;
   }
 
   send(connection: Handle, messages: Span): void {
@@ -102,6 +109,16 @@ export class Commands {
     this.#hub = undefined;
   }
 
+  /** Whether the last command has yet to be carried out, and publishes the bytes just before these in the same way. */
+  #continuesPublish(audiences: readonly number[], messages: Span, except: Handle, isConflatable: boolean): boolean {
+    const words = this.#words;
+    const at = this.#lastPublish;
+    if (at === 0 || words[0] === 0 || messages.bytes !== this.#data) return false;
+    if (words[at + 5] !== audiences.length || words[at + 1]! + words[at + 2]! !== messages.start) return false;
+    for (let index = 0; index < audiences.length; index++) if (words[at + 6 + index] !== audiences[index]) return false;
+    return words[at + 3] === except && words[at + 4] === (isConflatable ? 1 : 0);
+  }
+
   #withDetail(command: number, connection: Handle, bytes: Span, detail: number): void {
     const at = this.#beginWithBytes(command, 5, 2, bytes);
     this.#words[at + 1] = connection;
@@ -119,6 +136,7 @@ export class Commands {
       this.#hub?.wake();
     }
     this.#oversize = undefined;
+    this.#lastPublish = 0;
     words[used + 1] = command;
     return used + 1;
   }

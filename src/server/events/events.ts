@@ -22,12 +22,16 @@ import { Subscription } from './subscription.ts';
 
 /** Bounds the topics remembered. Beyond it they are forgotten, and worked out again as names come up. */
 const MOST_TOPICS = 16_384;
+const NO_ROUTE: readonly number[] = [];
 
 /** What is worth working out only once for a name that is emitted to. */
 interface Topic extends EventTopic {
   readonly action: Action;
   /** The access that last allowed an emit, which is nearly always that of the next. */
   allowedBy: Access | undefined;
+  /** As of the audiences' revision `routedAt`. */
+  route: readonly number[];
+  routedAt: number;
 }
 
 /** Events: checks each one once and hands it to the backbone, which hands it back on every node that wants it. */
@@ -40,6 +44,8 @@ export class Events implements EventSink {
   readonly #topics = new Map<string, Topic>();
   readonly #load: WriteLoad = { bytes: 0 };
   readonly #senders = { attach: (connection: Connection) => new Sender(connection, this.#backbone, this.#load) };
+  /** The topic of the last emit. The backbone usually hands that event straight back, which then needs no look-up. */
+  #emitted: Topic | undefined;
 
   constructor(parts: NodeParts) {
     const { backbone, fanOut, config, dispatcher } = parts;
@@ -58,7 +64,16 @@ export class Events implements EventSink {
   }
 
   deliver(name: string, event: Span, except?: Publisher): void {
-    this.#fanOut.publish(this.audiences.route(name), event, except?.handle);
+    const route = this.#emitted?.name === name ? this.#routeOf(this.#emitted) : this.audiences.route(name);
+    this.#fanOut.publish(route, event, except?.handle);
+  }
+
+  #routeOf(topic: Topic): readonly number[] {
+    if (topic.routedAt !== this.audiences.revision) {
+      topic.route = this.audiences.route(topic.name);
+      topic.routedAt = this.audiences.revision;
+    }
+    return topic.route;
   }
 
   #onSubscribe(connection: Connection, message: MessageReader): Wait {
@@ -84,7 +99,7 @@ export class Events implements EventSink {
   #emit(connection: Connection, message: MessageReader, fieldsLeft: number, id: number, echo: boolean): Wait {
     if (fieldsLeft !== 2) throw new MillraceError('INVALID_MESSAGE', 'An event is a name and one value');
     const name = message.string();
-    const topic = this.#topics.get(name) ?? this.#addTopic(name);
+    const topic = (this.#emitted = this.#topics.get(name) ?? this.#addTopic(name));
     const { valueBytes } = this.#config.limits;
     if (message.end - message.position > valueBytes) throw valueTooLarge(valueBytes, name);
 
@@ -122,7 +137,14 @@ export class Events implements EventSink {
     checkName(name, this.#config.limits);
     if (this.#topics.size >= MOST_TOPICS) this.#topics.clear();
     const settings = this.#config.topics.settingsOf(name);
-    const topic: Topic = { name, settings, action: { verb: 'emit', kind: 'event', name }, allowedBy: undefined };
+    const topic: Topic = {
+      name,
+      settings,
+      action: { verb: 'emit', kind: 'event', name },
+      allowedBy: undefined,
+      route: NO_ROUTE,
+      routedAt: -1,
+    };
     this.#topics.set(name, topic);
     return topic;
   }

@@ -1,7 +1,7 @@
 // Looking into MessagePack containers where they lie. The bytes are trusted: the scanner has seen them.
 
+import { textAt } from '../../../protocol/bytes.ts';
 import { skipValue, uintAt } from '../../../protocol/msgpack.ts';
-import { nameAt } from '../../../protocol/name-cache.ts';
 
 export const SCALAR = 0;
 export const MAP = 1;
@@ -36,8 +36,8 @@ export function bitOf(bytes: Uint8Array, start: number, end: number): number {
   return 1 << (length && length + 7 * bytes[end - 1]! + 3 * bytes[end - length]!);
 }
 
-export function stringAt(bytes: Uint8Array, start: number): string {
-  return nameAt(bytes, textStart(bytes, start), skipValue(bytes, start));
+function stringAt(bytes: Uint8Array, start: number): string {
+  return textAt(bytes, textStart(bytes, start), skipValue(bytes, start));
 }
 
 /** Where each key of the map at `start` lies, or nothing if one of them occurs twice. */

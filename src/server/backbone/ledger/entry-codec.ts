@@ -5,7 +5,7 @@
 //
 // Numbers are little-endian. No MessagePack value is empty, so an entry that ends after its marks has none.
 
-import { nameAt } from '../../../protocol/name-cache.ts';
+import { textAt } from '../../../protocol/bytes.ts';
 import type { Entry, Mark } from './store.ts';
 
 const HEAD_BYTES = 36;
@@ -43,7 +43,7 @@ export function decodeEntry(bytes: Buffer): Entry {
   for (let count = bytes.readUInt32LE(32); count > 0; count--) {
     const end = at + MARK_BYTES + bytes.readUInt32LE(at + 32);
     marks.push({
-      writer: nameAt(bytes, at + MARK_BYTES, end),
+      writer: textAt(bytes, at + MARK_BYTES, end),
       id: bytes.readDoubleLE(at),
       version: bytes.readDoubleLE(at + 8),
       epoch: bytes.readDoubleLE(at + 16),
