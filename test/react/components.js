@@ -1,5 +1,5 @@
 // Components that both the page and the server render.
-import * as hooks from 'millrace/react';
+import { MillraceProvider, useEvent, usePresence, useRecord, useStatus } from 'millrace/react';
 import { createElement, StrictMode, Suspense, useLayoutEffect } from 'react';
 
 /** By the id of each component: its results as they were rendered and committed, and what its handlers got. */
@@ -10,9 +10,9 @@ const note = (log, id, entry) => (log[id] ??= []).push(entry);
 export const records = {};
 
 function useHook({ id, hook, args = [], label }) {
-  if (hook !== 'useEvent') return hooks[hook](...args);
+  if (hook !== 'useEvent') return { usePresence, useRecord, useStatus }[hook](...args);
   const hear = (what) => note(journal.heard, id, `${label}: ${what}`);
-  return hooks.useEvent(args[0], hear, { ...args[1], onGap: () => hear('gap') });
+  return useEvent(args[0], hear, { ...args[1], onGap: () => hear('gap') });
 }
 
 /** Calls one hook, and shows its result. With `suspendsOn`, it then waits for that promise until it has `isSettled`. */
@@ -33,6 +33,6 @@ function Reader(props) {
 /** `readers` maps ids to the props of `Reader`. */
 export function tree(client, readers) {
   const children = Object.entries(readers).map(([id, props]) => createElement(Reader, { ...props, id, key: id }));
-  const provider = createElement(hooks.MillraceProvider, { client }, createElement(Suspense, null, children));
+  const provider = createElement(MillraceProvider, { client }, createElement(Suspense, null, children));
   return createElement(StrictMode, null, provider);
 }
