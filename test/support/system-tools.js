@@ -1,7 +1,7 @@
 import { findProgram, say } from '../../scripts/support/shell.js';
 import { installAdvice, installIfAllowed } from '../../scripts/support/system-packages.js';
 
-const TOOLS = ['redis-server', 'chromium', 'clang++'];
+const TOOLS = ['redis-server', 'chromium', 'clang++', 'nginx', 'openssl', 'pip3'];
 const OTHER_NAMES = {
   chromium: ['chromium-browser', 'google-chrome', '/Applications/Google Chrome.app/Contents/MacOS/Google Chrome'],
 };

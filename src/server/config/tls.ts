@@ -36,10 +36,18 @@ function flawOf({ cert, key, passphrase }: { cert: string; key: string; passphra
     return `has a "cert" that cannot be read: ${messageOf(error)}`;
   }
   try {
-    if (certificate.checkPrivateKey(createPrivateKey({ key, passphrase }))) return undefined;
-    return 'has a "key" that does not belong to the first certificate in "cert"';
+    if (!certificate.checkPrivateKey(createPrivateKey({ key, passphrase }))) {
+      return 'has a "key" that does not belong to the first certificate in "cert"';
+    }
   } catch (error) {
     if (!key.includes('ENCRYPTED')) return `has a "key" that cannot be read: ${messageOf(error)}`;
     return `has an encrypted "key", and ${passphrase ? 'the wrong' : 'no'} "passphrase"`;
+  }
+  try {
+    // Loaded only now, since most nodes have no use for it.
+    process.getBuiltinModule('node:tls').createSecureContext({ cert, key, passphrase });
+    return undefined;
+  } catch (error) {
+    return `cannot be used: ${messageOf(error)}`;
   }
 }

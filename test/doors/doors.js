@@ -1,0 +1,49 @@
+// Each `start…` is a `startNode` behind another door.
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { createServer } from 'node:https';
+import { afterTest } from '../support/cleanup.js';
+import { createNode, startNode } from '../support/nodes.js';
+import { trustedCertificate } from './certificates.js';
+import { loadUws } from './neighbours.js';
+
+const located = (node, url) => Object.assign(node, { url, httpUrl: url.replace(/^ws/, 'http') });
+
+export function startWithTls(options) {
+  const { cert, key } = trustedCertificate();
+  return startNode({ tls: { cert, key }, ...options });
+}
+
+export async function startOnHttps(options) {
+  const { cert, key } = trustedCertificate();
+  const https = createServer({ cert, key });
+  await once(https.listen(0, '127.0.0.1'), 'listening');
+  afterTest(() => https.close().closeAllConnections());
+  const node = createNode(options);
+  await node.attach(https, { path: '/live' });
+  return located(node, `wss://127.0.0.1:${https.address().port}/live`);
+}
+
+export function startOnUws(options) {
+  return attachTo(loadUws().App(), 'ws', options);
+}
+
+export function startOnSecureUws(options) {
+  const { certFile, keyFile } = trustedCertificate();
+  return attachTo(loadUws().SSLApp({ cert_file_name: certFile, key_file_name: keyFile }), 'wss', options);
+}
+
+/** Has `app` listen until the test ends, and returns its port. */
+export async function listenUws(app) {
+  const listener = await new Promise((resolve) => app.listen('127.0.0.1', 0, resolve));
+  assert.ok(listener, 'Cannot listen');
+  afterTest(() => app.close());
+  return loadUws().us_socket_local_port(listener);
+}
+
+async function attachTo(app, scheme, options) {
+  const port = await listenUws(app);
+  const node = createNode(options);
+  await node.attach(app, { path: '/live' });
+  return located(node, `${scheme}://127.0.0.1:${port}/live`);
+}
