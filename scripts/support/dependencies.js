@@ -15,7 +15,9 @@ export async function installDependencies() {
 
   say('installing dependencies');
   // No dependency needs its install script. Leaving them out makes npm 11 do what npm 12 does.
-  if (!(await succeeds(['npm', 'ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund']))) {
+  const options = ['--include=dev', '--ignore-scripts', '--no-audit', '--no-fund'];
+  // The npm that runs this script passes its own flags on, as in `npm pack --dry-run`.
+  if (!(await succeeds(['npm', 'ci', ...options, '--no-dry-run', '--no-global']))) {
     throw new ScriptError('the dependencies could not be installed: see what npm says above');
   }
 }
