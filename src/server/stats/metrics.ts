@@ -1,3 +1,4 @@
+import { createRequire } from 'node:module';
 import { performance } from 'node:perf_hooks';
 import type { Backbone } from '../backbone/backbone.ts';
 import { CLOSE_REASONS } from '../connection/close-reasons.ts';
@@ -47,8 +48,8 @@ export class Metrics implements ConnectionObserver {
   async scrape(): Promise<{ contentType: string; text: string }> {
     const reading = this.#figures.read();
     const families = [...this.#ofNode(), ...ofTraffic(reading), ...this.#ofLoop(), ...ofProcess(reading)];
-    // Loaded on demand, since idle memory counts.
-    const { AggregatorRegistry } = await import('prom-client');
+    // Loaded on demand, since idle memory counts. An `import` that once failed for lack of descriptors would fail for good.
+    const { AggregatorRegistry } = createRequire(import.meta.url)('prom-client') as typeof import('prom-client');
     // Its one way to take in a histogram that was counted elsewhere.
     const registry = AggregatorRegistry.aggregate([families.map((family) => ({ ...family, aggregator: 'first' }))]);
     return { contentType: registry.contentType, text: await registry.metrics() };
