@@ -7,7 +7,8 @@ import { useOwnModel } from './hooks.ts';
 import { Inspector } from './inspector.tsx';
 import { Card, Empty, Icon, Notice } from './parts.tsx';
 
-const byName = new Intl.Collator(undefined, { numeric: true });
+const { compare: naturally } = new Intl.Collator(undefined, { numeric: true });
+const asListed = (a: string, b: string): number => (a < b ? -1 : 1);
 
 export function ExplorerPage({ workspace: { client } }: { readonly workspace: Workspace }) {
   const [typed, setTyped] = useState('');
@@ -83,7 +84,9 @@ interface FolderProps {
 
 function Folder({ folder, ...props }: FolderProps) {
   const { tree, chosen, onChoose } = props;
-  const entries = [...folder.children].toSorted(([a], [b]) => byName.compare(a, b)).slice(0, folder.shown);
+  // The node lists 100 before 2, so part of a listing in natural order would look as if it had holes.
+  const compare = typeof folder.after === 'string' ? asListed : naturally;
+  const entries = [...folder.children].toSorted(([a], [b]) => compare(a, b)).slice(0, folder.shown);
   const open = (topic: Topic): void => {
     tree.toggle(topic);
     onChoose(topic.selector);

@@ -133,8 +133,11 @@ describe('the dashboard, in Chromium', function () {
 
     await button(page, 'docs').click();
     await counts(card(page, 'Topics').locator('ul ul').getByText('record'), 100);
+    const fifth = card(page, 'Topics').locator('ul ul li').nth(4);
+    assert.match(await fifth.innerText(), /^101\s/);
     await button(page, 'Show more').click();
     await counts(card(page, 'Topics').getByText('record'), 151);
+    await until(async () => /^4\s/.test(await fifth.innerText()));
     await button(page, 'site').click();
     await button(page, `${HOSTILE} record`).click();
     await card(page, 'Record').getByText(`"html": "${HOSTILE}"`).waitFor();

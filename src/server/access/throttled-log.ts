@@ -7,11 +7,11 @@ const LINES_PER_SECOND = 1;
 /** For lines that clients can cause at will. The next line after some were left out says how many, as `suppressed`. */
 export class ThrottledLog {
   readonly #log: Log;
-  readonly #level: 'info' | 'error';
+  readonly #level: 'info' | 'warn' | 'error';
   readonly #bucket = new Bucket(LINES_PER_SECOND, BURST);
   #suppressed = 0;
 
-  constructor(log: Log, level: 'info' | 'error') {
+  constructor(log: Log, level: 'info' | 'warn' | 'error') {
     this.#log = log;
     this.#level = level;
   }

@@ -29,7 +29,7 @@ export function addProbe(program: Command): void {
 
 async function probe(flags: ProbeFlags): Promise<void> {
   const options: ProbeOptions = {
-    name: flags.name ?? `${hostname()}-${process.pid}`,
+    name: flags.name || `${hostname()}-${process.pid}`,
     controlUrl: flags.control ?? variable('MILLRACE_URL') ?? DEFAULT_URL,
     controlToken: flags.token ?? variable('MILLRACE_TOKEN'),
     targetToken: flags.targetToken ?? variable('MILLRACE_TARGET_TOKEN'),

@@ -1,6 +1,7 @@
 import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SessionMessage } from '../../protocol/session.ts';
+import { ThrottledLog } from '../access/throttled-log.ts';
 import type { Config } from '../config/config.ts';
 import type { Format } from '../core/addon.ts';
 import type { Channel } from '../core/channel.ts';
@@ -26,6 +27,7 @@ export class Connections {
   readonly #dispatcher: Dispatcher;
   readonly #config: Config;
   readonly #log: Log;
+  readonly #warnings: ThrottledLog;
   readonly #receivers = new Map<Connection, Receiver>();
   readonly #heartbeat: NodeJS.Timeout;
   #drainMs = Infinity;
@@ -36,6 +38,7 @@ export class Connections {
     this.#dispatcher = dispatcher;
     this.#config = config;
     this.#log = log;
+    this.#warnings = new ThrottledLog(log, 'warn');
     this.#heartbeat = setInterval(() => this.#beat(), config.heartbeatMs).unref();
 
     // Any message shows that the peer is there, so its answer to a heartbeat needs no handling.
@@ -50,13 +53,14 @@ export class Connections {
 
   accept(stream: Duplex, format: Format, arrival: Arrival, windowBits?: number): void {
     const listen = (channel: Channel): Receiver => this.#receive(channel, arrival);
-    if (!this.#core.open(stream, format, listen, windowBits)) this.#log.warn(NO_ROOM);
+    if (!this.#core.open(stream, format, listen, windowBits)) this.#warnings.write({}, NO_ROOM);
   }
 
   /** For a WebSocket with the subprotocol millrace.json. */
   acceptJson(stream: Duplex, arrival: Arrival, windowBits?: number): void {
     const listen = (channel: Channel): Receiver => this.#receive(channel, arrival);
-    if (!openJsonChannel(this.#core, stream, this.#config.limits, listen, windowBits)) this.#log.warn(NO_ROOM);
+    if (!openJsonChannel(this.#core, stream, this.#config.limits, listen, windowBits))
+      this.#warnings.write({}, NO_ROOM);
   }
 
   /** Closes the connections evenly over `drainMs`, so that they do not all arrive at the next node together. */
