@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { requirePeer } from '../peers/packages.ts';
-import type { Connect, Fields, RecordClient, RequestClient } from './library.ts';
+import type { Connect, EventClient, Fields, RecordClient, RequestClient } from './library.ts';
 
 interface Client {
   login(): Promise<unknown>;
+  event: { subscribe(name: string, listener: () => void): void };
   record: {
     getRecord(name: string): { subscribe(listener: (value: Fields) => void): void; whenReady(): Promise<unknown> };
     setData(name: string, ...pathAndValue: unknown[]): void;
@@ -18,7 +19,7 @@ const { DeepstreamClient } = requirePeer('@deepstream/client') as {
   DeepstreamClient: new (url: string, options: object) => Client;
 };
 
-export const connect: Connect<RecordClient & RequestClient> = async (port) => {
+export const connect: Connect<EventClient & RecordClient & RequestClient> = async (port) => {
   const client = new DeepstreamClient(`ws://127.0.0.1:${port}`, { recordDeepCopy: false, subscriptionInterval: 0 });
   await client.login();
   return {
@@ -29,6 +30,10 @@ export const connect: Connect<RecordClient & RequestClient> = async (port) => {
     },
     set: (name, value) => client.record.setData(name, value),
     setField: (name, field, value) => client.record.setData(name, field, value),
+    async subscribe(name, onEvent) {
+      client.event.subscribe(name, onEvent);
+      await sleep(100); // It does not say when a subscription is in force.
+    },
     async provide(name, answer) {
       client.rpc.provide(name, (data, response) => response.send(answer(data)));
       await sleep(100); // It does not say when a provider is in force.

@@ -10,6 +10,10 @@ export interface RecordClient {
   setField(name: string, field: string, value: unknown): void;
 }
 
+export interface EventClient {
+  subscribe(name: string, onEvent: () => void): Promise<void>;
+}
+
 export interface RequestClient {
   provide(name: string, answer: (data: Fields) => Fields): Promise<void>;
   call(name: string, data: Fields): Promise<Fields>;

@@ -1,5 +1,5 @@
 import { createClient } from 'millrace/client';
-import type { Connect, Fields, RecordClient, RequestClient } from './library.ts';
+import type { Connect, EventClient, Fields, RecordClient, RequestClient } from './library.ts';
 
 export interface CountingClient extends RecordClient {
   /** These resolve to the version that the write made. */
@@ -7,11 +7,11 @@ export interface CountingClient extends RecordClient {
   store(name: string, value: Fields): Promise<number>;
 }
 
-export const connect: Connect<CountingClient & RequestClient> = async (port) => {
+export const connect: Connect<CountingClient & EventClient & RequestClient> = async (port) => {
   const client = createClient(`ws://127.0.0.1:${port}`);
   client.on('error', console.error);
   await client.ready;
-  const { records, rpc } = client;
+  const { events, records, rpc } = client;
   return {
     async hold(name, onValue) {
       const record = records.open<Fields>(name);
@@ -22,6 +22,7 @@ export const connect: Connect<CountingClient & RequestClient> = async (port) => 
     setField: (name, path, value) => void records.patch(name, [{ op: 'set', path, value }]),
     store: (name, value) => records.set(name, value),
     increment: (name, path) => records.patch(name, [{ op: 'increment', path }]),
+    subscribe: (name, onEvent) => events.subscribe(name, onEvent).ready,
     provide: (name, answer) => rpc.provide(name, answer).ready,
     call: (name, data) => rpc.call(name, data),
   };

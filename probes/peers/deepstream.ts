@@ -1,4 +1,4 @@
-// deepstream on its uWebSockets.js server, with its binary endpoint alone: by default it also opens MQTT to the world.
+// deepstream on its uWebSockets.js server, with only the endpoints in use: by default it also opens MQTT to the world.
 import type { EventEmitter } from 'node:events';
 import { MAX_BACKPRESSURE, requirePeer } from './packages.ts';
 
@@ -7,11 +7,19 @@ const { Deepstream } = requirePeer('@deepstream/server') as {
 };
 
 const port = Number(process.argv[2]);
+const api = {
+  allowAuthData: true,
+  enableAuthEndpoint: false,
+  authPath: '/api/auth',
+  postPath: '/api',
+  getPath: '/api',
+};
 const server = new Deepstream({
   logLevel: 3, // Errors. Given a level's name instead, it logs every message.
   httpServer: { type: 'uws', options: { host: '127.0.0.1', port, maxBackpressure: MAX_BACKPRESSURE } },
   connectionEndpoints: [
     { type: 'ws-binary', options: { urlPath: '/deepstream', outgoingBufferTimeout: 1, maxMessageSize: 2 ** 22 } },
+    ...(process.argv.includes('--http') ? [{ type: 'http', options: api }] : []),
   ],
   telemetry: { type: 'deepstreamIO', options: { enabled: false } },
 });

@@ -7,8 +7,10 @@ export type Install = (
   requirement: 'peer-packages' | 'chart-packages' | 'chromium' | 'nats-server' | 'redis-server',
 ) => Promise<void>;
 
-/** What a workload adds to Millrace's settings. Other servers ignore it. */
+/** What a workload adds to Millrace's settings. Other servers ignore it, apart from `needsHttp`. */
 export interface ServerSetup {
+  /** Opens the HTTP API of a server on which that is optional. */
+  readonly needsHttp?: boolean;
   /** Options of `createServer` that JSON can carry. */
   readonly options?: Readonly<Record<string, unknown>>;
   /** The URL of a module whose default export has more options, such as rules. */

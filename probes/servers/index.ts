@@ -46,7 +46,10 @@ function nodePeer(
       loadUWebSockets();
     },
     version: () => versionIn(`probes/peers/node_modules/${packageName}`),
-    start: async () => startProgram(process.execPath, built(`peers/${script}.js`), String(await freePort())),
+    async start({ needsHttp } = {}) {
+      const flags = needsHttp ? ['--http'] : [];
+      return startProgram(process.execPath, built(`peers/${script}.js`), String(await freePort()), ...flags);
+    },
   };
 }
 

@@ -7,6 +7,7 @@ import { clusterWrites } from './cluster-writes.ts';
 import { firehose } from './firehose.ts';
 import { fx, fxExact } from './fx.ts';
 import { growths } from './growth.ts';
+import { http } from './http.ts';
 import { idle } from './idle.ts';
 import { ingress } from './ingress.ts';
 import { counter, patch, requests } from './round-trips.ts';
@@ -27,6 +28,7 @@ export const workloads: readonly Workload[] = [
   patch,
   counter,
   ...requests,
+  http,
   ...clusterEvents,
   ...clusterWrites,
   idle,

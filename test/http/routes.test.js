@@ -98,10 +98,10 @@ describe('a request', () => {
   it('is asked to come back while other bodies fill limits.bufferedBytes', async () => {
     const node = await startNode({ limits: { bufferedBytes: 1024 * KIB } });
     const text = `${' '.repeat(600 * KIB)}1`;
-    let isHeld = false;
-    await node.client().rpc.provide('hold', () => (isHeld = true) && never()).ready;
+    const held = [];
+    await node.client().rpc.provide('hold', (data) => held.push(data) && never()).ready;
     const holder = begin(node, 'POST', '/rpc/hold').end(text);
-    await until(() => isHeld);
+    await until(() => held.length > 0);
     assert.equal(await outcomeOf(node, 'POST', '/events/a', { text }), '503 UNAVAILABLE');
     holder.destroy();
     await until(async () => (await outcomeOf(node, 'POST', '/events/a', { text })) === '204');

@@ -1,0 +1,49 @@
+import { underNodeLoad } from '../bench/library-load.ts';
+import { costsEach, playRounds, summarize } from '../bench/rounds.ts';
+import type { Figures, Workload } from '../bench/workload.ts';
+import type { HttpRoute } from '../clients/http.ts';
+
+/** In the order they are played, since a read needs the record. `requests` are those of one round. */
+const ROUTES: readonly { route: HttpRoute; title: string; requests: number }[] = [
+  { route: 'emit', title: 'Emits', requests: 3200 },
+  { route: 'batch', title: 'Batches', requests: 320 },
+  { route: 'write', title: 'Writes', requests: 3200 },
+  { route: 'read', title: 'Reads', requests: 3200 },
+];
+
+export const http: Workload = {
+  name: 'http',
+  summary: 'autocannon on 32 connections: one event, a batch of 50, a write of a record and a read of it.',
+  columns: Object.fromEntries(
+    ROUTES.flatMap(({ route, title }) => [
+      [`${route}PerSecond`, `${title} a second`],
+      [`${route}CpuMicros`, 'CPU µs each'],
+    ]),
+  ),
+  targets: ROUTES.map(({ route }) => ({ figure: `${route}PerSecond`, over: 'deepstream', atLeast: 1 })),
+  servers: ['millrace', 'deepstream'],
+  prepare: (install) => install('peer-packages'),
+  measure: (contender, { quick }) =>
+    underNodeLoad(
+      contender,
+      { needsHttp: true },
+      ({ port }) => ['clients/http.js', contender.name, `${port}`],
+      async (play) => {
+        let all: Figures = { ms: 0, cpuMs: 0, lost: 0 };
+        for (const { route, requests } of ROUTES) {
+          const figures = summarize(await playRounds(() => play(quick ? requests / 2 : requests, route), quick));
+          const { perSecond, cpuMicrosEach } = costsEach(figures);
+          all = {
+            ...all,
+            ms: all.ms + figures.ms,
+            cpuMs: all.cpuMs + figures.cpuMs,
+            lost: all.lost + figures.lost,
+            loadBound: all.loadBound || figures.loadBound,
+            [`${route}PerSecond`]: perSecond,
+            [`${route}CpuMicros`]: cpuMicrosEach,
+          };
+        }
+        return all;
+      },
+    ),
+};
