@@ -1,7 +1,7 @@
 /** State that views show. They hear of changes at most once a frame, and not at all while the tab is hidden. */
 export class Model {
   readonly #listeners = new Set<() => void>();
-  #frame: number | undefined;
+  #isDue = false;
 
   /** Returns a function that stops listening. */
   onChange(listener: () => void): () => void {
@@ -10,8 +10,10 @@ export class Model {
   }
 
   protected changed(): void {
-    this.#frame ??= requestAnimationFrame(() => {
-      this.#frame = undefined;
+    if (this.#isDue) return;
+    this.#isDue = true;
+    requestAnimationFrame(() => {
+      this.#isDue = false;
       for (const listener of this.#listeners) listener();
     });
   }
