@@ -1,5 +1,6 @@
 // Finds the operations that turn one encoded value into another, without decoding either.
 
+import { viewOf } from '../../../protocol/bytes.ts';
 import type { MessageWriter } from '../../../protocol/message-writer.ts';
 import { skipValue } from '../../../protocol/msgpack.ts';
 import { Op } from '../../../protocol/operations.ts';
@@ -10,8 +11,8 @@ const EDIT_BYTES = 3;
 const INDEX_BYTES = 2;
 /** A container whose edits outgrow what has been seen of it by this much is given up on, and set as a whole. */
 const HOPELESS_BYTES = 1024;
-/** Down to this depth a container is first compared as plain bytes, which is much faster than going into it. */
-const COMPARED_DEPTH = 4;
+/** Finding a container's end is much faster than going into it, but is done again at each level: so only this deep. */
+const SKIPPED_DEPTH = 6;
 
 export interface Edit {
   readonly op: typeof Op.Set | typeof Op.Remove | typeof Op.Insert;
@@ -50,6 +51,9 @@ class Differ {
   editBytes = 0;
   readonly #before: Uint8Array;
   readonly #after: Uint8Array;
+  /** How many bytes the two values begin with and end with alike, in whole words. Most of a change's bytes are there. */
+  readonly #head: number;
+  readonly #tail: number;
   /** The positions in `#before` and `#after`. */
   #old = 0;
   #new = 0;
@@ -59,6 +63,10 @@ class Differ {
   constructor(before: Uint8Array, after: Uint8Array) {
     this.#before = before;
     this.#after = after;
+    const [old, next] = [viewOf(before), viewOf(after)];
+    const most = Math.min(before.length, after.length);
+    this.#head = sameBytes(old, 0, next, 0, 4, most);
+    this.#tail = sameBytes(old, before.length - 4, next, after.length - 4, -4, most);
   }
 
   /** Adds the edits for the values at the two positions, and moves past them. */
@@ -69,8 +77,7 @@ class Differ {
     const editCount = this.edits.length;
     const editBytes = this.editBytes;
 
-    const depth = this.#steps.length;
-    if ((shape === SCALAR || (depth > 0 && depth <= COMPARED_DEPTH)) && this.#skipIfSame()) return;
+    if (shape === SCALAR ? this.#skipIfSame() : this.#skipIfUntouched()) return;
     if (shape !== SCALAR && shape === shapeOf(this.#after[newStart]!)) {
       const oldCount = countAt(this.#before, oldStart);
       const newCount = countAt(this.#after, newStart);
@@ -196,11 +203,32 @@ class Differ {
     const before = this.#before;
     const after = this.#after;
     const end = skipValue(before, this.#old);
-    let at = this.#new;
-    for (let old = this.#old; old < end; old++, at++) if (before[old] !== after[at]) return false;
-    this.#old = end;
-    this.#new = at;
+    if (!this.#isUntouched(end)) {
+      for (let old = this.#old, at = this.#new; old < end; old++, at++) if (before[old] !== after[at]) return false;
+    }
+    this.#moveTo(end);
     return true;
+  }
+
+  /** The same, but only if that is known without comparing them. */
+  #skipIfUntouched(): boolean {
+    if (this.#steps.length === 0 || this.#steps.length > SKIPPED_DEPTH) return false;
+    const end = skipValue(this.#before, this.#old);
+    if (!this.#isUntouched(end)) return false;
+    this.#moveTo(end);
+    return true;
+  }
+
+  /** Whether the bytes from the positions up to `oldEnd` lie in the common head or the common tail. */
+  #isUntouched(oldEnd: number): boolean {
+    const left = this.#before.length - this.#old;
+    if (left <= this.#tail && left === this.#after.length - this.#new) return true;
+    return oldEnd <= this.#head && this.#old === this.#new;
+  }
+
+  #moveTo(oldEnd: number): void {
+    this.#new += oldEnd - this.#old;
+    this.#old = oldEnd;
   }
 
   #add(op: Edit['op'], last: string | number | undefined, start: number, end: number, index = 0): void {
@@ -214,4 +242,12 @@ class Differ {
     for (const step of this.#steps) bytes += step < 0 ? skipValue(this.#after, ~step) - ~step : INDEX_BYTES;
     return bytes;
   }
+}
+
+/** Compares word after word, each `step` bytes from the last, and returns how many bytes were the same, up to `most`. */
+function sameBytes(a: DataView, aStart: number, b: DataView, bStart: number, step: number, most: number): number {
+  let same = 0;
+  for (let at = 0; same + 4 <= most && a.getInt32(aStart + at, true) === b.getInt32(bStart + at, true); at += step)
+    same += 4;
+  return same;
 }
