@@ -78,8 +78,8 @@ describe('the cluster of the compose file', function () {
   needs('redis-server');
   afterEach(stopProcesses);
 
-  it('spreads clients over its nodes, and keeps serving them when one stops', async () => {
-    const env = { MILLRACE_REDIS: (await ownRedis()).url, MILLRACE_SECRET: SECRET, MILLRACE_DRAIN_MS: '0' };
+  it('spreads clients over its nodes, and keeps serving them while one drains, and when it is gone', async () => {
+    const env = { MILLRACE_REDIS: (await ownRedis()).url, MILLRACE_SECRET: SECRET, MILLRACE_DRAIN_MS: '600000' };
     const port = String(await freePort());
     const start = (host) => spawnNode(['--config', CONFIG, '--host', host, '--port', port], { env });
     const nodes = await Promise.all(REPLICAS.map(start));
@@ -97,7 +97,12 @@ describe('the cluster of the compose file', function () {
     clients[0].events.emit('chat', 'hello');
     await until(() => seen.every(({ data }) => data.length === 1));
 
-    assert.equal((await nodes[0].stop()).code, 0);
+    // The drain lasts for as long as it has a second client to send away.
+    await connect(nodes[0], { token });
+    nodes[0].child.kill('SIGTERM');
+    await until(async () => (await fetch(`${nodes[0].url.replace(/^ws/, 'http')}/readyz`)).status === 503);
+    for (let count = 0; count < 20; count++) await openRaw(proxy);
+    await nodes[0].stop('SIGKILL');
     await Promise.all(clients.map((client) => client.records.patch('count', [{ op: 'increment', path: 'n' }])));
     assert.deepEqual((await clients[0].records.get('count')).value, { n: clients.length });
 
