@@ -8,4 +8,5 @@ export type { LogOptions, ServerOptions } from './config/options.ts';
 export type { Rule, RuleContext, WriteContext } from './config/rules.ts';
 export type { TlsOptions } from './config/tls.ts';
 export type { TopicOptions } from './config/topics.ts';
+export type { UpstreamOptions } from './config/upstream.ts';
 export { createServer, type Server } from './server.ts';

@@ -11,6 +11,7 @@ import { Visits } from './connection/visits.ts';
 import type { CoreSettings } from './core/addon.ts';
 import { Core } from './core/core.ts';
 import { FanOut } from './core/fan-out.ts';
+import { Edges } from './edges/edges.ts';
 import { Events } from './events/events.ts';
 import { Listen } from './listen/listen.ts';
 import type { Log } from './log.ts';
@@ -45,11 +46,15 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
   });
   const dispatcher = new Dispatcher();
   const connections = new Connections(core, dispatcher, config, log);
-  const parts: NodeParts = { config, log, backbone, fanOut: new FanOut(core.commands), dispatcher, connections };
+  const topics = backbone.topics ?? config.topics;
+  const common = { config: { ...config, topics }, log, fanOut: new FanOut(core.commands), dispatcher, connections };
+  const edges = new Edges({ ...common, backbone }, authority);
+  const parts: NodeParts = { ...common, backbone: edges.backbone };
 
   // Each feature tells the dispatcher which messages are its own.
   const visits = new Visits(parts, new Logins(parts, authority));
   const events = new Events(parts);
+  edges.reportLossesTo(events.audiences);
   const records = new Records(parts);
   const listen = new Listen(parts, { event: events.audiences, record: records.audiences });
   new Rpc(parts);
@@ -72,6 +77,7 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
       await core.destroy();
       listen.close();
       presence.close();
+      edges.close();
       await backbone.close();
     },
   };

@@ -1,4 +1,5 @@
 import type { ListenKind } from '../../protocol/listen.ts';
+import type { Topics } from '../config/topics.ts';
 import type { EventBackbone } from './events.ts';
 import type { HistoryBackbone } from './history.ts';
 import type { ListenBackbone } from './listen.ts';
@@ -24,6 +25,10 @@ export interface Backbone {
   readonly presence: PresenceBackbone;
   readonly listen: Readonly<Record<ListenKind, ListenBackbone>>;
   readonly revocations: RevocationBackbone;
+  /** Takes the place of the option, for a backbone that has its settings from another node. */
+  readonly topics?: Topics;
+  /** For a backbone that depends on another node: the ids of this node, and of those above it that do too. */
+  lineage?(): readonly string[];
   /** Asks nobody, so it can be called for every probe. */
   health(): Health;
   close(): Promise<void>;

@@ -1,11 +1,14 @@
 import type { MillraceError } from '../../protocol/errors.ts';
 import type { User } from '../../protocol/session.ts';
+import type { Access } from '../access/access.ts';
 
 /** The client on whose behalf something is done. The node's own rules have allowed it already. */
 export interface Actor {
   readonly user: User;
   /** The same on every connection that the client makes, to any node. */
   readonly clientId: string;
+  /** The node itself, acting for no client, has none. */
+  readonly access?: Access;
 }
 
 /**

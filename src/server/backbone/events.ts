@@ -35,4 +35,6 @@ export interface EventBackbone extends Feed {
    * have, or with `false` if a break leaves that in doubt. Calls are answered in their order, possibly at once.
    */
   whenSent?(done: (isSent: boolean) => void): void;
+  /** Tells the followers on all other nodes that events may have been lost on their way to this one. */
+  reportLoss?(): void;
 }

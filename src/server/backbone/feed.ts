@@ -10,6 +10,6 @@ export interface Follower {
 
 /** A stream of things with names, of which a node takes the part that its clients want. */
 export interface Feed {
-  /** Returns a function that stops following. A node follows each selector at most once at a time. */
+  /** Returns a function that stops following. A node follows each selector once for itself, and once for its edges. */
   follow(selector: string, follower: Follower): () => void;
 }

@@ -45,8 +45,14 @@ export interface Author {
 }
 
 export interface RecordSink {
-  /** `changes` are `Replaced` and `Patched` messages, valid until the call returns. */
+  /** `changes` are `Replaced` and `Patched` messages, or a `Snapshot` in place of some, valid until the call returns. */
   deliver(name: string, changes: Span): void;
+}
+
+/** Records as they stood when their feed became stale. Each gives nothing if that is not known, or if the feed is live. */
+export interface LastKnown {
+  read(name: string): RecordState | undefined;
+  scan(scan: Scan): Page | MillraceError | undefined;
 }
 
 /**
@@ -58,6 +64,8 @@ export interface RecordSink {
  * A result comes after the answers to earlier writes of the same name. No callback is made before its method returns.
  */
 export interface RecordBackbone extends Feed {
+  /** For a backbone that keeps copies of the records that it follows. */
+  readonly lastKnown?: LastKnown | undefined;
   /** Called once, before anything else. */
   deliverTo(sink: RecordSink): void;
   write(write: Write): void;

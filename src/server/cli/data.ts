@@ -38,9 +38,15 @@ export function dataCommand(program: Command, name: string): Command {
  */
 export async function resolveData(flags: DataFlags): Promise<Config> {
   const settings = await loadConfig(flags.config ?? variable('MILLRACE_CONFIG'));
+  if (!flags.data && !flags.redis && (variable('MILLRACE_UPSTREAM') ?? settings.upstream)) {
+    throw invalidOption(
+      "The node is set to be an edge, which stores nothing: name its origin's store with --data or --redis",
+    );
+  }
   const { parseConfig } = await import('../config/config.ts');
   const config = parseConfig({
     ...settings,
+    upstream: undefined,
     data: flags.redis === undefined ? (flags.data ?? dataFromVariables(settings.data)) : undefined,
     redis: flags.data === undefined ? (flags.redis ?? variable('MILLRACE_REDIS') ?? settings.redis) : undefined,
     prefix: flags.prefix ?? variable('MILLRACE_PREFIX') ?? settings.prefix,

@@ -11,11 +11,13 @@ interface StartFlags {
   memory?: true;
   redis?: string;
   prefix?: string;
+  upstream?: string;
+  upstreamToken?: string;
   drainMs?: string;
   allowAnonymous?: true;
 }
 
-/** Only in a cluster do clients have another node to go to. */
+/** Only in a cluster or on an edge do clients have another node to go to. */
 const CLUSTER_DRAIN_MS = '2000';
 
 const VARIABLES_HELP = `
@@ -34,7 +36,15 @@ export function addStart(program: Command): void {
     .addOption(new Option('--memory', 'store nothing on disk').conflicts('data'))
     .option('--redis <url>', 'join the cluster that shares this Redis, such as redis://localhost:6379')
     .option('--prefix <name>', 'what the keys and channels of that cluster start with (default: millrace)')
-    .option('--drain-ms <ms>', 'the time over which closing sends clients away (default: 2000 in a cluster, else 0)')
+    .option(
+      '--upstream <urls>',
+      'be an edge of this origin, such as ws://origin:6020; commas part the nodes of a cluster',
+    )
+    .option('--upstream-token <token>', "an admin's credential at that origin")
+    .option(
+      '--drain-ms <ms>',
+      'the time over which closing sends clients away (default: 2000 with --redis or --upstream, else 0)',
+    )
     .option('--allow-anonymous', 'admit clients without a login on an address other than loopback')
     .addHelpText('after', VARIABLES_HELP)
     .addHelpText('after', examples('start --port 7000 --memory', 'start --host 0.0.0.0 --config production.mjs'))
@@ -45,7 +55,8 @@ async function start(flags: StartFlags): Promise<void> {
   const options = await resolveOptions(flags);
   const { createServer } = await import('../index.ts');
   const server = createServer(options);
-  const drain = flags.drainMs ?? variable('MILLRACE_DRAIN_MS') ?? (options.redis ? CLUSTER_DRAIN_MS : '0');
+  const drain =
+    flags.drainMs ?? variable('MILLRACE_DRAIN_MS') ?? (options.redis || options.upstream ? CLUSTER_DRAIN_MS : '0');
   const drainMs = parseInteger(flags.drainMs ? '--drain-ms' : 'MILLRACE_DRAIN_MS', drain, 0, 3_600_000);
 
   // The listeners stay, because one Ctrl-C arrives twice under npm: from the terminal, and passed on.
@@ -69,8 +80,21 @@ async function resolveOptions(flags: StartFlags): Promise<Settings> {
     data: flags.memory ? false : (flags.data ?? dataFromVariables(config.data)),
     redis: flags.redis ?? variable('MILLRACE_REDIS') ?? config.redis,
     prefix: flags.prefix ?? variable('MILLRACE_PREFIX') ?? config.prefix,
+    upstream: resolveUpstream(flags, config.upstream),
     allowAnonymous: flags.allowAnonymous ?? booleanVariable('MILLRACE_ALLOW_ANONYMOUS') ?? config.allowAnonymous,
   };
+}
+
+/** Either part can come from outside the file, so that a token need not be written there. */
+function resolveUpstream(flags: StartFlags, configured: unknown): unknown {
+  const url = (flags.upstream ?? variable('MILLRACE_UPSTREAM'))?.split(',').map((each) => each.trim());
+  if (!url && configured === undefined) {
+    if (flags.upstreamToken) throw invalidOption('--upstream-token is for an edge: give its origin with --upstream');
+    return undefined;
+  }
+  const token = flags.upstreamToken ?? variable('MILLRACE_UPSTREAM_TOKEN');
+  if (!url && typeof configured !== 'object') return configured;
+  return { ...(typeof configured === 'object' && configured), ...(url && { url }), ...(token && { token }) };
 }
 
 function parsePort(source: string, text: string): number {

@@ -9,6 +9,7 @@ import { callback, duration, flag, integer, list, parsed, section, text } from '
 import { tlsSchema } from './tls.ts';
 import { topicsSchema } from './topics.ts';
 import { trustProxySchema } from './trust-proxy.ts';
+import { upstreamSchema } from './upstream.ts';
 
 const origin = parsed((input) => {
   if (input === '*') return input;
@@ -36,6 +37,7 @@ const entries = section({
   data: v.optional(v.union([text, v.literal(false)], 'must be the path of a folder, or false')),
   redis: v.optional(redisSchema),
   prefix: v.optional(prefixSchema, 'millrace'),
+  upstream: v.optional(upstreamSchema),
   auth: v.optional(authSchema),
   admin: v.optional(callback<AdminFunction>()),
   rules: v.optional(rulesSchema),
@@ -60,7 +62,14 @@ const schema = v.pipe(
   entries,
   v.check(({ auth, admin }) => !admin || auth !== undefined, 'need "auth" for "admin" to have users to choose from'),
   v.check(({ data, redis }) => !data || !redis, '"data" and "redis" exclude each other: a cluster stores in Redis'),
-  v.transform((options) => ({ ...options, data: options.data ?? (options.redis ? (false as const) : './data') })),
+  v.check(
+    ({ data, redis, upstream }) => !upstream || (!data && !redis),
+    '"upstream" and "data" or "redis" exclude each other: an edge stores nothing',
+  ),
+  v.transform((options) => ({
+    ...options,
+    data: options.data ?? (options.redis || options.upstream ? (false as const) : './data'),
+  })),
 );
 
 const closeSchema = section({ drainMs: v.optional(duration(0), 0) });

@@ -3,6 +3,7 @@ import type { Limits } from './limits.ts';
 import type { Rule } from './rules.ts';
 import type { TlsOptions } from './tls.ts';
 import type { TopicOptions } from './topics.ts';
+import type { UpstreamOptions } from './upstream.ts';
 
 export const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'] as const;
 
@@ -27,6 +28,8 @@ export interface ServerOptions {
   readonly redis?: string | object;
   /** What keys and channels in Redis start with. Nodes with the same prefix are one cluster. Default: `'millrace'`. */
   readonly prefix?: string;
+  /** Makes this an edge, which stores nothing and serves its clients from an origin. */
+  readonly upstream?: UpstreamOptions;
   /** How clients log in. Without it, each is an anonymous user. */
   readonly auth?: AuthOptions;
   /** Which users are admins. Default: none, on a node with `auth`. */

@@ -51,6 +51,14 @@ export class Topics {
     return this.#entries.find(({ pattern }) => matches(pattern, name)) ?? DEFAULTS;
   }
 
+  /** The option that makes these very settings, with its keys in one order. */
+  toOptions(): object[] {
+    return this.#entries.map(({ pattern, sender, persist, deltas, conflate, history }) => {
+      const kept = history && { size: history.size, ttl: history.ttl };
+      return { match: pattern, sender, persist, deltas, conflate, history: kept };
+    });
+  }
+
   /** Stand-ins for the names under `selector`, which between them have all the settings that any of those has. */
   samplesOf(selector: string): string[] {
     return [...samplesOf(selector, this.patterns)];

@@ -18,7 +18,13 @@ export class Listening extends Claim implements Listener {
   readonly #withdraw: () => void;
   #lastNumber = 0;
 
-  constructor(connection: Connection, id: number, action: Action, backbone: ListenBackbone, pacing: Pacing) {
+  constructor(
+    connection: Connection,
+    id: number,
+    action: Action,
+    backbone: Pick<ListenBackbone, 'listen'>,
+    pacing: Pacing,
+  ) {
     super(connection, id, action);
     this.#pacer = connection.attachment(pacing);
     this.#withdraw = backbone.listen(action.name, this);

@@ -2,7 +2,9 @@
 // afterwards, so no change can fall between the two.
 
 import type { MillraceError } from '../../protocol/errors.ts';
+import { NEVER } from '../../protocol/records.ts';
 import type { Page, RecordState } from '../backbone/record-state.ts';
+import type { LastKnown } from '../backbone/records.ts';
 import { Member } from '../connection/audiences.ts';
 import type { Ending } from '../connection/connection.ts';
 import type { Read } from '../connection/read-pacer.ts';
@@ -11,6 +13,7 @@ import { sendSnapshot, sendStamp } from './states.ts';
 
 /** The names that one page of a watch looks at. */
 const PAGE_NAMES = 2048;
+const FIRST_NAME = { after: undefined, withValues: false, names: 1, bytes: 1 };
 
 abstract class Holding extends Member {
   readonly reader: Reader;
@@ -51,6 +54,24 @@ export class OpenRecord extends Holding implements Read<RecordState> {
     this.reader.pacer.add(this);
   }
 
+  /** A client with no copy gets the last that the node knows, and is told in the same batch that it is stale. */
+  override onStale(): void {
+    super.onStale();
+    const recall = (): RecordState | undefined =>
+      this.#clientStamp === NEVER && this.audience ? this.reader.backbone.lastKnown?.read(this.action.name) : undefined;
+    if (!recall()) return;
+    this.reader.pacer.add({
+      isWanted: true,
+      fetch: (done) => queueMicrotask(() => done(recall())),
+      send: (state: RecordState | undefined) => {
+        const bytes = state ? this.send(state) : 0;
+        if (state) super.onStale();
+        return bytes;
+      },
+      fail() {},
+    });
+  }
+
   fetch(done: (result: RecordState | MillraceError) => void): void {
     this.reader.backbone.read(this.action.name, done);
   }
@@ -76,24 +97,33 @@ export class Watch extends Holding {
 
   /** `Stale` and `Ok` bracket a pass: a name that the client does not hear of between them is gone. */
   onLive(): void {
-    this.onStale();
+    super.onStale();
     this.sweep = new Sweep(this, !this.#hasCopies);
     this.#hasCopies = true;
     this.reader.pacer.add(this.sweep);
   }
 
+  /** A client with no copies gets a pass over the last that the node knows. */
   override onStale(): void {
     this.sweep = undefined;
     super.onStale();
+    const { lastKnown } = this.reader.backbone;
+    if (this.#hasCopies || !lastKnown?.scan({ ...FIRST_NAME, selector: this.action.name })) return;
+    this.sweep = new Sweep(this, true, lastKnown);
+    this.#hasCopies = true;
+    this.reader.pacer.add(this.sweep);
   }
 }
 
-class Sweep implements Read<Page> {
+class Sweep implements Read<Page | undefined> {
   readonly #watch: Watch;
   readonly #withValues: boolean;
+  /** Set for a pass over stale records. */
+  readonly #lastKnown: LastKnown | undefined;
   #after: string | undefined;
 
-  constructor(watch: Watch, withValues: boolean) {
+  constructor(watch: Watch, withValues: boolean, lastKnown?: LastKnown) {
+    this.#lastKnown = lastKnown;
     this.#watch = watch;
     this.#withValues = withValues;
   }
@@ -102,22 +132,26 @@ class Sweep implements Read<Page> {
     return this.#watch.sweep === this && this.#watch.audience !== undefined;
   }
 
-  fetch(done: (result: Page | MillraceError) => void): void {
+  fetch(done: (result: Page | MillraceError | undefined) => void): void {
     const { reader, action } = this.#watch;
     const bytes = reader.pacer.creditBytes / 2;
-    reader.backbone.scan(
-      { selector: action.name, after: this.#after, withValues: this.#withValues, names: PAGE_NAMES, bytes },
-      done,
-    );
+    const scan = { selector: action.name, after: this.#after, withValues: this.#withValues, names: PAGE_NAMES, bytes };
+    const lastKnown = this.#lastKnown;
+    if (lastKnown) queueMicrotask(() => done(lastKnown.scan(scan)));
+    else reader.backbone.scan(scan, done);
   }
 
-  send({ records, cursor }: Page): number {
+  /** Without a page, the pass is left to the one that comes when the feed is live. */
+  send(page: Page | undefined): number {
+    if (!page) return 0;
+    const { records, cursor } = page;
     const { connection, reader, id } = this.#watch;
     const send = this.#withValues ? sendSnapshot : sendStamp;
     const bytes = records.reduce((sum, record) => sum + send(connection, record.name, record), 0);
     this.#after = cursor;
     if (cursor === undefined) connection.ok(id);
     else reader.pacer.add(this);
+    if (cursor === undefined && this.#lastKnown) this.#watch.onStale();
     return bytes;
   }
 

@@ -24,7 +24,7 @@ export class Figures {
   readonly #connections: Connections;
 
   constructor(config: Config, core: Core, connections: Connections) {
-    const role = config.redis ? 'cluster' : 'standalone';
+    const role = config.redis ? 'cluster' : config.upstream ? 'edge' : 'standalone';
     this.profile = { role, host: hostname(), pid: process.pid, startedAt: Date.now() };
     this.#core = core;
     this.#connections = connections;

@@ -1,13 +1,12 @@
 import { MillraceError } from '../../../protocol/errors.ts';
 import { matches, ONE } from '../../../protocol/names.ts';
-import type { Entry } from '../ledger/store.ts';
-import type { Page, Scan } from '../record-state.ts';
+import type { Page, RecordState, Scan } from '../record-state.ts';
 import { compareKeys } from './key-order.ts';
 
 export interface NamedEntries {
   /** The names from `start` on that may have an entry, in order. */
   names(start: string): Iterable<string>;
-  peek(name: string): Entry;
+  peek(name: string): RecordState;
 }
 
 /** Answers a scan, looking only at the names that start as its selector does. */

@@ -2,6 +2,7 @@ import type { Span } from '../../../protocol/message-reader.ts';
 import type { Wait } from '../../wait.ts';
 import type { EventBackbone, EventSink, EventTopic, Publisher } from '../events.ts';
 import type { Follower } from '../feed.ts';
+import type { Bus } from './bus.ts';
 import type { Cluster } from './cluster.ts';
 import { EventBatcher } from './event-batcher.ts';
 import type { RedisHistory } from './history.ts';
@@ -13,11 +14,13 @@ import { shardOf } from './shards.ts';
  * lost unless a link breaks, so batches need no numbers: a break at either end is a gap.
  */
 export class RedisEvents implements EventBackbone {
+  readonly #bus: Bus;
   readonly #feed: ShardFeed;
   readonly #batcher: EventBatcher;
   #sink!: EventSink;
 
   constructor({ bus, breaks, config }: Cluster, history: RedisHistory) {
+    this.#bus = bus;
     this.#feed = new ShardFeed(
       bus,
       'events',
@@ -26,6 +29,7 @@ export class RedisEvents implements EventBackbone {
     );
     this.#batcher = new EventBatcher(bus, config.batchMs);
     breaks.listen(() => this.#feed.reportGap());
+    bus.subscribe('losses', { onMessage: (node) => node.toString() !== bus.node && this.#feed.reportGap() });
   }
 
   deliverTo(sink: EventSink): void {
@@ -44,6 +48,11 @@ export class RedisEvents implements EventBackbone {
 
   whenSent(done: (isSent: boolean) => void): void {
     this.#batcher.whenSent(done);
+  }
+
+  /** If the bus is down, the others report a gap anyway when this node is back. */
+  reportLoss(): void {
+    void this.#bus.publish('losses', Buffer.from(this.#bus.node));
   }
 
   /** Sends what waits for its window. */

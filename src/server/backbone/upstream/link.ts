@@ -1,0 +1,86 @@
+import type { Socket } from 'node:net';
+import { WebSocket } from 'ws';
+import { messageOf } from '../../../protocol/errors.ts';
+import { SUBPROTOCOL } from '../../../protocol/session.ts';
+
+/** With this much unsent, publishers wait. */
+const FULL_BYTES = 1024 * 1024;
+
+export interface LinkListener {
+  onOpen(): void;
+  /** If it throws, the link is broken. */
+  onBatch(batch: Uint8Array): void;
+  /** May be called more than once, and after `abort`. */
+  onBroken(why: unknown): void;
+}
+
+/** One try at an origin: a WebSocket that carries batches of messages. */
+export class Link {
+  readonly #socket: WebSocket;
+  #stream: Socket | undefined;
+  #room: { readonly promise: Promise<void>; resolve(): void } | undefined;
+
+  constructor(url: string, listener: LinkListener) {
+    // The origin bounds its batches by its own limits.
+    const socket = (this.#socket = new WebSocket(url, SUBPROTOCOL, { perMessageDeflate: false, maxPayload: 0 }));
+    socket.on('upgrade', (response) => (this.#stream = response.socket));
+    socket.on('open', () => listener.onOpen());
+    socket.on('error', (error) => listener.onBroken(reasonOf(error)));
+    socket.on('close', () => listener.onBroken('the connection was closed'));
+    socket.on('message', (batch: Buffer) => {
+      try {
+        listener.onBatch(new Uint8Array(batch.buffer, batch.byteOffset, batch.length));
+      } catch (error) {
+        listener.onBroken(error);
+      }
+    });
+  }
+
+  /** Counts parts of a batch too, so that a large one on a slow link is not taken for silence. */
+  get bytesRead(): number {
+    return this.#stream?.bytesRead ?? 0;
+  }
+
+  get unsentBytes(): number {
+    return this.#socket.bufferedAmount;
+  }
+
+  /** Set while too much is unsent. */
+  get room(): Promise<void> | undefined {
+    return this.#room?.promise;
+  }
+
+  send(batch: Uint8Array): void {
+    this.#socket.send(batch, this.#onWritten);
+    if (this.#room || this.unsentBytes < FULL_BYTES) return;
+    let resolve!: () => void;
+    this.#room = { promise: new Promise((settle) => (resolve = settle)), resolve };
+  }
+
+  /** Says goodbye, after what was sent. */
+  close(): void {
+    this.#socket.close(1000);
+  }
+
+  abort(): void {
+    this.#socket.terminate();
+    this.#makeRoom();
+  }
+
+  readonly #onWritten = (): void => {
+    if (this.unsentBytes < FULL_BYTES / 2) this.#makeRoom();
+  };
+
+  #makeRoom(): void {
+    this.#room?.resolve();
+    this.#room = undefined;
+  }
+}
+
+/** A host with several addresses fails once for each. */
+function reasonOf(error: Error): string {
+  const message = messageOf(error instanceof AggregateError ? error.errors[0] : error);
+  const status = /^Unexpected server response: (\d+)/.exec(message)?.[1];
+  if (status === '503') return 'it is starting or shutting down (HTTP 503)';
+  return status ? `it answers with HTTP ${status}: is that the URL of a Millrace node?` : message;
+}

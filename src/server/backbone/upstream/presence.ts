@@ -1,0 +1,84 @@
+import { Ask } from '../../../protocol/edge.ts';
+import { MillraceError } from '../../../protocol/errors.ts';
+import { SessionMessage } from '../../../protocol/session.ts';
+import type { Actor } from '../claimant.ts';
+import type { PresenceBackbone, RoomWatcher, Tab } from '../presence.ts';
+import { BoardWatch } from './board.ts';
+import type { Commitment, Commitments } from './commitments.ts';
+import type { Origin } from './origin.ts';
+import { errorIn, type Uplink } from './uplink.ts';
+
+/** Each tab and login is one at the origin, which merges them all. The edge watches a room there once, for all its readers. */
+export class UpstreamPresence implements PresenceBackbone {
+  readonly #uplink: Uplink;
+  readonly #commitments: Commitments;
+  readonly #tabs = new Map<Tab, Commitment>();
+  readonly #logins = new Map<Actor, Commitment>();
+
+  constructor({ uplink, commitments }: Origin) {
+    this.#uplink = uplink;
+    this.#commitments = commitments;
+  }
+
+  /** Those who are logged in here, or on an edge of this one. */
+  userIds(): Set<string> {
+    return new Set(Array.from(this.#logins.keys(), ({ user }) => user.id));
+  }
+
+  join(tab: Tab): void {
+    this.#tabs.set(
+      tab,
+      this.#commitments.claim(tab, { ask: Ask.Join, write: (fields) => fields.string(tab.room).encoded(tab.meta) }),
+    );
+  }
+
+  update(tab: Tab): Promise<void> {
+    const uplink = this.#uplink;
+    const claim = this.#tabs.get(tab)!;
+    claim.touch();
+    return new Promise((resolve, reject) => {
+      const onLost = (): void =>
+        reject(
+          new MillraceError('UNAVAILABLE', "The edge's origin is away: it will see this later", { topic: tab.room }),
+        );
+      if (!uplink.isUp) return onLost();
+      const id = uplink.request({
+        ask: Ask.SetMeta,
+        write: (fields) => fields.uint(claim.id).encoded(tab.meta),
+        onReply(message) {
+          uplink.forget(id);
+          if (message.type === SessionMessage.Ok) resolve();
+          else reject(errorIn(message));
+        },
+        onLost,
+      });
+    });
+  }
+
+  leave(tab: Tab): void {
+    this.#tabs.get(tab)?.end();
+    this.#tabs.delete(tab);
+  }
+
+  logIn(actor: Actor): void {
+    const login = this.#commitments.keep({
+      ask: Ask.LogIn,
+      write: (fields) => fields.string(actor.clientId).string(actor.user.id),
+      onReply: ignore,
+      onLost: ignore,
+    });
+    this.#logins.set(actor, login);
+  }
+
+  logOut(actor: Actor): void {
+    this.#logins.get(actor)?.end();
+    this.#logins.delete(actor);
+  }
+
+  watch(room: string, watcher: RoomWatcher): () => void {
+    const watch = this.#commitments.keep(new BoardWatch(Ask.WatchRoom, room, watcher));
+    return () => watch.end();
+  }
+}
+
+function ignore(): void {}

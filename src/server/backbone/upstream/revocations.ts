@@ -1,0 +1,94 @@
+import { Ask, EdgeMessage, type Terms } from '../../../protocol/edge.ts';
+import { MillraceError } from '../../../protocol/errors.ts';
+import { SessionMessage } from '../../../protocol/session.ts';
+import type { Revocation, RevocationBackbone, RevocationSink } from '../revocations.ts';
+import { errorIn, type Uplink } from './uplink.ts';
+
+/** How many users are checked again at a time. */
+const AT_ONCE = 32;
+
+/**
+ * Revocations travel both ways over the link. After a break the origin, which may be another node than before, lists its
+ * latest. If it cannot tell what was missed, as after a restart, every user here is checked again, as its own had to be.
+ */
+export class UpstreamRevocations implements RevocationBackbone {
+  readonly #uplink: Uplink;
+  readonly #userIds: () => Iterable<string>;
+  /** Those enforced so lately that the origin's list may have them too. */
+  #recent: (Revocation & { readonly at: number })[] = [];
+  #sink: RevocationSink | undefined;
+
+  /** `userIds` gives those whose rights may have changed unheard. */
+  constructor(uplink: Uplink, userIds: () => Iterable<string>) {
+    this.#uplink = uplink;
+    this.#userIds = userIds;
+    uplink.route(EdgeMessage.Revoked, (message) =>
+      this.#enforce({ type: message.string() as Revocation['type'], userId: message.string() }),
+    );
+    uplink.listen({ onUp: (terms) => this.#catchUp(terms) });
+  }
+
+  deliverTo(sink: RevocationSink): void {
+    this.#sink = sink;
+  }
+
+  async publish(revocation: Revocation): Promise<void> {
+    const [error] = await Promise.all([this.#send(revocation), this.#sink?.enforce(revocation)]);
+    if (error) throw error;
+  }
+
+  #send(revocation: Revocation): Promise<MillraceError | undefined> {
+    const uplink = this.#uplink;
+    const away = new MillraceError(
+      'UNAVAILABLE',
+      'The origin is away, so only this edge is sure to have done it: try again',
+    );
+    return new Promise((resolve) => {
+      if (!uplink.isUp) return resolve(away);
+      const settle = (error: MillraceError | undefined): void => {
+        uplink.forget(id);
+        this.#note(revocation);
+        resolve(error);
+      };
+      const id = uplink.request({
+        ask: Ask.Revoke,
+        write: (fields) => fields.string(revocation.type).string(revocation.userId),
+        onReply: (message) => settle(message.type === SessionMessage.Fail ? errorIn(message) : undefined),
+        onLost: () => settle(away),
+      });
+    });
+  }
+
+  #catchUp({ revocations, knownMs }: Terms): void {
+    const { awayMs, unsureSince } = this.#uplink;
+    const enforced = this.#recent.filter(({ at }) => at >= unsureSince);
+    for (const [ageMs, type, userId] of revocations) {
+      if (ageMs > awayMs) continue;
+      const index = enforced.findIndex((each) => each.type === type && each.userId === userId);
+      if (index < 0) this.#enforce({ type, userId });
+      else enforced.splice(index, 1);
+    }
+    if (knownMs < awayMs) this.#checkEverybody();
+  }
+
+  #checkEverybody(): void {
+    // The checkers share one iterator, so each takes the next user that no other has.
+    const queue = [...this.#userIds()].values();
+    const checkInTurn = async (): Promise<void> => {
+      for (const userId of queue) await this.#sink?.enforce({ type: 'reauthorize', userId });
+    };
+    for (let count = 0; count < AT_ONCE; count++) void checkInTurn();
+  }
+
+  #enforce(revocation: Revocation): void {
+    this.#note(revocation);
+    void this.#sink?.enforce(revocation);
+  }
+
+  #note(revocation: Revocation): void {
+    const { unsureSince } = this.#uplink;
+    if ((this.#recent[0]?.at ?? Infinity) < unsureSince)
+      this.#recent = this.#recent.filter(({ at }) => at >= unsureSince);
+    this.#recent.push({ ...revocation, at: performance.now() });
+  }
+}

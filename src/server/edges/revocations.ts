@@ -1,0 +1,88 @@
+import { Ask, EdgeMessage, type Terms } from '../../protocol/edge.ts';
+import { MillraceError } from '../../protocol/errors.ts';
+import type { Revocation, RevocationBackbone, RevocationSink } from '../backbone/revocations.ts';
+import { compose } from '../connection/compose.ts';
+import type { EdgeLink, Holding } from './edge-link.ts';
+import type { Links } from './links.ts';
+
+/** An edge that has missed more than the log holds checks all its users again. */
+const MOST_KEPT = 4096;
+
+/** Revocations, for a node's logins and its edges alike. The latest are kept for edges that come back, or come over. */
+export class SharedRevocations implements RevocationBackbone, RevocationSink {
+  readonly #links: Links;
+  readonly #backbone: RevocationBackbone;
+  readonly #log: (Revocation & { readonly at: number })[] = [];
+  /** Those that an edge has published, and so enforced already. */
+  readonly #sources = new WeakMap<Revocation, EdgeLink>();
+  #knownSince = performance.now();
+  #sink!: RevocationSink;
+
+  constructor(links: Links, backbone: RevocationBackbone) {
+    this.#links = links;
+    this.#backbone = backbone;
+    links.onRequest(Ask.Revoke, (link, id, message) => {
+      const type = message.string();
+      if (type !== 'disconnect' && type !== 'reauthorize') {
+        throw new MillraceError('INVALID_MESSAGE', 'A revocation is "disconnect" or "reauthorize"');
+      }
+      const revocation: Revocation = { type, userId: message.string() };
+      this.#sources.set(revocation, link);
+      backbone.publish(revocation).then(
+        () => link.ok(id),
+        (error: unknown) => link.fail(id, error),
+      );
+    });
+  }
+
+  deliverTo(sink: RevocationSink): void {
+    this.#sink = sink;
+    this.#backbone.deliverTo(this);
+  }
+
+  publish(revocation: Revocation): Promise<void> {
+    return this.#backbone.publish(revocation);
+  }
+
+  enforce(revocation: Revocation): Promise<void> {
+    const { type, userId } = revocation;
+    if (this.#log.push({ type, userId, at: performance.now() }) > MOST_KEPT) this.#knownSince = this.#log.shift()!.at;
+    for (const link of this.#links.all.values()) {
+      if (link !== this.#sources.get(revocation)) {
+        link.send(compose(EdgeMessage.Revoked).string(type).string(userId).end().span());
+      }
+      if (type === 'reauthorize') review(link, userId);
+    }
+    return this.#sink.enforce(revocation);
+  }
+
+  /** Those of the last `ms`. */
+  recall(ms: number): Pick<Terms, 'revocations' | 'knownMs'> {
+    const now = performance.now();
+    const recent = this.#log.filter(({ at }) => now - at < ms);
+    return {
+      revocations: recent.map(({ at, type, userId }) => [now - at, type, userId]),
+      knownMs: now - this.#knownSince,
+    };
+  }
+}
+
+/** The edge applies its own rules again. This does the same with this node's, to what the user holds through `link`. */
+function review(link: EdgeLink, userId: string): void {
+  const holdings = [...link.held].filter(([, { permit }]) => permit?.speaker.user.id === userId);
+  const speakers = [...link.speakers.values()].filter(({ user }) => user.id === userId);
+  for (const speaker of new Set([...speakers, ...holdings.map(([, { permit }]) => permit!.speaker)])) speaker.renew();
+  for (const [id, holding] of holdings) void recheck(link, id, holding);
+}
+
+async function recheck(link: EdgeLink, id: number, holding: Holding): Promise<void> {
+  const { speaker, action } = holding.permit!;
+  try {
+    await speaker.access.check(action);
+  } catch (error) {
+    // `UNAVAILABLE` would invite a caller to run the call twice.
+    const isDecided = action.verb !== 'call' || (error as MillraceError).code !== 'UNAVAILABLE';
+    const inDoubt = new MillraceError('OUTCOME_UNKNOWN', 'The call was cancelled, and may or may not have run');
+    if (link.held.get(id) === holding) link.refuse(id, isDecided ? error : inDoubt);
+  }
+}
