@@ -63,7 +63,7 @@ export class Child {
     const timer = setTimeout(() => void this.stop(), START_LIMIT_MS);
     try {
       for (;;) {
-        const port = /ws:\/\/127\.0\.0\.1:(\d+)/.exec(await this.readLine())?.[1];
+        const port = /wss?:\/\/127\.0\.0\.1:(\d+)/.exec(await this.readLine())?.[1];
         if (!port) continue;
         void this.#watchServer();
         return Number(port);

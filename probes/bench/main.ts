@@ -57,7 +57,9 @@ export async function bench(install: Install): Promise<void> {
     say: console.error,
   });
   for (const workload of workloads.filter((each) => asked.length === 0 || asked.includes(each))) {
-    const entrants = (server ?? contenders).filter(({ name }) => workload.servers?.includes(name) ?? true);
+    const entrants = (server ?? contenders)
+      .filter(({ name }) => workload.servers?.includes(name) ?? true)
+      .flatMap((each) => workload.variantsOf?.(each) ?? each);
     if (entrants.length === 0) continue;
     const results: Result[] = [];
     for (const contender of entrants) {

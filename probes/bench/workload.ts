@@ -61,6 +61,8 @@ export interface Workload {
   readonly slowOnPeers?: boolean;
   /** The only servers that the workload is for, if not all. */
   readonly servers?: readonly string[];
+  /** The set-ups of a server that take part in its place, each under a name of its own. */
+  variantsOf?(contender: Contender): Contender[];
   /** Why a server cannot take part, if it cannot. */
   excludes?(contender: Contender): string | undefined;
   /** Rejects with the reason if something that it needs cannot be had on this machine. */

@@ -17,6 +17,7 @@ export interface UwsApp {
     path: string,
     behavior: { message(socket: UwsSocket, message: ArrayBuffer): void; [setting: string]: unknown },
   ): void;
+  any(path: string, handler: never): void;
   publish(topic: string | Uint8Array, message: Uint8Array, isBinary: boolean): void;
   listen(host: string, port: number, done: (listener: unknown) => void): void;
 }

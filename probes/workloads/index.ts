@@ -4,6 +4,7 @@ import { bursts } from './burst.ts';
 import { clientFx } from './client-fx.ts';
 import { clusterEvents } from './cluster.ts';
 import { clusterWrites } from './cluster-writes.ts';
+import { compression, doors } from './doors.ts';
 import { firehose } from './firehose.ts';
 import { fx, fxExact } from './fx.ts';
 import { growths } from './growth.ts';
@@ -22,6 +23,8 @@ export const workloads: readonly Workload[] = [
   ingress,
   ...clientFx,
   ...authWorkloads,
+  doors,
+  ...compression,
   firehose,
   ...sparse,
   sweep,

@@ -11,7 +11,7 @@ export async function openJson(target, options) {
   const socket = new WebSocket(target.url ?? target, 'millrace.json', options);
   afterTest(() => socket.terminate());
   const texts = [];
-  socket.on('message', (data, isBinary) => texts.push(isBinary ? 'binary' : String(data)));
+  socket.on('message', (data, isBinary) => texts.push(isBinary ? 'binary' : Buffer.from(data).toString()));
   const closed = new Promise((resolve) => socket.on('close', resolve));
   await once(socket, 'open');
   return {

@@ -91,7 +91,7 @@ describe('the subprotocol millrace.json', () => {
     ['has far too large a value', `["Emit",7,0,"a","${'x'.repeat(MIB)}"]`, 7, 'LIMIT_EXCEEDED', / 1000 bytes/],
     ['has too many fields', `["Flush"${',7'.repeat(100_000)}]`, 7, 'LIMIT_EXCEEDED', / 1000 bytes/],
   ]) {
-    it(`answers a message that ${what} in its turn, and goes on`, async () => {
+    it(`answers a message that ${String(what)} in its turn, and goes on`, async () => {
       const rules = [{ match: '**', read: async () => true, emit: true }];
       const json = await connectJson(await startNode({ rules, limits: { valueBytes: 1000, batchBytes: 2 * MIB } }));
       json.send('Subscribe', 1, 'a');

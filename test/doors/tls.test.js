@@ -62,7 +62,7 @@ describe('a node with the option tls', () => {
       /"tls" cannot be used/,
     ],
   ]) {
-    it(`refuses ${what}, without quoting the key`, () => {
+    it(`refuses ${String(what)}, without quoting the key`, () => {
       const { cert, key } = trustedCertificate();
       assert.throws(
         () => createServer({ tls: { cert, key, ...change({ cert, key }) } }),

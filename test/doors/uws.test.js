@@ -5,7 +5,6 @@ import { SHARED_COMPRESSION } from '../../dist/server/uws/uws-api.js';
 import { collect, connect, createNode } from '../support/nodes.js';
 import { connectRaw, frame, message, Opcode, openRaw } from '../support/raw-client.js';
 import { needs } from '../support/system-tools.js';
-import { until } from '../support/wait.js';
 import { behavesLikeADoor, reasonsOf } from './behaviour.js';
 import { listenUws, startOnSecureUws, startOnUws } from './doors.js';
 import { connectJson, connectThroughJson } from './json-client.js';

@@ -1,0 +1,53 @@
+// Millrace behind each of its doors. All are reached through a relay, so that they have the same readers.
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { built } from '../bench/child.ts';
+import { loadUWebSockets } from '../peers/packages.ts';
+import { freePort, startProgram, type Contender } from './contender.ts';
+import { relayed, type RelayedServer } from './relay.ts';
+
+export function doorsOf(millrace: Contender): Contender<RelayedServer>[] {
+  const withTls = () => {
+    const pem = selfSigned();
+    return { ca: pem, options: { tls: { cert: pem, key: pem } } };
+  };
+  return [
+    relayed('millrace', millrace),
+    relayed('millrace-tls', millrace, withTls),
+    relayed('millrace-uws', onUws(millrace)),
+  ];
+}
+
+export function withAndWithoutCompression(millrace: Contender): Contender<RelayedServer>[] {
+  const compressing = () => ({ offersCompression: true, options: { compression: true } });
+  return [relayed('millrace', millrace), relayed('millrace-deflate', millrace, compressing)];
+}
+
+function onUws(millrace: Contender): Contender {
+  return {
+    ...millrace,
+    async prepare(install) {
+      await install('peer-packages');
+      loadUWebSockets();
+    },
+    async start(setup = {}) {
+      // The heap is set as `millrace start` sets it.
+      const [, flags] = /exec node (.*) "\$0"/.exec(readFileSync(built('../../dist/server/cli/main.js'), 'utf8'))!;
+      const script = [built('servers/millrace-uws.js'), String(await freePort())];
+      return startProgram(
+        'env',
+        `BENCH_SETUP=${JSON.stringify(setup)}`,
+        process.execPath,
+        ...flags!.split(' '),
+        ...script,
+      );
+    },
+  };
+}
+
+/** A key and its certificate for 127.0.0.1, in one text. */
+function selfSigned(): string {
+  const request = 'req -x509 -nodes -days 1 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=bench -keyout -';
+  const args = [...request.split(' '), '-addext', 'subjectAltName=IP:127.0.0.1'];
+  return execFileSync('openssl', args, { encoding: 'utf8', stdio: 'pipe' });
+}

@@ -1,0 +1,71 @@
+import { underLoad, type Load, type Round } from '../bench/load.ts';
+import { costsEach, isFaulty, playRounds, summarize } from '../bench/rounds.ts';
+import { readPeakMb } from '../bench/usage.ts';
+import type { Workload } from '../bench/workload.ts';
+import type { Contender } from '../servers/contender.ts';
+import { doorsOf, withAndWithoutCompression } from '../servers/doors.ts';
+import type { RelayedServer } from '../servers/relay.ts';
+import { FX_EVENTS, FX_PLAN } from './fx.ts';
+
+/** Slow enough that each delivery is a write of its own. */
+const TRICKLE_PER_SECOND = 100;
+const TRICKLE_EVENTS = { full: 80, quick: 15 };
+
+/** A round whose `bytes` are those on the wire, and not those that the relay made of them. */
+async function roundOnWire(load: Load, server: RelayedServer, events: number): Promise<Round> {
+  const before = server.sentBytes();
+  return { ...(await load.round(events)), bytes: server.sentBytes() - before };
+}
+
+export const doors: Workload = {
+  name: 'doors',
+  summary: '`fx` on a plain socket, over TLS and through uWebSockets.js: in bursts, and one price at a time.',
+  columns: {
+    perCpuSecond: 'Deliveries per CPU second',
+    trickleMicros: 'CPU µs for a lone delivery',
+    bytesPerDelivery: 'Bytes each',
+    peakMb: 'Peak MB',
+  },
+  targets: [],
+  servers: ['millrace'],
+  variantsOf: doorsOf,
+  measure(contender: Contender<RelayedServer>, { quick }) {
+    const size = quick ? 'quick' : 'full';
+    return underLoad(contender, { ...FX_PLAN, subscribe: 'fx/*' }, async (load, server) => {
+      const bursts = summarize(await playRounds(() => roundOnWire(load, server, FX_EVENTS[size]), quick));
+      if (isFaulty(bursts)) return bursts;
+      const trickle = await load.round(TRICKLE_EVENTS[size], { perSecond: TRICKLE_PER_SECOND });
+      if (isFaulty(trickle)) return summarize([trickle]);
+      return {
+        ...bursts,
+        perCpuSecond: (1000 * Number(bursts.deliveries)) / bursts.cpuMs,
+        trickleMicros: (1000 * trickle.cpuMs) / trickle.deliveries,
+        peakMb: readPeakMb(server.pids),
+      };
+    });
+  },
+};
+
+function compressed(name: string, topics: number, who: string): Workload {
+  const plan = { subscribers: 100, publishers: 1, topics, prefix: 'quote/', recordsEach: 100 };
+  const setup = { options: { topics: [{ match: 'quote/*', deltas: false, conflate: false, persist: false }] } };
+  return {
+    name: `compression-${name}`,
+    summary: `Bursts of whole quotes to 100 subscribers ${who}, without and with \`compression\`.`,
+    columns: { cpuMicrosEach: 'CPU µs each', bytesPerDelivery: 'Bytes each', peakMb: 'Peak MB' },
+    targets: [],
+    servers: ['millrace'],
+    variantsOf: withAndWithoutCompression,
+    measure: (contender: Contender<RelayedServer>, { quick }) =>
+      underLoad(contender, { ...plan, setup }, async (load, server) => {
+        // Each round writes every record once, and so makes 10,000 deliveries.
+        const figures = summarize(await playRounds(() => roundOnWire(load, server, topics), quick));
+        return { ...figures, ...costsEach(figures), peakMb: readPeakMb(server.pids) };
+      }),
+  };
+}
+
+export const compression = [
+  compressed('shared', 100, 'who all hold the same 100 records'),
+  compressed('own', 1000, 'who each hold 100 of 1,000 records, so that no two get the same batch'),
+];
