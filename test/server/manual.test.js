@@ -46,6 +46,14 @@ describe('the manual', () => {
     }
   });
 
+  it('is listed whole in the README, with every example', () => {
+    const readme = readPage('README.md');
+    assert.deepEqual(
+      [...pages, ...examples].filter((path) => !readme.includes(`](${path})`)),
+      [],
+    );
+  });
+
   it('describes the architecture by files that exist', () => {
     const page = 'docs/architecture.md';
     const steps = tableRows(page, 'How one event travels').map(([, path]) => path);
