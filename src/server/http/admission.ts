@@ -52,12 +52,22 @@ function objectionToPage(
 function isFromThisMachine({ headers, localAddress }: RequestHead): boolean {
   // A Unix socket has no address, and is local too.
   if (localAddress !== undefined && !isLoopback(localAddress)) return false;
-  const hops = [headers['x-forwarded-for'] ?? [], headers['x-real-ip'] ?? []].flat().flatMap((list) => list.split(','));
-  return headers.forwarded === undefined && hops.every((hop) => isLoopback(hop.trim()));
+  const { forwarded, 'x-forwarded-for': hops, 'x-real-ip': client } = headers;
+  return forwarded === undefined && areLoopback(hops) && areLoopback(client);
+}
+
+function areLoopback(list: string | string[] | undefined): boolean {
+  return (
+    list === undefined ||
+    String(list)
+      .split(',')
+      .every((hop) => isLoopback(hop.trim()))
+  );
 }
 
 /** Any other name is a proxy's, or that of a site which points it at 127.0.0.1 to read the node as its own origin. */
 function isLocalName(host: string, { origins }: Config): boolean {
+  if (/^(?:localhost|127\.0\.0\.1):\d+$/.test(host)) return true;
   const name = URL.parse(`http://${host}`)?.hostname ?? '';
   return isLoopback(name) || origins.some((origin) => origin === '*' || URL.parse(origin)?.hostname === name);
 }

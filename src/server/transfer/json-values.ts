@@ -2,7 +2,7 @@
 // that looks like one gets another "$" in front of its key.
 
 import { MillraceError, quote } from '../../protocol/errors.ts';
-import { encodeValue, valueTooLarge, type Value } from '../../protocol/values.ts';
+import { encodeData, encodeValue, valueTooLarge, type Value } from '../../protocol/values.ts';
 import type { Limits } from '../config/limits.ts';
 import { errorForFlaw } from '../connection/flaws.ts';
 
@@ -19,20 +19,46 @@ const NUMBERS = new Map([
 const NEGATIVE_ZERO = Uint8Array.of(0xcb, 0x80, 0, 0, 0, 0, 0, 0, 0);
 
 export function toJson(value: Value): string {
+  return isPlain(value, Infinity) ? JSON.stringify(value) : toTaggedJson(value);
+}
+
+function toTaggedJson(value: Value): string {
   if (Object.is(value, -0)) return '{"$number":"-0"}';
   if (typeof value === 'number' && !Number.isFinite(value)) return `{"$number":"${value}"}`;
   if (typeof value === 'bigint') return `{"$bigint":"${value}"}`;
   if (typeof value !== 'object' || value === null) return JSON.stringify(value);
   if (value instanceof Date) return `{"$date":"${value.toISOString()}"}`;
   if (value instanceof Uint8Array) return `{"$bytes":"${Buffer.from(value).toString('base64')}"}`;
-  if (Array.isArray(value)) return `[${value.map(toJson).join(',')}]`;
+  if (Array.isArray(value)) return `[${value.map(toTaggedJson).join(',')}]`;
   const members = Object.entries(value);
   const escape = isTagged(members) ? '$' : '';
-  return `{${members.map(([key, member]) => `${JSON.stringify(escape + key)}:${toJson(member)}`).join(',')}}`;
+  return `{${members.map(([key, member]) => `${JSON.stringify(escape + key)}:${toTaggedJson(member)}`).join(',')}}`;
 }
 
 /** The MessagePack for parsed JSON. Refuses what a node would refuse from a client. */
 export function fromJson(json: unknown, limits: Limits, mostBytes = limits.valueBytes): Buffer {
+  if (!isPlain(json, limits.depth)) return fromTaggedJson(json, limits, mostBytes);
+  const encoded = encodeData(json as Value);
+  if (encoded.length > mostBytes) throw valueTooLarge(limits.valueBytes);
+  return Buffer.from(encoded);
+}
+
+/** Whether nothing in it needs a tag, an escape or a refusal. Most values are so, and are left to the libraries whole. */
+function isPlain(value: unknown, depthLeft: number): boolean {
+  if (typeof value === 'string') return !HALF_A_PAIR.test(value);
+  if (typeof value === 'number') return Number.isFinite(value) && !Object.is(value, -0);
+  if (typeof value === 'boolean' || value === null) return true;
+  if (typeof value !== 'object' || depthLeft === 0) return false;
+  if (Array.isArray(value)) return value.every((item) => isPlain(item, depthLeft - 1));
+  if (Object.getPrototypeOf(value) !== Object.prototype) return false;
+  for (const key in value) {
+    if (key.startsWith('$') || key === '__proto__' || HALF_A_PAIR.test(key)) return false;
+    if (!isPlain(value[key as keyof object], depthLeft - 1)) return false;
+  }
+  return true;
+}
+
+function fromTaggedJson(json: unknown, limits: Limits, mostBytes: number): Buffer {
   const parts: Uint8Array[] = [];
   let size = 0;
   const add = (part: Uint8Array): void => {
