@@ -29,7 +29,8 @@ export function isEqual(a: Value | undefined, b: Value | undefined): boolean {
   if (isList(a)) return isList(b) && a.length === b.length && a.every((item, index) => isEqual(item, b[index]));
   if (!isFields(a) || !isFields(b)) return false;
   const keys = Object.keys(a);
-  return keys.length === Object.keys(b).length && keys.every((key) => isEqual(a[key], childOf(b, key)));
+  for (const key of keys) if (!isEqual(a[key], childOf(b, key))) return false;
+  return keys.length === Object.keys(b).length;
 }
 
 /**
@@ -38,9 +39,15 @@ export function isEqual(a: Value | undefined, b: Value | undefined): boolean {
  */
 export function freeze<T extends Value | undefined>(value: T, earlier?: Value): T {
   if (value === earlier || !isContainer(value) || Object.isFrozen(value)) return value;
-  const known = isList(earlier) ? earlier : [];
-  if (isList(value)) for (let index = 0; index < value.length; index++) freeze(value[index], known[index]);
-  else for (const key in value as Fields) freeze((value as Fields)[key], childOf(earlier, key));
+  if (isList(value)) {
+    const known = isList(earlier) ? earlier : [];
+    for (let index = 0; index < value.length; index++) freeze(value[index], known[index]);
+  } else {
+    for (const key in value as Fields) {
+      const child = (value as Fields)[key];
+      if (typeof child === 'object') freeze(child, childOf(earlier, key));
+    }
+  }
   return Object.freeze(value) as T;
 }
 

@@ -155,7 +155,10 @@ export class MessageReader implements Span {
 
   #length(width: number): number {
     this.position += width;
-    return uintAt(this.bytes, this.position - width, width);
+    if (width < 8) return uintAt(this.bytes, this.position - width, width);
+    // Every change to a record has two stamps of this width.
+    const view = (this.#view ??= viewOf(this.bytes));
+    return view.getUint32(this.position - 8) * 2 ** 32 + view.getUint32(this.position - 4);
   }
 
   #expected(what: string): MillraceError {

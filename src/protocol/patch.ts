@@ -82,7 +82,8 @@ class Draft {
   #parentOf(path: Steps): Container {
     let parent = this.#holder;
     let key: string | number = 0;
-    for (const [depth, step] of path.entries()) {
+    for (let depth = 0; depth < path.length; depth++) {
+      const step = path[depth]!;
       const found = childOf(parent, key);
       const child = found !== undefined ? found : typeof step === 'number' ? [] : {};
       if (!isContainer(child)) throw impossible(path.slice(0, depth), 'is neither an object nor a list');

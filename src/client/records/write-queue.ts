@@ -261,7 +261,8 @@ export class WriteQueue {
     if (this.#nextToSend === write) this.#nextToSend = write.later;
     const isOldest = this.#firstUnconfirmed === write;
     if (isOldest) this.#firstUnconfirmed = write.later;
-    for (const resolve of write.onSettled ?? []) {
+    if (!write.onSettled) return;
+    for (const resolve of write.onSettled) {
       if (isOldest) resolve();
       else (write.earlier!.onSettled ??= new Set()).add(resolve);
     }

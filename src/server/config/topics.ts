@@ -48,7 +48,8 @@ export class Topics {
 
   settingsOf(name: string): TopicSettings {
     if (isAdminName(name)) return FOR_ADMINS;
-    return this.#entries.find(({ pattern }) => matches(pattern, name)) ?? DEFAULTS;
+    for (const entry of this.#entries) if (matches(entry.pattern, name)) return entry;
+    return DEFAULTS;
   }
 
   /** The option that makes these very settings, with its keys in one order. */

@@ -29,11 +29,11 @@ export class Lane {
   }
 
   addWrite(write: Write): void {
-    this.#writes.push(write);
+    this.#writes = withItem(this.#writes, write);
   }
 
   addReader(done: Reader): void {
-    this.#readers.push({ writesAhead: this.#writes.length, done });
+    this.#readers = withItem(this.#readers, { writesAhead: this.#writes.length, done });
   }
 
   /**
@@ -113,6 +113,13 @@ export class Lane {
     this.#writes.splice(0, count);
     for (const reader of this.#readers) reader.writesAhead -= count;
   }
+}
+
+/** Most lanes only ever hold one item, and the first `push` would make room for seventeen. */
+function withItem<T>(items: T[], item: T): T[] {
+  if (items.length === 0) return [item];
+  items.push(item);
+  return items;
 }
 
 /** Whether the confirmation of `next` implies that of `verdict`, and its version. */
