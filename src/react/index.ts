@@ -1,5 +1,3 @@
-'use client';
-
 export { MillraceProvider, useClient, type MillraceProviderProps } from './provider.ts';
 export { typedHooks, type TypedHooks } from './typed-hooks.ts';
 export { useEvent } from './use-event.ts';
