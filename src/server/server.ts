@@ -132,6 +132,8 @@ export class Server {
     this.#door.isClosing = true;
     await Promise.all([...this.#clients].map((client) => client.close()));
     await node?.close(drainMs);
+    // Replies go out at the end of their turn.
+    await new Promise(setImmediate);
     listening?.http.close().closeAllConnections();
     for (const detach of this.#detachments) detach();
   }

@@ -27,6 +27,7 @@ export class Logins implements ConnectionObserver, RevocationSink {
   readonly #logins = new Map<Connection, Login>();
   /** Keeps others from working out an address from an anonymous user's id. */
   readonly #salt = randomUUID();
+  #lastCaller: { readonly address: string | undefined; readonly id: string } | undefined;
 
   constructor({ dispatcher, config, backbone, connections }: NodeParts, authority: Authority) {
     this.#config = config;
@@ -97,7 +98,11 @@ export class Logins implements ConnectionObserver, RevocationSink {
 
   /** Requests have no key, so those from one address are one user, with one rate limit. */
   #anonymousId({ isHttp, address }: Arrival, clientId: string): string {
-    return `anonymous-${isHttp ? hash('sha256', this.#salt + address, 'base64url').slice(0, 20) : clientId}`;
+    if (!isHttp) return `anonymous-${clientId}`;
+    if (!this.#lastCaller || this.#lastCaller.address !== address) {
+      this.#lastCaller = { address, id: `anonymous-${hash('sha256', this.#salt + address, 'base64url').slice(0, 20)}` };
+    }
+    return this.#lastCaller.id;
   }
 
   #welcome(connection: Connection, identity: Identity): void {

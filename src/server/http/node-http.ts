@@ -5,6 +5,9 @@ import { pipeline, Readable } from 'node:stream';
 import { MillraceError } from '../../protocol/errors.ts';
 import type { HttpRequest, Reply, RequestHead } from './request.ts';
 
+/** The replies of this turn. Written together, they wake a proxy or a busy caller once, which is most of a write's cost. */
+const unsent: { readonly response: ServerResponse; readonly body: string | Uint8Array | undefined }[] = [];
+
 export function headOf({ method = 'GET', url = '/', headers, socket }: IncomingMessage): RequestHead {
   return { method, url, headers, address: socket.remoteAddress, localAddress: socket.localAddress };
 }
@@ -54,7 +57,13 @@ export class NodeRequest implements HttpRequest {
   reply({ status, headers, body }: Reply): void {
     const response = this.#response;
     if (body instanceof Readable) return void pipeline(body, response.writeHead(status, headers), () => {});
-    const length = body === undefined ? undefined : { 'content-length': Buffer.byteLength(body) };
-    response.writeHead(status, { ...headers, ...length }).end(body);
+    const fields: (string | number)[] = body === undefined ? [] : ['content-length', Buffer.byteLength(body)];
+    for (const name in headers) fields.push(name, headers[name]!);
+    response.writeHead(status, fields);
+    if (unsent.push({ response, body }) === 1) setImmediate(sendAll);
   }
+}
+
+function sendAll(): void {
+  for (const { response, body } of unsent.splice(0)) response.end(body);
 }

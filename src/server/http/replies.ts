@@ -51,7 +51,7 @@ export function textReply(status: number, text: string): Reply {
 }
 
 export function jsonReply(status: number, json: string, headers?: Reply['headers']): Reply {
-  return { status, headers: headers ? { ...JSON_HEADERS, ...headers } : JSON_HEADERS, body: `${json}\n` };
+  return { status, headers: headers ? Object.assign({}, JSON_HEADERS, headers) : JSON_HEADERS, body: `${json}\n` };
 }
 
 export function errorReply(error: MillraceError): Reply {
