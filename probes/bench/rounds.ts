@@ -19,8 +19,12 @@ export function isFaulty({ lost, doubled, reordered, dropped }: Partial<Round>):
 }
 
 /** Warms up, then plays the rounds that count. The first faulty round, warm-up included, ends it and is returned alone. */
-export async function playRounds(play: () => Promise<Round>, quick: boolean): Promise<Round[]> {
-  const { warmUpMs, measureMs, leastRounds, enoughMs } = PACE[quick ? 'quick' : 'full'];
+export async function playRounds(
+  play: () => Promise<Round>,
+  quick: boolean,
+  pace: Partial<typeof PACE.full> = {},
+): Promise<Round[]> {
+  const { warmUpMs, measureMs, leastRounds, enoughMs } = { ...PACE[quick ? 'quick' : 'full'], ...pace };
   const playFor = async (ms: number, least: number) => {
     const rounds: Round[] = [];
     const end = performance.now() + ms;

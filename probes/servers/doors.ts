@@ -23,7 +23,7 @@ export function withAndWithoutCompression(millrace: Contender): Contender<Relaye
   return [relayed('millrace', millrace), relayed('millrace-deflate', millrace, compressing)];
 }
 
-function onUws(millrace: Contender): Contender {
+export function onUws(millrace: Contender): Contender {
   return {
     ...millrace,
     async prepare(install) {

@@ -4,5 +4,5 @@ import { listen, loadUWebSockets } from '../peers/packages.ts';
 import config from './millrace-config.ts';
 
 const app = loadUWebSockets().App();
-await createServer(config as ServerOptions).attach(app);
+await createServer(config as ServerOptions).attach(app, { path: '/' });
 listen(app);

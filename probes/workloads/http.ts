@@ -2,6 +2,7 @@ import { underNodeLoad } from '../bench/library-load.ts';
 import { costsEach, playRounds, summarize } from '../bench/rounds.ts';
 import type { Figures, Workload } from '../bench/workload.ts';
 import type { HttpRoute } from '../clients/http.ts';
+import { onUws } from '../servers/doors.ts';
 
 /** In the order they are played, since a read needs the record. `requests` are those of one round. */
 const ROUTES: readonly { route: HttpRoute; title: string; requests: number }[] = [
@@ -10,6 +11,12 @@ const ROUTES: readonly { route: HttpRoute; title: string; requests: number }[] =
   { route: 'write', title: 'Writes', requests: 3200 },
   { route: 'read', title: 'Reads', requests: 3200 },
 ];
+
+/** Four routes on three servers have to share the time of one workload. */
+const PACE = {
+  full: { warmUpMs: 900, measureMs: 500, leastRounds: 3 },
+  quick: { warmUpMs: 150, measureMs: 80, leastRounds: 1 },
+};
 
 export const http: Workload = {
   name: 'http',
@@ -22,16 +29,19 @@ export const http: Workload = {
   ),
   targets: ROUTES.map(({ route }) => ({ figure: `${route}PerSecond`, over: 'deepstream', atLeast: 1 })),
   servers: ['millrace', 'deepstream'],
+  // deepstream serves HTTP through uWebSockets.js, and a node's own port through Node's server.
+  variantsOf: (server) => (server.isPeer ? [server] : [server, { ...onUws(server), name: 'millrace-uws' }]),
   prepare: (install) => install('peer-packages'),
   measure: (contender, { quick }) =>
     underNodeLoad(
       contender,
       { needsHttp: true },
-      ({ port }) => ['clients/http.js', contender.name, `${port}`],
+      ({ port }) => ['clients/http.js', contender.dialect, `${port}`],
       async (play) => {
         let all: Figures = { ms: 0, cpuMs: 0, lost: 0 };
         for (const { route, requests } of ROUTES) {
-          const figures = summarize(await playRounds(() => play(quick ? requests / 2 : requests, route), quick));
+          const playOne = () => play(quick ? requests / 5 : requests, route);
+          const figures = summarize(await playRounds(playOne, quick, PACE[quick ? 'quick' : 'full']));
           const { perSecond, cpuMicrosEach } = costsEach(figures);
           all = {
             ...all,

@@ -34,7 +34,8 @@ describe('HTTP through uWebSockets.js', () => {
     assert.deepEqual([head.body, head.headers['content-length']], ['', headers['content-length']]);
     assert.equal(await outcomeOf(node, 'GET', '/records/a%20b', { headers: { 'if-none-match': headers.etag } }), '304');
     assert.equal(await outcomeOf(node, 'DELETE', '/records/a%20b'), '204');
-    assert.equal(await outcomeOf(node, 'POST', '/events/a'), '204');
+    const emitted = await send(node, 'POST', '/events/a');
+    assert.deepEqual([emitted.status, emitted.headers['content-length']], [204, undefined]);
     assert.equal(await outcomeOf(node, 'GET', '/records/a%20b'), '404 NOT_FOUND');
     const preflight = { origin: 'http://localhost:3000', 'access-control-request-method': 'PUT' };
     const allowed = await send(node, 'OPTIONS', '/records/a', { headers: preflight });

@@ -102,7 +102,9 @@ export class UwsRequest implements HttpRequest {
     const response = this.#response;
     response.cork(() => {
       writeHead(response, reply);
-      if (body === undefined) response.endWithoutBody(reply.status === 204 || reply.status === 304 ? undefined : 0);
+      // It would take an explicit `undefined` for a length.
+      if (reply.status === 204 || reply.status === 304) response.endWithoutBody();
+      else if (body === undefined) response.endWithoutBody(0);
       else if (body instanceof Readable) this.#stream(body);
       else if (this.method === 'HEAD') response.endWithoutBody(Buffer.byteLength(body));
       else response.end(body);
