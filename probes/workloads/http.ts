@@ -14,8 +14,8 @@ const ROUTES: readonly { route: HttpRoute; title: string; requests: number }[] =
 
 /** Four routes on three servers have to share the time of one workload. */
 const PACE = {
-  full: { warmUpMs: 900, measureMs: 500, leastRounds: 3 },
-  quick: { warmUpMs: 150, measureMs: 80, leastRounds: 1 },
+  full: { warmUpMs: 700, measureMs: 400, leastRounds: 3 },
+  quick: { warmUpMs: 120, measureMs: 60, leastRounds: 1 },
 };
 
 export const http: Workload = {
@@ -40,7 +40,7 @@ export const http: Workload = {
       async (play) => {
         let all: Figures = { ms: 0, cpuMs: 0, lost: 0 };
         for (const { route, requests } of ROUTES) {
-          const playOne = () => play(quick ? requests / 5 : requests, route);
+          const playOne = () => play(quick ? requests / 8 : requests, route);
           const figures = summarize(await playRounds(playOne, quick, PACE[quick ? 'quick' : 'full']));
           const { perSecond, cpuMicrosEach } = costsEach(figures);
           all = {
