@@ -47,7 +47,7 @@ export const doors: Workload = {
 };
 
 function compressed(name: string, topics: number, who: string): Workload {
-  const plan = { subscribers: 100, publishers: 1, topics, prefix: 'quote/', recordsEach: 100 };
+  const plan = { publishers: 1, topics, prefix: 'quote/', recordsEach: 100 };
   const setup = { options: { topics: [{ match: 'quote/*', deltas: false, conflate: false, persist: false }] } };
   return {
     name: `compression-${name}`,
@@ -57,8 +57,8 @@ function compressed(name: string, topics: number, who: string): Workload {
     servers: ['millrace'],
     variantsOf: withAndWithoutCompression,
     measure: (contender: Contender<RelayedServer>, { quick }) =>
-      underLoad(contender, { ...plan, setup }, async (load, server) => {
-        // Each round writes every record once, and so makes 10,000 deliveries.
+      underLoad(contender, { ...plan, subscribers: quick ? 20 : 100, setup }, async (load, server) => {
+        // Each round writes every record once.
         const figures = summarize(await playRounds(() => roundOnWire(load, server, topics), quick));
         return { ...figures, ...costsEach(figures), peakMb: readPeakMb(server.pids) };
       }),

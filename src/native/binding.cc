@@ -3,6 +3,7 @@
 #include <napi.h>
 #include <sys/file.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <memory>
 
@@ -106,7 +107,15 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
   Napi::Value collect(const Napi::CallbackInfo& info) {
     HostedTransport* hosted = hub_->findHosted(uintOf(info[0]));
     const Buffer output = hosted == nullptr ? Buffer() : hosted->collect();
-    return output.empty() ? Env().Undefined() : Napi::Buffer<uint8_t>::Copy(Env(), output.data(), output.size());
+    if (output.empty()) return Env().Undefined();
+
+    // The subscribers of a topic are collected one after another, and a large batch is worth sharing among them.
+    const bool isLarge = output.size() >= Backlog::kBlockBytes;
+    const Napi::Object latest = isLarge ? latestOutput_.Value() : Napi::Object();
+    if (!latest.IsEmpty() && std::ranges::equal(spanOf<uint8_t>(latest), output)) return latest;
+    const auto copy = Napi::Buffer<uint8_t>::Copy(Env(), output.data(), output.size());
+    if (isLarge) latestOutput_.Reset(copy, 0);
+    return copy;
   }
 
   Napi::Value takeSkipped(const Napi::CallbackInfo& info) {
@@ -145,6 +154,7 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
     hub_.reset();
     memory_.Reset();
     onNotices_.Reset();
+    latestOutput_.Reset();
     Unref();
   }
 
@@ -175,6 +185,8 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
 
   Napi::ObjectReference memory_;
   Napi::FunctionReference onNotices_;
+  /// Weak.
+  Napi::ObjectReference latestOutput_;
   Napi::AsyncContext asyncContext_;
   uv_loop_t* loop_ = nullptr;
   napi_async_cleanup_hook_handle cleanupHook_ = nullptr;

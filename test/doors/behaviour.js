@@ -37,6 +37,17 @@ export function behavesLikeADoor({ start, connect = connectInBinary, canPause = 
     assert.equal(seen.gaps, 0);
   });
 
+  it('gives each reader its own large batch, whether or not it is like the one before', async () => {
+    const node = await start();
+    const names = ['a', 'a', 'b', 'b'];
+    const readers = await Promise.all(names.map(async (name) => collect(await connect(node), name)));
+    const writer = node.client();
+    for (const name of ['a', 'b']) writer.events.emit(name, PADDING + name);
+
+    await until(() => readers.every(({ data }) => data.length === 1));
+    assert.ok(readers.every(({ data }, index) => data[0] === PADDING + names[index]));
+  });
+
   it('keeps the copies of a record equal, and merges a conflict', async () => {
     const node = await start();
     const [one, other] = [(await connect(node)).records.open('doc'), (await connect(node)).records.open('doc')];

@@ -59,6 +59,7 @@ export interface Hub {
   feed(hosted: Handle, bytes: Uint8Array): void;
   keepUpWith(hosted: Handle): void;
   hangUp(hosted: Handle): void;
+  /** The buffer may be another connection's too, so it must not be changed. */
   collect(hosted: Handle): Buffer | undefined;
   takeSkipped(connection: Handle): string[];
   stats(): CoreStats;
