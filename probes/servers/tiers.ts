@@ -30,6 +30,31 @@ export function clusterOf(millrace: Contender): Contender<RunningCluster> {
   };
 }
 
+export interface RunningEdges extends RunningServer {
+  readonly origin: RunningServer;
+  readonly edges: readonly RunningServer[];
+}
+
+/** An origin, which has the publishers, and `count` edges, which subscribers take in turn. */
+export function edgesOf(millrace: Contender, count: number): Contender<RunningEdges> {
+  return {
+    ...millrace,
+    async start(setup) {
+      const origin = await millrace.start(setup);
+      const upstream = { url: `ws://127.0.0.1:${origin.port}` };
+      const edges = await startNodes(millrace, count, withOptions(setup, { upstream }), origin);
+      return {
+        origin,
+        edges,
+        port: origin.port,
+        subscriberPorts: edges.map(({ port }) => port),
+        pids: pidsOf([origin, ...edges]),
+        stop: () => stopAll([...edges, origin]),
+      };
+    },
+  };
+}
+
 export function pidsOf(nodes: readonly RunningServer[]): number[] {
   return nodes.flatMap(({ pids }) => pids);
 }

@@ -5,6 +5,7 @@ import { clientFx } from './client-fx.ts';
 import { clusterEvents } from './cluster.ts';
 import { clusterWrites } from './cluster-writes.ts';
 import { compression, doors } from './doors.ts';
+import { edgeWorkloads } from './edge.ts';
 import { firehose } from './firehose.ts';
 import { fx, fxExact } from './fx.ts';
 import { growths } from './growth.ts';
@@ -34,6 +35,7 @@ export const workloads: readonly Workload[] = [
   http,
   ...clusterEvents,
   ...clusterWrites,
+  ...edgeWorkloads,
   idle,
   ...growths,
 ];
