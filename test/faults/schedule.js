@@ -1,4 +1,5 @@
 import { Dice } from './dice.js';
+import * as edgeFaults from './faults/edges.js';
 import * as linkFaults from './faults/links.js';
 import * as nodeFaults from './faults/nodes.js';
 import * as redisFaults from './faults/redis.js';
@@ -7,7 +8,7 @@ import { Rig } from './rig/rig.js';
 import { Round } from './round.js';
 
 /** Each takes a `Round`, does its damage, checks that it took effect, and mends it. */
-export const FAULTS = { ...nodeFaults, ...redisFaults, ...linkFaults };
+export const FAULTS = { ...nodeFaults, ...redisFaults, ...edgeFaults, ...linkFaults };
 
 const SHOWN_LOG_CHARACTERS = 1500;
 

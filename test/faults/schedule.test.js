@@ -9,11 +9,14 @@ const SCHEDULES = [
   {
     killNode: 'a node is killed',
     freezeNode: 'a node is frozen past its lease, and resumed',
+    killEdge: 'an edge is killed',
+    silenceEdgeLink: "an edge's link to its origin stays open and goes silent",
     restartNodesInTurn: 'all nodes are restarted in turn',
   },
   {
     silenceNodeLink: "a node's link to Redis stays open and goes silent",
     overflowNodeLink: 'Redis drops a node for falling behind',
+    killOrigin: "an edge's origin is killed",
     killNodeDuringOutage: 'a node is killed while Redis is away for longer than writes wait',
   },
   {

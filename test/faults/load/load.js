@@ -47,15 +47,15 @@ export class Load {
     this.#timer = setInterval(() => this.#workers.forEach((worker) => worker.step()), STEP_MS);
   }
 
-  /** Resolves once every worker has had each kind of operation, begun from now on, confirmed. */
-  async progress() {
+  /** Resolves once each of `workers` has had each kind of operation, begun from now on, confirmed. */
+  async progress(workers = this.#workers) {
     const since = performance.now();
     const { writes, events, calls } = this.journal;
     const kinds = { writes: () => writes, calls: () => calls };
     kinds['plain events'] = () => events.filter(({ hasHistory }) => !hasHistory);
     kinds['events with history'] = () => events.filter(({ hasHistory }) => hasHistory);
     for (const [kind, operations] of Object.entries(kinds)) {
-      for (const { name } of this.#workers) {
+      for (const { name } of workers) {
         const isProgress = ({ author, sentAt, outcome }) =>
           author === name && sentAt > since && outcome === 'confirmed';
         await see(`${name} has ${kind} confirmed`, () => operations().some(isProgress));

@@ -5,7 +5,7 @@ import { RedisServer } from './redis-server.js';
 import { Sentinels } from './sentinels.js';
 
 const NODES = ['node-a', 'node-b', 'node-c'];
-const EDGES = [];
+const EDGES = ['edge-a', 'edge-b'];
 
 /** `items`, starting from the one at `first`. */
 export const rotated = (items, first) => items.map((_, at) => items[(first + at) % items.length]);
@@ -42,7 +42,11 @@ export class Rig {
       this.edges.push(new Host(name, links, { upstream: { url: links.map(({ url }) => url) } }));
       await this.edges.at(-1).start();
     }
-    if (sparesHosts) this.spared = [this.nodes[0], this.edges[0]].filter(Boolean);
+    if (sparesHosts) this.spared = [this.nodes[0], this.edges[0]];
+  }
+
+  linkBetween(edge, node) {
+    return edge.links[rotated(this.nodes, this.edges.indexOf(edge)).indexOf(node)];
   }
 
   /** Those of `hosts` that a fault may end. */
