@@ -69,10 +69,10 @@ describe('setting up an edge', () => {
   it('refuses to be laxer than its origin', async () => {
     const options = { ...LOGINS, rules: [], limits: { valueBytes: 1000 } };
     const origin = await startNode(options);
-    for (const [lack, message] of [
-      [{ auth: undefined, admin: undefined }, /It has "auth"/],
-      [{ rules: undefined }, /It has "rules"/],
-      [{ limits: {} }, /limits.valueBytes at 1000, and this edge at 1048576/],
+    for (const { lack, message } of [
+      { lack: { auth: undefined, admin: undefined }, message: /It has "auth"/ },
+      { lack: { rules: undefined }, message: /It has "rules"/ },
+      { lack: { limits: {} }, message: /limits.valueBytes at 1000, and this edge at 1048576/ },
     ]) {
       await assert.rejects(startEdge(origin, { ...options, ...lack }), { code: 'INVALID_OPTION', message });
     }

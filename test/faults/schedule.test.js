@@ -9,7 +9,6 @@ const SCHEDULES = [
   {
     killNode: 'a node is killed',
     freezeNode: 'a node is frozen past its lease, and resumed',
-    killEdge: 'an edge is killed',
     silenceEdgeLink: "an edge's link to its origin stays open and goes silent",
     restartNodesInTurn: 'all nodes are restarted in turn',
   },
@@ -21,6 +20,7 @@ const SCHEDULES = [
   },
   {
     cutLinksOften: 'links are cut in quick succession',
+    killEdge: 'an edge is killed',
     flushRedis: 'Redis is flushed',
     restartRedis: 'Redis is restarted with its append-only file',
     restartRedisEmpty: 'Redis is restarted without its data',

@@ -11,6 +11,8 @@ import type { Speaker } from './speaker.ts';
 
 /** An edge gives up on a silent link sooner, so its providers have stopped by the time that their names go to others. */
 const LEASE_PULSES = 5;
+/** After this long the edge may have gone to another node, so what is read then would take effect out of turn. */
+const FENCE_MS = 3 * PULSE_MS;
 
 export const ATTACHING: Action = { verb: 'read', kind: 'event', name: EDGES };
 
@@ -39,6 +41,7 @@ export class EdgeLink implements Registration {
   readonly #onEnd: (ending: Ending) => void;
   readonly #lease: NodeJS.Timeout;
   #silentPulses = 0;
+  #heardAt = performance.now();
 
   constructor(connection: Connection, edgeId: string, run: EventRun, onEnd: (ending: Ending) => void) {
     this.connection = connection;
@@ -51,7 +54,11 @@ export class EdgeLink implements Registration {
     }, PULSE_MS).unref();
   }
 
+  /** Ends the link if the message has come too late. */
   onHeard(): void {
+    const now = performance.now();
+    if (now - this.#heardAt > FENCE_MS) return this.connection.close('silent', 'The edge or this node was held up');
+    this.#heardAt = now;
     this.#silentPulses = 0;
     // The edge holds each of its users to their own rate.
     this.connection.allowance = undefined;

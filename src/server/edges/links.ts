@@ -63,7 +63,7 @@ export class Links {
       const link = this.all.get(connection);
       if (!link) throw new MillraceError('DENIED', 'Only an edge that has attached may send this message');
       link.onHeard();
-      return handler(link, message, fieldCount);
+      if (connection.isOpen) return handler(link, message, fieldCount);
     });
     this.#dispatcher.onRefusal(type, (connection, number, error) => {
       const link = this.all.get(connection);

@@ -1,6 +1,7 @@
 import { Ask, EdgeMessage } from '../../../protocol/edge.ts';
 import { EventMessage } from '../../../protocol/events.ts';
-import type { MessageReader, Span } from '../../../protocol/message-reader.ts';
+import { MessageReader, type Span } from '../../../protocol/message-reader.ts';
+import { MessageWriter } from '../../../protocol/message-writer.ts';
 import { SessionMessage } from '../../../protocol/session.ts';
 import type { Wait } from '../../wait.ts';
 import type { EventBackbone, EventSink, EventTopic, Publisher } from '../events.ts';
@@ -9,17 +10,31 @@ import { Following, UpstreamFeed } from './feed.ts';
 import type { Origin } from './origin.ts';
 import type { Uplink } from './uplink.ts';
 
+/** With this much that the origin has not confirmed, publishers wait. */
+const UNCONFIRMED_BYTES = 2 * 1024 * 1024;
+
+/** What one loop turn published, until the origin has confirmed it. */
+class Batch {
+  bytes = 0;
+  /** Those that this edge follows, and for each the publisher who is not to get it. */
+  readonly events = new MessageWriter();
+  readonly excepted: (Publisher | undefined)[] = [];
+  readonly waiters: ((isSent: boolean) => void)[] = [];
+}
+
 /**
- * Delivers an event on its own edge at once, and sends its bytes up for everybody else. Nothing is sent twice, and nothing
- * is lost unless the link breaks. If anything may have been, the origin is told on its return, and reports a gap.
+ * Sends an event's bytes up, and gives it to the edge's own subscribers once the origin has passed it on. Any sooner, and
+ * they could get it again: from the next origin, if the last passes it on late. While there is none, they get it at once.
  */
 export class UpstreamEvents implements EventBackbone {
   readonly #uplink: Uplink;
   readonly #feed: UpstreamFeed<Following>;
   #sink!: EventSink;
-  #publishedAt = -Infinity;
-  /** Those who share the `Sync` of this turn. */
-  #waiters: ((isSent: boolean) => void)[] = [];
+  #batch: Batch | undefined;
+  #unconfirmedBytes = 0;
+  #room: { readonly promise: Promise<void>; resolve(): void } | undefined;
+  /** Whether the next origin has to be told that events may not have reached the last. */
+  #hasLost = false;
 
   constructor({ uplink, commitments }: Origin) {
     this.#uplink = uplink;
@@ -27,11 +42,7 @@ export class UpstreamEvents implements EventBackbone {
     const onEvent = (event: MessageReader): void => this.#sink.deliver(event.string(), event);
     uplink.route(EventMessage.Event, onEvent);
     uplink.route(EventMessage.StampedEvent, onEvent);
-    uplink.listen({
-      onUp: () => {
-        if (this.#publishedAt >= uplink.unsureSince) this.reportLoss();
-      },
-    });
+    uplink.listen({ onUp: () => this.#hasLost && this.reportLoss() });
   }
 
   deliverTo(sink: EventSink): void {
@@ -42,37 +53,70 @@ export class UpstreamEvents implements EventBackbone {
     return this.#feed.follow(selector, follower);
   }
 
-  publish(topic: EventTopic, event: Span, publisher: Publisher, echo: boolean): Wait {
-    this.#publishedAt = performance.now();
-    const wait = this.#uplink.isUp ? this.#uplink.relay(EdgeMessage.Publish, event) : undefined;
-    this.#sink.deliver(topic.name, event, echo ? undefined : publisher);
-    return wait;
+  publish({ name }: EventTopic, event: Span, publisher: Publisher, echo: boolean): Wait {
+    const except = echo ? undefined : publisher;
+    if (!this.#uplink.isUp) {
+      this.#hasLost = true;
+      return this.#sink.deliver(name, event, except);
+    }
+    const batch = this.#openBatch();
+    this.#uplink.relay(EdgeMessage.Publish, event);
+    if (this.#feed.followings.match(name).length > 0) {
+      batch.events.appendSpan(event);
+      batch.excepted.push(except);
+    }
+    batch.bytes += event.end - event.start;
+    this.#unconfirmedBytes += event.end - event.start;
+    if (this.#unconfirmedBytes > UNCONFIRMED_BYTES && !this.#room) {
+      let resolve!: () => void;
+      this.#room = { promise: new Promise((settle) => (resolve = settle)), resolve };
+    }
+    return this.#room?.promise;
   }
 
   whenSent(done: (isSent: boolean) => void): void {
-    if (this.#waiters.push(done) === 1) queueMicrotask(this.#sync);
+    this.#openBatch().waiters.push(done);
   }
 
   reportLoss(): void {
     const uplink = this.#uplink;
-    this.#publishedAt = performance.now();
+    this.#hasLost = !uplink.isUp;
     if (uplink.isUp) uplink.send(uplink.begin(EdgeMessage.Lost));
   }
 
-  readonly #sync = (): void => {
+  #openBatch(): Batch {
+    if (!this.#batch) queueMicrotask(() => this.#sync());
+    return (this.#batch ??= new Batch());
+  }
+
+  #sync(): void {
     const uplink = this.#uplink;
-    const waiters = this.#waiters;
-    const answer = (isSent: boolean): void => waiters.forEach((done) => done(isSent));
-    this.#waiters = [];
-    if (!uplink.isUp) return answer(false);
+    const batch = this.#batch!;
+    this.#batch = undefined;
+    const onLost = (): void => {
+      this.#hasLost ||= batch.bytes > 0;
+      this.#settle(batch, false);
+    };
+    if (!uplink.isUp) return onLost();
     const id = uplink.request({
       ask: Ask.Sync,
       write() {},
-      onReply(message) {
+      onReply: (message) => {
         uplink.forget(id);
-        answer(message.type === SessionMessage.Ok && message.value() === true);
+        this.#settle(batch, message.type === SessionMessage.Ok && message.value() === true);
       },
-      onLost: () => answer(false),
+      onLost,
     });
-  };
+  }
+
+  /** What is not confirmed is dropped. The same break has made the feed stale, so subscribers hear of a gap. */
+  #settle({ bytes, events, excepted, waiters }: Batch, isSent: boolean): void {
+    const event = new MessageReader(events.bytes);
+    for (const except of isSent ? excepted : []) this.#sink.deliver(event.moveTo(event.end).string(), event, except);
+    for (const done of waiters) done(isSent);
+    this.#unconfirmedBytes -= bytes;
+    if (this.#unconfirmedBytes > UNCONFIRMED_BYTES / 2) return;
+    this.#room?.resolve();
+    this.#room = undefined;
+  }
 }

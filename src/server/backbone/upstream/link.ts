@@ -3,9 +3,6 @@ import { WebSocket } from 'ws';
 import { messageOf } from '../../../protocol/errors.ts';
 import { SUBPROTOCOL } from '../../../protocol/session.ts';
 
-/** With this much unsent, publishers wait. */
-const FULL_BYTES = 1024 * 1024;
-
 export interface LinkListener {
   onOpen(): void;
   /** If it throws, the link is broken. */
@@ -18,7 +15,6 @@ export interface LinkListener {
 export class Link {
   readonly #socket: WebSocket;
   #stream: Socket | undefined;
-  #room: { readonly promise: Promise<void>; resolve(): void } | undefined;
 
   constructor(url: string, listener: LinkListener) {
     // The origin bounds its batches by its own limits.
@@ -45,16 +41,8 @@ export class Link {
     return this.#socket.bufferedAmount;
   }
 
-  /** Set while too much is unsent. */
-  get room(): Promise<void> | undefined {
-    return this.#room?.promise;
-  }
-
   send(batch: Uint8Array): void {
-    this.#socket.send(batch, this.#onWritten);
-    if (this.#room || this.unsentBytes < FULL_BYTES) return;
-    let resolve!: () => void;
-    this.#room = { promise: new Promise((settle) => (resolve = settle)), resolve };
+    this.#socket.send(batch);
   }
 
   /** Says goodbye, after what was sent. */
@@ -64,16 +52,6 @@ export class Link {
 
   abort(): void {
     this.#socket.terminate();
-    this.#makeRoom();
-  }
-
-  readonly #onWritten = (): void => {
-    if (this.unsentBytes < FULL_BYTES / 2) this.#makeRoom();
-  };
-
-  #makeRoom(): void {
-    this.#room?.resolve();
-    this.#room = undefined;
   }
 }
 

@@ -8,7 +8,6 @@ import { RecordMessage } from '../../../protocol/records.ts';
 import { RpcMessage } from '../../../protocol/rpc.ts';
 import { NO_REPLY, SessionMessage } from '../../../protocol/session.ts';
 import type { Log } from '../../log.ts';
-import type { Wait } from '../../wait.ts';
 import type { Actor } from '../claimant.ts';
 import { Introductions } from './introductions.ts';
 import type { Link } from './link.ts';
@@ -111,15 +110,14 @@ export class Uplink {
     this.#onAdded();
   }
 
-  /** Sends a finished message as another type. A promise means that its sender must wait before it sends more. */
-  relay(type: number, message: Span): Wait {
+  /** Sends a finished message as another type. */
+  relay(type: number, message: Span): void {
     const batch = this.#batch;
     let at = batch.length;
     batch.appendSpan(message);
     while (batch.bytes[at++]! >= 0x80);
     batch.bytes[at] = type;
     this.#onAdded();
-    return this.#link?.room;
   }
 
   /** Only while the uplink is up. Returns the id under which the request hears replies, until it is forgotten. */
