@@ -1,5 +1,6 @@
 // An origin with edges in front of it.
 import { ADDED_LATENCY_COLUMNS, measureAddedLatency } from '../bench/added-latency.ts';
+import { leaveServerCore } from '../bench/cores.ts';
 import { measureFanOut } from '../bench/fan-out.ts';
 import { underLoad, type Round } from '../bench/load.ts';
 import { isFaulty, median, summarize } from '../bench/rounds.ts';
@@ -14,9 +15,9 @@ const EDGES = 5;
 /** Even the few clients hold 99% of these records on every edge, so that both counts ask the same of the origin. */
 const RECORDS = 500;
 const CLIENTS = { few: 100, many: 1000 };
-const PER_SECOND = 200;
+const PER_SECOND = 100;
 /** Rounds of one second. */
-const ROUNDS = { full: 5, quick: 1 };
+const ROUNDS = { full: 4, quick: 1 };
 const WARM_UP = { perSecond: 4000, seconds: { full: 2, quick: 1 } };
 
 function measureOrigin(millrace: Contender, subscribers: number, quick: boolean): Promise<Figures> {
@@ -27,7 +28,9 @@ function measureOrigin(millrace: Contender, subscribers: number, quick: boolean)
     subscribers,
     setup: { options: { topics: [{ match: '**', conflate: false }] } },
   };
-  return underLoad(edgesOf(millrace, EDGES), plan, async (load, { origin }) => {
+  return underLoad(edgesOf(millrace, EDGES), plan, async (load, { origin, edges }) => {
+    // An origin has a machine to itself. Next to the edges, it would pay for their use of its core's caches.
+    for (const pid of pidsOf(edges)) leaveServerCore(pid);
     const warmUp = await load.round(WARM_UP.perSecond * WARM_UP.seconds[size], { perSecond: WARM_UP.perSecond });
     if (isFaulty(warmUp)) return summarize([warmUp]);
     const rounds: (Round & { originMs: number })[] = [];
@@ -37,16 +40,22 @@ function measureOrigin(millrace: Contender, subscribers: number, quick: boolean)
       if (isFaulty(round)) return summarize([round]);
       rounds.push({ ...round, originMs: readUsage(origin.pids).cpuMs - before.cpuMs });
     }
-    return { ...summarize(rounds), originMs: median(rounds.map(({ originMs }) => originMs)) };
+    const metrics = await (await fetch(`http://127.0.0.1:${origin.port}/metrics`)).text();
+    return {
+      ...summarize(rounds),
+      originMs: median(rounds.map(({ originMs }) => originMs)),
+      originBytes: Number(/^millrace_sent_bytes_total (\S+)/m.exec(metrics)?.[1]),
+    };
   });
 }
 
 const origin: Workload = {
   name: 'edge-sparse',
   summary:
-    '200 writes a second over 500 records, through an origin and five edges, to 100 and to 1,000 clients with 100 each.',
+    '100 writes a second over 500 records, through an origin and five edges, to 100 and to 1,000 clients with 100 each.',
   columns: {
     growthPercent: "Growth of the origin's CPU, %",
+    bytesGrowthPercent: 'Of its output, %',
     fewOriginMs: 'Origin CPU ms, 100 clients',
     originMs: '1,000 clients',
     cpuMs: 'With the edges',
@@ -62,6 +71,7 @@ const origin: Workload = {
     return {
       ...many,
       fewOriginMs: few.originMs,
+      bytesGrowthPercent: 100 * (Number(many.originBytes) / Number(few.originBytes) - 1),
       growthPercent: 100 * (Number(many.originMs) / Number(few.originMs) - 1),
     };
   },
