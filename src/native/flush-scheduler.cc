@@ -1,5 +1,7 @@
 #include "flush-scheduler.h"
 
+#include <utility>
+
 namespace millrace {
 namespace {
 
@@ -7,6 +9,10 @@ namespace {
 constexpr size_t kEarlyWritesPerWindow = 64;
 constexpr size_t kSliceWrites = 64;
 constexpr size_t kSliceBytes = size_t{2} * 1024 * 1024;
+
+// A little output may go early to this many, but only after a turn that brought nothing more to join it.
+constexpr size_t kLullWritesPerWindow = 2 * kEarlyWritesPerWindow;
+constexpr size_t kLullArenaBytes = size_t{16} * 1024;
 
 // Beyond this much, waiting makes no write cheaper.
 constexpr size_t kRipeArenaBytes = size_t{256} * 1024;
@@ -24,15 +30,17 @@ std::optional<uint64_t> FlushScheduler::run(uint64_t nowNs) {
     isCatchingUp_ = true;
     beginPass();
   }
-  if (leftInPass_ == 0 && isDue(nowNs)) beginPass();
+  const bool isLull = std::exchange(endAtLastRun_, arena_.end()) == arena_.end();
+  if (leftInPass_ == 0 && isDue(nowNs, isLull)) beginPass();
   writeSlice();
 
   if (leftInPass_ > 0) return 0;
   if (!deadlineNs_) return std::nullopt;
+  if (!isLull && mayGoInLull()) return 0;
   return *deadlineNs_ > nowNs + kToleranceNs ? *deadlineNs_ - nowNs - kToleranceNs : 0;
 }
 
-bool FlushScheduler::isDue(uint64_t nowNs) {
+bool FlushScheduler::isDue(uint64_t nowNs, bool isLull) {
   if (!deadlineNs_) return false;
   if (nowNs + kToleranceNs >= *deadlineNs_ || arena_.size() >= kRipeArenaBytes) return true;
 
@@ -40,9 +48,13 @@ bool FlushScheduler::isDue(uint64_t nowNs) {
     earlySinceNs_ = nowNs;
     earlyWrites_ = 0;
   }
-  if (earlyWrites_ + waiting_.size() > kEarlyWritesPerWindow) return false;
+  if (earlyWrites_ + waiting_.size() > kEarlyWritesPerWindow && !(isLull && mayGoInLull())) return false;
   earlyWrites_ += waiting_.size();
   return true;
+}
+
+bool FlushScheduler::mayGoInLull() const {
+  return earlyWrites_ + waiting_.size() <= kLullWritesPerWindow && arena_.size() <= kLullArenaBytes;
 }
 
 bool FlushScheduler::isOverfull() const { return arena_.size() >= kOverfullArenaBytes; }

@@ -46,7 +46,8 @@ class FlushScheduler {
     uint64_t position;
   };
 
-  [[nodiscard]] bool isDue(uint64_t nowNs);
+  [[nodiscard]] bool isDue(uint64_t nowNs, bool isLull);
+  [[nodiscard]] bool mayGoInLull() const;
 
   uint64_t windowNs_;
   const HandleTable<Connection>& connections_;
@@ -56,6 +57,8 @@ class FlushScheduler {
   size_t leftInPass_ = 0;
   bool isCatchingUp_ = false;
   std::optional<uint64_t> deadlineNs_;
+  // A turn in which the arena did not grow past this is a lull.
+  uint64_t endAtLastRun_ = 0;
   // Writes made without waiting, since `earlySinceNs_`.
   size_t earlyWrites_ = 0;
   uint64_t earlySinceNs_ = 0;

@@ -34,12 +34,25 @@ const Test quiet("writes at once on a quiet node, and then asks for no wake-up",
   check(!crowd.rig.scheduler.run(10 * kMs) && crowd.collect(9) == hex("01") && crowd.rig.arena.size() == 0);
 });
 
-const Test window("waits out the window for a crowd, and lets late messages join those not yet written", [] {
+const Test lull("writes to a few more after a turn that adds nothing, but only once in a window", [] {
   Crowd crowd(100);
+  for (const char* message : {"01", "02"}) {
+    crowd.publish(hex(message));
+    check(crowd.rig.scheduler.run(10 * kMs) == 0 && crowd.collect(0).empty());
+  }
+  check(crowd.rig.scheduler.run(10 * kMs) == 0 && crowd.collect(0) == hex("01 02"));
+  check(!crowd.rig.scheduler.run(10 * kMs) && crowd.collect(99) == hex("01 02"));
+  crowd.publish(hex("03"));
+  check(crowd.rig.scheduler.run(10 * kMs) > 0 && crowd.rig.scheduler.run(10 * kMs) > 0 && crowd.collect(0).empty());
+});
+
+const Test window("waits out the window for a crowd, and lets late messages join those not yet written", [] {
+  Crowd crowd(130);
   crowd.publish(hex("01"));
   check(crowd.rig.scheduler.run(10 * kMs) > 0 && crowd.collect(0).empty());
   check(crowd.rig.scheduler.run(11 * kMs) == 0 && crowd.collect(0) == hex("01") && crowd.collect(99).empty());
   crowd.publish(hex("02"));
+  crowd.rig.scheduler.run(11 * kMs);
   crowd.rig.scheduler.run(11 * kMs);
   check(crowd.collect(99) == hex("01 02") && crowd.rig.arena.size() == 1);
   check(!crowd.rig.scheduler.run(12 * kMs) && crowd.collect(0) == hex("02") && crowd.rig.arena.size() == 0);
