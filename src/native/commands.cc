@@ -49,6 +49,9 @@ void applyToConnection(Hub& hub, Command command, Operands& operands) {
     case Command::NotifyWhenDrained:
       connection->notifyWhenDrained();
       break;
+    case Command::Widen:
+      connection->widen();
+      break;
     default:
       hub.setPaused(*connection, command == Command::Pause);
   }

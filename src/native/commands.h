@@ -30,6 +30,7 @@ enum class Command : uint8_t {
   Pause,
   Resume,
   NotifyWhenDrained,
+  Widen,
 };
 
 /// Carries out `words` in order. A command for a connection that is gone does nothing.

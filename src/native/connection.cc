@@ -199,7 +199,9 @@ void Connection::notifyWhenDrained() {
 }
 
 void Connection::afterWrite() {
-  if (takesOutput_ && outbox_.backlogBytes() + skippedBytes() > context_.settings.unsentBytes) shed(Fault::SlowReader);
+  const Settings& settings = context_.settings;
+  const size_t mostBytes = std::max(settings.unsentBytes, isWide_ ? settings.bufferedBytes / 4 : 0);
+  if (takesOutput_ && outbox_.backlogBytes() + skippedBytes() > mostBytes) shed(Fault::SlowReader);
   if (outbox_.backlogBytes() == 0 && !outbox_.hasBatch()) {
     if (takesOutput_ && std::exchange(wantsDrained_, false)) context_.inbox.post(Notice::Drained, handle_);
     if (state_ == State::Closing) {

@@ -71,6 +71,8 @@ class Connection {
   /// Writes what it can of the backlog.
   void drain();
   void notifyWhenDrained();
+  /// For a connection that carries many clients' output: it may fall behind by a quarter of the node's budget.
+  void widen() { isWide_ = true; }
   /// Ends conflation. Null if nothing was skipped.
   [[nodiscard]] std::unique_ptr<SkippedNames> takeSkipped() { return std::move(skipped_); }
 
@@ -112,6 +114,7 @@ class Connection {
   State state_ = State::Open;
   bool isPaused_ = false;
   bool wantsDrained_ = false;
+  bool isWide_ = false;
   const Context& context_;
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<SkippedNames> skipped_;

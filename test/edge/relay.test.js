@@ -129,13 +129,37 @@ describe('an edge', () => {
   });
 
   it('passes on more large results at once than its link may fall behind', async () => {
-    const { edge, far } = await startPair({ limits: { unsentBytes: 2 ** 21 } });
+    const { edge, far } = await startPair({ limits: { unsentBytes: 2 ** 21, bufferedBytes: 2 ** 23 } });
     await far.rpc.provide('big', () => 'x'.repeat(500_000)).ready;
     for (const n of range(12)) await far.records.set(`big/${n}`, 'x'.repeat(500_000));
     const clients = await Promise.all(range(12).map(() => connect(edge)));
     edge.link.throttle(40e6, 'down');
     await Promise.all(clients.flatMap((client, n) => [client.rpc.call('big'), client.records.get(`big/${n}`)]));
     assert.equal(edge.link.accepted, 1);
+  });
+
+  it('may fall further behind than a client, and past its own limit attaches again with a gap', async () => {
+    const limits = { unsentBytes: 2 ** 21, bufferedBytes: 2 ** 26 };
+    const { edge, near, far } = await startPair({ limits }, { limits: { unsentBytes: 2 ** 26 } });
+    const inbox = await collect(near, 'big');
+    const burst = async (count) => {
+      edge.link.stall('down');
+      for (const _ of range(count)) await far.events.emit('big', new Uint8Array(1e6), { confirm: true });
+      edge.link.restore();
+    };
+    await burst(14);
+    await until(() => inbox.data.length === 14);
+    assert.deepEqual([inbox.gaps, edge.link.accepted], [0, 1]);
+    await burst(40);
+    await until(() => inbox.gaps > 0 && edge.link.accepted === 2);
+  });
+
+  it('serves the HTTP API', async () => {
+    const { edge, far } = await startPair();
+    const url = `${edge.httpUrl}/records/doc`;
+    await fetch(url, { method: 'PUT', headers: { 'content-type': 'application/json' }, body: '{"n":1}' });
+    await far.records.patch('doc', [{ op: 'increment', path: 'n' }]);
+    assert.match(await (await fetch(url)).text(), /"n":2/);
   });
 
   it('carries calls, presence and listening in the name of each user, and is no user itself', async () => {

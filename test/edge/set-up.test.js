@@ -78,6 +78,13 @@ describe('setting up an edge', () => {
     }
   });
 
+  it('refuses to be its own origin', async () => {
+    const port = await freePort();
+    await assert.rejects(startNode({ port, upstream: { url: `ws://127.0.0.1:${port}` } }), {
+      message: /this very edge/,
+    });
+  });
+
   it('refuses to close a loop, and waits for its real origin', async () => {
     const origin = await startNode();
     const [link, port] = [await startProxy(origin), await freePort()];

@@ -30,7 +30,7 @@ export interface Arrival {
 }
 
 /** Where a connection's output goes: a channel of the core, or a visit. */
-export type Outlet = Pick<Channel, 'handle' | 'send' | 'notifyWhenDrained' | 'close'>;
+export type Outlet = Pick<Channel, 'handle' | 'send' | 'notifyWhenDrained' | 'widen' | 'close'>;
 
 /** How a registration ended: the client gave it up or said goodbye, its link was lost, or the server took it away. */
 export type Ending = 'left' | 'dropped' | 'revoked';
@@ -200,6 +200,11 @@ export class Connection {
   /** Asks for one call of the attachments' `onDrained`. */
   notifyWhenDrained(): void {
     this.#channel.notifyWhenDrained();
+  }
+
+  /** For a connection that carries the output of many clients, and so may fall further behind than one. */
+  widen(): void {
+    this.#channel.widen?.();
   }
 
   onDrained(skipped: readonly string[]): void {

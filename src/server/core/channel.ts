@@ -35,6 +35,8 @@ export interface Channel {
   pause(): void;
   resume(): void;
   notifyWhenDrained(): void;
+  /** Lets it fall behind by a quarter of `limits.bufferedBytes`, if that is more than `limits.unsentBytes`. */
+  widen?(): void;
   /** Sends what is queued, then `farewell`, then a close frame with `status` and `reason` (ASCII, and short). */
   close(status: number, reason?: string, farewell?: Uint8Array): void;
   abort(): void;
@@ -93,6 +95,10 @@ export class CoreChannel implements Channel {
 
   notifyWhenDrained(): void {
     this.#commands.control(this.handle, Control.NotifyWhenDrained);
+  }
+
+  widen(): void {
+    this.#commands.control(this.handle, Control.Widen);
   }
 
   close(status: number, reason = '', farewell: Uint8Array = NOTHING): void {

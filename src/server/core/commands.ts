@@ -10,7 +10,7 @@ const LEAVE = 3;
 const SEND_FRAME = 4;
 const SEND_LINES = 5;
 const CLOSE = 6;
-export const Control = { Abort: 7, Pause: 8, Resume: 9, NotifyWhenDrained: 10 } as const;
+export const Control = { Abort: 7, Pause: 8, Resume: 9, NotifyWhenDrained: 10, Widen: 11 } as const;
 export type Control = (typeof Control)[keyof typeof Control];
 
 export const COMMAND_WORDS = 64 * 1024;

@@ -49,6 +49,7 @@ export class Attaching {
     for (const former of this.#links.all.values()) {
       if (former.edgeId === edgeId) former.connection.close('silent', 'The edge has attached again');
     }
+    connection.widen();
     // An edge is no user.
     backbone.presence.logOut(connection);
     log.info({ edge: edgeId, address: connection.arrival.address }, 'An edge has attached');

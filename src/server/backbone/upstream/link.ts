@@ -59,6 +59,6 @@ export class Link {
 function reasonOf(error: Error): string {
   const message = messageOf(error instanceof AggregateError ? error.errors[0] : error);
   const status = /^Unexpected server response: (\d+)/.exec(message)?.[1];
-  if (status === '503') return 'it is starting or shutting down (HTTP 503)';
+  if (status === '503') return 'it is starting or shutting down (HTTP 503), or is this very edge';
   return status ? `it answers with HTTP ${status}: is that the URL of a Millrace node?` : message;
 }
