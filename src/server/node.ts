@@ -14,15 +14,15 @@ import { FanOut } from './core/fan-out.ts';
 import { Edges } from './edges/edges.ts';
 import { Events } from './events/events.ts';
 import { Listen } from './listen/listen.ts';
-import type { Log } from './log.ts';
 import type { NodeParts } from './node-parts.ts';
-import { warnOfFewOpenFiles } from './open-files.ts';
-import { Records } from './records/records.ts';
 import { Presence } from './presence/presence.ts';
+import { Records } from './records/records.ts';
 import { Rpc } from './rpc/rpc.ts';
 import { Figures } from './stats/figures.ts';
 import { Metrics } from './stats/metrics.ts';
 import { StatsPublisher } from './stats/stats-publisher.ts';
+import type { Log } from './support/log.ts';
+import { warnOfFewOpenFiles } from './support/open-files.ts';
 
 /** A running node: the core, a backbone and the features between them. It has no port of its own. */
 export interface Node {

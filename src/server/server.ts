@@ -11,8 +11,8 @@ import { attach } from './http/attach.ts';
 import { FrontDoor } from './http/front-door.ts';
 import { listen } from './http/listen.ts';
 import { inProcessDialer } from './in-process.ts';
-import { createLog, type Log } from './log.ts';
 import { startNode, type Node } from './node.ts';
+import { createLog, type Log } from './support/log.ts';
 import type { UwsApp } from './uws/uws-api.ts';
 
 /** Checks `options`, and throws `INVALID_OPTION` if one is wrong. The node starts when it is first used. */

@@ -1,6 +1,6 @@
 import { openLocalBackbone } from '../../dist/server/backbone/local/local-backbone.js';
 import { parseConfig } from '../../dist/server/config/config.js';
-import { createLog } from '../../dist/server/log.js';
+import { createLog } from '../../dist/server/support/log.js';
 import { afterTest } from '../support/cleanup.js';
 import { listenContract } from './listen-contract.js';
 import { presenceContract } from './presence-contract.js';

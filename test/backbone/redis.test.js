@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { openBackbone } from '../../dist/server/backbone/open-backbone.js';
 import { parseConfig } from '../../dist/server/config/config.js';
-import { createLog } from '../../dist/server/log.js';
+import { createLog } from '../../dist/server/support/log.js';
 import { afterTest } from '../support/cleanup.js';
 import { startRedis } from '../support/redis.js';
 import { needs } from '../support/system-tools.js';

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { matches } from '../../dist/protocol/names.js';
-import { samplesOf } from '../../dist/server/config/coverage.js';
+import { samplesOf } from '../../dist/server/config/samples.js';
 
 /** Every name of up to five segments. No pattern spells out "c". */
 const NAMES = ['a', 'b', 'c'];

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { decodeValue } from '../../dist/protocol/values.js';
 import { parseConfig } from '../../dist/server/config/config.js';
-import { fromJson, toJson } from '../../dist/server/transfer/json-values.js';
+import { fromJson, toJson } from '../../dist/server/json/json-values.js';
 
 const { limits } = parseConfig({});
 const imported = (json) => decodeValue(fromJson(JSON.parse(json), limits));

@@ -1,6 +1,6 @@
 import type { User } from '../../protocol/session.ts';
 import type { Value } from '../../protocol/values.ts';
-import type { Wait } from '../wait.ts';
+import type { Wait } from '../support/wait.ts';
 import type { Rates } from './allowance.ts';
 
 export type Verb = 'read' | 'write' | 'emit' | 'listen' | 'provide' | 'call' | 'join';

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { User } from '../../protocol/session.ts';
 import type { Limits, Rate } from '../config/limits.ts';
-import type { Wait } from '../wait.ts';
-import { Bucket } from './bucket.ts';
+import { Bucket } from '../support/bucket.ts';
+import type { Wait } from '../support/wait.ts';
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 

@@ -2,7 +2,9 @@ import type { User } from '../../protocol/session.ts';
 import type { Revocation } from '../backbone/revocations.ts';
 import type { Config } from '../config/config.ts';
 import { isPrivate } from '../http/admission.ts';
-import type { Log } from '../log.ts';
+import type { Log } from '../support/log.ts';
+import { ThrottledLog } from '../support/throttled-log.ts';
+import { withinTime } from '../support/time-limit.ts';
 import { FULL_ACCESS, type AccessHolder, type Identity } from './access.ts';
 import { ORDINARY_ACCESS } from './admin-names.ts';
 import { ratesOf } from './allowance.ts';
@@ -13,8 +15,6 @@ import { openAuthenticator } from './auth/open-authenticator.ts';
 import { expiryOf, userOf } from './auth/user.ts';
 import { Judge } from './rules/judge.ts';
 import { RuledAccess } from './rules/ruled-access.ts';
-import { ThrottledLog } from './throttled-log.ts';
-import { withinTime } from './time-limit.ts';
 
 /** How often a login starts over because its user was reauthorized meanwhile, before the client is told to retry. */
 const MOST_ATTEMPTS = 4;

@@ -7,7 +7,7 @@ import type { Config } from '../config/config.ts';
 import { compose } from '../connection/compose.ts';
 import type { Arrival, Connection, ConnectionObserver } from '../connection/connection.ts';
 import type { NodeParts } from '../node-parts.ts';
-import { after, type Wait } from '../wait.ts';
+import { after, type Wait } from '../support/wait.ts';
 import { FULL_ACCESS, type Identity } from './access.ts';
 import { Accounts } from './accounts.ts';
 import { Refusal, type Credentials } from './auth/authenticator.ts';

@@ -1,7 +1,7 @@
 import type { Span } from '../../protocol/message-reader.ts';
 import type { User } from '../../protocol/session.ts';
 import type { TopicSettings } from '../config/topics.ts';
-import type { Wait } from '../wait.ts';
+import type { Wait } from '../support/wait.ts';
 import type { Feed } from './feed.ts';
 
 export interface EventTopic {

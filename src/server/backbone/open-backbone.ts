@@ -1,5 +1,5 @@
 import type { Config } from '../config/config.ts';
-import type { Log } from '../log.ts';
+import type { Log } from '../support/log.ts';
 import type { Backbone } from './backbone.ts';
 
 /** Opens the backbone that the options ask for. The others are not even loaded, since idle memory counts. */

@@ -1,4 +1,4 @@
-import type { Wait } from '../wait.ts';
+import type { Wait } from '../support/wait.ts';
 import type { Actor, Claimant } from './claimant.ts';
 
 /** One client's place in a room. A user may have any number, on any nodes. */

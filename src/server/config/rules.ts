@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import type { User } from '../../protocol/session.ts';
 import type { Change, Kind } from '../access/access.ts';
-import { Pattern } from '../access/rules/pattern.ts';
+import { Pattern } from './rule-pattern.ts';
 import { list, oneOrMore, parsed, section } from './schema.ts';
 
 export interface RuleContext {

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { checkSelector, isAdminName, matches } from '../../protocol/names.ts';
-import { samplesOf } from './coverage.ts';
+import { samplesOf } from './samples.ts';
 import { flag, integer, list, oneOrMore, parsed, section } from './schema.ts';
 
 /** How much of a name's history is kept. */

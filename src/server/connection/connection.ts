@@ -8,8 +8,8 @@ import type { Allowance } from '../access/allowance.ts';
 import type { Limits } from '../config/limits.ts';
 import type { Handle } from '../core/addon.ts';
 import type { Channel } from '../core/channel.ts';
-import type { Log } from '../log.ts';
-import { after, type Wait } from '../wait.ts';
+import type { Log } from '../support/log.ts';
+import { after, type Wait } from '../support/wait.ts';
 import { CLOSE_REASONS, type CloseReasonName } from './close-reasons.ts';
 import { compose } from './compose.ts';
 

@@ -1,13 +1,13 @@
 import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SessionMessage } from '../../protocol/session.ts';
-import { ThrottledLog } from '../access/throttled-log.ts';
 import type { Config } from '../config/config.ts';
 import type { Format } from '../core/addon.ts';
 import type { Channel } from '../core/channel.ts';
 import type { Core } from '../core/core.ts';
 import { openJsonChannel } from '../json/json-channel.ts';
-import type { Log } from '../log.ts';
+import type { Log } from '../support/log.ts';
+import { ThrottledLog } from '../support/throttled-log.ts';
 import { compose } from './compose.ts';
 import { Connection, type Arrival, type ConnectionObserver } from './connection.ts';
 import type { Dispatcher } from './dispatcher.ts';

@@ -1,7 +1,7 @@
 import { MillraceError } from '../../protocol/errors.ts';
 import type { MessageReader } from '../../protocol/message-reader.ts';
 import { NO_REPLY, SessionMessage } from '../../protocol/session.ts';
-import type { Wait } from '../wait.ts';
+import type { Wait } from '../support/wait.ts';
 import type { Connection } from './connection.ts';
 
 /**

@@ -1,5 +1,5 @@
 import type { Channel } from '../core/channel.ts';
-import type { Wait } from '../wait.ts';
+import type { Wait } from '../support/wait.ts';
 import { OVERLAPPING_CHECKS, type Connection } from './connection.ts';
 
 /** What may pile up behind a step that waits, before the socket is paused. */

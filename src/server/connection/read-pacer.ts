@@ -1,6 +1,6 @@
 import { MillraceError } from '../../protocol/errors.ts';
+import type { Wait } from '../support/wait.ts';
 import type { Connection } from './connection.ts';
-import type { Wait } from '../wait.ts';
 
 /** The most that is sent between two times that the connection has written all it had. */
 const CREDIT_BYTES = 256 * 1024;

@@ -2,10 +2,10 @@ import type { MessageReader } from '../../protocol/message-reader.ts';
 import { NO_REPLY } from '../../protocol/session.ts';
 import type { Channel, ChannelListener } from '../core/channel.ts';
 import type { Fault, Flaw } from '../core/faults.ts';
-import type { Wait } from '../wait.ts';
+import { errorForFlaw } from '../core/flaw-errors.ts';
+import type { Wait } from '../support/wait.ts';
 import type { Connection } from './connection.ts';
 import { idOf, type Dispatcher } from './dispatcher.ts';
-import { errorForFlaw } from './flaws.ts';
 import { Intake } from './intake.ts';
 
 /** How long messages may go on waiting after their link is gone. No socket counts their memory any more. */

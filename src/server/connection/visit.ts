@@ -6,8 +6,8 @@ import { PresenceMessage } from '../../protocol/presence.ts';
 import { RecordMessage } from '../../protocol/records.ts';
 import { SessionMessage, type Bye } from '../../protocol/session.ts';
 import { NO_HANDLE } from '../core/addon.ts';
-import { pooledCopy } from '../pooled-copy.ts';
-import type { Wait } from '../wait.ts';
+import { pooledCopy } from '../support/pooled-copy.ts';
+import type { Wait } from '../support/wait.ts';
 import type { Connection, Outlet } from './connection.ts';
 import type { Dispatcher } from './dispatcher.ts';
 

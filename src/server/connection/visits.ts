@@ -1,6 +1,6 @@
 import type { Logins } from '../access/logins.ts';
 import type { NodeParts } from '../node-parts.ts';
-import type { Wait } from '../wait.ts';
+import type { Wait } from '../support/wait.ts';
 import { Connection, type Arrival } from './connection.ts';
 import { Guise, Visit } from './visit.ts';
 

@@ -1,4 +1,4 @@
-import type { Wait } from '../wait.ts';
+import type { Wait } from '../support/wait.ts';
 
 /** A connection whose unanswered writes hold this much is not read from until half of that is answered. */
 const CONNECTION_BYTES = 2 * 1024 * 1024;

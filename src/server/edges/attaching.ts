@@ -5,7 +5,7 @@ import { REST } from '../../protocol/names.ts';
 import { compose } from '../connection/compose.ts';
 import type { Connection } from '../connection/connection.ts';
 import type { NodeParts } from '../node-parts.ts';
-import type { Wait } from '../wait.ts';
+import type { Wait } from '../support/wait.ts';
 import { ATTACHING, type EdgeLink } from './edge-link.ts';
 import type { Links } from './links.ts';
 import type { SharedRevocations } from './revocations.ts';

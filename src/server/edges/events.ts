@@ -7,7 +7,7 @@ import type { EventBackbone, EventSink, EventTopic, Publisher } from '../backbon
 import type { Follower } from '../backbone/feed.ts';
 import type { Topics } from '../config/topics.ts';
 import type { Audiences } from '../connection/audiences.ts';
-import type { Wait } from '../wait.ts';
+import type { Wait } from '../support/wait.ts';
 import type { EdgeLink } from './edge-link.ts';
 import type { Feeds } from './feeds.ts';
 import type { Links } from './links.ts';

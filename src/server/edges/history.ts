@@ -15,7 +15,7 @@ import type {
 import { compose } from '../connection/compose.ts';
 import type { Connection } from '../connection/connection.ts';
 import { readResumption } from '../events/history/resumption.ts';
-import type { Wait } from '../wait.ts';
+import type { Wait } from '../support/wait.ts';
 import type { EdgeLink } from './edge-link.ts';
 import type { Feeds } from './feeds.ts';
 import { LinkTails, writeEvents } from './link-tails.ts';

@@ -3,7 +3,7 @@ import type { RecordBackbone } from '../backbone/records.ts';
 import type { Attachment } from '../connection/connection.ts';
 import { ReadPacer, type Read } from '../connection/read-pacer.ts';
 import { sendSnapshot } from '../records/states.ts';
-import type { Wait } from '../wait.ts';
+import type { Wait } from '../support/wait.ts';
 import type { EdgeLink } from './edge-link.ts';
 
 /** The memory of one name that is owed. */

@@ -8,7 +8,7 @@ import type { RecordState } from '../backbone/record-state.ts';
 import type { Author, Write } from '../backbone/records.ts';
 import { compose } from '../connection/compose.ts';
 import type { Attachment } from '../connection/connection.ts';
-import { pooledCopy } from '../pooled-copy.ts';
+import { pooledCopy } from '../support/pooled-copy.ts';
 import type { EdgeLink } from './edge-link.ts';
 import type { Speaker } from './speaker.ts';
 

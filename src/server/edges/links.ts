@@ -8,7 +8,7 @@ import type { Dispatcher } from '../connection/dispatcher.ts';
 import { Grace } from '../connection/grace.ts';
 import { Pacing } from '../connection/pacing.ts';
 import type { NodeParts } from '../node-parts.ts';
-import type { Wait } from '../wait.ts';
+import type { Wait } from '../support/wait.ts';
 import { EdgeLink } from './edge-link.ts';
 import { EventRun } from './event-run.ts';
 import { Speaker } from './speaker.ts';

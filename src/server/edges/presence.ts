@@ -5,7 +5,7 @@ import { checkName } from '../../protocol/names.ts';
 import { checkRoom } from '../../protocol/presence.ts';
 import type { Actor } from '../backbone/claimant.ts';
 import type { PresenceBackbone, RoomWatcher, Tab } from '../backbone/presence.ts';
-import type { Wait } from '../wait.ts';
+import type { Wait } from '../support/wait.ts';
 import { Board, BoardRelay } from './board.ts';
 import type { EdgeLink } from './edge-link.ts';
 import type { Links } from './links.ts';

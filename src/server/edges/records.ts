@@ -9,12 +9,12 @@ import type { RecordBackbone, RecordSink, Write } from '../backbone/records.ts';
 import { compose } from '../connection/compose.ts';
 import type { Connection } from '../connection/connection.ts';
 import type { NodeParts } from '../node-parts.ts';
-import type { Wait } from '../wait.ts';
+import type { Wait } from '../support/wait.ts';
 import type { EdgeLink } from './edge-link.ts';
 import type { Feeds } from './feeds.ts';
-import type { Links } from './links.ts';
 import { LinkReader } from './link-reader.ts';
 import { LinkWriter } from './link-writer.ts';
+import type { Links } from './links.ts';
 
 /** Records, for a node's features and its edges alike. A link keeps the order of answers, changes and results. */
 export class SharedRecords implements RecordBackbone, RecordSink {

@@ -3,7 +3,7 @@ import { NO_REPLY } from '../../protocol/session.ts';
 import type { EventBackbone } from '../backbone/events.ts';
 import type { Attachment, Connection } from '../connection/connection.ts';
 import { WriteBacklog, type WriteLoad } from '../connection/write-backlog.ts';
-import type { Wait } from '../wait.ts';
+import type { Wait } from '../support/wait.ts';
 
 /** A connection as a source of events that take time to leave the node. It confirms none that could still die with it. */
 export class Sender implements Attachment {

@@ -3,7 +3,7 @@ import { createServer, type Server } from 'node:http';
 import { isIPv6, type AddressInfo } from 'node:net';
 import { messageOf, MillraceError, quote } from '../../protocol/errors.ts';
 import type { Config } from '../config/config.ts';
-import type { Log } from '../log.ts';
+import type { Log } from '../support/log.ts';
 import type { FrontDoor } from './front-door.ts';
 import { declineUpgrade, offersHttp2 } from './h2c.ts';
 import { pathOf } from './request.ts';

@@ -1,7 +1,7 @@
 import { MillraceError } from '../../protocol/errors.ts';
 import type { Config } from '../config/config.ts';
-import type { Log } from '../log.ts';
 import type { Node } from '../node.ts';
+import type { Log } from '../support/log.ts';
 import type { HttpRequest, Reply } from './request.ts';
 
 /** What the routes of one server share. */

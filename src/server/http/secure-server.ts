@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { Server, type ServerOptions } from 'node:https';
 import type { Socket } from 'node:net';
-import type { Log } from '../log.ts';
+import type { Log } from '../support/log.ts';
 
 /** The node's own port, with TLS. */
 export class SecureServer extends Server {

@@ -11,7 +11,7 @@ import { RpcMessage } from '../../protocol/rpc.ts';
 import { ENVELOPE_BYTES, NO_REPLY, SessionMessage } from '../../protocol/session.ts';
 import { valueTooLarge } from '../../protocol/values.ts';
 import type { Limits } from '../config/limits.ts';
-import { fromJson, toJson } from '../transfer/json-values.ts';
+import { fromJson, toJson } from './json-values.ts';
 
 const TABLES = [SessionMessage, EventMessage, RecordMessage, RpcMessage, PresenceMessage, ListenMessage];
 const TYPES = new Map<string, number>(TABLES.flatMap((table) => Object.entries(table)));

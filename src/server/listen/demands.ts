@@ -4,7 +4,7 @@ import { mergeDemand, SEVERAL, type Demand, type ListenBackbone } from '../backb
 import type { AudienceObserver, Audiences, Member } from '../connection/audiences.ts';
 import type { Ending } from '../connection/connection.ts';
 import { Grace } from '../connection/grace.ts';
-import { Worklist } from '../worklist.ts';
+import { Worklist } from '../support/worklist.ts';
 
 /**
  * Tells the backbone which exact names this node's clients want. The audiences know that already, so nothing is kept here

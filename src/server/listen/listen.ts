@@ -8,7 +8,7 @@ import type { Audiences } from '../connection/audiences.ts';
 import type { Connection } from '../connection/connection.ts';
 import { Pacing } from '../connection/pacing.ts';
 import type { NodeParts } from '../node-parts.ts';
-import type { Wait } from '../wait.ts';
+import type { Wait } from '../support/wait.ts';
 import { Demands } from './demands.ts';
 import { Listening } from './listening.ts';
 import { ProvidedNames } from './provided-names.ts';

@@ -9,7 +9,7 @@ import { Pacing } from '../connection/pacing.ts';
 import { payloadOf } from '../connection/payload.ts';
 import type { FanOut } from '../core/fan-out.ts';
 import type { NodeParts } from '../node-parts.ts';
-import { after, type Wait } from '../wait.ts';
+import { after, type Wait } from '../support/wait.ts';
 import { Attendance, Membership } from './attendance.ts';
 import { RoomList, RoomSubscription } from './readers.ts';
 import { PAGE_BYTES, Room } from './room.ts';

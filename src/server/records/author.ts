@@ -9,7 +9,7 @@ import type { Author, Write } from '../backbone/records.ts';
 import { compose } from '../connection/compose.ts';
 import type { Attachment, Connection } from '../connection/connection.ts';
 import { WriteBacklog, type WriteLoad } from '../connection/write-backlog.ts';
-import type { Wait } from '../wait.ts';
+import type { Wait } from '../support/wait.ts';
 
 /** A connection as a writer of records: passes on the answers, and slows it down when they fall behind. */
 export class ConnectionAuthor implements Author, Attachment {

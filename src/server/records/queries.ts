@@ -5,8 +5,8 @@ import { SessionMessage } from '../../protocol/session.ts';
 import type { Access, Action } from '../access/access.ts';
 import type { Page, RecordState } from '../backbone/record-state.ts';
 import { compose } from '../connection/compose.ts';
-import { after, type Wait } from '../wait.ts';
 import type { Read } from '../connection/read-pacer.ts';
+import { after, type Wait } from '../support/wait.ts';
 import type { Reader } from './reader.ts';
 
 const FEWEST_NAMES = 256;

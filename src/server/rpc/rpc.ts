@@ -9,9 +9,9 @@ import type { Connection } from '../connection/connection.ts';
 import { Pacing } from '../connection/pacing.ts';
 import { payloadOf } from '../connection/payload.ts';
 import type { NodeParts } from '../node-parts.ts';
-import { after, type Wait } from '../wait.ts';
-import type { Invocation } from './invocation.ts';
+import { after, type Wait } from '../support/wait.ts';
 import { CallBook } from './call-book.ts';
+import type { Invocation } from './invocation.ts';
 import { PendingCall } from './pending-call.ts';
 import { Provision } from './provision.ts';
 

@@ -7,8 +7,8 @@ import type { Listener } from '../backbone/listen.ts';
 import type { Tab } from '../backbone/presence.ts';
 import { compose } from '../connection/compose.ts';
 import { NO_HANDLE } from '../core/addon.ts';
-import type { Log } from '../log.ts';
 import type { NodeParts } from '../node-parts.ts';
+import type { Log } from '../support/log.ts';
 import type { Figures, Reading } from './figures.ts';
 import { LoopDelay } from './loop-delay.ts';
 

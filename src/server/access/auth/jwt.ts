@@ -2,7 +2,7 @@ import { JOSEError, JWKSMultipleMatchingKeys, JWKSNoMatchingKey, type JWTClaimVa
 import { createRemoteJWKSet } from 'jose/jwks/remote';
 import { jwtVerify, type JWTVerifyGetKey, type JWTVerifyOptions } from 'jose/jwt/verify';
 import type { JwtSettings } from '../../config/auth.ts';
-import type { Log } from '../../log.ts';
+import type { Log } from '../../support/log.ts';
 import { Refusal, type Authenticator, type Credentials } from './authenticator.ts';
 
 // The kind of key decides which algorithms count, never the token.

@@ -1,6 +1,6 @@
 import type { AuthContext } from '../../config/auth.ts';
 import type { Config } from '../../config/config.ts';
-import type { Log } from '../../log.ts';
+import type { Log } from '../../support/log.ts';
 import { Refusal, type Authenticator } from './authenticator.ts';
 import { askWebhook } from './webhook.ts';
 

@@ -1,10 +1,10 @@
 import { MillraceError, quote } from '../../../protocol/errors.ts';
 import type { User } from '../../../protocol/session.ts';
 import type { RuleSettings } from '../../config/rules.ts';
-import type { Log } from '../../log.ts';
+import type { Log } from '../../support/log.ts';
+import { ThrottledLog } from '../../support/throttled-log.ts';
+import { withinTime } from '../../support/time-limit.ts';
 import type { Action, Change } from '../access.ts';
-import { withinTime } from '../time-limit.ts';
-import { ThrottledLog } from '../throttled-log.ts';
 import { Question, type Denial, type Verdict } from './question.ts';
 import { Rulebook, type Clause } from './rulebook.ts';
 import { Verdicts } from './verdicts.ts';

@@ -1,6 +1,6 @@
 import { ONE, REST } from '../../../protocol/names.ts';
+import type { Pattern, Shape } from '../../config/rule-pattern.ts';
 import type { RuleSettings } from '../../config/rules.ts';
-import type { Pattern, Shape } from './pattern.ts';
 
 /** Bounds the look-ups remembered. Beyond it they are forgotten, and made again as names come up. */
 const MOST_LOOKUPS = 16_384;

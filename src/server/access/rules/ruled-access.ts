@@ -1,6 +1,6 @@
 import { isAdminName } from '../../../protocol/names.ts';
 import type { User } from '../../../protocol/session.ts';
-import type { Wait } from '../../wait.ts';
+import type { Wait } from '../../support/wait.ts';
 import type { Access, AccessHolder, Action, Change } from '../access.ts';
 import type { Judge } from './judge.ts';
 import type { Verdict } from './question.ts';

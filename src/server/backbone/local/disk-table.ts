@@ -1,10 +1,10 @@
 import { readdir, statfs } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf, MillraceError } from '../../../protocol/errors.ts';
+import { mergeKeys } from '../shared/key-order.ts';
 import { checkpoint } from './checkpoint.ts';
 import { claimDataFolder, unusable, type DataFolder } from './data-folder.ts';
 import { Journal } from './journal.ts';
-import { mergeKeys } from './key-order.ts';
 import { LmdbTable } from './lmdb-table.ts';
 import type { Row, Table } from './table.ts';
 

@@ -8,7 +8,7 @@
 import { constants, readSync } from 'node:fs';
 import { open, unlink, type FileHandle } from 'node:fs/promises';
 import { crc32 } from 'node:zlib';
-import { SortedMap } from './sorted-map.ts';
+import { SortedMap } from '../shared/sorted-map.ts';
 import type { Row } from './table.ts';
 
 const FRAME_HEAD = 8;

@@ -1,13 +1,13 @@
 import type { Config } from '../../config/config.ts';
-import type { Log } from '../../log.ts';
+import type { Log } from '../../support/log.ts';
 import type { Backbone } from '../backbone.ts';
 import { LocalEvents } from './events.ts';
 import { LocalListen } from './listen.ts';
 import { openStore } from './open-store.ts';
 import { LocalPresence } from './presence.ts';
 import { LocalRecords } from './records.ts';
-import { LocalRpc } from './rpc.ts';
 import { LocalRevocations } from './revocations.ts';
+import { LocalRpc } from './rpc.ts';
 
 /** The backbone of a node that stands alone. */
 export async function openLocalBackbone(config: Config, log: Log): Promise<Backbone> {

@@ -1,5 +1,5 @@
+import { SortedMap } from '../shared/sorted-map.ts';
 import { Slabs } from './slabs.ts';
-import { SortedMap } from './sorted-map.ts';
 import type { Row, Table } from './table.ts';
 
 /** A table that lasts as long as the process. */

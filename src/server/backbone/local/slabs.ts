@@ -1,4 +1,4 @@
-import { pooledCopy } from '../../pooled-copy.ts';
+import { pooledCopy } from '../../support/pooled-copy.ts';
 
 const SLAB_BYTES = 256 * 1024;
 /** Slots come in multiples of this size. */

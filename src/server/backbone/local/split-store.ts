@@ -1,8 +1,8 @@
 import type { MillraceError } from '../../../protocol/errors.ts';
 import type { Commit, CommitOutcome, Entry, RecordStore } from '../ledger/store.ts';
 import type { Page, Scan } from '../record-state.ts';
-import { mergeKeys } from './key-order.ts';
-import { readPage, type NamedEntries } from './scan.ts';
+import { mergeKeys } from '../shared/key-order.ts';
+import { readPage, type NamedEntries } from '../shared/scan.ts';
 import type { TableStore } from './table-store.ts';
 
 /**

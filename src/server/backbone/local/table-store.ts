@@ -2,8 +2,8 @@ import type { MillraceError } from '../../../protocol/errors.ts';
 import { decodeEntry, encodeEntry } from '../ledger/entry-codec.ts';
 import { NO_ENTRY, type Commit, type CommitOutcome, type Entry, type RecordStore } from '../ledger/store.ts';
 import type { Page, Scan } from '../record-state.ts';
-import { compareKeys } from './key-order.ts';
-import { readPage, type NamedEntries } from './scan.ts';
+import { compareKeys } from '../shared/key-order.ts';
+import { readPage, type NamedEntries } from '../shared/scan.ts';
 import type { Row, Table } from './table.ts';
 import { buriedAt, earliestReminder, FIRST_NAME, reminderFor, sweepRows } from './tombstones.ts';
 

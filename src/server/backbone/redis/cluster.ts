@@ -1,5 +1,5 @@
 import type { Config } from '../../config/config.ts';
-import type { Log } from '../../log.ts';
+import type { Log } from '../../support/log.ts';
 import { Boards } from './boards.ts';
 import { Breaks } from './breaks.ts';
 import { Bus } from './bus.ts';

@@ -1,6 +1,6 @@
 import type { Span } from '../../../protocol/message-reader.ts';
 import { MessageWriter } from '../../../protocol/message-writer.ts';
-import type { Wait } from '../../wait.ts';
+import type { Wait } from '../../support/wait.ts';
 import type { Bus } from './bus.ts';
 
 /** Beyond this much, waiting out the window makes no message to Redis cheaper. */

@@ -1,13 +1,13 @@
 import type { Span } from '../../../protocol/message-reader.ts';
-import type { Wait } from '../../wait.ts';
+import type { Wait } from '../../support/wait.ts';
 import type { EventBackbone, EventSink, EventTopic, Publisher } from '../events.ts';
 import type { Follower } from '../feed.ts';
+import { shardOf } from '../shared/shards.ts';
 import type { Bus } from './bus.ts';
 import type { Cluster } from './cluster.ts';
 import { EventBatcher } from './event-batcher.ts';
 import type { RedisHistory } from './history.ts';
 import { ShardFeed } from './shard-feed.ts';
-import { shardOf } from './shards.ts';
 
 /**
  * Delivers an event on its own node at once, and to the others over the bus. Nothing is ever sent twice, and nothing is

@@ -2,9 +2,9 @@ import { randomInt } from 'node:crypto';
 import { MillraceError } from '../../../protocol/errors.ts';
 import type { NewEvent } from '../history.ts';
 import { takeBatch } from '../shared/event-batch.ts';
+import { shardOf } from '../shared/shards.ts';
 import type { Bus } from './bus.ts';
 import type { Part, Parts } from './parts.ts';
-import { shardOf } from './shards.ts';
 
 /** How much longer Redis remembers a node's last batch than the node goes on asking about it. */
 const REMEMBER_MS = 600_000;

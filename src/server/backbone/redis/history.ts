@@ -10,13 +10,13 @@ import {
   type NewEvent,
   type StoredEvent,
 } from '../history.ts';
+import { SHARDS, shardsOf } from '../shared/shards.ts';
 import { decodeEvent } from '../shared/stored-event.ts';
 import type { Bus } from './bus.ts';
 import type { Cluster } from './cluster.ts';
 import { epochParts, HistoryAppender } from './history-appender.ts';
 import { Parts } from './parts.ts';
 import { luaPatternOf, rangeOf } from './selectors.ts';
-import { SHARDS, shardsOf } from './shards.ts';
 
 /** Reads expire what is due by themselves, so this only frees room. */
 const SWEEP_MS = 1000;

@@ -1,10 +1,10 @@
 import { messageOf, MillraceError } from '../../../protocol/errors.ts';
-import type { Log } from '../../log.ts';
+import type { Log } from '../../support/log.ts';
+import { SHARDS } from '../shared/shards.ts';
 import type { Bus } from './bus.ts';
 import { Link } from './link.ts';
 import type { Parts } from './parts.ts';
 import { riskySettingsOf } from './settings-check.ts';
-import { SHARDS } from './shards.ts';
 
 /** Of all that is kept in Redis. */
 const FORMAT = 1;

@@ -10,10 +10,10 @@ import {
   type RecordStore,
 } from '../ledger/store.ts';
 import type { Page, Scan } from '../record-state.ts';
+import { shardOf, SHARDS } from '../shared/shards.ts';
 import type { Bus } from './bus.ts';
 import type { Part, Parts } from './parts.ts';
 import { luaPatternOf, rangeOf } from './selectors.ts';
-import { shardOf, SHARDS } from './shards.ts';
 
 /** Entries that this node has read or written lately. With the right one at hand, a write takes one round trip. */
 const CACHE_BYTES = 16 * 1024 * 1024;

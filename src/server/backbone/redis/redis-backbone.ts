@@ -1,5 +1,5 @@
 import type { Config } from '../../config/config.ts';
-import type { Log } from '../../log.ts';
+import type { Log } from '../../support/log.ts';
 import type { Backbone } from '../backbone.ts';
 import { Cluster } from './cluster.ts';
 import { RedisEvents } from './events.ts';

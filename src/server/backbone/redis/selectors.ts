@@ -1,8 +1,8 @@
 // Selectors as scripts take them.
 
 import { ONE, REST } from '../../../protocol/names.ts';
-import { compareKeys } from '../local/key-order.ts';
 import type { Scan } from '../record-state.ts';
+import { compareKeys } from '../shared/key-order.ts';
 import type { Part } from './parts.ts';
 
 /** The bounds of ZRANGEBYLEX for the names that start as the selector does. */

@@ -1,6 +1,6 @@
 import type { Redis } from 'ioredis';
 import type { Limits } from '../../config/limits.ts';
-import type { Log } from '../../log.ts';
+import type { Log } from '../../support/log.ts';
 
 /** By default Redis drops a subscriber that is 32 MiB behind, and one answer may hold a few values. */
 const SAFE_VALUE_BYTES = 4 * 1024 * 1024;

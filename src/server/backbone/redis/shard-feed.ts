@@ -1,8 +1,8 @@
 import { MessageReader } from '../../../protocol/message-reader.ts';
 import type { Feed, Follower } from '../feed.ts';
+import { shardsOf } from '../shared/shards.ts';
 import { NODE_ID_BYTES, type Bus } from './bus.ts';
 import { Parts } from './parts.ts';
-import { shardsOf } from './shards.ts';
 
 /** After a break every follower checks what it has missed. This pace keeps all nodes together from swamping Redis. */
 const SLICE_FOLLOWERS = 250;

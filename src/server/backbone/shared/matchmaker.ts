@@ -1,6 +1,6 @@
 import { hasWildcard } from '../../../protocol/names.ts';
 import { SelectorIndex } from '../../../protocol/selector-index.ts';
-import { Worklist } from '../../worklist.ts';
+import { Worklist } from '../../support/worklist.ts';
 import type { Candidate, Demand, ListenSink } from '../listen.ts';
 
 interface Suitor {

@@ -2,7 +2,7 @@ import { MillraceError } from '../../../protocol/errors.ts';
 import type { MessageReader } from '../../../protocol/message-reader.ts';
 import type { MessageWriter } from '../../../protocol/message-writer.ts';
 import { SessionMessage } from '../../../protocol/session.ts';
-import type { Wait } from '../../wait.ts';
+import type { Wait } from '../../support/wait.ts';
 import { errorIn, type Request, type Uplink } from './uplink.ts';
 
 /** How often deadlines are looked at while the origin is away. */

@@ -3,7 +3,7 @@ import { EventMessage } from '../../../protocol/events.ts';
 import { MessageReader, type Span } from '../../../protocol/message-reader.ts';
 import { MessageWriter } from '../../../protocol/message-writer.ts';
 import { SessionMessage } from '../../../protocol/session.ts';
-import type { Wait } from '../../wait.ts';
+import type { Wait } from '../../support/wait.ts';
 import type { EventBackbone, EventSink, EventTopic, Publisher } from '../events.ts';
 import type { Follower } from '../feed.ts';
 import { Following, UpstreamFeed } from './feed.ts';

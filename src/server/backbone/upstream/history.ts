@@ -3,7 +3,7 @@ import type { MillraceError } from '../../../protocol/errors.ts';
 import type { Position } from '../../../protocol/events.ts';
 import type { MessageReader } from '../../../protocol/message-reader.ts';
 import type { HistoryBackbone, HistoryPage, HistoryQuery, HistorySink, NewEvent, StoredEvent } from '../history.ts';
-import { shardsOf } from '../redis/shards.ts';
+import { shardsOf } from '../shared/shards.ts';
 import type { Errands } from './errands.ts';
 import type { Origin } from './origin.ts';
 

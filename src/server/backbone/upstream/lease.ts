@@ -5,7 +5,7 @@ import { MessageReader } from '../../../protocol/message-reader.ts';
 import { NO_REPLY, SessionMessage, type Bye, type Standing } from '../../../protocol/session.ts';
 import type { Config } from '../../config/config.ts';
 import type { Upstream } from '../../config/upstream.ts';
-import type { Log } from '../../log.ts';
+import type { Log } from '../../support/log.ts';
 import { Link } from './link.ts';
 import { checkTerms } from './terms.ts';
 import { ATTACH_ID, errorIn, type Uplink } from './uplink.ts';

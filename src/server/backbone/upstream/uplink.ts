@@ -7,7 +7,7 @@ import { MessageWriter } from '../../../protocol/message-writer.ts';
 import { RecordMessage } from '../../../protocol/records.ts';
 import { RpcMessage } from '../../../protocol/rpc.ts';
 import { NO_REPLY, SessionMessage } from '../../../protocol/session.ts';
-import type { Log } from '../../log.ts';
+import type { Log } from '../../support/log.ts';
 import type { Actor } from '../claimant.ts';
 import { Introductions } from './introductions.ts';
 import type { Link } from './link.ts';

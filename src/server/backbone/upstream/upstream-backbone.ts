@@ -1,6 +1,6 @@
 import type { Config } from '../../config/config.ts';
 import type { Upstream } from '../../config/upstream.ts';
-import type { Log } from '../../log.ts';
+import type { Log } from '../../support/log.ts';
 import type { Backbone } from '../backbone.ts';
 import { Commitments } from './commitments.ts';
 import { Errands } from './errands.ts';

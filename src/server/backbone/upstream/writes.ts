@@ -7,7 +7,7 @@ import { RecordMessage } from '../../../protocol/records.ts';
 import { ENVELOPE_BYTES } from '../../../protocol/session.ts';
 import { valueTooLarge } from '../../../protocol/values.ts';
 import type { Access } from '../../access/access.ts';
-import type { Wait } from '../../wait.ts';
+import type { Wait } from '../../support/wait.ts';
 import type { Author, Write } from '../records.ts';
 import type { Errand, Errands } from './errands.ts';
 import { stateIn } from './record-reads.ts';

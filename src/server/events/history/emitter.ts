@@ -3,7 +3,7 @@ import { NO_REPLY } from '../../../protocol/session.ts';
 import type { NewEvent } from '../../backbone/history.ts';
 import type { Attachment, Connection } from '../../connection/connection.ts';
 import { WriteBacklog, type WriteLoad } from '../../connection/write-backlog.ts';
-import { after, type Wait } from '../../wait.ts';
+import { after, type Wait } from '../../support/wait.ts';
 
 export interface EmittedEvent extends NewEvent {
   /** That of the `Emit`, or `NO_REPLY`. */

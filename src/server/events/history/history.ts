@@ -7,7 +7,7 @@ import { compose } from '../../connection/compose.ts';
 import type { Connection } from '../../connection/connection.ts';
 import type { WriteLoad } from '../../connection/write-backlog.ts';
 import type { NodeParts } from '../../node-parts.ts';
-import type { Wait } from '../../wait.ts';
+import type { Wait } from '../../support/wait.ts';
 import { Coverage } from './coverage.ts';
 import { Emitter, type EmittedEvent } from './emitter.ts';
 import { decodeBody, encodeBody, stampOf } from './event-body.ts';

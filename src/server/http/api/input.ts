@@ -3,7 +3,7 @@
 import { isUtf8 } from 'node:buffer';
 import { concerning, messageOf, MillraceError, quote } from '../../../protocol/errors.ts';
 import type { Limits } from '../../config/limits.ts';
-import { fromJson } from '../../transfer/json-values.ts';
+import { fromJson } from '../../json/json-values.ts';
 import type { RequestHead } from '../request.ts';
 
 /** The text that a part of a path stands for. */

@@ -1,6 +1,6 @@
 import { checkRoom, PresenceMessage } from '../../../protocol/presence.ts';
 import type { Value } from '../../../protocol/values.ts';
-import { toJson } from '../../transfer/json-values.ts';
+import { toJson } from '../../json/json-values.ts';
 import { jsonReply } from '../replies.ts';
 import { loggedIn } from './caller.ts';
 import { unescapePath } from './input.ts';

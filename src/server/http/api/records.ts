@@ -2,7 +2,7 @@ import { concerning, MillraceError } from '../../../protocol/errors.ts';
 import { checkName } from '../../../protocol/names.ts';
 import { decodeValue } from '../../../protocol/values.ts';
 import type { RecordState } from '../../backbone/record-state.ts';
-import { toJson } from '../../transfer/json-values.ts';
+import { toJson } from '../../json/json-values.ts';
 import { HttpError, jsonReply, NO_CONTENT } from '../replies.ts';
 import type { Reply } from '../request.ts';
 import type { Handler } from '../route.ts';

@@ -1,7 +1,7 @@
 import { MillraceError } from '../../../protocol/errors.ts';
 import { checkName } from '../../../protocol/names.ts';
 import { RpcMessage } from '../../../protocol/rpc.ts';
-import { toJson } from '../../transfer/json-values.ts';
+import { toJson } from '../../json/json-values.ts';
 import { jsonReply } from '../replies.ts';
 import { loggedIn } from './caller.ts';
 import { countIn, encodeFor, queryOf, unescapePath } from './input.ts';

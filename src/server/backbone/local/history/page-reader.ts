@@ -1,7 +1,7 @@
 import type { Position } from '../../../../protocol/events.ts';
 import { matches, ONE } from '../../../../protocol/names.ts';
 import { FEW_NAMES, STEP_BYTES, type HistoryQuery, type StoredEvent } from '../../history.ts';
-import { compareKeys } from '../key-order.ts';
+import { compareKeys } from '../../shared/key-order.ts';
 import type { Table } from '../table.ts';
 import { keysUnder, NAMES, numberIn, ORDER, orderKey, readEvent, readJson, type NameState } from './rows.ts';
 

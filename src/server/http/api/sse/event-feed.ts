@@ -2,7 +2,7 @@ import { EventMessage, type EventStamp, type Position, type Resumption } from '.
 import type { MessageReader } from '../../../../protocol/message-reader.ts';
 import { matches } from '../../../../protocol/names.ts';
 import { SessionMessage } from '../../../../protocol/session.ts';
-import { toJson } from '../../../transfer/json-values.ts';
+import { toJson } from '../../../json/json-values.ts';
 import { Bookmarks, Stage, type Place } from './bookmark.ts';
 import type { Outputs } from './outputs.ts';
 

@@ -6,7 +6,7 @@ import { applyPatch } from '../../../../protocol/patch.ts';
 import { RecordMessage } from '../../../../protocol/records.ts';
 import { SessionMessage } from '../../../../protocol/session.ts';
 import type { Value } from '../../../../protocol/values.ts';
-import { toJson } from '../../../transfer/json-values.ts';
+import { toJson } from '../../../json/json-values.ts';
 import type { Outputs } from './outputs.ts';
 
 /** How much a stream keeps of the values that it has sent, as JSON. A change to any other makes it fetch the record. */

@@ -1,4 +1,4 @@
-import { copyBytes } from '../protocol/bytes.ts';
+import { copyBytes } from '../../protocol/bytes.ts';
 
 /**
  * Part of `bytes`, copied into Node's buffer pool. That is several times cheaper than memory of its own, but keeps a few

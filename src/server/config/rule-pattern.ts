@@ -1,5 +1,5 @@
-import { quote } from '../../../protocol/errors.ts';
-import { checkSelector, ONE, REST } from '../../../protocol/names.ts';
+import { quote } from '../../protocol/errors.ts';
+import { checkSelector, ONE, REST } from '../../protocol/names.ts';
 
 const PARAMETER = /^:[A-Za-z_]\w*$/;
 

@@ -1,11 +1,15 @@
 import { createRequire } from 'node:module';
 import { destination, pino, type DestinationStream, type Logger } from 'pino';
-import type { Config } from './config/config.ts';
 
 export type Log = Logger;
 
+interface LogSettings {
+  readonly level: string;
+  readonly stream?: DestinationStream | undefined;
+}
+
 /** Logs go to standard error: as JSON lines, or readable if that is a terminal. */
-export function createLog({ level, stream }: Config['log']): Log {
+export function createLog({ level, stream }: LogSettings): Log {
   return pino({ level }, stream ?? (process.stderr.isTTY ? readable() : destination(2)));
 }
 

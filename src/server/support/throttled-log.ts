@@ -1,5 +1,5 @@
-import type { Log } from '../log.ts';
 import { Bucket } from './bucket.ts';
+import type { Log } from './log.ts';
 
 const BURST = 50;
 const LINES_PER_SECOND = 1;

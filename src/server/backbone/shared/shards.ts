@@ -1,6 +1,6 @@
 import { hasWildcard } from '../../../protocol/names.ts';
 
-/** Part of the stored format, like the hash below and its twin in lua/scan.lua. */
+/** Part of the stored format, like the hash below and its twin in redis/lua/scan.lua. */
 export const SHARDS = 64;
 
 const ALL_SHARDS = Array.from({ length: SHARDS }, (_, shard) => shard);

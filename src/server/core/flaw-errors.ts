@@ -1,6 +1,5 @@
 import { MillraceError } from '../../protocol/errors.ts';
-import type { Limits } from '../config/limits.ts';
-import type { Flaw } from '../core/faults.ts';
+import type { Flaw } from './faults.ts';
 
 const PROBLEMS = {
   malformed: 'is not whole MessagePack',
@@ -12,7 +11,11 @@ const PROBLEMS = {
 };
 
 /** What a client is told about a message that the scanner refused. */
-export function errorForFlaw(flaw: Flaw, { depth }: Limits, topic: string | undefined): MillraceError {
+export function errorForFlaw(
+  flaw: Flaw,
+  { depth }: { readonly depth: number },
+  topic: string | undefined,
+): MillraceError {
   return flaw === 'tooDeep'
     ? new MillraceError('LIMIT_EXCEEDED', `The value is nested more than ${depth} deep (limits.depth)`, { topic })
     : new MillraceError('INVALID_VALUE', `The value ${PROBLEMS[flaw]}`, { topic });
