@@ -14,7 +14,7 @@ const MOST_SUBSCRIBERS = 16_384;
 /** The search ends when the least count that failed is within `precision` times the most that was held. */
 const SEARCH = {
   full: { roundMs: 500, rounds: 3, precision: 1.1 },
-  quick: { roundMs: 250, rounds: 3, precision: 1.45 },
+  quick: { roundMs: 200, rounds: 3, precision: 1.45 },
 };
 
 export const firehose: Workload = {

@@ -5,7 +5,7 @@ import { readMemory, readPeakMb, readUsage } from '../bench/usage.ts';
 import type { Workload } from '../bench/workload.ts';
 
 const SIZE = {
-  full: { connections: 15_000, seconds: 10 },
+  full: { connections: 15_000, seconds: 6 },
   quick: { connections: 3000, seconds: 2 },
 };
 
@@ -25,6 +25,7 @@ export const idle: Workload = {
     { figure: 'bytesPerConnection', atMost: 4096 },
     { figure: 'wakeUpsPerSecond', atMost: 0 },
   ],
+  slowOnPeers: true,
 
   async measure(contender, { quick }) {
     const { connections, seconds } = SIZE[quick ? 'quick' : 'full'];

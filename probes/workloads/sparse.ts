@@ -6,6 +6,8 @@ import { readPeakMb } from '../bench/usage.ts';
 import type { Figures, Target, Workload } from '../bench/workload.ts';
 
 export const SPARSE_PLAN = { subscribers: 5000, publishers: 1, topics: 100_000, prefix: 'quote/', recordsEach: 100 };
+/** Most of a quick run would go into opening and making records. */
+const QUICK_PLAN = { ...SPARSE_PLAN, subscribers: 1000, topics: 20_000 };
 const PER_SECOND = 20_000;
 /** Rounds of one second. Five of them write every record once. */
 const ROUNDS = { full: 5, quick: 2 };
@@ -62,11 +64,12 @@ function quotes(name: string, settings: { deltas: boolean; persist: boolean }): 
     servers: deltas || persist ? ['millrace'] : ['millrace', 'deepstream'],
 
     async measure(contender, { quick }) {
+      const plan = quick ? QUICK_PLAN : SPARSE_PLAN;
       const data = mkdtempSync(built('data-'));
       const setup = { options: { data, topics: [{ match: 'quote/*', ...settings }] } };
       try {
-        return await underLoad(contender, { ...SPARSE_PLAN, setup }, async (load, { pids }) => ({
-          ...(await playSparse(load, SPARSE_PLAN, PER_SECOND, quick)),
+        return await underLoad(contender, { ...plan, setup }, async (load, { pids }) => ({
+          ...(await playSparse(load, plan, PER_SECOND, quick)),
           peakMb: readPeakMb(pids),
         }));
       } finally {

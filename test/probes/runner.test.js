@@ -50,13 +50,13 @@ import { stopProcesses, TestProcess } from '../support/processes.js';
       { server: 'floor', status: 'ok', figures: { ms: 10 } },
       { server: 'millrace', status: 'ok', figures: { ms: 20 } },
       { server: 'nats', status: 'ok', figures: { ms: 300 } },
-      { server: 'deepstream', status: 'too-slow', note: 'over 40 s' },
+      { server: 'deepstream', status: 'too-slow', note: 'over 30 s' },
       { server: 'socket.io', status: 'unavailable', note: 'not installed' },
     ]);
     assert.deepEqual(markdown.match(/^- .*/gm), [
       '- ms, millrace / floor: 2 (target at most 1.5: MISSED)',
       '- ms, nats / millrace: 15 (target at least 10: met)',
-      '- ms, deepstream / millrace: over 2,000 (target at least 1: met)',
+      '- ms, deepstream / millrace: over 1,500 (target at least 1: met)',
     ]);
   });
 });
