@@ -83,11 +83,14 @@ export function judge(workload: Workload, target: Target, results: readonly Resu
   const other = isBound ? TIME_LIMIT_MS : Number(theirs?.figures?.[figure]);
   const value = over ? own / other : under ? other / own : own;
   const doubt = theirs && theirs.run?.began !== ours.run?.began ? ' (from two runs)' : '';
+  const isMet = value >= atLeast && value <= atMost;
+  // A near miss must not be rounded to its target.
+  const isNear = !isMet && [atLeast, atMost].map(formatNumber).includes(formatNumber(value));
   return {
     subject,
     goal,
-    value: `${isBound ? 'over ' : ''}${formatNumber(value)}${doubt}`,
-    outcome: value >= atLeast && value <= atMost ? 'met' : 'MISSED',
+    value: `${isBound ? 'over ' : ''}${isNear ? value.toFixed(3) : formatNumber(value)}${doubt}`,
+    outcome: isMet ? 'met' : 'MISSED',
   };
 }
 

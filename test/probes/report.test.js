@@ -42,6 +42,10 @@ import { buildProbes } from '../../probes/prepare.js';
     assert.match(page, /Peak MB \| 81 \| at most 80 \| \*\*missed\*\* \|/);
   });
 
+  it('does not round a near miss to its target', () => {
+    assert.match(fill(manual, [fx('millrace', 2499), fx('nats', 100)]), /\| 24\.990 \| at least 25 \| \*\*missed/);
+  });
+
   it('counts the targets of a failed measurement as missed', () => {
     const page = fill(manual, [fx('millrace', 300, { peakMb: 1, status: 'failed', note: '2 lost' }), fx('nats', 10)]);
     assert.match(page, /Targets met: 0\. Missed: 2\./);
