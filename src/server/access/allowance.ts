@@ -2,9 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { User } from '../../protocol/session.ts';
 import type { Limits, Rate } from '../config/limits.ts';
 import { Bucket } from '../support/bucket.ts';
+import { LONGEST_TIMER_MS } from '../support/timers.ts';
 import type { Wait } from '../support/wait.ts';
-
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Per second. `Infinity` is no limit. */
 export interface Rates {

@@ -1,10 +1,9 @@
 import type { User } from '../../protocol/session.ts';
 import type { Revocation } from '../backbone/revocations.ts';
-import type { Config } from '../config/config.ts';
-import { isPrivate } from '../http/admission.ts';
+import { isPrivate, type Config } from '../config/config.ts';
 import type { Log } from '../support/log.ts';
 import { ThrottledLog } from '../support/throttled-log.ts';
-import { withinTime } from '../support/time-limit.ts';
+import { withinTime } from '../support/timers.ts';
 import { FULL_ACCESS, type AccessHolder, type Identity } from './access.ts';
 import { ORDINARY_ACCESS } from './admin-names.ts';
 import { ratesOf } from './allowance.ts';

@@ -25,3 +25,13 @@ export function booleanVariable(name: string): boolean | undefined {
   if (/^(false|0|no|off)$/i.test(text)) return false;
   throw invalidOption(`${name} must be true or false, not ${quote(text)}`);
 }
+
+/** The option `data`: that of the config file, unless a variable overrides it. */
+export function dataFromVariables(configured: unknown): unknown {
+  const folder = variable('MILLRACE_DATA');
+  const memory = booleanVariable('MILLRACE_MEMORY');
+  if (memory && folder) throw invalidOption('MILLRACE_MEMORY and MILLRACE_DATA exclude each other: unset one');
+  if (memory) return false;
+  // MILLRACE_MEMORY=false undoes the file's `data: false`, which leaves the default folder.
+  return folder ?? (memory === false && configured === false ? undefined : configured);
+}

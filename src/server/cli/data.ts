@@ -6,9 +6,8 @@ import { Option, type Command } from 'commander';
 import type { Config } from '../config/config.ts';
 import type { Counts } from '../transfer/export-format.ts';
 import type { Stores } from '../transfer/store-access.ts';
-import { invalidOption, variable } from './arguments.ts';
+import { dataFromVariables, invalidOption, variable } from './arguments.ts';
 import { DEFAULT_CONFIG_FILE, loadConfig } from './config-file.ts';
-import { dataFromVariables } from './start.ts';
 import { note } from './terminal.ts';
 
 /** How long a name is remembered if its last event expires during the command: the default of `limits.repeatMs`. */

@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { booleanVariable, invalidOption, parseInteger, variable } from './arguments.ts';
+import { booleanVariable, dataFromVariables, invalidOption, parseInteger, variable } from './arguments.ts';
 import { DEFAULT_CONFIG_FILE, loadConfig, type Settings } from './config-file.ts';
 import { examples } from './terminal.ts';
 
@@ -105,13 +105,4 @@ function portVariable(): number | undefined {
   const text = variable('MILLRACE_PORT');
   // Kubernetes sets MILLRACE_PORT=tcp://… in every pod beside a Service called millrace.
   return text === undefined || text.startsWith('tcp://') ? undefined : parsePort('MILLRACE_PORT', text);
-}
-
-export function dataFromVariables(configured: unknown): unknown {
-  const folder = variable('MILLRACE_DATA');
-  const memory = booleanVariable('MILLRACE_MEMORY');
-  if (memory && folder) throw invalidOption('MILLRACE_MEMORY and MILLRACE_DATA exclude each other: unset one');
-  if (memory) return false;
-  // MILLRACE_MEMORY=false undoes the file's `data: false`, which leaves the default folder.
-  return folder ?? (memory === false && configured === false ? undefined : configured);
 }

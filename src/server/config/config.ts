@@ -82,6 +82,11 @@ export const parseConfig = parserOf(schema);
 export const parseCloseOptions = parserOf(closeSchema);
 export const parseAttachOptions = parserOf(attachSchema);
 
+/** Whether the node trusts whoever reaches it, and so must be reachable from this machine only. */
+export function isPrivate(config: Config): boolean {
+  return !config.auth && !config.allowAnonymous;
+}
+
 function parserOf<Schema extends v.GenericSchema>(of: Schema): (options: unknown) => v.InferOutput<Schema> {
   return (options) => {
     const result = v.safeParse(of, options, { abortEarly: true });

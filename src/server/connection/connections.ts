@@ -8,6 +8,7 @@ import type { Core } from '../core/core.ts';
 import { openJsonChannel } from '../json/json-channel.ts';
 import type { Log } from '../support/log.ts';
 import { ThrottledLog } from '../support/throttled-log.ts';
+import { waitAtMost } from '../support/timers.ts';
 import { compose } from './compose.ts';
 import { Connection, type Arrival, type ConnectionObserver } from './connection.ts';
 import type { Dispatcher } from './dispatcher.ts';
@@ -75,13 +76,7 @@ export class Connections {
     }
     clearInterval(this.#heartbeat);
     if (this.#receivers.size === 0) return;
-    await new Promise<void>((resolve) => {
-      const deadline = setTimeout(resolve, GOODBYE_MS);
-      this.#onEmpty = () => {
-        clearTimeout(deadline);
-        resolve();
-      };
-    });
+    await waitAtMost(GOODBYE_MS, (done) => (this.#onEmpty = done));
   }
 
   /** Shortens the drain, even one that is under way, to `drainMs` from its start. */

@@ -1,5 +1,6 @@
 import type { Logins } from '../access/logins.ts';
 import type { NodeParts } from '../node-parts.ts';
+import { waitAtMost } from '../support/timers.ts';
 import type { Wait } from '../support/wait.ts';
 import { Connection, type Arrival } from './connection.ts';
 import { Guise, Visit } from './visit.ts';
@@ -58,13 +59,7 @@ export class Visits {
   /** Gives the visits a moment to finish, and fails those that do not. */
   async close(): Promise<void> {
     if (this.#open.size === 0) return;
-    await new Promise<void>((resolve) => {
-      const deadline = setTimeout(resolve, FINISH_MS);
-      this.#onEmpty = () => {
-        clearTimeout(deadline);
-        resolve();
-      };
-    });
+    await waitAtMost(FINISH_MS, (done) => (this.#onEmpty = done));
     for (const { connection } of this.#open) connection.close('shutdown');
   }
 

@@ -1,6 +1,6 @@
 import { BlockList, isIPv6 } from 'node:net';
 import { quote } from '../../protocol/errors.ts';
-import type { Config } from '../config/config.ts';
+import { isPrivate, type Config } from '../config/config.ts';
 import type { RequestHead } from './request.ts';
 
 const loopback = new BlockList();
@@ -11,11 +11,6 @@ loopback.addAddress('::1', 'ipv6');
 export function isLoopback(host: string): boolean {
   if (host === 'localhost' || host === '127.0.0.1' || host === '[::1]' || host.endsWith('.localhost')) return true;
   return loopback.check(host, isIPv6(host) ? 'ipv6' : 'ipv4');
-}
-
-/** Whether the node trusts whoever reaches it, and so must be reachable from this machine only. */
-export function isPrivate(config: Config): boolean {
-  return !config.auth && !config.allowAnonymous;
 }
 
 /** The address of the client, which is the peer's unless the peer is a proxy that `trustProxy` names. */

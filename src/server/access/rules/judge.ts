@@ -3,7 +3,7 @@ import type { User } from '../../../protocol/session.ts';
 import type { RuleSettings } from '../../config/rules.ts';
 import type { Log } from '../../support/log.ts';
 import { ThrottledLog } from '../../support/throttled-log.ts';
-import { withinTime } from '../../support/time-limit.ts';
+import { withinTime } from '../../support/timers.ts';
 import type { Action, Change } from '../access.ts';
 import { Question, type Denial, type Verdict } from './question.ts';
 import { Rulebook, type Clause } from './rulebook.ts';

@@ -1,4 +1,5 @@
 import type { MillraceError } from '../../../protocol/errors.ts';
+import { LONGEST_TIMER_MS } from '../../support/timers.ts';
 import { decodeEntry, encodeEntry } from '../ledger/entry-codec.ts';
 import { NO_ENTRY, type Commit, type CommitOutcome, type Entry, type RecordStore } from '../ledger/store.ts';
 import type { Page, Scan } from '../record-state.ts';
@@ -7,7 +8,6 @@ import { readPage, type NamedEntries } from '../shared/scan.ts';
 import type { Row, Table } from './table.ts';
 import { buriedAt, earliestReminder, FIRST_NAME, reminderFor, sweepRows } from './tombstones.ts';
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const SWEEP_RETRY_MS = 10_000;
 
 /** Records in a table. Nobody else writes to it, so `peek` is the truth and a commit's `expected` needs no check. */

@@ -6,6 +6,7 @@ import { NO_REPLY, SessionMessage, type Bye, type Standing } from '../../../prot
 import type { Config } from '../../config/config.ts';
 import type { Upstream } from '../../config/upstream.ts';
 import type { Log } from '../../support/log.ts';
+import { LONGEST_TIMER_MS } from '../../support/timers.ts';
 import { Link } from './link.ts';
 import { checkTerms } from './terms.ts';
 import { ATTACH_ID, errorIn, type Uplink } from './uplink.ts';
@@ -168,7 +169,7 @@ export class Lease {
         (token) => uplink.isUp && uplink.send(uplink.begin(SessionMessage.Renew).uint(NO_REPLY).value({ token })),
         (error: unknown) => this.#log.warn(messageOf(error)),
       );
-    this.#renewal = setTimeout(renew, Math.min(RENEW_AT * expiresInMs, 2 ** 31 - 1));
+    this.#renewal = setTimeout(renew, Math.min(RENEW_AT * expiresInMs, LONGEST_TIMER_MS));
   }
 
   async #token(): Promise<string | undefined> {

@@ -1,6 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { MillraceError } from '../../../../protocol/errors.ts';
 import type { Position } from '../../../../protocol/events.ts';
+import { LONGEST_TIMER_MS } from '../../../support/timers.ts';
 import { MOST_EPOCHS, type HistoryPage, type HistoryQuery, type HistorySink, type NewEvent } from '../../history.ts';
 import { takeBatch } from '../../shared/event-batch.ts';
 import type { Table } from '../table.ts';
@@ -11,7 +12,7 @@ import { HEAD_KEY, LINEAGE_KEY, readJson, type Lineage } from './rows.ts';
 /** A round answers no more reads after this long, so that the loop keeps turning. */
 const READ_MS = 4;
 /** Reads expire what is due by themselves, so the timer only frees room, and need not be prompt. */
-const SWEEP_MS = { least: 250, most: 2 ** 31 - 1 };
+const SWEEP_MS = { least: 250, most: LONGEST_TIMER_MS };
 
 /**
  * One log of history in a table, changed a round at a time: all that gathered while the last round was being stored goes

@@ -1,26 +1,13 @@
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
-import { Server as NetServer } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { MillraceError } from '../../protocol/errors.ts';
-import { attachUws } from '../uws/attach-uws.ts';
-import { isUwsApp, type UwsApp } from '../uws/uws-api.ts';
 import type { FrontDoor } from './front-door.ts';
 import { declineUpgrade, offersHttp2 } from './h2c.ts';
 import { refuseUpgrade } from './handshake.ts';
-import { Mount } from './mount.ts';
+import type { Mount } from './mount.ts';
 import { pathOf } from './request.ts';
 
-/** Serves a node from an application's server, and returns a function that stops. */
-export function attach(door: FrontDoor, server: Server | UwsApp, path: string | undefined): () => void {
-  const mount = new Mount(path);
-  if (server instanceof NetServer) return attachHttp(door, server, mount);
-  if (isUwsApp(server)) return attachUws(door, server, mount);
-  const kinds =
-    'an http.Server or https.Server, such as the one that app.listen() returns, or an App of uWebSockets.js';
-  throw new MillraceError('INVALID_OPTION', `attach takes ${kinds}`);
-}
-
-function attachHttp(door: FrontDoor, http: Server, mount: Mount): () => void {
+/** Serves a node from one of Node's own servers, and returns a function that stops. */
+export function attachHttp(door: FrontDoor, http: Server, mount: Mount): () => void {
   const take = (event: string, [first, ...rest]: unknown[]): boolean => {
     const request = first as IncomingMessage;
     // If the application listens for upgrades itself, those at its own paths are its affair.
