@@ -2,28 +2,26 @@ import type { MillraceError } from '../../protocol/errors.ts';
 import { SelectorIndex } from '../../protocol/selector-index.ts';
 import type { RecordState } from '../backbone/record-state.ts';
 import type { RecordBackbone } from '../backbone/records.ts';
-import type { Attachment, Connection } from '../connection/connection.ts';
 import type { Member } from '../connection/audiences.ts';
+import type { Attachment, Connection } from '../connection/connection.ts';
 import { ReadPacer, type Read } from '../connection/read-pacer.ts';
+import { OwedNames } from './owed-names.ts';
 import { sendSnapshot } from './states.ts';
-
-/** The memory of one name that is owed. */
-const OWED_BYTES = 64;
 
 /** A connection as a reader of records: paces what it asks for, and makes good the updates that it was spared. */
 export class Reader implements Attachment {
   readonly connection: Connection;
   readonly backbone: RecordBackbone;
   readonly pacer: ReadPacer;
-  /** The names whose current state the connection has yet to be sent. */
-  readonly #owed = new Set<string>();
+  readonly #owed: OwedNames;
   /** Its opens and watches. Only a connection that falls behind needs this, so it is made then. */
   #holdings: SelectorIndex<Set<Member>> | undefined;
 
   constructor(connection: Connection, backbone: RecordBackbone) {
     this.connection = connection;
     this.backbone = backbone;
-    this.pacer = new ReadPacer(connection, (count) => this.#takeOwed(count));
+    this.#owed = new OwedNames(connection);
+    this.pacer = new ReadPacer(connection, (count) => this.#owed.take(count).map((name) => new Refresh(this, name)));
   }
 
   onJoin(member: Member): void {
@@ -54,23 +52,11 @@ export class Reader implements Attachment {
   }
 
   onDrained(skipped: readonly string[]): void {
-    for (const name of skipped) this.#owed.add(name);
-    if (this.#owed.size * OWED_BYTES > this.connection.limits.unsentBytes) this.connection.close('slowReader');
-    else this.pacer.onDrained();
+    if (this.#owed.add(skipped)) this.pacer.onDrained();
   }
 
   release(): void {
     this.pacer.stop();
-  }
-
-  #takeOwed(count: number): Read[] {
-    const reads = [];
-    for (const name of this.#owed) {
-      if (reads.length === count) break;
-      this.#owed.delete(name);
-      reads.push(new Refresh(this, name));
-    }
-    return reads;
   }
 }
 

@@ -1,6 +1,7 @@
 import type { Claimant } from '../claimant.ts';
 import type { Bus } from './bus.ts';
 import type { Part, Parts } from './parts.ts';
+import { Waiters } from './waiters.ts';
 
 /** What one script is given. */
 const BATCH_CLAIMS = 1000;
@@ -29,7 +30,7 @@ export class Claims {
   /** How many changes have been queued, and how many Redis has made, since the link came up. */
   #queued = 0;
   #made = 0;
-  #waiters: { readonly upTo: number; readonly done: (isShared: boolean) => void }[] = [];
+  readonly #waiters = new Waiters();
   /** While Redis may hold claims from before a break: the changes that must be made before the rest can be swept. */
   #sweepAfter: number | undefined;
   #isSending = false;
@@ -55,7 +56,7 @@ export class Claims {
   /** Calls `done` when Redis has all the changes so far, or when the bus is found to be down. */
   whenShared(done: (isShared: boolean) => void): void {
     if (!this.#bus.isUp || this.#made === this.#queued) done(this.#bus.isUp);
-    else this.#waiters.push({ upTo: this.#queued, done });
+    else this.#waiters.add(this.#queued, done);
   }
 
   /** Tells `claimant` when the changes so far are in force, and of every break, until `dismiss`. */
@@ -120,8 +121,7 @@ export class Claims {
       this.#held.delete(idOf(claim));
       claim.onRefused?.();
     }
-    const firstLeft = this.#waiters.findIndex(({ upTo }) => upTo > this.#made);
-    for (const { done } of this.#waiters.splice(0, firstLeft < 0 ? Infinity : firstLeft)) done(true);
+    this.#waiters.onConfirmed(this.#made);
   }
 
   #onUp(): void {
@@ -134,7 +134,7 @@ export class Claims {
   #onDown(): void {
     this.#unsent.clear();
     this.#queued = this.#made = 0;
-    for (const { done } of this.#waiters.splice(0)) done(false);
+    this.#waiters.onBreak();
     for (const [claimant, isLive] of this.#claimants) {
       this.#claimants.set(claimant, false);
       if (isLive) claimant.onStale();

@@ -1,7 +1,9 @@
 import type { Span } from '../../../protocol/message-reader.ts';
 import { MessageWriter } from '../../../protocol/message-writer.ts';
 import type { Wait } from '../../support/wait.ts';
+import { Unconfirmed } from '../shared/unconfirmed.ts';
 import type { Bus } from './bus.ts';
+import { Waiters } from './waiters.ts';
 
 /** Beyond this much, waiting out the window makes no message to Redis cheaper. */
 const RIPE_BYTES = 256 * 1024;
@@ -14,16 +16,15 @@ export class EventBatcher {
   readonly #windowMs: number;
   readonly #origin: Uint8Array;
   readonly #writers: MessageWriter[] = [];
+  readonly #unconfirmed = new Unconfirmed(UNCONFIRMED_BYTES);
   #filled: number[] = [];
   #batchedBytes = 0;
-  #unconfirmedBytes = 0;
   #flushedAt = 0;
   #timer: NodeJS.Timeout | undefined;
-  #room: { readonly promise: Promise<void>; resolve(): void } | undefined;
   /** How many batches have been begun, and how many Redis has confirmed, over this link. */
   #begun = 0;
   #confirmed = 0;
-  readonly #waiters: { readonly upTo: number; readonly done: (isSent: boolean) => void }[] = [];
+  readonly #waiters = new Waiters();
   /** Counts links, so that a late confirmation over an old one is not counted. */
   #generation = 0;
 
@@ -46,13 +47,13 @@ export class EventBatcher {
     writer.appendSpan(event);
     this.#batchedBytes += event.end - event.start;
     if (this.#batchedBytes >= RIPE_BYTES) this.flush();
-    return this.#room?.promise;
+    return this.#unconfirmed.room;
   }
 
   /** While the bus is down there is nothing to wait for. */
   whenSent(done: (isSent: boolean) => void): void {
     if (this.#confirmed === this.#begun) done(true);
-    else this.#waiters.push({ upTo: this.#begun, done });
+    else this.#waiters.add(this.#begun, done);
   }
 
   readonly flush = (): void => {
@@ -71,30 +72,18 @@ export class EventBatcher {
 
   async #publish(shard: number, batch: Uint8Array): Promise<void> {
     const generation = this.#generation;
-    this.#unconfirmedBytes += batch.length;
-    if (this.#unconfirmedBytes > UNCONFIRMED_BYTES && !this.#room) {
-      let resolve!: () => void;
-      this.#room = { promise: new Promise((settle) => (resolve = settle)), resolve };
-    }
+    this.#unconfirmed.add(batch.length);
     await this.#bus.publish(`events:${shard}`, Buffer.from(batch.buffer));
     if (generation !== this.#generation) return;
-    this.#unconfirmedBytes -= batch.length;
-    if (this.#unconfirmedBytes <= UNCONFIRMED_BYTES / 2) this.#makeRoom();
-    this.#confirmed++;
-    const firstLeft = this.#waiters.findIndex(({ upTo }) => upTo > this.#confirmed);
-    for (const { done } of this.#waiters.splice(0, firstLeft < 0 ? Infinity : firstLeft)) done(true);
+    this.#unconfirmed.remove(batch.length);
+    this.#waiters.onConfirmed(++this.#confirmed);
   }
 
   #onDown(): void {
     this.flush();
     this.#generation++;
-    this.#unconfirmedBytes = this.#begun = this.#confirmed = 0;
-    this.#makeRoom();
-    for (const { done } of this.#waiters.splice(0)) done(false);
-  }
-
-  #makeRoom(): void {
-    this.#room?.resolve();
-    this.#room = undefined;
+    this.#begun = this.#confirmed = 0;
+    this.#unconfirmed.clear();
+    this.#waiters.onBreak();
   }
 }

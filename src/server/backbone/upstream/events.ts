@@ -6,6 +6,7 @@ import { SessionMessage } from '../../../protocol/session.ts';
 import type { Wait } from '../../support/wait.ts';
 import type { EventBackbone, EventSink, EventTopic, Publisher } from '../events.ts';
 import type { Follower } from '../feed.ts';
+import { Unconfirmed } from '../shared/unconfirmed.ts';
 import { Following, UpstreamFeed } from './feed.ts';
 import type { Origin } from './origin.ts';
 import type { Uplink } from './uplink.ts';
@@ -29,10 +30,9 @@ class Batch {
 export class UpstreamEvents implements EventBackbone {
   readonly #uplink: Uplink;
   readonly #feed: UpstreamFeed<Following>;
+  readonly #unconfirmed = new Unconfirmed(UNCONFIRMED_BYTES);
   #sink!: EventSink;
   #batch: Batch | undefined;
-  #unconfirmedBytes = 0;
-  #room: { readonly promise: Promise<void>; resolve(): void } | undefined;
   /** Whether the next origin has to be told that events may not have reached the last. */
   #hasLost = false;
 
@@ -66,12 +66,8 @@ export class UpstreamEvents implements EventBackbone {
       batch.excepted.push(except);
     }
     batch.bytes += event.end - event.start;
-    this.#unconfirmedBytes += event.end - event.start;
-    if (this.#unconfirmedBytes > UNCONFIRMED_BYTES && !this.#room) {
-      let resolve!: () => void;
-      this.#room = { promise: new Promise((settle) => (resolve = settle)), resolve };
-    }
-    return this.#room?.promise;
+    this.#unconfirmed.add(event.end - event.start);
+    return this.#unconfirmed.room;
   }
 
   whenSent(done: (isSent: boolean) => void): void {
@@ -114,9 +110,6 @@ export class UpstreamEvents implements EventBackbone {
     const event = new MessageReader(events.bytes);
     for (const except of isSent ? excepted : []) this.#sink.deliver(event.moveTo(event.end).string(), event, except);
     for (const done of waiters) done(isSent);
-    this.#unconfirmedBytes -= bytes;
-    if (this.#unconfirmedBytes > UNCONFIRMED_BYTES / 2) return;
-    this.#room?.resolve();
-    this.#room = undefined;
+    this.#unconfirmed.remove(bytes);
   }
 }
