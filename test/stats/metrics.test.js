@@ -58,13 +58,9 @@ describe('/metrics', () => {
   it('shows a blocked event loop', async () => {
     const node = await startNode();
     const { millrace_loop_busy_seconds_total: busy } = await scrape(node);
-    // The first sample of a period only starts the clock.
-    const blocked = await until(async () => {
-      await new Promise((resolve) => setTimeout(resolve, 25));
-      for (const end = performance.now() + 100; performance.now() < end;);
-      const samples = await scrape(node);
-      return samples.millrace_loop_delay_max_seconds > 0.08 && samples;
-    });
+    for (const end = performance.now() + 100; performance.now() < end;);
+    const blocked = await scrape(node);
+    assert.ok(blocked.millrace_loop_delay_max_seconds > 0.08);
     assert.ok(blocked.millrace_loop_delay_max_seconds < 10);
     assert.ok(blocked.millrace_loop_busy_seconds_total - busy >= 0.1);
   });

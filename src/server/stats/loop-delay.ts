@@ -1,18 +1,21 @@
-import { monitorEventLoopDelay } from 'node:perf_hooks';
+import { createHistogram } from 'node:perf_hooks';
 import type { NodeStats } from '../../protocol/node-stats.ts';
 
 const SAMPLE_MS = 10;
 
-/** How late the event loop runs a timer. It wakes the process a hundred times a second until it is closed. */
+/**
+ * How late the event loop runs a timer. It wakes the process a hundred times a second until it is closed.
+ * `monitorEventLoopDelay` would not do: a reset drops the interval under way, and so the very block that held up a reading.
+ */
 export class LoopDelay {
-  readonly #intervals = monitorEventLoopDelay({ resolution: SAMPLE_MS });
-
-  constructor() {
-    this.#intervals.enable();
-  }
+  /** In microseconds, from one sample to the next. */
+  readonly #intervals = createHistogram();
+  readonly #timer = setInterval(() => this.#sample(), SAMPLE_MS).unref();
+  #sampledAt = performance.now();
 
   /** The delays since the last call. */
   take(): NodeStats['loopDelayMs'] {
+    if (performance.now() - this.#sampledAt > SAMPLE_MS) this.#sample();
     const intervals = this.#intervals;
     const delays = {
       p50: delayOf(intervals.percentile(50)),
@@ -24,11 +27,16 @@ export class LoopDelay {
   }
 
   close(): void {
-    this.#intervals.disable();
+    clearInterval(this.#timer);
+  }
+
+  #sample(): void {
+    const now = performance.now();
+    this.#intervals.record(1 + Math.floor((now - this.#sampledAt) * 1000));
+    this.#sampledAt = now;
   }
 }
 
-/** Node records the whole time from one sample to the next, in nanoseconds. */
 function delayOf(interval: number): number {
-  return Math.max(0, interval / 1e6 - SAMPLE_MS);
+  return Math.max(0, interval / 1000 - SAMPLE_MS);
 }
