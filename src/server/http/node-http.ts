@@ -1,12 +1,16 @@
 // Requests and replies on Node's own HTTP server.
 
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
 import { pipeline, Readable } from 'node:stream';
 import { MillraceError } from '../../protocol/errors.ts';
 import type { HttpRequest, Reply, RequestHead } from './request.ts';
 
 /** The replies of this turn. Written together, they wake a proxy or a busy caller once, which is most of a write's cost. */
 const unsent: { readonly response: ServerResponse; readonly body: string | Uint8Array | undefined }[] = [];
+
+/** By socket, the replies that wait behind another's. Node does not tell those when the socket closes. */
+const queued = new WeakMap<Socket, Set<() => void>>();
 
 export function headOf({ method = 'GET', url = '/', headers, socket }: IncomingMessage): RequestHead {
   return { method, url, headers, address: socket.remoteAddress, localAddress: socket.localAddress };
@@ -50,8 +54,13 @@ export class NodeRequest implements HttpRequest {
 
   onAbandoned(listener: () => void): void {
     const response = this.#response;
-    if (response.destroyed) listener();
-    else response.on('close', () => response.writableEnded || listener());
+    const { socket } = this.#incoming;
+    if (socket.destroyed) listener();
+    else if (response.socket) response.on('close', () => response.writableEnded || listener());
+    else {
+      const listeners = queueOf(socket).add(listener);
+      response.on('finish', () => listeners.delete(listener));
+    }
   }
 
   reply({ status, headers, body }: Reply): void {
@@ -62,6 +71,15 @@ export class NodeRequest implements HttpRequest {
     response.writeHead(status, fields);
     if (unsent.push({ response, body }) === 1) setImmediate(sendAll);
   }
+}
+
+function queueOf(socket: Socket): Set<() => void> {
+  const known = queued.get(socket);
+  if (known) return known;
+  const listeners = new Set<() => void>();
+  queued.set(socket, listeners);
+  socket.on('close', () => listeners.forEach((listener) => listener()));
+  return listeners;
 }
 
 function sendAll(): void {

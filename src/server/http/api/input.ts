@@ -8,17 +8,26 @@ import type { RequestHead } from '../request.ts';
 
 /** The text that a part of a path stands for. */
 export function unescapePath(part: string): string {
-  try {
-    if (!/[^!-~]/.test(part)) return decodeURIComponent(part);
-  } catch {
-    // The same advice fits.
-  }
+  const text = percentDecoded(part);
+  if (text !== undefined) return text;
   throw new MillraceError('INVALID_NAME', `The path ${quote(part)} is not percent-encoded UTF-8`);
 }
 
+/** `URLSearchParams` alone would put other characters in place of those that it cannot read. */
 export function queryOf({ url }: RequestHead): URLSearchParams {
   const start = url.indexOf('?');
-  return new URLSearchParams(start < 0 ? '' : url.slice(start));
+  const query = start < 0 ? '' : url.slice(start);
+  if (percentDecoded(query) !== undefined) return new URLSearchParams(query);
+  // It is not quoted, since it may hold a token.
+  throw new MillraceError('INVALID_OPTION', 'The query is not percent-encoded UTF-8');
+}
+
+function percentDecoded(part: string): string | undefined {
+  try {
+    return /[^!-~]/.test(part) ? undefined : decodeURIComponent(part);
+  } catch {
+    return undefined;
+  }
 }
 
 /** A parameter that is a whole number from `least` up, if it was given. */

@@ -1,0 +1,58 @@
+import assert from 'node:assert/strict';
+import { connect as connectTcp } from 'node:net';
+import { scrape } from '../stats/support.js';
+import { afterTest } from '../support/cleanup.js';
+import { startNode } from '../support/nodes.js';
+import { until } from '../support/wait.js';
+import { begin, outcomeOf, readyStream, replyTo } from './support.js';
+
+const KIB = 1024;
+
+const head = (line, ...fields) => [`${line} HTTP/1.1`, 'host: localhost', ...fields, '', ''].join('\r\n');
+
+/** Sends requests on one connection, without waiting for replies. */
+function pipeline(node, ...requests) {
+  const socket = connectTcp(node.port, '127.0.0.1').on('error', () => {});
+  afterTest(() => socket.destroy());
+  socket.resume().write(requests.join(''));
+  return socket;
+}
+
+describe('a caller that goes while a request waits behind another', () => {
+  it('leaves no stream open', async () => {
+    const node = await startNode();
+    const connections = async () => (await scrape(node)).millrace_connections;
+    const socket = pipeline(node, head('GET /sse?events=a'), head('GET /sse?events=b'));
+    await until(async () => (await connections()) === 2);
+    socket.destroy();
+    await until(async () => (await connections()) === 0);
+  });
+
+  it('gives back what its body took of limits.bufferedBytes', async () => {
+    const node = await startNode({ limits: { bufferedBytes: 1024 * KIB } });
+    const text = `${' '.repeat(600 * KIB)}1`;
+    const emit = () => outcomeOf(node, 'POST', '/events/a', { text });
+    const hold = () => new Promise(() => {});
+    const calls = [];
+    await node.client().rpc.provide('hold', (data) => calls.push(data) && hold()).ready;
+    const call = head('POST /rpc/hold', `content-length: ${text.length}`) + text;
+    const socket = pipeline(node, head('POST /rpc/hold'), call);
+    await until(() => calls.length === 2);
+    assert.equal(await emit(), '503 UNAVAILABLE');
+    socket.destroy();
+    await until(async () => (await emit()) === '204');
+  });
+});
+
+describe('the query of a stream', () => {
+  it('must be percent-encoded UTF-8, or it would stand for another name', async () => {
+    const node = await startNode();
+    for (const selector of ['caf%E9', '100%']) {
+      const outgoing = begin(node, 'HEAD', `/sse?events=${selector}`).end();
+      assert.equal((await replyTo(outgoing)).status, 400, selector);
+    }
+    const stream = await readyStream(node, 'events=caf%C3%A9');
+    await outcomeOf(node, 'POST', '/events/caf%C3%A9', { json: 1 });
+    assert.deepEqual(await stream.first(1), [{ name: 'café', data: 1 }]);
+  });
+});
