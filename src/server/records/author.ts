@@ -1,9 +1,10 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { MillraceError } from '../../protocol/errors.ts';
 import { RecordMessage } from '../../protocol/records.ts';
 import { SessionMessage, type User } from '../../protocol/session.ts';
 import type { Access } from '../access/access.ts';
 import { seedOf } from '../access/seed.ts';
+import { ONE_OFF_WRITER } from '../backbone/ledger/marks.ts';
 import type { RecordState } from '../backbone/record-state.ts';
 import type { Author, Write } from '../backbone/records.ts';
 import { compose } from '../connection/compose.ts';
@@ -20,15 +21,13 @@ export class ConnectionAuthor implements Author, Attachment {
   /** The bytes of the conflicts sent since the connection last wrote all it had. */
   #conflictBytes = 0;
 
-  constructor(connection: Connection, load: WriteLoad) {
+  constructor(connection: Connection, load: WriteLoad, isSentOnce: boolean) {
     this.#connection = connection;
     this.#backlog = new WriteBacklog(load);
     this.seed = seedOf(connection.clientId);
-    this.writer = createHash('sha256')
-      .update(connection.clientId)
-      .update(connection.user.id)
-      .digest()
-      .toString('base64url', 0, 12);
+    this.writer = isSentOnce
+      ? ONE_OFF_WRITER
+      : hash('sha256', connection.clientId + connection.user.id, 'base64url').slice(0, 16);
   }
 
   get user(): User {

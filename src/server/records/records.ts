@@ -32,7 +32,7 @@ export class Records implements RecordSink {
   readonly #fanOut: FanOut;
   readonly #config: Config;
   readonly #load: WriteLoad = { bytes: 0 };
-  readonly #authors = { attach: (connection: Connection) => new ConnectionAuthor(connection, this.#load) };
+  readonly #authors = { attach: (connection: Connection) => this.#authorFor(connection) };
   readonly #readers = { attach: (connection: Connection) => new Reader(connection, this.#backbone) };
 
   constructor({ backbone, fanOut, config, dispatcher }: NodeParts) {
@@ -65,6 +65,12 @@ export class Records implements RecordSink {
     if (route.length === 0) return;
     if (this.#config.topics.settingsOf(name).conflate) this.#fanOut.publishConflatable(route, changes);
     else this.#fanOut.publish(route, changes);
+  }
+
+  /** An HTTP request sends its write once. Only a backbone that has to reach Redis or an origin may send it again. */
+  #authorFor(connection: Connection): ConnectionAuthor {
+    const { redis, upstream } = this.#config;
+    return new ConnectionAuthor(connection, this.#load, connection.arrival.isHttp === true && !redis && !upstream);
   }
 
   #onWrite(connection: Connection, type: WriteType, message: MessageReader, fieldCount: number): Wait {

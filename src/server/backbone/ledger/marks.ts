@@ -6,6 +6,9 @@ const MOST_MARKS = 2048;
 /** Allows for the clocks of different machines, and for the time that a repeat spends on its way. */
 const CLOCK_SLACK_MS = 5000;
 
+/** The writer of all writes that nobody will repeat. Its one mark has the id 0, and so holds none of them. */
+export const ONE_OFF_WRITER = '';
+
 /** What the marks say about a write. */
 export type Standing = 'new' | 'applied' | 'outOfTurn' | 'unknown';
 
@@ -43,7 +46,8 @@ export class Marks {
   }
 
   noteApplied({ author, id, epoch }: Write, version: number): void {
-    this.#set({ writer: author.writer, id, version, epoch, time: this.#now });
+    const { writer } = author;
+    this.#set({ writer, id: writer === ONE_OFF_WRITER ? 0 : id, version, epoch, time: this.#now });
   }
 
   /** A repeat that the record's state refuses must stay refused, although its first sending may still be on its way to some node. */
