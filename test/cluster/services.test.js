@@ -82,7 +82,8 @@ describe('a cluster', () => {
 
     it("takes the later tab for the latest, although a slow link has blurred a node's idea of the time", async () => {
       const blurred = await cluster.startBehindProxy();
-      const [first, second] = await Promise.all([logIn(blurred, 'ada'), logIn(await cluster.start(), 'ada')]);
+      const first = await logIn(blurred, 'ada');
+      const second = await logIn(await cluster.start(), 'ada');
       const operator = operate(redis);
       const renewals = new Set();
       blurred.link.stall('up');

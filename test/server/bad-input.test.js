@@ -5,6 +5,7 @@ import { connectRaw, frame, hex, message, Opcode, openRaw } from '../support/raw
 import { until } from '../support/wait.js';
 
 const MIB = 1024 * 1024;
+const ATTACH = 0x60;
 const event = message('Event', 'a', 'bad');
 const part = (payload, opcode) => frame(payload, { opcode, isFinal: false });
 
@@ -145,18 +146,23 @@ describe('bad input', () => {
     await assertBystanderSaw('good');
   });
 
-  it('such as any fields in any type of message is never taken for a bug in the node', async () => {
-    seen.handle.close();
-    seen = await collect(bystander, 'a');
-    const field = fc.oneof(fc.nat(3), fc.constantFrom('b', 'b/*', null, [], {}), fc.jsonValue({ maxDepth: 2 }));
-    const messages = fc.sample(fc.tuple(fc.nat(0x7f), fc.array(field, { maxLength: 5 })), {
-      seed: 6020,
-      numRuns: 5000,
+  for (const isEdge of [false, true]) {
+    it(`such as any fields in any type of message from ${isEdge ? 'an edge' : 'a client'} is never taken for a bug`, async () => {
+      seen.handle.close();
+      seen = await collect(bystander, 'a');
+      const field = fc.oneof(fc.nat(3), fc.constantFrom('b', 'b/*', null, [], {}), fc.jsonValue({ maxDepth: 2 }));
+      // Whoever attaches at random may also detach at random, which rightly ends the connection.
+      const type = fc.nat(0x7f).filter((each) => each !== ATTACH);
+      const messages = fc.sample(fc.tuple(type, fc.array(field, { maxLength: 5 })), { seed: 6020, numRuns: 5000 });
+      const raw = await connectRaw(node);
+      if (isEdge) {
+        raw.send(ATTACH, 999_998, 'edge', 0);
+        assert.equal((await raw.next('Ok'))[0], 999_998);
+      }
+      for (const [each, fields] of messages) raw.send(each, ...fields);
+      raw.send('Flush', 999_999);
+      await until(() => raw.messages.some(({ name, fields }) => name === 'Ok' && fields[0] === 999_999));
+      await assertBystanderSaw();
     });
-    const raw = await connectRaw(node);
-    for (const [type, fields] of messages) raw.send(type, ...fields);
-    raw.send('Flush', 999_999);
-    await until(() => raw.messages.some(({ name, fields }) => name === 'Ok' && fields[0] === 999_999));
-    await assertBystanderSaw();
-  });
+  }
 });
