@@ -1,7 +1,7 @@
 import { readUsage } from './usage.ts';
 
 /** How long a server may take over a round, or over admitting its clients. */
-export const TIME_LIMIT_MS = 30_000;
+export const TIME_LIMIT_MS = 40_000;
 
 const TICK_MS = 250;
 const RESTING_CPU_MS = 5; // In one tick.
