@@ -1,6 +1,6 @@
-import { MillraceError, type ErrorCode } from '../protocol/errors.ts';
+import { MillraceError } from '../protocol/errors.ts';
 import type { MessageReader } from '../protocol/message-reader.ts';
-import { NO_REPLY, SessionMessage, type Hello, type Welcome } from '../protocol/session.ts';
+import { NO_REPLY, readFailure, SessionMessage, type Hello, type Welcome } from '../protocol/session.ts';
 import { Attempt, type AttemptListener } from './attempt.ts';
 import type { Dialer, Link } from './link.ts';
 import { Listeners } from './listeners.ts';
@@ -184,9 +184,7 @@ export class Session implements AttemptListener {
 
   #onFail(message: MessageReader): void {
     const id = message.uint();
-    const code = message.string() as ErrorCode;
-    const text = message.trusted<string>();
-    const error = new MillraceError(code, text, { topic: message.trusted<string | null>() ?? undefined });
+    const error = readFailure(message);
     if (id === NO_REPLY) this.report(error);
     else this.exchanges.get(id)?.onFail(error);
   }

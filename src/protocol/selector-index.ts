@@ -25,7 +25,7 @@ export class SelectorIndex<T extends object> {
     return this.#entries.get(selector);
   }
 
-  keys(): Iterable<string> {
+  keys(): IterableIterator<string> {
     return this.#entries.keys();
   }
 

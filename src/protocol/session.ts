@@ -1,4 +1,5 @@
-import type { ErrorCode } from './errors.ts';
+import { MillraceError, type ErrorCode } from './errors.ts';
+import type { MessageReader } from './message-reader.ts';
 
 export const SUBPROTOCOL = 'millrace.v1';
 /** The same messages as JSON text. */
@@ -56,4 +57,10 @@ export interface Bye {
   readonly message: string;
   /** Whether connecting again can help. */
   readonly reconnect: boolean;
+}
+
+/** Reads what follows the id in `Fail`. */
+export function readFailure(fields: MessageReader): MillraceError {
+  const code = fields.string() as ErrorCode;
+  return new MillraceError(code, fields.trusted(), { topic: fields.trusted<string | null>() ?? undefined });
 }

@@ -1,11 +1,9 @@
 import { MillraceError } from '../../protocol/errors.ts';
 import { hasWildcard } from '../../protocol/names.ts';
 import { SelectorIndex } from '../../protocol/selector-index.ts';
-import { SessionMessage } from '../../protocol/session.ts';
 import type { Action } from '../access/access.ts';
 import type { Feed, Follower } from '../backbone/feed.ts';
 import type { FanOut } from '../core/fan-out.ts';
-import { compose } from './compose.ts';
 import type { Connection, Ending, Registration } from './connection.ts';
 
 /** Bounds the routes remembered. Beyond it they are forgotten, and found again as names come up. */
@@ -42,7 +40,7 @@ export abstract class Member implements Registration, Follower {
   abstract onGap(): void;
 
   onStale(): void {
-    this.connection.send(compose(SessionMessage.Stale).uint(this.id).end().span());
+    this.connection.stale(this.id);
   }
 
   release(ending: Ending): void {
@@ -118,8 +116,8 @@ export class Audiences {
   }
 
   /** Those that have members. The iterator survives joins and leaves. */
-  selectors(): Iterator<string> {
-    return this.#index.keys()[Symbol.iterator]();
+  selectors(): IterableIterator<string> {
+    return this.#index.keys();
   }
 
   /** The member gets all that is published to `action.name` from here on, and is told at once whether that is everything. */

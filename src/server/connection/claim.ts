@@ -1,8 +1,6 @@
 import type { MillraceError } from '../../protocol/errors.ts';
-import { SessionMessage } from '../../protocol/session.ts';
 import type { Action } from '../access/access.ts';
 import type { Actor, Claimant } from '../backbone/claimant.ts';
-import { compose } from './compose.ts';
 import type { Connection, Ending, Registration } from './connection.ts';
 
 /** A registration that is a claim on the backbone, and keeps its client told of how that stands. */
@@ -28,7 +26,7 @@ export abstract class Claim implements Registration, Claimant {
   }
 
   onStale(): void {
-    this.connection.send(compose(SessionMessage.Stale).uint(this.id).end().span());
+    this.connection.stale(this.id);
   }
 
   onRefused(error: MillraceError): void {

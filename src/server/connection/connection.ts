@@ -135,6 +135,11 @@ export class Connection {
     this.send((result === undefined ? message : message.value(result)).end().span());
   }
 
+  /** Tells the client that a registration is not in force just now. `ok` follows once it is. */
+  stale(id: number): void {
+    this.send(compose(SessionMessage.Stale).uint(id).end().span());
+  }
+
   /** Only a `MillraceError` is for the client's eyes. Anything else is a bug, and is logged instead. */
   fail(id: number, error: unknown): void {
     if (!(error instanceof MillraceError)) {

@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
-import { MillraceError, type ErrorCode } from '../../protocol/errors.ts';
+import { MillraceError } from '../../protocol/errors.ts';
 import { MessageReader, type Span } from '../../protocol/message-reader.ts';
 import { MessageWriter } from '../../protocol/message-writer.ts';
 import { PresenceMessage } from '../../protocol/presence.ts';
 import { RecordMessage } from '../../protocol/records.ts';
-import { SessionMessage, type Bye } from '../../protocol/session.ts';
+import { readFailure, SessionMessage, type Bye } from '../../protocol/session.ts';
 import { NO_HANDLE } from '../core/addon.ts';
 import { pooledCopy } from '../support/pooled-copy.ts';
 import type { Wait } from '../support/wait.ts';
@@ -146,10 +146,4 @@ export class Visit implements Outlet {
     this.connection.allowance?.spend(message.end);
     return this.#dispatcher.dispatch(this.connection, message, fieldCount);
   }
-}
-
-/** Reads what follows the id in `Fail`. */
-export function readFailure(fields: MessageReader): MillraceError {
-  const code = fields.string() as ErrorCode;
-  return new MillraceError(code, fields.trusted(), { topic: fields.trusted<string | null>() ?? undefined });
 }

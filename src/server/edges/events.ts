@@ -73,7 +73,7 @@ export class SharedEvents implements EventBackbone, EventSink {
   #reportLoss(source: EdgeLink): void {
     this.#backbone.reportLoss?.();
     for (const audiences of this.audiences) {
-      for (const selector of Array.from({ [Symbol.iterator]: () => audiences.selectors() })) {
+      for (const selector of Array.from(audiences.selectors())) {
         const audience = audiences.get(selector);
         if (!audience?.isLive) continue;
         for (const member of audience.members.slice()) {

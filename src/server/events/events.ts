@@ -112,6 +112,7 @@ export class Events implements EventSink {
     return this.#publish(connection, topic, message, id, echo);
   }
 
+  /** Apart from `#emit`, where the closure would cost every event an allocation. */
   #publishAfter(
     wait: Wait,
     connection: Connection,

@@ -1,6 +1,5 @@
 import { MillraceError } from '../../protocol/errors.ts';
 import { PresenceMessage } from '../../protocol/presence.ts';
-import { SessionMessage } from '../../protocol/session.ts';
 import type { Action } from '../access/access.ts';
 import { compose } from '../connection/compose.ts';
 import type { Connection, Registration } from '../connection/connection.ts';
@@ -71,7 +70,7 @@ export class RoomSubscription extends Reader {
 
   protected onListed(isLive: boolean): void {
     if (isLive) this.connection.ok(this.id);
-    else this.connection.send(compose(SessionMessage.Stale).uint(this.id).end().span());
+    else this.connection.stale(this.id);
   }
 }
 

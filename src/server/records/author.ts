@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import { MillraceError } from '../../protocol/errors.ts';
+import { concerning } from '../../protocol/errors.ts';
 import { RecordMessage } from '../../protocol/records.ts';
 import { SessionMessage, type User } from '../../protocol/session.ts';
 import type { Access } from '../access/access.ts';
@@ -70,11 +70,7 @@ export class ConnectionAuthor implements Author, Attachment {
   }
 
   onRefused(write: Write, error: unknown): void {
-    const isNamed = !(error instanceof MillraceError) || error.topic !== undefined;
-    this.#connection.fail(
-      write.id,
-      isNamed ? error : new MillraceError(error.code, error.message, { topic: write.name }),
-    );
+    this.#connection.fail(write.id, concerning(write.name, error));
     this.#answered(write);
   }
 

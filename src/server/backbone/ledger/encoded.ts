@@ -5,7 +5,7 @@ import { skipValue, uintAt } from '../../../protocol/msgpack.ts';
 
 export const SCALAR = 0;
 export const MAP = 1;
-export const LIST = 2;
+const LIST = 2;
 
 const SHORT_LIST_HEADERS = Array.from({ length: 16 }, (_, count) => Uint8Array.of(0x90 + count));
 

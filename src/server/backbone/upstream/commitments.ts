@@ -1,7 +1,7 @@
 import type { MessageReader } from '../../../protocol/message-reader.ts';
-import { SessionMessage } from '../../../protocol/session.ts';
+import { readFailure, SessionMessage } from '../../../protocol/session.ts';
 import type { Claimant } from '../claimant.ts';
-import { errorIn, type Request, type Uplink } from './uplink.ts';
+import type { Request, Uplink } from './uplink.ts';
 
 /** How long to wait before asking again for something that the origin has refused and no client can be told of. */
 const RETRY_MS = 1000;
@@ -47,7 +47,7 @@ export class Commitments {
       onReply(message: MessageReader) {
         if (message.type === SessionMessage.Ok) claimant.onLive();
         else if (message.type === SessionMessage.Stale) claimant.onStale();
-        else if (message.type === SessionMessage.Fail) claimant.onRefused(errorIn(message));
+        else if (message.type === SessionMessage.Fail) claimant.onRefused(readFailure(message));
         else own.onReply?.(message);
       },
       onLost() {

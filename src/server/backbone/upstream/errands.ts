@@ -1,9 +1,9 @@
 import { MillraceError } from '../../../protocol/errors.ts';
 import type { MessageReader } from '../../../protocol/message-reader.ts';
 import type { MessageWriter } from '../../../protocol/message-writer.ts';
-import { SessionMessage } from '../../../protocol/session.ts';
+import { readFailure, SessionMessage } from '../../../protocol/session.ts';
 import type { Wait } from '../../support/wait.ts';
-import { errorIn, type Request, type Uplink } from './uplink.ts';
+import type { Request, Uplink } from './uplink.ts';
 
 /** How often deadlines are looked at while the origin is away. */
 const SWEEP_MS = 50;
@@ -126,7 +126,7 @@ class Trip implements Request {
 
   onReply(message: MessageReader): void {
     this.#uplink.forget(this.id);
-    if (message.type === SessionMessage.Fail) this.errand.onFail(errorIn(message), false);
+    if (message.type === SessionMessage.Fail) this.errand.onFail(readFailure(message), false);
     else this.errand.onAnswer(message);
   }
 

@@ -2,14 +2,14 @@ import { randomBytes } from 'node:crypto';
 import { EdgeMessage, PULSE_MS, type Terms, type Vitals } from '../../../protocol/edge.ts';
 import { messageOf, MillraceError } from '../../../protocol/errors.ts';
 import { MessageReader } from '../../../protocol/message-reader.ts';
-import { NO_REPLY, SessionMessage, type Bye, type Standing } from '../../../protocol/session.ts';
+import { NO_REPLY, readFailure, SessionMessage, type Bye, type Standing } from '../../../protocol/session.ts';
 import type { Config } from '../../config/config.ts';
 import type { Upstream } from '../../config/upstream.ts';
 import type { Log } from '../../support/log.ts';
 import { LONGEST_TIMER_MS } from '../../support/timers.ts';
 import { Link } from './link.ts';
 import { checkTerms } from './terms.ts';
-import { ATTACH_ID, errorIn, type Uplink } from './uplink.ts';
+import { ATTACH_ID, type Uplink } from './uplink.ts';
 
 /** Well short of the lease in edges/edge-link.ts, after which the origin gives this edge's names to other listeners. */
 const SILENT_PULSES = 3;
@@ -126,7 +126,7 @@ export class Lease {
     }
     if (message.type !== SessionMessage.Ok && message.type !== SessionMessage.Fail) return;
     message.skip();
-    if (message.type === SessionMessage.Fail) throw errorIn(message);
+    if (message.type === SessionMessage.Fail) throw readFailure(message);
 
     const terms = message.trusted<Terms>();
     checkTerms(terms, this.#config);

@@ -1,12 +1,12 @@
 import { Ask } from '../../../protocol/edge.ts';
 import { MillraceError } from '../../../protocol/errors.ts';
-import { SessionMessage } from '../../../protocol/session.ts';
+import { readFailure, SessionMessage } from '../../../protocol/session.ts';
 import type { Actor } from '../claimant.ts';
 import type { PresenceBackbone, RoomWatcher, Tab } from '../presence.ts';
 import { BoardWatch } from './board.ts';
 import type { Commitment, Commitments } from './commitments.ts';
 import type { Origin } from './origin.ts';
-import { errorIn, type Uplink } from './uplink.ts';
+import type { Uplink } from './uplink.ts';
 
 /** Each tab and login is one at the origin, which merges them all. The edge watches a room there once, for all its readers. */
 export class UpstreamPresence implements PresenceBackbone {
@@ -48,7 +48,7 @@ export class UpstreamPresence implements PresenceBackbone {
         onReply(message) {
           uplink.forget(id);
           if (message.type === SessionMessage.Ok) resolve();
-          else reject(errorIn(message));
+          else reject(readFailure(message));
         },
         onLost,
       });

@@ -1,8 +1,8 @@
 import { Ask, EdgeMessage, type Terms } from '../../../protocol/edge.ts';
 import { MillraceError } from '../../../protocol/errors.ts';
-import { SessionMessage } from '../../../protocol/session.ts';
+import { readFailure, SessionMessage } from '../../../protocol/session.ts';
 import type { Revocation, RevocationBackbone, RevocationSink } from '../revocations.ts';
-import { errorIn, type Uplink } from './uplink.ts';
+import type { Uplink } from './uplink.ts';
 
 /** How many users are checked again at a time. */
 const AT_ONCE = 32;
@@ -53,7 +53,7 @@ export class UpstreamRevocations implements RevocationBackbone {
       const id = uplink.request({
         ask: Ask.Revoke,
         write: (fields) => fields.string(revocation.type).string(revocation.userId),
-        onReply: (message) => settle(message.type === SessionMessage.Fail ? errorIn(message) : undefined),
+        onReply: (message) => settle(message.type === SessionMessage.Fail ? readFailure(message) : undefined),
         onLost: () => settle(away),
       });
     });

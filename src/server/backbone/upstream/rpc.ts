@@ -3,11 +3,11 @@ import { MillraceError } from '../../../protocol/errors.ts';
 import type { MessageReader } from '../../../protocol/message-reader.ts';
 import type { MessageWriter } from '../../../protocol/message-writer.ts';
 import { RpcMessage } from '../../../protocol/rpc.ts';
-import { SessionMessage } from '../../../protocol/session.ts';
+import { readFailure, SessionMessage } from '../../../protocol/session.ts';
 import type { Call, Caller, Provider, Responder, RpcBackbone } from '../rpc.ts';
 import type { Commitments } from './commitments.ts';
 import type { Origin } from './origin.ts';
-import { errorIn, type Uplink } from './uplink.ts';
+import type { Uplink } from './uplink.ts';
 
 /** Every call goes to the origin, which judges it and chooses the provider, even if that is on this very edge. */
 export class UpstreamRpc implements RpcBackbone {
@@ -54,7 +54,7 @@ export class UpstreamRpc implements RpcBackbone {
         if (message.type === RpcMessage.Progress) return caller.onProgress(message.encoded());
         uplink.forget(id);
         if (message.type === SessionMessage.Ok) caller.onResult(message.encoded());
-        else caller.onFailure(errorIn(message));
+        else caller.onFailure(readFailure(message));
       },
       onLost: () => fail('PROVIDER_LOST', 'The edge lost its origin, so the call may or may not have run'),
     });

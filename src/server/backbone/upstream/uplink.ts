@@ -1,12 +1,11 @@
 import { EdgeMessage, type Ask, type Terms } from '../../../protocol/edge.ts';
-import { MillraceError, type ErrorCode } from '../../../protocol/errors.ts';
 import { EventMessage } from '../../../protocol/events.ts';
 import { ListenMessage } from '../../../protocol/listen.ts';
 import type { MessageReader, Span } from '../../../protocol/message-reader.ts';
 import { MessageWriter } from '../../../protocol/message-writer.ts';
 import { RecordMessage } from '../../../protocol/records.ts';
 import { RpcMessage } from '../../../protocol/rpc.ts';
-import { NO_REPLY, SessionMessage } from '../../../protocol/session.ts';
+import { NO_REPLY, readFailure, SessionMessage } from '../../../protocol/session.ts';
 import type { Log } from '../../support/log.ts';
 import type { Actor } from '../claimant.ts';
 import { Introductions } from './introductions.ts';
@@ -182,7 +181,7 @@ export class Uplink {
     if (request) return request.onReply(message);
     if (id !== NO_REPLY) return this.#strays.get(message.type)?.(message);
     if (message.type === SessionMessage.Fail)
-      this.#log.warn('The origin refused a message: %s', errorIn(message).message);
+      this.#log.warn('The origin refused a message: %s', readFailure(message).message);
   }
 
   #onAdded(): void {
@@ -196,10 +195,4 @@ export class Uplink {
     this.#isDue = false;
     this.flush();
   };
-}
-
-/** `message` is a `Fail`, past its id. */
-export function errorIn(message: MessageReader): MillraceError {
-  const code = message.string() as ErrorCode;
-  return new MillraceError(code, message.trusted(), { topic: message.trusted<string | null>() ?? undefined });
 }

@@ -7,7 +7,7 @@ local shards, from, to, pattern = tonumber(take()), take(), take(), take()
 local with_values, most_names, most_bytes = take() == '1', tonumber(take()), tonumber(take())
 local VERSION_AND_STAMP_BYTES = 16
 
--- As in shards.ts.
+-- As in shared/shards.ts.
 local shard_of_segment = {}
 local function shard_of(name)
   local segment = name:match('^[^/]*')
