@@ -7,7 +7,6 @@ import type { Revocation } from './backbone/revocations.ts';
 import type { Config } from './config/config.ts';
 import { Connections } from './connection/connections.ts';
 import { Dispatcher } from './connection/dispatcher.ts';
-import { Visits } from './connection/visits.ts';
 import type { CoreSettings } from './core/addon.ts';
 import { Core } from './core/core.ts';
 import { FanOut } from './core/fan-out.ts';
@@ -23,6 +22,7 @@ import { Metrics } from './stats/metrics.ts';
 import { StatsPublisher } from './stats/stats-publisher.ts';
 import type { Log } from './support/log.ts';
 import { warnOfFewOpenFiles } from './support/open-files.ts';
+import { Visits } from './visits/visits.ts';
 
 /** A running node: the core, a backbone and the features between them. It has no port of its own. */
 export interface Node {

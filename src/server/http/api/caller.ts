@@ -1,7 +1,7 @@
 import { MillraceError } from '../../../protocol/errors.ts';
 import type { Limits } from '../../config/limits.ts';
-import type { Visit } from '../../connection/visit.ts';
 import type { Node } from '../../node.ts';
+import type { Visit } from '../../visits/visit.ts';
 import { HttpError } from '../replies.ts';
 import type { HttpRequest, Reply } from '../request.ts';
 import { runningNode, type Handler, type Site } from '../route.ts';

@@ -5,7 +5,7 @@ import type { MessageWriter } from '../../../protocol/message-writer.ts';
 import { checkName } from '../../../protocol/names.ts';
 import { SessionMessage } from '../../../protocol/session.ts';
 import type { Limits } from '../../config/limits.ts';
-import type { Visit } from '../../connection/visit.ts';
+import type { Visit } from '../../visits/visit.ts';
 import { NO_CONTENT } from '../replies.ts';
 import { loggedIn } from './caller.ts';
 import { encodeFor, unescapePath } from './input.ts';

@@ -4,8 +4,8 @@ import type { MessageWriter } from '../../../protocol/message-writer.ts';
 import { ABSENT, Condition, RecordMessage } from '../../../protocol/records.ts';
 import { SessionMessage } from '../../../protocol/session.ts';
 import type { RecordState } from '../../backbone/record-state.ts';
-import type { Visit } from '../../connection/visit.ts';
-import type { Visits } from '../../connection/visits.ts';
+import type { Visit } from '../../visits/visit.ts';
+import type { Visits } from '../../visits/visits.ts';
 import type { Caller } from './caller.ts';
 
 /** How often an update starts over because others wrote first. */

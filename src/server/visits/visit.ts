@@ -5,11 +5,11 @@ import { MessageWriter } from '../../protocol/message-writer.ts';
 import { PresenceMessage } from '../../protocol/presence.ts';
 import { RecordMessage } from '../../protocol/records.ts';
 import { readFailure, SessionMessage, type Bye } from '../../protocol/session.ts';
+import type { Connection, Outlet } from '../connection/connection.ts';
+import type { Dispatcher } from '../connection/dispatcher.ts';
 import { NO_HANDLE } from '../core/addon.ts';
 import { pooledCopy } from '../support/pooled-copy.ts';
 import type { Wait } from '../support/wait.ts';
-import type { Connection, Outlet } from './connection.ts';
-import type { Dispatcher } from './dispatcher.ts';
 
 const ANSWERS: ReadonlySet<number> = new Set([SessionMessage.Ok, RecordMessage.Conflict, RecordMessage.Skipped]);
 

@@ -1,8 +1,8 @@
 import type { Logins } from '../access/logins.ts';
+import { Connection, type Arrival } from '../connection/connection.ts';
 import type { NodeParts } from '../node-parts.ts';
 import { waitAtMost } from '../support/timers.ts';
 import type { Wait } from '../support/wait.ts';
-import { Connection, type Arrival } from './connection.ts';
 import { Guise, Visit } from './visit.ts';
 
 /** How long a shutdown waits for requests that are under way. */
