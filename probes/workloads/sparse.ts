@@ -14,7 +14,7 @@ const ROUNDS = { full: 5, quick: 2 };
 /** A server that takes this long over the warm-up is far from holding the rate, and one round shows how far. */
 const HOPELESS_MS = 3000;
 
-export const SPARSE_COLUMNS = {
+const SPARSE_COLUMNS = {
   p99Ms: 'p99 ms',
   cpuPercent: 'CPU %',
   p50Ms: 'p50 ms',
@@ -28,7 +28,7 @@ export const SPARSE_COLUMNS = {
 };
 
 /** Creates the records, warms up, and plays rounds of one second. The first faulty round ends it. */
-export async function playSparse(load: Load, plan: RecordPlan, perSecond: number, quick: boolean): Promise<Figures> {
+async function playSparse(load: Load, plan: RecordPlan, perSecond: number, quick: boolean): Promise<Figures> {
   const played: Round[] = [await load.round(plan.topics)];
   while (played.length < 2 + ROUNDS[quick ? 'quick' : 'full'] && !isFaulty(played.at(-1)!)) {
     played.push(await load.round(perSecond, { perSecond }));

@@ -21,6 +21,11 @@ export function hasWildcard(selector: string): boolean {
   return selector.includes(ONE);
 }
 
+/** What every name that `selector` matches starts with. */
+export function prefixOf(selector: string): string {
+  return selector.split(ONE, 1)[0]!;
+}
+
 /** A wildcard in the first segment never stands for a reserved name. */
 export function isReserved(name: string): boolean {
   return name.startsWith('$');

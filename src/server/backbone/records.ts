@@ -24,6 +24,9 @@ export interface Write {
   readonly body: Uint8Array;
 }
 
+/** The writer of all writes that nobody will repeat. A store keeps one mark for it, which holds none of them. */
+export const ONE_OFF_WRITER = '';
+
 /** Who writes, and hears the one answer that each write gets. */
 export interface Author {
   readonly user: User;

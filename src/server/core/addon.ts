@@ -81,10 +81,6 @@ interface Addon {
   lockFile(descriptor: number): number;
 }
 
-export function loadHub(): HubClass {
-  return loadAddon().Hub;
-}
-
 export function loadAddon(): Addon {
   const root = fileURLToPath(new URL('../../..', import.meta.url));
   const loadFrom = createRequire(import.meta.url)('node-gyp-build') as (root: string) => Addon;

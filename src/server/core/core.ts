@@ -1,7 +1,15 @@
 import { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { MessageReader } from '../../protocol/message-reader.ts';
-import { loadHub, NO_HANDLE, type CoreSettings, type CoreStats, type Format, type Handle, type Hub } from './addon.ts';
+import {
+  loadAddon,
+  NO_HANDLE,
+  type CoreSettings,
+  type CoreStats,
+  type Format,
+  type Handle,
+  type Hub,
+} from './addon.ts';
 import { CoreChannel, type ChannelListener } from './channel.ts';
 import { COMMAND_WORDS, Commands, STAGING_BYTES } from './commands.ts';
 import { FAULTS, FLAWS } from './faults.ts';
@@ -35,7 +43,7 @@ export class Core {
 
   /** A channel whose listener throws is aborted, and `onListenerError` hears why. */
   constructor(settings: CoreSettings, onListenerError: (error: unknown) => void) {
-    const Hub = loadHub();
+    const { Hub } = loadAddon();
     const inbox = Hub.inboxSize(Math.max(settings.batchBytes, settings.messageBytes));
     const memory = {
       data: new Uint8Array(inbox.bytes + STAGING_BYTES),

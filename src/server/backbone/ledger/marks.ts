@@ -1,13 +1,10 @@
-import type { Write } from '../records.ts';
+import { ONE_OFF_WRITER, type Write } from '../records.ts';
 import type { Entry, Mark } from './store.ts';
 
 /** Bounds what each commit of a record with very many writers has to store. */
 const MOST_MARKS = 2048;
 /** Allows for the clocks of different machines, and for the time that a repeat spends on its way. */
 const CLOCK_SLACK_MS = 5000;
-
-/** The writer of all writes that nobody will repeat. Its one mark has the id 0, and so holds none of them. */
-export const ONE_OFF_WRITER = '';
 
 /** What the marks say about a write. */
 export type Standing = 'new' | 'applied' | 'outOfTurn' | 'unknown';

@@ -1,16 +1,15 @@
 // Selectors as scripts take them.
 
-import { ONE, REST } from '../../../protocol/names.ts';
+import { ONE, prefixOf, REST } from '../../../protocol/names.ts';
 import type { Scan } from '../record-state.ts';
 import { compareKeys } from '../shared/key-order.ts';
 import type { Part } from './parts.ts';
 
 /** The bounds of ZRANGEBYLEX for the names that start as the selector does. */
 export function rangeOf({ selector, after }: Pick<Scan, 'selector' | 'after'>): [Part, Part] {
-  const wildcard = selector.indexOf(ONE);
-  const prefix = wildcard < 0 ? selector : selector.slice(0, wildcard);
+  const prefix = prefixOf(selector);
   const from = after !== undefined && compareKeys(after, prefix) >= 0 ? `(${after}` : `[${prefix}`;
-  return [from, Buffer.concat([Buffer.from(`[${prefix}`), Uint8Array.from(wildcard < 0 ? [] : [0xff])])];
+  return [from, Buffer.concat([Buffer.from(`[${prefix}`), Uint8Array.from(prefix === selector ? [] : [0xff])])];
 }
 
 export function luaPatternOf(selector: string): string {

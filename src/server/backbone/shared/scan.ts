@@ -1,5 +1,5 @@
 import { MillraceError } from '../../../protocol/errors.ts';
-import { matches, ONE } from '../../../protocol/names.ts';
+import { matches, prefixOf } from '../../../protocol/names.ts';
 import type { Page, RecordState, Scan } from '../record-state.ts';
 import { compareKeys } from './key-order.ts';
 
@@ -19,14 +19,13 @@ export function readPage(source: NamedEntries, scan: Scan): Page | MillraceError
 }
 
 function collect(source: NamedEntries, { selector, after, withValues, names, bytes }: Scan): Page {
-  const wildcard = selector.indexOf(ONE);
-  const prefix = wildcard < 0 ? selector : selector.slice(0, wildcard);
+  const prefix = prefixOf(selector);
   const records: Page['records'][number][] = [];
   let seen = 0;
   let size = 0;
 
   for (const name of source.names(after !== undefined && compareKeys(after, prefix) > 0 ? after : prefix)) {
-    if (wildcard < 0 ? name !== selector : !name.startsWith(prefix)) break;
+    if (prefix === selector ? name !== selector : !name.startsWith(prefix)) break;
     if (name === after) continue;
     if (matches(selector, name)) {
       const { version, stamp, value } = source.peek(name);

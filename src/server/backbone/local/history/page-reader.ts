@@ -1,5 +1,5 @@
 import type { Position } from '../../../../protocol/events.ts';
-import { matches, ONE } from '../../../../protocol/names.ts';
+import { matches, prefixOf } from '../../../../protocol/names.ts';
 import { FEW_NAMES, STEP_BYTES, type HistoryQuery, type StoredEvent } from '../../history.ts';
 import { compareKeys } from '../../shared/key-order.ts';
 import type { Table } from '../table.ts';
@@ -104,12 +104,11 @@ export class PageReader {
   /** The names from `start` on that begin as the selector does. */
   *#names(start: string): Generator<string> {
     const { selector } = this.#query;
-    const wildcard = selector.indexOf(ONE);
-    if (wildcard < 0) {
+    const prefix = prefixOf(selector);
+    if (prefix === selector) {
       if (compareKeys(selector, start) >= 0) yield selector;
       return;
     }
-    const prefix = selector.slice(0, wildcard);
     const first = compareKeys(start, prefix) > 0 ? start : prefix;
     for (const key of keysUnder(this.#table, NAMES + prefix, NAMES + first)) yield key.slice(NAMES.length);
   }
