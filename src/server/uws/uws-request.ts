@@ -1,7 +1,7 @@
 // Requests and replies on uWebSockets.js.
 
 import { STATUS_CODES, type IncomingHttpHeaders } from 'node:http';
-import { isIPv6, SocketAddress } from 'node:net';
+import { SocketAddress } from 'node:net';
 import { Readable } from 'node:stream';
 import { MillraceError } from '../../protocol/errors.ts';
 import type { HttpRequest, Reply, RequestHead } from '../http/request.ts';
@@ -11,17 +11,16 @@ import type { Request, Response } from './uws-api.ts';
 const FILLER = ':\n';
 
 export function headOf(response: Response, request: Request): RequestHead {
-  const fields = new Map<string, string>();
+  const headers: Record<string, string> = {};
   request.forEach((name, value) => {
-    const earlier = fields.get(name);
-    fields.set(name, earlier === undefined ? value : earlier + (name === 'cookie' ? '; ' : ', ') + value);
+    headers[name] = Object.hasOwn(headers, name) ? headers[name] + (name === 'cookie' ? '; ' : ', ') + value : value;
   });
   const query = request.getQuery();
   const address = peerOf(response);
   return {
     method: request.getCaseSensitiveMethod(),
     url: request.getUrl() + (query ? `?${query}` : ''),
-    headers: Object.fromEntries(fields),
+    headers,
     address,
     // It is not told, and matters only for being loopback or not, which the peer's address says as well.
     localAddress: address,
@@ -31,7 +30,7 @@ export function headOf(response: Response, request: Request): RequestHead {
 /** As Node would write it: uWebSockets.js spells out every group of an IPv6 address. */
 function peerOf(response: Response): string | undefined {
   const address = Buffer.from(response.getRemoteAddressAsText()).toString();
-  return isIPv6(address) ? new SocketAddress({ address, family: 'ipv6' }).address : address || undefined;
+  return address.includes(':') ? new SocketAddress({ address, family: 'ipv6' }).address : address || undefined;
 }
 
 export class UwsRequest implements HttpRequest {
@@ -134,5 +133,5 @@ export class UwsRequest implements HttpRequest {
 
 export function writeHead(response: Response, { status, headers }: Reply): void {
   response.writeStatus(`${status} ${STATUS_CODES[status]}`);
-  for (const [name, value] of Object.entries(headers)) response.writeHeader(name, value);
+  for (const name in headers) response.writeHeader(name, headers[name]!);
 }
