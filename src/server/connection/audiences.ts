@@ -4,10 +4,9 @@ import { SelectorIndex } from '../../protocol/selector-index.ts';
 import type { Action } from '../access/access.ts';
 import type { Feed, Follower } from '../backbone/feed.ts';
 import type { FanOut } from '../core/fan-out.ts';
+import { Memo } from '../support/memo.ts';
 import type { Connection, Ending, Registration } from './connection.ts';
 
-/** Bounds the routes remembered. Beyond it they are forgotten, and found again as names come up. */
-const MOST_ROUTES = 16_384;
 /**
  * A route must fit in one command of the core, which holds 65,520 audiences. Fewer than 2^15 selectors of up to
  * `SHORT_SEGMENTS` can match one name, so it is enough to limit the longer ones.
@@ -103,7 +102,7 @@ export class Audiences {
   readonly #fanOut: FanOut;
   readonly #feed: Feed;
   readonly #index = new SelectorIndex<Audience>();
-  readonly #routes = new Map<string, readonly number[]>();
+  readonly #routes = new Memo<readonly number[]>();
   #longSelectors = 0;
 
   constructor(fanOut: FanOut, feed: Feed) {
@@ -156,10 +155,8 @@ export class Audiences {
   }
 
   #findRoute(name: string): readonly number[] {
-    if (this.#routes.size >= MOST_ROUTES) this.#routes.clear();
     const route = this.#index.match(name).map((audience) => audience.number);
-    this.#routes.set(name, route);
-    return route;
+    return this.#routes.offer(name, route);
   }
 
   #open(action: Action): Audience {

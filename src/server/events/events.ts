@@ -13,6 +13,7 @@ import type { Connection } from '../connection/connection.ts';
 import type { WriteLoad } from '../connection/write-backlog.ts';
 import type { FanOut } from '../core/fan-out.ts';
 import type { NodeParts } from '../node-parts.ts';
+import { Memo } from '../support/memo.ts';
 import { after, type Wait } from '../support/wait.ts';
 import { HistorySubscription } from './history/history-subscription.ts';
 import { History } from './history/history.ts';
@@ -20,8 +21,6 @@ import { readResumption } from './history/resumption.ts';
 import { Sender } from './sender.ts';
 import { Subscription } from './subscription.ts';
 
-/** Bounds the topics remembered. Beyond it they are forgotten, and worked out again as names come up. */
-const MOST_TOPICS = 16_384;
 const NO_ROUTE: readonly number[] = [];
 
 /** What is worth working out only once for a name that is emitted to. */
@@ -41,7 +40,7 @@ export class Events implements EventSink {
   readonly #fanOut: FanOut;
   readonly #config: Config;
   readonly #history: History;
-  readonly #topics = new Map<string, Topic>();
+  readonly #topics = new Memo<Topic>();
   readonly #load: WriteLoad = { bytes: 0 };
   readonly #senders = { attach: (connection: Connection) => new Sender(connection, this.#backbone, this.#load) };
   /** The topic of the last emit. The backbone usually hands that event straight back, which then needs no look-up. */
@@ -136,7 +135,6 @@ export class Events implements EventSink {
 
   #addTopic(name: string): Topic {
     checkName(name, this.#config.limits);
-    if (this.#topics.size >= MOST_TOPICS) this.#topics.clear();
     const settings = this.#config.topics.settingsOf(name);
     const topic: Topic = {
       name,
@@ -146,8 +144,7 @@ export class Events implements EventSink {
       route: NO_ROUTE,
       routedAt: -1,
     };
-    this.#topics.set(name, topic);
-    return topic;
+    return this.#topics.offer(name, topic);
   }
 }
 

@@ -1,9 +1,7 @@
 import { ONE, REST } from '../../../protocol/names.ts';
 import type { Pattern, Shape } from '../../config/rule-pattern.ts';
 import type { RuleSettings } from '../../config/rules.ts';
-
-/** Bounds the look-ups remembered. Beyond it they are forgotten, and made again as names come up. */
-const MOST_LOOKUPS = 16_384;
+import { Memo } from '../../support/memo.ts';
 
 /** One pattern of one rule. */
 export interface Clause {
@@ -17,7 +15,7 @@ export interface Clause {
 export class Rulebook {
   readonly #clauses: readonly Clause[];
   readonly #longest: number;
-  readonly #lookups = new Map<string, readonly Clause[]>();
+  readonly #lookups = new Memo<readonly Clause[]>();
 
   constructor(rules: readonly RuleSettings[]) {
     this.#clauses = rules.flatMap((rule, index) =>
@@ -28,12 +26,7 @@ export class Rulebook {
 
   /** Each clause that is the first match of some name under `selector`. Empty if any such name has no match at all. */
   decidersOf(selector: string): readonly Clause[] {
-    let deciders = this.#lookups.get(selector);
-    if (!deciders) {
-      if (this.#lookups.size >= MOST_LOOKUPS) this.#lookups.clear();
-      this.#lookups.set(selector, (deciders = this.#findDeciders(selector)));
-    }
-    return deciders;
+    return this.#lookups.get(selector) ?? this.#lookups.offer(selector, this.#findDeciders(selector));
   }
 
   // A wildcard can stand for a segment that no pattern spells out. So several patterns cover a shape together only if
