@@ -97,7 +97,6 @@ export class Connection {
     this.limits = limits;
     this.#log = log;
     this.#observers = observers;
-    this.#loginDeadline = setTimeout(() => this.close('loginTimeout'), limits.loginMs);
   }
 
   get handle(): Handle {
@@ -106,6 +105,11 @@ export class Connection {
 
   get registrations(): ReadonlyMap<number, Registration> {
     return this.#registrations;
+  }
+
+  /** Closes it unless it logs in within `limits.loginMs`. */
+  expectLogin(): void {
+    this.#loginDeadline = setTimeout(() => this.close('loginTimeout'), this.limits.loginMs);
   }
 
   actFor({ user, access, isAdmin }: Identity, allowance: Allowance | undefined): void {

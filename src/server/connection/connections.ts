@@ -86,6 +86,7 @@ export class Connections {
 
   #receive(channel: Channel, arrival: Arrival): Receiver {
     const connection = new Connection(channel, arrival, this.#config.limits, this.#log, this.observers);
+    connection.expectLogin();
     const receiver = new Receiver(channel, connection, this.#dispatcher, this.#forget);
     this.#receivers.set(connection, receiver);
     return receiver;

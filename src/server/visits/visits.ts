@@ -42,7 +42,9 @@ export class Visits {
 
   /** Fails with a `Refusal`. */
   logIn({ connection, guise }: Visit, token: string | undefined): Wait {
-    return this.#logins.admit(connection, guise.clientId, token);
+    const admission = this.#logins.admit(connection, guise.clientId, token);
+    if (!connection.isLoggedIn) connection.expectLogin();
+    return admission;
   }
 
   /** Runs `step` once the earlier steps with the same key are over. */
