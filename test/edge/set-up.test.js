@@ -78,6 +78,11 @@ describe('setting up an edge', () => {
     }
   });
 
+  it('refuses to have rules that its origin lacks, since no write would be held to them', async () => {
+    const starting = startEdge(await startNode(), { ...LOGINS, rules: [{ match: '**', read: true }] });
+    await assert.rejects(starting, { code: 'INVALID_OPTION', message: /It has no "rules"/ });
+  });
+
   it('refuses to be its own origin', async () => {
     const port = await freePort();
     await assert.rejects(startNode({ port, upstream: { url: `ws://127.0.0.1:${port}` } }), {

@@ -3,11 +3,14 @@ import { MillraceError } from '../../../protocol/errors.ts';
 import { parseConfig, type Config } from '../../config/config.ts';
 import type { Topics } from '../../config/topics.ts';
 
-/** Throws if this edge would let its clients do what the origin does not let its own. */
+/** Throws if this edge would let its clients do what the origin does not let its own, or what its own rules deny. */
 export function checkTerms({ hasAuth, hasRules, limits }: Terms, config: Config): void {
   const missing = (hasAuth && !config.auth && 'auth') || (hasRules && !config.rules && 'rules');
   if (missing) {
     throw mismatch(`It has "${missing}", and an edge without would show anybody anything: give the edge the same`);
+  }
+  if (config.rules && !hasRules) {
+    throw mismatch('It has no "rules", and writes are judged there, so anybody could write anything: give it the same');
   }
   for (const name of SHARED_LIMITS) {
     if (limits[name] === config.limits[name]) continue;
