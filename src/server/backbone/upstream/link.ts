@@ -21,7 +21,7 @@ export class Link {
     const socket = (this.#socket = new WebSocket(url, SUBPROTOCOL, { perMessageDeflate: false, maxPayload: 0 }));
     socket.on('upgrade', (response) => (this.#stream = response.socket));
     socket.on('open', () => listener.onOpen());
-    socket.on('error', (error) => listener.onBroken(reasonOf(error)));
+    socket.on('error', (error) => listener.onBroken(reasonOf(error, url)));
     socket.on('close', () => listener.onBroken('the connection was closed'));
     socket.on('message', (batch: Buffer) => {
       try {
@@ -55,9 +55,15 @@ export class Link {
   }
 }
 
-/** A host with several addresses fails once for each. */
-function reasonOf(error: Error): string {
+function reasonOf(error: Error, url: string): string {
+  // A host with several addresses fails once for each.
   const message = messageOf(error instanceof AggregateError ? error.errors[0] : error);
+  if (message.includes('wrong version number')) return 'it does not speak TLS: try ws://';
+  if (message === 'socket hang up' && url.startsWith('ws:'))
+    return 'it hung up without an answer: does it need wss://?';
+  if (/self.signed certificate|unable to (?:verify|get)/.test(message)) {
+    return `${message}: name the authority that signed it in NODE_EXTRA_CA_CERTS`;
+  }
   const status = /^Unexpected server response: (\d+)/.exec(message)?.[1];
   if (status === '503') return 'it is starting or shutting down (HTTP 503), or is this very edge';
   return status ? `it answers with HTTP ${status}: is that the URL of a Millrace node?` : message;
