@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { readyStream } from '../http/support.js';
 import { collect, connect, observe, startNode } from '../support/nodes.js';
 import { connectRaw } from '../support/raw-client.js';
 import { until } from '../support/wait.js';
@@ -149,6 +150,22 @@ describe('access through an edge', () => {
       await startNode({ ...logins, port: origin.port });
       edge.link.restore();
       await until(() => near.status === 'closed');
+    });
+
+    it('that were forgotten also reach event streams, on every tier', async () => {
+      const banned = new Set();
+      const logins = { ...LOGINS, auth: ({ token }) => !banned.has(token) && { id: token } };
+      const { origin, edge, near } = await startPair(logins);
+      const tiers = [edge, await startEdge(edge, logins)];
+      const streams = await Promise.all(tiers.map((tier) => readyStream(tier, 'events=news&token=eve')));
+      await cutOff(edge);
+      banned.add('eve');
+      await origin.disconnect('eve');
+      await origin.close();
+      await startNode({ ...logins, port: origin.port });
+      edge.link.restore();
+      await until(() => streams.every(({ hasEnded }) => hasEnded));
+      assert.equal(await near.records.set('doc', 1), 1);
     });
 
     it("end the link of an edge that is no longer an admin's", async () => {

@@ -10,6 +10,10 @@ interface Account<Login> {
 export class Accounts<Login> {
   readonly #accounts = new Map<string, Account<Login>>();
 
+  userIds(): string[] {
+    return [...this.#accounts.keys()];
+  }
+
   loginsOf(userId: string): Login[] {
     return [...(this.#accounts.get(userId)?.logins ?? [])];
   }

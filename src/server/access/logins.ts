@@ -16,6 +16,9 @@ import type { Authority } from './authority.ts';
 import { Login, standingOf } from './login.ts';
 import { seedOf } from './seed.ts';
 
+/** How many users are checked again at a time, when all have to be. */
+const CHECKS_AT_ONCE = 32;
+
 const TRUSTED: Identity = { user: Object.freeze({ id: 'server' }), access: FULL_ACCESS, isAdmin: true };
 
 /** Turns each connection's `Hello` into a login, and finds a user's logins again when their access is revoked. */
@@ -67,6 +70,16 @@ export class Logins implements ConnectionObserver, RevocationSink {
     const logins = this.#accounts.loginsOf(revocation.userId);
     if (revocation.type === 'reauthorize') await Promise.all(logins.map((login) => login.reauthorize()));
     else for (const login of logins) login.end('disconnected');
+  }
+
+  onMissed(): void {
+    if (!this.#config.auth && !this.#config.rules) return;
+    // The checkers share one iterator, so each takes the next user that no other has.
+    const queue = this.#accounts.userIds().values();
+    const checkInTurn = async (): Promise<void> => {
+      for (const userId of queue) await this.enforce({ type: 'reauthorize', userId });
+    };
+    for (let count = 0; count < CHECKS_AT_ONCE; count++) void checkInTurn();
   }
 
   #onHello(connection: Connection, message: MessageReader): Wait {

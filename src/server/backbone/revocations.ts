@@ -7,6 +7,8 @@ export interface Revocation {
 export interface RevocationSink {
   /** Resolves when nothing on this node runs on the user's former rights. Never rejects. */
   enforce(revocation: Revocation): Promise<void>;
+  /** Revocations may have been missed, and nobody can tell which: every login has to be judged anew. */
+  onMissed(): void;
 }
 
 /**

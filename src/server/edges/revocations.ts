@@ -4,6 +4,7 @@ import type { Revocation, RevocationBackbone, RevocationSink } from '../backbone
 import { compose } from '../connection/compose.ts';
 import type { EdgeLink, Holding } from './edge-link.ts';
 import type { Links } from './links.ts';
+import type { Speaker } from './speaker.ts';
 
 /** An edge that has missed more than the log holds checks all its users again. */
 const MOST_KEPT = 4096;
@@ -46,14 +47,26 @@ export class SharedRevocations implements RevocationBackbone, RevocationSink {
 
   enforce(revocation: Revocation): Promise<void> {
     const { type, userId } = revocation;
-    if (this.#log.push({ type, userId, at: performance.now() }) > MOST_KEPT) this.#knownSince = this.#log.shift()!.at;
+    if (this.#log.push({ type, userId, at: performance.now() }) > MOST_KEPT) {
+      this.#knownSince = Math.max(this.#knownSince, this.#log.shift()!.at);
+    }
     for (const link of this.#links.all.values()) {
       if (link !== this.#sources.get(revocation)) {
         link.send(compose(EdgeMessage.Revoked).string(type).string(userId).end().span());
       }
-      if (type === 'reauthorize') review(link, userId);
+      if (type === 'reauthorize') review(link, ({ user }) => user.id === userId);
     }
     return this.#sink.enforce(revocation);
+  }
+
+  /** This node's edges have missed the same, those that are away included. */
+  onMissed(): void {
+    this.#knownSince = performance.now();
+    for (const link of this.#links.all.values()) {
+      link.send(compose(EdgeMessage.Revoked).end().span());
+      review(link, () => true);
+    }
+    this.#sink.onMissed();
   }
 
   /** Those of the last `ms`. */
@@ -67,10 +80,10 @@ export class SharedRevocations implements RevocationBackbone, RevocationSink {
   }
 }
 
-/** The edge applies its own rules again. This does the same with this node's, to what the user holds through `link`. */
-function review(link: EdgeLink, userId: string): void {
-  const holdings = [...link.held].filter(([, { permit }]) => permit?.speaker.user.id === userId);
-  const speakers = [...link.speakers.values()].filter(({ user }) => user.id === userId);
+/** The edge applies its own rules again. This does the same with this node's, to what some users hold through `link`. */
+function review(link: EdgeLink, isConcerned: (speaker: Speaker) => boolean): void {
+  const holdings = [...link.held].filter(([, { permit }]) => permit && isConcerned(permit.speaker));
+  const speakers = [...link.speakers.values()].filter(isConcerned);
   for (const speaker of new Set([...speakers, ...holdings.map(([, { permit }]) => permit!.speaker)])) speaker.renew();
   for (const [id, holding] of holdings) void recheck(link, id, holding);
 }

@@ -20,11 +20,6 @@ export class UpstreamPresence implements PresenceBackbone {
     this.#commitments = commitments;
   }
 
-  /** Those who are logged in here, or on an edge of this one. */
-  userIds(): Set<string> {
-    return new Set(Array.from(this.#logins.keys(), ({ user }) => user.id));
-  }
-
   join(tab: Tab): void {
     this.#tabs.set(
       tab,

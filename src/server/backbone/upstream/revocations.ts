@@ -4,27 +4,22 @@ import { readFailure, SessionMessage } from '../../../protocol/session.ts';
 import type { Revocation, RevocationBackbone, RevocationSink } from '../revocations.ts';
 import type { Uplink } from './uplink.ts';
 
-/** How many users are checked again at a time. */
-const AT_ONCE = 32;
-
 /**
  * Revocations travel both ways over the link. After a break the origin, which may be another node than before, lists its
  * latest. If it cannot tell what was missed, as after a restart, every user here is checked again, as its own had to be.
  */
 export class UpstreamRevocations implements RevocationBackbone {
   readonly #uplink: Uplink;
-  readonly #userIds: () => Iterable<string>;
   /** Those enforced so lately that the origin's list may have them too. */
   #recent: (Revocation & { readonly at: number })[] = [];
   #sink: RevocationSink | undefined;
 
-  /** `userIds` gives those whose rights may have changed unheard. */
-  constructor(uplink: Uplink, userIds: () => Iterable<string>) {
+  constructor(uplink: Uplink) {
     this.#uplink = uplink;
-    this.#userIds = userIds;
-    uplink.route(EdgeMessage.Revoked, (message) =>
-      this.#enforce({ type: message.string() as Revocation['type'], userId: message.string() }),
-    );
+    uplink.route(EdgeMessage.Revoked, (message) => {
+      if (message.hasMore) this.#enforce({ type: message.string() as Revocation['type'], userId: message.string() });
+      else this.#sink?.onMissed();
+    });
     uplink.listen({ onUp: (terms) => this.#catchUp(terms) });
   }
 
@@ -68,16 +63,7 @@ export class UpstreamRevocations implements RevocationBackbone {
       if (index < 0) this.#enforce({ type, userId });
       else enforced.splice(index, 1);
     }
-    if (knownMs < awayMs) this.#checkEverybody();
-  }
-
-  #checkEverybody(): void {
-    // The checkers share one iterator, so each takes the next user that no other has.
-    const queue = [...this.#userIds()].values();
-    const checkInTurn = async (): Promise<void> => {
-      for (const userId of queue) await this.#sink?.enforce({ type: 'reauthorize', userId });
-    };
-    for (let count = 0; count < AT_ONCE; count++) void checkInTurn();
+    if (knownMs < awayMs) this.#sink?.onMissed();
   }
 
   #enforce(revocation: Revocation): void {

@@ -20,13 +20,12 @@ import { Uplink } from './uplink.ts';
 export async function openUpstreamBackbone(upstream: Upstream, config: Config, log: Log): Promise<Backbone> {
   const uplink = new Uplink(log);
   // After a break, missed revocations come first, so that nothing is asked again on rights that have ended.
-  const revocations = new UpstreamRevocations(uplink, () => (config.auth || config.rules ? presence.userIds() : []));
+  const revocations = new UpstreamRevocations(uplink);
   const origin: Origin = {
     uplink,
     commitments: new Commitments(uplink),
     errands: new Errands(uplink, config.limits.outageMs),
   };
-  const presence: UpstreamPresence = new UpstreamPresence(origin);
   const lease = new Lease(uplink, upstream, config, log);
   const terms = await lease.take();
 
@@ -46,7 +45,7 @@ export async function openUpstreamBackbone(upstream: Upstream, config: Config, l
     history: new UpstreamHistory(origin, terms.logs),
     records: new UpstreamRecords(origin, upstream.cacheBytes, config.limits.valueBytes),
     rpc: new UpstreamRpc(origin),
-    presence,
+    presence: new UpstreamPresence(origin),
     listen: { event: new UpstreamListen(origin, 'event'), record: new UpstreamListen(origin, 'record') },
     revocations,
     topics,
