@@ -133,9 +133,8 @@ describe('millrace pub and sub', () => {
       const subscriber = await sub('a');
       subscriber.child.stdout.pause();
       const text = 'x'.repeat(2 ** 17);
-      for (let sent = 0; sent < 2000 && !subscriber.stderr.includes('behind'); sent++) {
-        await client.events.emit('a', text, { confirm: true });
-      }
+      // On a busy machine the node may first close it for falling behind, and it then reconnects.
+      while (!subscriber.stderr.includes('reader of stdout')) await client.events.emit('a', text, { confirm: true });
       subscriber.child.stdout.resume();
       const { code, stdout, stderr } = await subscriber.ended;
       assert.match(stderr, /reader of stdout is 32 MiB behind\n$/);

@@ -56,7 +56,7 @@ import { stopProcesses, TestProcess } from '../support/processes.js';
     assert.deepEqual(markdown.match(/^- .*/gm), [
       '- ms, millrace / floor: 2 (target at most 1.5: MISSED)',
       '- ms, nats / millrace: 15 (target at least 10: met)',
-      '- ms, deepstream / millrace: over 1,500 (target at least 1: met)',
+      '- ms, deepstream / millrace: over 2,000 (target at least 1: met)',
     ]);
   });
 });
