@@ -28,9 +28,8 @@ export function isEqual(a: Value | undefined, b: Value | undefined): boolean {
   if (a instanceof Uint8Array) return b instanceof Uint8Array && a.length === b.length && a.every((x, i) => x === b[i]);
   if (isList(a)) return isList(b) && a.length === b.length && a.every((item, index) => isEqual(item, b[index]));
   if (!isFields(a) || !isFields(b)) return false;
-  const keys = Object.keys(a);
-  for (const key of keys) if (!isEqual(a[key], childOf(b, key))) return false;
-  return keys.length === Object.keys(b).length;
+  for (const key in a) if (!isEqual(a[key], childOf(b, key))) return false;
+  return Object.keys(a).length === Object.keys(b).length;
 }
 
 /**

@@ -121,8 +121,9 @@ export class MessageReader implements Span {
     const tag = this.bytes[this.position]!;
     if (!this.hasMore || (tag & 0xf0) !== 0x90) return this.value();
     this.position++;
-    const steps = [];
-    for (let left = tag & 0x0f; left > 0; left--) steps.push(this.hasString ? this.string() : this.value());
+    // oxlint-disable-next-line unicorn/no-new-array -- `push` would make room for seventeen.
+    const steps = new Array<Value>(tag & 0x0f);
+    for (let index = 0; index < steps.length; index++) steps[index] = this.hasString ? this.string() : this.value();
     return steps;
   }
 

@@ -2,7 +2,8 @@
 
 import { MillraceError } from './errors.ts';
 import { childOf, isContainer, isEqual, isList } from './immutable.ts';
-import { isTest, Op, type Operation } from './operations.ts';
+import type { MessageReader } from './message-reader.ts';
+import { isTest, Op, readOperation, type Operation } from './operations.ts';
 import { describePath, valueAt, type Steps } from './paths.ts';
 import type { Value } from './values.ts';
 
@@ -20,7 +21,7 @@ export function applyPatch(
   operations: readonly Operation[],
   before?: (operation: Operation, value: Value | undefined) => void,
 ): Value | undefined {
-  const draft = new Draft(value, operations.length > 1);
+  const draft = new Draft(value);
   for (const operation of operations) {
     before?.(operation, draft.value);
     draft.apply(operation);
@@ -28,15 +29,25 @@ export function applyPatch(
   return draft.value;
 }
 
+/** The same, for the operations that make up the rest of a message. */
+export function applyPatchIn(fields: MessageReader, value: Value | undefined): Value | undefined {
+  const draft = new Draft(value);
+  while (fields.hasMore) draft.apply(readOperation(fields));
+  return draft.value;
+}
+
 class Draft {
   /** The value sits in a holder, so that the empty path has a parent like any other. */
-  readonly #holder = [] as unknown as Container;
-  /** The containers that this patch has made, and may therefore change: each is copied once, however often it is touched. */
-  readonly #own: Set<unknown> | undefined;
+  readonly #holder: Container;
+  /**
+   * The containers that this patch has made, and may therefore change: each is copied once, however often it is touched.
+   * Most patches make only one, which needs no set.
+   */
+  #firstOwn: unknown;
+  #laterOwn: Set<unknown> | undefined;
 
-  constructor(value: Value | undefined, hasMany: boolean) {
-    if (value !== undefined) this.#holder[0] = value;
-    this.#own = hasMany ? new Set() : undefined;
+  constructor(value: Value | undefined) {
+    this.#holder = [value] as unknown as Container;
   }
 
   get value(): Value | undefined {
@@ -97,9 +108,10 @@ class Draft {
   }
 
   #writable(container: object): Container {
-    if (this.#own?.has(container)) return container as Container;
+    if (container === this.#firstOwn || this.#laterOwn?.has(container)) return container as Container;
     const copy = isList(container) ? [...container] : { ...container };
-    this.#own?.add(copy);
+    if (this.#firstOwn) (this.#laterOwn ??= new Set()).add(copy);
+    else this.#firstOwn = copy;
     return copy as Container;
   }
 }

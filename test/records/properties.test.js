@@ -62,7 +62,8 @@ describe('the patch engine', () => {
           at < candidates.length - 1 && attempt(() => modelPatch(start, [...kept, each])).code ? kept : [...kept, each],
         [],
       );
-      const decoded = freeze(readOperations(MessageReader.ofFields(Edit.patch(operations).body)));
+      const edit = Edit.patch(operations);
+      const decoded = freeze(readOperations(MessageReader.ofFields(edit.bytes.subarray(edit.start, edit.end))));
       assert.deepEqual(
         attempt(() => applyPatch(freeze(structuredClone(start)), decoded)),
         attempt(() => modelPatch(start, operations)),

@@ -1,5 +1,5 @@
 import { MillraceError, quote } from '../../protocol/errors.ts';
-import { MessageReader } from '../../protocol/message-reader.ts';
+import { MessageReader, type Span } from '../../protocol/message-reader.ts';
 import { MessageWriter } from '../../protocol/message-writer.ts';
 import { Op, readOperations, type Operation } from '../../protocol/operations.ts';
 import { applyPatch } from '../../protocol/patch.ts';
@@ -32,30 +32,43 @@ const OPERANDS = new Map<unknown, Record<string, Op>>([
 const BLOCK_BYTES = 8192;
 
 const writer = new MessageWriter();
-let block = new ArrayBuffer(0);
+let block = new Uint8Array();
 let blockUsed = 0;
 
 /**
  * What a write does, as the bytes that are sent. Its effect on the writer's own view is worked out from those bytes too,
  * so the writer sees exactly what others will, and later changes to the arguments have no effect.
  */
-export class Edit {
-  static readonly DELETE = new Edit(RecordMessage.Delete, new Uint8Array());
+export class Edit implements Span {
+  static readonly DELETE = new Edit(RecordMessage.Delete, block, 0, 0);
 
   readonly type: WriteType;
-  readonly body: Uint8Array;
+  readonly bytes: Uint8Array;
+  readonly start: number;
+  readonly end: number;
   #decoded: Value | Operation[] | undefined;
 
-  private constructor(type: WriteType, body: Uint8Array) {
+  private constructor(type: WriteType, bytes: Uint8Array, start: number, end: number) {
     this.type = type;
-    this.body = body;
+    this.bytes = bytes;
+    this.start = start;
+    this.end = end;
+  }
+
+  get size(): number {
+    return this.end - this.start;
   }
 
   static put(value: unknown): Edit {
     if (value === undefined || value instanceof Promise) {
       throw invalid(`A record cannot be set to ${value ? 'a promise' : 'undefined: delete it, or use null'}`);
     }
-    return new Edit(RecordMessage.Put, copyOf(encodeValue(value)));
+    const body = encodeValue(value);
+    const { length } = body;
+    if (length > BLOCK_BYTES / 8) return new Edit(RecordMessage.Put, new Uint8Array(body), 0, length);
+    if (blockUsed + length > block.length) [block, blockUsed] = [new Uint8Array(BLOCK_BYTES), 0];
+    block.set(body, blockUsed);
+    return new Edit(RecordMessage.Put, block, blockUsed, (blockUsed += length));
   }
 
   static patch(operations: readonly PatchOperation[]): Edit {
@@ -63,7 +76,7 @@ export class Edit {
     writer.clear().begin(RecordMessage.Patch);
     for (const operation of operations) writeOperation(operation);
     const fields = new MessageReader(writer.end().take()).moveTo(0);
-    const edit = new Edit(RecordMessage.Patch, fields.bytes.subarray(fields.position));
+    const edit = new Edit(RecordMessage.Patch, fields.bytes, fields.position, fields.end);
     edit.#decoded = readOperations(fields);
     return edit;
   }
@@ -72,22 +85,12 @@ export class Edit {
   applyTo(value: Value | undefined): Value | undefined {
     if (this.type === RecordMessage.Delete) return undefined;
     try {
-      if (this.type === RecordMessage.Put) return (this.#decoded ??= decodeValue(this.body)) as Value;
+      if (this.type === RecordMessage.Put) return (this.#decoded ??= decodeValue(this.bytes, this.start, this.end)) as Value;
       return applyPatch(value, this.#decoded as Operation[]);
     } catch {
       return value;
     }
   }
-}
-
-function copyOf(bytes: Uint8Array): Uint8Array {
-  const { length } = bytes;
-  if (length > BLOCK_BYTES / 8) return new Uint8Array(bytes);
-  if (blockUsed + length > block.byteLength) [block, blockUsed] = [new ArrayBuffer(BLOCK_BYTES), 0];
-  const copy = new Uint8Array(block, blockUsed, length);
-  copy.set(bytes);
-  blockUsed += length;
-  return copy;
 }
 
 function writeOperation(operation: Record<string, unknown> | undefined): void {

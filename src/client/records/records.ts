@@ -105,10 +105,10 @@ export class Records {
     return this.#write(name, () => Edit.DELETE, options);
   }
 
-  #write(name: string, makeEdit: () => Edit, options: WriteOptions = {}): Promise<number> {
+  #write(name: string, makeEdit: () => Edit, options: WriteOptions | undefined): Promise<number> {
     return this.#replicas.write(name, () => {
-      checkKeys(options, ['ifVersion']);
-      return { edit: makeEdit(), ifVersion: countOf(options.ifVersion, 'ifVersion') };
+      if (options !== undefined) checkKeys(options, ['ifVersion']);
+      return { edit: makeEdit(), ifVersion: countOf(options?.ifVersion, 'ifVersion') };
     });
   }
 

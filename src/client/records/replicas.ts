@@ -3,8 +3,7 @@ import { reuse } from '../../protocol/immutable.ts';
 import { ListenMessage } from '../../protocol/listen.ts';
 import type { MessageReader } from '../../protocol/message-reader.ts';
 import { checkName } from '../../protocol/names.ts';
-import { readOperations } from '../../protocol/operations.ts';
-import { applyPatch } from '../../protocol/patch.ts';
+import { applyPatchIn } from '../../protocol/patch.ts';
 import { RecordMessage } from '../../protocol/records.ts';
 import type { Value } from '../../protocol/values.ts';
 import { NameRouter } from '../name-router.ts';
@@ -96,13 +95,13 @@ export class Replicas implements ReplicaOwner, Participant {
     if (replica.writes?.hasRepeats) return this.#refresh(replica.name);
     const version = message.uint();
     const stamp = message.uint();
-    this.#change(replica, () => replica.onSnapshot(valueIn(message, replica), version, stamp));
+    this.#takeSnapshot(replica, valueIn(message, replica), version, stamp);
   }
 
   #onCurrent(name: string, stamp: number): void {
     const replica = this.#replicas.get(name);
     if (replica?.isLoaded && replica.stamp === stamp) {
-      return this.#change(replica, () => replica.onSnapshot(replica.value, replica.version, stamp));
+      return this.#takeSnapshot(replica, replica.value, replica.version, stamp);
     }
     if (replica?.isHeld || this.watchers.route(name).length > 0) this.#refresh(name);
   }
@@ -118,8 +117,10 @@ export class Replicas implements ReplicaOwner, Participant {
     if (!replica || !(isWhole || replica.isLoaded)) return;
 
     if ((replica.isLoaded && replica.stamp === base) || (isWhole && (replica.writes?.canPlace(base, stamp) ?? true))) {
-      const value = isWhole ? valueIn(message, replica) : applyPatch(replica.value, readOperations(message));
-      this.#change(replica, () => replica.onUpdate(value, version, stamp, base));
+      const value = isWhole ? valueIn(message, replica) : applyPatchIn(message, replica.value);
+      replica.hold();
+      replica.onUpdate(value, version, stamp, base);
+      this.#endChange(replica);
     } else if (isWhole || !replica.isRefreshing) {
       replica.isRefreshing = true;
       this.#refresh(name);
@@ -132,10 +133,14 @@ export class Replicas implements ReplicaOwner, Participant {
     return this.watchers.route(name).length > 0 ? this.of(name) : undefined;
   }
 
-  /** Holds the replica throughout, since the callbacks that run may close whatever else holds it. */
-  #change(replica: Replica, apply: () => void): void {
+  #takeSnapshot(replica: Replica, value: Value | undefined, version: number, stamp: number): void {
     replica.hold();
-    apply();
+    replica.onSnapshot(value, version, stamp);
+    this.#endChange(replica);
+  }
+
+  /** A replica is held throughout a change, since the callbacks that run may close whatever else holds it. */
+  #endChange(replica: Replica): void {
     for (const watcher of this.watchers.route(replica.name)) watcher.onState(replica);
     replica.release();
   }

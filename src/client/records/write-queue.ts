@@ -61,7 +61,7 @@ export class WriteQueue {
   add(intent: Intent, view: Value | undefined, stamp: number): Promise<number> {
     const session = this.#session;
     const write = new Write(this, session.nextId(), intent, session.report);
-    write.reservedBytes = WRITE_BYTES + (intent.edit?.body.length ?? 0);
+    write.reservedBytes = WRITE_BYTES + (intent.edit?.size ?? 0);
     session.outgoing.reserve(write.reservedBytes, this.#target.name);
     session.exchanges.set(write.id, write);
     if (intent.rebase) write.base = view;
@@ -76,7 +76,7 @@ export class WriteQueue {
     this.#first ??= write;
     this.#firstUnconfirmed ??= write;
     this.#nextToSend ??= write;
-    return write.outcome.promise;
+    return write.promise;
   }
 
   /** `value` with every write on top. */
@@ -118,7 +118,7 @@ export class WriteQueue {
       const write = this.#firstUnconfirmed!;
       write.version = version - count;
       this.#conclude(write);
-      write.outcome.resolve(write.version);
+      write.resolve(write.version);
     }
     if (!this.#target.isHeld) this.dropConfirmed();
     this.send();
@@ -149,7 +149,7 @@ export class WriteQueue {
     for (; write && left-- > 0; write = write.later) {
       try {
         write.baseStamp = undefined;
-        const { rebase } = write.intent;
+        const { rebase } = write;
         if (rebase && !(write.edit && isEqual(write.base, value))) {
           write.edit = rebase(write.base, freeze(write.edit?.applyTo(undefined)), freeze(value));
           write.base = value;
@@ -212,18 +212,18 @@ export class WriteQueue {
 
   #transmit(write: Write): void {
     const { outgoing, welcome, epoch } = this.#session;
-    const { id, intent, inDoubtSince, earlier } = write;
-    const { type, body } = write.edit ?? Edit.DELETE;
+    const { id, rebase, ifVersion, inDoubtSince, earlier } = write;
+    const { type, bytes, start, end, size } = write.edit ?? Edit.DELETE;
     const baseStamp = (write.baseStamp ??= this.#expectedStamp);
     const now = Date.now();
 
     const fields = outgoing.begin(type).uint(id).string(this.#target.name);
     fields.uint(earlier && earlier.version === undefined ? earlier.id : 0).uint(epoch);
     fields.uint(inDoubtSince === undefined ? 0 : Math.max(1, now - inDoubtSince));
-    if (intent.rebase) fields.uint(Condition.Stamp).uint(baseStamp);
-    else fields.uint(intent.ifVersion === undefined ? Condition.None : Condition.Version).uint(intent.ifVersion ?? 0);
-    outgoing.checkSize(fields.messageBytes + body.length, this.#target.name);
-    fields.encoded(body);
+    if (rebase) fields.uint(Condition.Stamp).uint(baseStamp);
+    else fields.uint(ifVersion === undefined ? Condition.None : Condition.Version).uint(ifVersion ?? 0);
+    outgoing.checkSize(fields.messageBytes + size, this.#target.name);
+    fields.encoded(bytes, start, end);
     outgoing.sendNow();
 
     this.#expectedStamp = type === RecordMessage.Delete ? ABSENT : nextStamp(baseStamp, welcome!.seed, id);
@@ -250,7 +250,7 @@ export class WriteQueue {
     this.#unlink(write);
     // Later writes were made from a view that had this one in it.
     this.#expectedStamp = NEVER;
-    write.outcome.reject(error);
+    write.reject(error);
     this.#target.onWritesChanged();
   }
 

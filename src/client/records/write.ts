@@ -17,10 +17,10 @@ export interface Intent {
 }
 
 /** One write on its way, and a link of its record's queue. The queue does all the work. */
-export class Write implements Exchange {
+export class Write extends Outcome<number> implements Exchange {
   readonly id: number;
-  readonly intent: Intent;
-  readonly outcome: Outcome<number>;
+  readonly ifVersion: number | undefined;
+  readonly rebase: Intent['rebase'];
   edit: Edit | undefined;
   /** What it counts against the client's `queueBytes`. */
   reservedBytes = 0;
@@ -42,11 +42,12 @@ export class Write implements Exchange {
   readonly #queue: WriteQueue;
 
   constructor(queue: WriteQueue, id: number, intent: Intent, report: Report) {
+    super(report);
     this.#queue = queue;
     this.id = id;
-    this.intent = intent;
+    this.ifVersion = intent.ifVersion;
+    this.rebase = intent.rebase;
     this.edit = intent.edit;
-    this.outcome = new Outcome(report);
   }
 
   onOk(fields: MessageReader): void {

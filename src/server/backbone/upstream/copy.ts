@@ -1,7 +1,6 @@
 import { MessageReader, type Span } from '../../../protocol/message-reader.ts';
 import { MessageWriter } from '../../../protocol/message-writer.ts';
-import { readOperations } from '../../../protocol/operations.ts';
-import { applyPatch } from '../../../protocol/patch.ts';
+import { applyPatchIn } from '../../../protocol/patch.ts';
 import { decodeValue, encodeData } from '../../../protocol/values.ts';
 import type { RecordState } from '../record-state.ts';
 
@@ -45,8 +44,8 @@ export class Copy {
 
   #applyEdits(): void {
     if (!this.#edits) return;
-    const operations = readOperations(MessageReader.ofFields(this.#edits.bytes.subarray(0, this.#edits.length)));
-    this.#value = new Uint8Array(encodeData(applyPatch(decodeValue(this.#value), operations)!));
+    const operations = MessageReader.ofFields(this.#edits.bytes.subarray(0, this.#edits.length));
+    this.#value = new Uint8Array(encodeData(applyPatchIn(operations, decodeValue(this.#value))!));
     this.#edits = undefined;
   }
 }

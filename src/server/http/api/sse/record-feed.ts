@@ -1,8 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import type { MessageReader } from '../../../../protocol/message-reader.ts';
 import { matches } from '../../../../protocol/names.ts';
-import { readOperations } from '../../../../protocol/operations.ts';
-import { applyPatch } from '../../../../protocol/patch.ts';
+import { applyPatchIn } from '../../../../protocol/patch.ts';
 import { RecordMessage } from '../../../../protocol/records.ts';
 import { SessionMessage } from '../../../../protocol/session.ts';
 import type { Value } from '../../../../protocol/values.ts';
@@ -46,7 +45,7 @@ export class RecordFeed {
     if (message.type === RecordMessage.Patched) {
       const kept = message.uint() === sent && this.#values.get(name);
       return kept
-        ? this.#send(name, version, stamp, applyPatch(kept.value, readOperations(message))!)
+        ? this.#send(name, version, stamp, applyPatchIn(message, kept.value)!)
         : this.#refresh(name);
     }
     if (message.type === RecordMessage.Snapshot) this.#awaited.delete(name);
