@@ -19,15 +19,16 @@ const MOST_LONG_SELECTORS = 10_000;
  * is kept in their audience.
  */
 export abstract class Member implements Registration, Follower {
-  readonly connection: Connection;
+  abstract readonly connection: Connection;
   readonly id: number;
   /** Set while it is in an audience, by that audience. */
   audience: Audience | undefined;
   seat = 0;
-  position = 0;
+  /** An audience's members form a ring, which takes less memory than a list for each and leaves no garbage as it grows. */
+  previous: Member = this;
+  next: Member = this;
 
-  constructor(connection: Connection, id: number) {
-    this.connection = connection;
+  constructor(id: number) {
     this.id = id;
   }
 
@@ -52,9 +53,9 @@ export class Audience implements Follower {
   readonly owner: Audiences;
   readonly action: Action;
   readonly number: number;
-  members: Member[] = [];
   isLive = false;
   unfollow!: () => void;
+  #first: Member | undefined;
 
   constructor(owner: Audiences, action: Action, number: number) {
     this.owner = owner;
@@ -62,11 +63,27 @@ export class Audience implements Follower {
     this.number = number;
   }
 
+  get isEmpty(): boolean {
+    return !this.#first;
+  }
+
+  /** Oldest first. Nobody may join or leave meanwhile. */
+  *members(): Generator<Member, void> {
+    for (let member = this.#first; member; member = member.next === this.#first ? undefined : member.next) yield member;
+  }
+
   add(member: Member): void {
-    const position = (member.position = this.members.length);
-    // `push` makes room for sixteen more, and most audiences stay smaller than that.
-    if (position < 16) this.members = this.members.toSpliced(position, 0, member);
-    else this.members.push(member);
+    member.next = this.#first ??= member;
+    member.previous = member.next.previous;
+    member.previous.next = member.next.previous = member;
+  }
+
+  remove(member: Member): void {
+    const { previous, next } = member;
+    if (this.#first === member) this.#first = next === member ? undefined : next;
+    previous.next = next;
+    next.previous = previous;
+    member.previous = member.next = member;
   }
 
   onLive(): void {
@@ -84,7 +101,7 @@ export class Audience implements Follower {
   }
 
   #tell(tell: (member: Member) => void): void {
-    for (const member of this.members.slice()) if (member.audience) tell(member);
+    for (const member of Array.from(this.members())) if (member.audience) tell(member);
   }
 }
 
@@ -133,13 +150,13 @@ export class Audiences {
 
   leave(member: Member, ending: Ending): void {
     for (const observer of this.observers) observer.onLeave(member, ending);
-    const { members, action, number, unfollow } = member.audience!;
+    const audience = member.audience!;
     member.audience = undefined;
     this.#fanOut.leave(member.seat);
-    const last = members.pop()!;
-    if (last !== member) members[(last.position = member.position)] = last;
-    if (members.length > 0) return;
+    audience.remove(member);
+    if (!audience.isEmpty) return;
 
+    const { action, number, unfollow } = audience;
     this.#index.delete(action.name);
     if (isLong(action.name)) this.#longSelectors--;
     this.#forgetRoutes(action.name);

@@ -76,7 +76,7 @@ export class SharedEvents implements EventBackbone, EventSink {
       for (const selector of Array.from(audiences.selectors())) {
         const audience = audiences.get(selector);
         if (!audience?.isLive) continue;
-        for (const member of audience.members.slice()) {
+        for (const member of Array.from(audience.members())) {
           if (member.audience && member.connection !== source.connection) member.onGap();
         }
       }

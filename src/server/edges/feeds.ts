@@ -6,18 +6,20 @@ import type { MessageReader } from '../../protocol/message-reader.ts';
 import { checkSelector } from '../../protocol/names.ts';
 import { SessionMessage } from '../../protocol/session.ts';
 import { Audiences, Member } from '../connection/audiences.ts';
-import type { Ending } from '../connection/connection.ts';
+import type { Connection, Ending } from '../connection/connection.ts';
 import type { NodeParts } from '../node-parts.ts';
 import type { EdgeLink } from './edge-link.ts';
 import type { Links } from './links.ts';
 
 /** An edge's one subscription to a selector, however many of its clients share it. */
 export class Following extends Member {
+  readonly connection: Connection;
   readonly link: EdgeLink;
   readonly #feeds: Feeds;
 
   constructor(feeds: Feeds, link: EdgeLink, id: number) {
-    super(link.connection, id);
+    super(id);
+    this.connection = link.connection;
     this.#feeds = feeds;
     this.link = link;
   }

@@ -1,9 +1,17 @@
 import { EventMessage } from '../../protocol/events.ts';
 import { Member } from '../connection/audiences.ts';
 import { compose } from '../connection/compose.ts';
+import type { Connection } from '../connection/connection.ts';
 
 /** One client's subscription to events. The events themselves never pass through it. */
 export class Subscription extends Member {
+  readonly connection: Connection;
+
+  constructor(connection: Connection, id: number) {
+    super(id);
+    this.connection = connection;
+  }
+
   onLive(): void {
     this.connection.ok(this.id);
   }

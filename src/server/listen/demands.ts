@@ -63,7 +63,7 @@ export class Demands implements AudienceObserver {
 
   #demandFor(name: string): Demand | undefined {
     let demand = this.#grace.get(name);
-    for (const { connection } of this.#audiences.get(name)?.members ?? []) {
+    for (const { connection } of this.#audiences.get(name)?.members() ?? []) {
       demand = mergeDemand(demand, connection.clientId);
       if (demand === SEVERAL) break;
     }

@@ -29,7 +29,7 @@ export class ProvidedNames implements AudienceObserver {
     if (isProvided) this.#names.add(name);
     else this.#names.delete(name);
     const exact = this.#audiences.get(name);
-    for (const member of exact?.members ?? []) tell(member, isProvided);
+    for (const member of exact?.members() ?? []) tell(member, isProvided);
     if (!this.#tellsWildcards) return;
     const watches = this.#audiences.route(name).filter((audience) => audience !== exact?.number);
     this.#fanOut.publish(watches, compose(ListenMessage.RecordProvided).string(name).value(isProvided).end().span());

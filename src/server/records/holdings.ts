@@ -6,7 +6,7 @@ import { NEVER } from '../../protocol/records.ts';
 import type { Page, RecordState } from '../backbone/record-state.ts';
 import type { LastKnown } from '../backbone/records.ts';
 import { Member } from '../connection/audiences.ts';
-import type { Ending } from '../connection/connection.ts';
+import type { Connection, Ending } from '../connection/connection.ts';
 import type { Read } from '../connection/read-pacer.ts';
 import type { Reader } from './reader.ts';
 import { sendSnapshot, sendStamp } from './states.ts';
@@ -19,8 +19,12 @@ abstract class Holding extends Member {
   readonly reader: Reader;
 
   constructor(reader: Reader, id: number) {
-    super(reader.connection, id);
+    super(id);
     this.reader = reader;
+  }
+
+  get connection(): Connection {
+    return this.reader.connection;
   }
 
   onGap(): void {
