@@ -12,9 +12,9 @@ const ROUTES: readonly { route: HttpRoute; title: string; requests: number }[] =
   { route: 'read', title: 'Reads', requests: 3200 },
 ];
 
-/** Four routes on three servers have to share the time of one workload. */
+/** On one core, V8 is still compiling a route through its first 30,000 requests or so, which then cost up to twice as much. */
 const PACE = {
-  full: { warmUpMs: 700, measureMs: 400, leastRounds: 3 },
+  full: { warmUpMs: 2500 },
   quick: { warmUpMs: 120, measureMs: 60, leastRounds: 1 },
 };
 
