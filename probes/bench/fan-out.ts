@@ -1,6 +1,6 @@
 import type { Contender } from '../servers/contender.ts';
-import { underLoad } from './load.ts';
-import { playRounds, summarize } from './rounds.ts';
+import { underLoad, type Round } from './load.ts';
+import { playInTurn, playRounds, summarize } from './rounds.ts';
 import { readPeakMb } from './usage.ts';
 import type { Figures } from './workload.ts';
 
@@ -17,15 +17,43 @@ export const FAN_OUT_COLUMNS = {
 
 export const THROUGHPUT_COLUMNS = { perCpuSecond: 'Deliveries per CPU second', ...FAN_OUT_COLUMNS };
 
+type FanOutPlan = Parameters<typeof underLoad>[1];
+
 /** Measures rounds in which `events` are published at once, and every subscriber gets them all. */
 export function measureFanOut(
   contender: Contender,
-  plan: Parameters<typeof underLoad>[1],
+  plan: FanOutPlan,
   events: number,
   quick: boolean,
 ): Promise<Figures> {
   return underLoad(contender, plan, async (load, { pids }) => {
-    const figures = summarize(await playRounds(() => load.round(events), quick));
-    return { ...figures, perCpuSecond: (1000 * Number(figures.deliveries)) / figures.cpuMs, peakMb: readPeakMb(pids) };
+    const figures = throughputOf(await playRounds(() => load.round(events), quick));
+    return { ...figures, peakMb: readPeakMb(pids) };
   });
+}
+
+/** The same for `variant`, with its `share` of the `basePerCpuSecond` that `base` reaches beside it. */
+export function compareFanOut(
+  base: [Contender, FanOutPlan],
+  variant: [Contender, FanOutPlan],
+  events: number,
+  quick: boolean,
+): Promise<Figures> {
+  return underLoad(...base, (baseLoad) =>
+    underLoad(...variant, async (load, { pids }) => {
+      const [baseRounds, rounds] = await playInTurn(
+        () => baseLoad.round(events),
+        () => load.round(events),
+        quick,
+      );
+      const figures = throughputOf(rounds);
+      const basePerCpuSecond = throughputOf(baseRounds).perCpuSecond;
+      return { ...figures, basePerCpuSecond, share: figures.perCpuSecond / basePerCpuSecond, peakMb: readPeakMb(pids) };
+    }),
+  );
+}
+
+function throughputOf(rounds: readonly Round[]): Figures & { perCpuSecond: number } {
+  const figures = summarize(rounds);
+  return { ...figures, perCpuSecond: (1000 * Number(figures.deliveries)) / figures.cpuMs };
 }

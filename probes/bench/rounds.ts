@@ -19,14 +19,14 @@ export function isFaulty({ lost, doubled, reordered, dropped }: Partial<Round>):
 }
 
 /** Warms up, then plays the rounds that count. The first faulty round, warm-up included, ends it and is returned alone. */
-export async function playRounds(
-  play: () => Promise<Round>,
+export async function playRounds<R extends Round>(
+  play: () => Promise<R>,
   quick: boolean,
   pace: Partial<typeof PACE.full> = {},
-): Promise<Round[]> {
+): Promise<R[]> {
   const { warmUpMs, measureMs, leastRounds, enoughMs } = { ...PACE[quick ? 'quick' : 'full'], ...pace };
   const playFor = async (ms: number, least: number) => {
-    const rounds: Round[] = [];
+    const rounds: R[] = [];
     const end = performance.now() + ms;
     while (rounds.length < least || (performance.now() < end && rounds.length < MOST_ROUNDS)) {
       const round = await play();
@@ -37,6 +37,24 @@ export async function playRounds(
   };
   const warmUp = await playFor(warmUpMs, 1);
   return isFaulty(warmUp[0]!) || warmUp[0]!.ms > enoughMs ? warmUp : playFor(measureMs, leastRounds);
+}
+
+/** The same for two things that are compared. Their rounds alternate, so both meet the same noise. */
+export async function playInTurn<R extends Round>(
+  playFirst: () => Promise<R>,
+  playSecond: () => Promise<R>,
+  quick: boolean,
+  pace: Partial<typeof PACE.full> = {},
+): Promise<[R[], R[]]> {
+  const firsts: R[] = [];
+  const playBoth = async () => {
+    const first = await playFirst();
+    firsts.push(first);
+    return isFaulty(first) ? first : playSecond();
+  };
+  const { warmUpMs, measureMs } = PACE[quick ? 'quick' : 'full'];
+  const seconds = await playRounds(playBoth, quick, { warmUpMs: 2 * warmUpMs, measureMs: 2 * measureMs, ...pace });
+  return [firsts.slice(-seconds.length), seconds];
 }
 
 /** The median of each figure, and the sum of each fault. */

@@ -1,5 +1,5 @@
 import { SignJWT } from 'jose';
-import { measureFanOut } from '../bench/fan-out.ts';
+import { compareFanOut } from '../bench/fan-out.ts';
 import type { Plan } from '../bench/load.ts';
 import type { Workload } from '../bench/workload.ts';
 import { SECRET } from '../servers/millrace-auth.ts';
@@ -14,7 +14,7 @@ function withAuth(name: string, plan: Plan, events: { full: number; quick: numbe
     summary: `\`${name}\` with a JWT for each connection and rules that are functions, beside the same without.`,
     columns: {
       perCpuSecond: 'Deliveries per CPU second',
-      plainPerCpuSecond: 'The same without',
+      basePerCpuSecond: 'The same without',
       share: 'With / without',
       peakMb: 'Peak MB',
     },
@@ -23,10 +23,7 @@ function withAuth(name: string, plan: Plan, events: { full: number; quick: numbe
     async measure(contender, { quick }) {
       const count = events[quick ? 'quick' : 'full'];
       const tokens = await Promise.all(Array.from({ length: plan.subscribers + plan.publishers }, (_, n) => sign(n)));
-      const plain = await measureFanOut(contender, plan, count, quick);
-      const guarded = await measureFanOut(contender, { ...plan, tokens, setup: SETUP }, count, quick);
-      const share = Number(guarded.perCpuSecond) / Number(plain.perCpuSecond);
-      return { ...guarded, lost: guarded.lost + plain.lost, plainPerCpuSecond: plain.perCpuSecond, share };
+      return compareFanOut([contender, plan], [contender, { ...plan, tokens, setup: SETUP }], count, quick);
     },
   };
 }

@@ -1,9 +1,9 @@
 // An origin with edges in front of it.
 import { ADDED_LATENCY_COLUMNS, measureAddedLatency } from '../bench/added-latency.ts';
 import { leaveServerCore } from '../bench/cores.ts';
-import { measureFanOut } from '../bench/fan-out.ts';
+import { compareFanOut } from '../bench/fan-out.ts';
 import { underLoad, type Round } from '../bench/load.ts';
-import { isFaulty, median, summarize } from '../bench/rounds.ts';
+import { isFaulty, median, playInTurn, summarize } from '../bench/rounds.ts';
 import { readUsage } from '../bench/usage.ts';
 import type { Figures, Workload } from '../bench/workload.ts';
 import type { Contender } from '../servers/contender.ts';
@@ -16,12 +16,23 @@ const EDGES = 5;
 const RECORDS = 500;
 const CLIENTS = { few: 100, many: 1000 };
 const PER_SECOND = 100;
-/** Rounds of one second. */
-const ROUNDS = { full: 4, quick: 1 };
 const WARM_UP = { perSecond: 4000, seconds: { full: 2, quick: 1 } };
+/** Rounds of one second, after one for each count that is not measured. */
+const PACE = { warmUpMs: 0, measureMs: 0, enoughMs: Infinity };
+const ROUNDS = { full: 7, quick: 1 };
 
-function measureOrigin(millrace: Contender, subscribers: number, quick: boolean): Promise<Figures> {
-  const size = quick ? 'quick' : 'full';
+interface Tier {
+  readonly play: () => Promise<Round & { originMs: number }>;
+  readonly readSentBytes: () => Promise<number>;
+}
+
+/** Runs `measure` on an origin and its edges that are warm. */
+function withTier(
+  millrace: Contender,
+  subscribers: number,
+  quick: boolean,
+  measure: (tier: Tier) => Promise<Figures>,
+): Promise<Figures> {
   const plan = {
     ...SPARSE_PLAN,
     topics: RECORDS,
@@ -31,22 +42,35 @@ function measureOrigin(millrace: Contender, subscribers: number, quick: boolean)
   return underLoad(edgesOf(millrace, EDGES), plan, async (load, { origin, edges }) => {
     // An origin has a machine to itself. Next to the edges, it would pay for their use of its core's caches.
     for (const pid of pidsOf(edges)) leaveServerCore(pid);
-    const warmUp = await load.round(WARM_UP.perSecond * WARM_UP.seconds[size], { perSecond: WARM_UP.perSecond });
+    const { perSecond, seconds } = WARM_UP;
+    const warmUp = await load.round(perSecond * seconds[quick ? 'quick' : 'full'], { perSecond });
     if (isFaulty(warmUp)) return summarize([warmUp]);
-    const rounds: (Round & { originMs: number })[] = [];
-    while (rounds.length < ROUNDS[size]) {
-      const before = readUsage(origin.pids);
-      const round = await load.round(PER_SECOND, { perSecond: PER_SECOND });
-      if (isFaulty(round)) return summarize([round]);
-      rounds.push({ ...round, originMs: readUsage(origin.pids).cpuMs - before.cpuMs });
-    }
-    const metrics = await (await fetch(`http://127.0.0.1:${origin.port}/metrics`)).text();
-    return {
-      ...summarize(rounds),
-      originMs: median(rounds.map(({ originMs }) => originMs)),
-      originBytes: Number(/^millrace_sent_bytes_total (\S+)/m.exec(metrics)?.[1]),
-    };
+    return measure({
+      async play() {
+        const before = readUsage(origin.pids);
+        const round = await load.round(PER_SECOND, { perSecond: PER_SECOND });
+        return { ...round, originMs: readUsage(origin.pids).cpuMs - before.cpuMs };
+      },
+      async readSentBytes() {
+        const metrics = await (await fetch(`http://127.0.0.1:${origin.port}/metrics`)).text();
+        return Number(/^millrace_sent_bytes_total (\S+)/m.exec(metrics)?.[1]);
+      },
+    });
   });
+}
+
+async function compareTiers(few: Tier, many: Tier, quick: boolean): Promise<Figures> {
+  const pace = { ...PACE, leastRounds: ROUNDS[quick ? 'quick' : 'full'] };
+  const [fewRounds, rounds] = await playInTurn(few.play, many.play, quick, pace);
+  const fewOriginMs = median(fewRounds.map((round) => round.originMs));
+  const originMs = median(rounds.map((round) => round.originMs));
+  return {
+    ...summarize(rounds),
+    fewOriginMs,
+    originMs,
+    bytesGrowthPercent: 100 * ((await many.readSentBytes()) / (await few.readSentBytes()) - 1),
+    growthPercent: 100 * (originMs / fewOriginMs - 1),
+  };
 }
 
 const origin: Workload = {
@@ -64,17 +88,10 @@ const origin: Workload = {
   },
   targets: [{ figure: 'growthPercent', atMost: 20 }],
   servers: ['millrace'],
-  async measure(contender, { quick }) {
-    const few = await measureOrigin(contender, CLIENTS.few, quick);
-    if (isFaulty(few)) return few;
-    const many = await measureOrigin(contender, CLIENTS.many, quick);
-    return {
-      ...many,
-      fewOriginMs: few.originMs,
-      bytesGrowthPercent: 100 * (Number(many.originBytes) / Number(few.originBytes) - 1),
-      growthPercent: 100 * (Number(many.originMs) / Number(few.originMs) - 1),
-    };
-  },
+  measure: (contender, { quick }) =>
+    withTier(contender, CLIENTS.few, quick, (few) =>
+      withTier(contender, CLIENTS.many, quick, (many) => compareTiers(few, many, quick)),
+    ),
 };
 
 const latency: Workload = {
@@ -91,27 +108,24 @@ const fanOut: Workload = {
   summary: "`fx` with its subscribers on an edge, by the edge's CPU alone, beside the same on one node.",
   columns: {
     perCpuSecond: 'Deliveries per CPU second',
-    singlePerCpuSecond: "One node's",
+    basePerCpuSecond: "One node's",
     share: 'Edge / node',
     peakMb: 'Peak MB',
   },
   targets: [{ figure: 'share', atLeast: 0.85 }],
   servers: ['millrace'],
-  async measure(contender, { quick }) {
+  measure(contender, { quick }) {
     const start = async () => {
       const tiers = await edgesOf(contender, 1).start();
       return { ...tiers, pids: pidsOf(tiers.edges) };
     };
-    const measure = (server: Contender) =>
-      measureFanOut(server, { ...FX_PLAN, subscribe: 'fx/*' }, FX_EVENTS[quick ? 'quick' : 'full'], quick);
-    const single = await measure(contender);
-    if (isFaulty(single)) return single;
-    const edge = await measure({ ...contender, start });
-    return {
-      ...edge,
-      singlePerCpuSecond: single.perCpuSecond,
-      share: Number(edge.perCpuSecond) / Number(single.perCpuSecond),
-    };
+    const plan = { ...FX_PLAN, subscribe: 'fx/*' };
+    return compareFanOut(
+      [contender, plan],
+      [{ ...contender, start }, plan],
+      FX_EVENTS[quick ? 'quick' : 'full'],
+      quick,
+    );
   },
 };
 
