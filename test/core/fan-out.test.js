@@ -54,6 +54,15 @@ describe('fan-out in the core', () => {
     assert.deepEqual(peer.events, sent);
   });
 
+  it('keeps the order of a run of broadcasts that is longer than its buffers, with larger messages among them', async () => {
+    const rig = createCore();
+    const { audience, members } = await openAudience(rig, 2);
+    const sent = Array.from({ length: 60_000 }, (_, index) => ['a', index % 40_000 === 1 ? 'x'.repeat(MIB) : index]);
+    for (const [name, data] of sent) rig.fanOut.publish([audience], event(name, data));
+    await until(() => members.every(({ peer }) => peer.events.length === sent.length));
+    for (const { peer } of members) assert.deepEqual(peer.events, sent);
+  });
+
   it('runs no part of a command whose writing was interrupted', async () => {
     const { core } = createCore();
     const { channel, peer } = await openSocket(core);

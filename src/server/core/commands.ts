@@ -29,7 +29,7 @@ export class Commands {
   readonly #data: Uint8Array;
   readonly #stagingStart: number;
   #staged = 0;
-  /** Where the last command starts if it publishes from the inbox, or else 0. */
+  /** Where the last command starts if it publishes from the shared memory, or else 0. */
   #lastPublish = 0;
   /** Bytes too large to stage, for the command being written. */
   #oversize: Uint8Array | undefined;
@@ -46,18 +46,16 @@ export class Commands {
     const count = audiences.length;
     if (count === 0) return;
     if (count > MOST_AUDIENCES) throw new RangeError(`One name is matched by ${count} different selectors`);
-    if (this.#continuesPublish(audiences, messages, except, isConflatable)) {
-      this.#words[this.#lastPublish + 2]! += messages.end - messages.start;
-      return;
-    }
+    if (this.#repeatsPublish(audiences, except, isConflatable) && this.#extendPublish(messages)) return;
     const words = this.#words;
     const at = this.#beginWithBytes(PUBLISH, 6 + count, 1, messages);
     words[at + 3] = except;
     words[at + 4] = isConflatable ? 1 : 0;
     words[at + 5] = count;
     for (let index = 0; index < count; index++) words[at + 6 + index] = audiences[index]!;
+    const isShared = !this.#oversize;
     this.#end(6 + count);
-    if (messages.bytes === this.#data) this.#lastPublish = at;
+    if (isShared) this.#lastPublish = at;
   }
 
   send(connection: Handle, messages: Span): void {
@@ -109,14 +107,27 @@ export class Commands {
     this.#hub = undefined;
   }
 
-  /** Whether the last command has yet to be carried out, and publishes the bytes just before these in the same way. */
-  #continuesPublish(audiences: readonly number[], messages: Span, except: Handle, isConflatable: boolean): boolean {
+  /** Whether the last command has yet to be carried out, and publishes in the same way. */
+  #repeatsPublish(audiences: readonly number[], except: Handle, isConflatable: boolean): boolean {
     const words = this.#words;
     const at = this.#lastPublish;
-    if (at === 0 || words[0] === 0 || messages.bytes !== this.#data) return false;
-    if (words[at + 5] !== audiences.length || words[at + 1]! + words[at + 2]! !== messages.start) return false;
+    if (at === 0 || words[0] === 0 || words[at + 5] !== audiences.length) return false;
     for (let index = 0; index < audiences.length; index++) if (words[at + 6 + index] !== audiences[index]) return false;
     return words[at + 3] === except && words[at + 4] === (isConflatable ? 1 : 0);
+  }
+
+  /** Adds the bytes to the last command, if they lie just after its own or can be staged there. */
+  #extendPublish({ bytes, start, end }: Span): boolean {
+    const words = this.#words;
+    const at = this.#lastPublish;
+    const isInInbox = bytes === this.#data;
+    if (words[at + 1]! + words[at + 2]! !== (isInInbox ? start : this.#stagingStart + this.#staged)) return false;
+    if (!isInInbox) {
+      if (this.#staged + end - start > STAGING_BYTES) return false;
+      this.#stage(bytes, start, end);
+    }
+    words[at + 2]! += end - start;
+    return true;
   }
 
   #withDetail(command: number, connection: Handle, bytes: Span, detail: number): void {
