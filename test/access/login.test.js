@@ -77,7 +77,7 @@ describe('An auth function', () => {
     const raw = await openRaw(node);
     raw.send('Hello', {});
     await asked;
-    await once(raw.socket.resetAndDestroy(), 'close');
+    await once(raw.tcp.resetAndDestroy(), 'close');
     await openRaw(node);
     answer.resolve({ id: 'ada' });
     await node.client().flush();

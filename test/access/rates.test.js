@@ -70,7 +70,7 @@ describe('A rate limit', () => {
     const ada = await openRaw(node);
     ada.sendBytes(message('Hello', { token: 'ada' }), ...Array.from({ length: 100 }, () => message('Event', 'a', 0)));
     await until(async () => (await members()).includes('ada'));
-    ada.socket.resetAndDestroy();
+    ada.tcp.resetAndDestroy();
     await until(async () => !(await members()).includes('ada'));
   });
 

@@ -21,7 +21,7 @@ describe('what a client sends', () => {
     for (let count = 0; count < 100; count++) client.events.emit('a', count);
     await until(() => seen.data.length === 100);
     const [eventBytes, frameHeaderBytes] = [5, 8];
-    assert.equal(proxy.bytes.up - before, 100 * eventBytes + frameHeaderBytes);
+    assert.equal(proxy.bytes.up - before, 100 * eventBytes + frameHeaderBytes + proxy.overhead);
   });
 
   it('waits offline in a bounded queue that refuses the newest, and can still be flushed', async () => {

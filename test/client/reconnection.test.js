@@ -61,7 +61,7 @@ describe('a client that loses its connection', () => {
     const client = dial(`${gone.url.replace('//', '//ada:secret@')}/?key=secret`);
     const error = await until(() => client.error);
     assert.equal(client.status, 'connecting');
-    assert.match(error.message, /^Could not connect to ws:\/\/127\.0\.0\.1:\d+\/: .*ECONNREFUSED/);
+    assert.match(error.message, /^Could not connect to wss?:\/\/127\.0\.0\.1:\d+\/: .*ECONNREFUSED/);
     assert.doesNotMatch(error.message, /secret/);
     await startNode({ port: gone.port });
     await client.ready;

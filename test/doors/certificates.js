@@ -17,11 +17,15 @@ export function makeCertificate() {
 
 let shared;
 
+export function sharedCertificate() {
+  return (shared ??= makeCertificate());
+}
+
 /** A certificate that this process trusts until the test ends, as it would with NODE_EXTRA_CA_CERTS. */
 export function trustedCertificate() {
-  shared ??= makeCertificate();
+  const { cert } = sharedCertificate();
   const { connect } = tls;
-  tls.connect = (options, ...rest) => connect({ ca: shared.cert, ...options }, ...rest);
+  tls.connect = (options, ...rest) => connect({ ca: cert, ...options }, ...rest);
   afterTest(() => (tls.connect = connect));
   return shared;
 }

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { createServer } from 'node:https';
 import { afterTest } from '../support/cleanup.js';
-import { createNode, startNode } from '../support/nodes.js';
+import { createNode, startOnOwnPort } from '../support/nodes.js';
 import { trustedCertificate } from './certificates.js';
 import { loadUws } from './neighbours.js';
 
@@ -11,7 +11,7 @@ const located = (node, url) => Object.assign(node, { url, httpUrl: url.replace(/
 
 export function startWithTls(options) {
   const { cert, key } = trustedCertificate();
-  return startNode({ tls: { cert, key }, ...options });
+  return startOnOwnPort({ tls: { cert, key }, ...options });
 }
 
 export async function startOnHttps(options) {
@@ -34,8 +34,8 @@ export function startOnSecureUws(options) {
 }
 
 /** Has `app` listen until the test ends, and returns its port. */
-export async function listenUws(app) {
-  const listener = await new Promise((resolve) => app.listen('127.0.0.1', 0, resolve));
+export async function listenUws(app, port = 0) {
+  const listener = await new Promise((resolve) => app.listen('127.0.0.1', port, resolve));
   assert.ok(listener, 'Cannot listen');
   afterTest(() => app.close());
   return loadUws().us_socket_local_port(listener);

@@ -281,7 +281,7 @@ export function describeBehaviour(start) {
       await emitAll(writer, 'brief/1', ['unrelated']);
       // More than heartbeats: the node says how far the log reaches.
       const { down } = reader.link.bytes;
-      await until(() => reader.link.bytes.down > down + 20);
+      await until(() => reader.link.bytes.down > down + 20 + 2 * reader.link.overhead);
       await untilExpired('brief/1');
       await reader.away();
       assert.equal(quiet.gaps, 0);

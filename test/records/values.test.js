@@ -174,7 +174,7 @@ describe('a change to one field of a large record', () => {
       await writer.records.patch('doc', [{ op: 'increment', path: 'n' }]);
       await becomes(() => doc.value, { text, n: 2 });
       const bytes = reader.link.bytes.down - down;
-      assert.ok(deltas ? bytes < 100 : bytes > 20_000, `${bytes} bytes`);
+      assert.ok(deltas ? bytes < 100 + 2 * reader.link.overhead : bytes > 20_000, `${bytes} bytes`);
     });
   }
 });

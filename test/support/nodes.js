@@ -15,7 +15,18 @@ export function createNode(options = {}) {
 }
 
 /** A listening `createNode`, which also has `url`, `httpUrl` and `port`. Pass that `port` again to restart it. */
-export async function startNode(options) {
+export function startNode(options) {
+  return startAtDoor(options);
+}
+
+let startAtDoor = startOnOwnPort;
+
+/** From now on, `startNode` is `start`. */
+export function useDoor(start) {
+  startAtDoor = start;
+}
+
+export async function startOnOwnPort(options) {
   const server = createNode(options);
   const { url } = await server.listen();
   return Object.assign(server, { url, httpUrl: url.replace(/^ws/, 'http'), port: Number(new URL(url).port) });

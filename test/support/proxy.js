@@ -21,6 +21,8 @@ class FaultyLink {
   port;
   /** Bytes passed on so far. */
   bytes = { up: 0, down: 0 };
+  /** What TLS adds to the bytes of each small write. */
+  overhead;
   /** Connections passed on so far. */
   accepted = 0;
 
@@ -32,6 +34,7 @@ class FaultyLink {
 
   constructor(target) {
     this.#target = target;
+    this.overhead = target.protocol === 'wss:' ? 22 : 0;
   }
 
   async listen() {

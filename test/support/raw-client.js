@@ -1,5 +1,7 @@
 import { once } from 'node:events';
 import { request } from 'node:http';
+import { connect } from 'node:net';
+import tls from 'node:tls';
 import { afterTest } from './cleanup.js';
 import { until } from './wait.js';
 import { decodeMessages, frame, message, Opcode, splitFrame } from './wire.js';
@@ -20,10 +22,15 @@ export async function openRaw(target, headers = {}) {
     ...headers,
   };
   const given = Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
-  const upgrade = request((target.url ?? target).replace(/^ws/, 'http'), { headers: given, agent: false }).end();
+  const { protocol, hostname, port, href } = new URL(target.url ?? target);
+  const host = hostname.replace(/^\[|]$/g, '');
+  const tcp = connect({ host, port });
+  const createConnection = () => (protocol === 'wss:' ? tls.connect({ host, socket: tcp }) : tcp);
+  const upgrade = request(href.replace(/^wss?/, 'http'), { headers: given, createConnection }).end();
   const [response, socket, head] = await Promise.race([once(upgrade, 'upgrade'), once(upgrade, 'response')]);
-  if (socket) return new RawClient(socket, head);
+  if (socket) return new RawClient(socket, head, tcp);
   const body = Buffer.concat(await response.toArray()).toString();
+  tcp.destroy();
   throw Object.assign(new Error(`Refused with ${response.statusCode}: ${body}`), { status: response.statusCode, body });
 }
 
@@ -44,7 +51,9 @@ class RawClient {
   isClosed = false;
   #unread = Buffer.alloc(0);
 
-  constructor(socket, head) {
+  /** `tcp` is `socket`, or what carries it under TLS. */
+  constructor(socket, head, tcp) {
+    this.tcp = tcp;
     this.socket = socket.setNoDelay();
     socket.on('data', (chunk) => this.#read(chunk));
     socket.on('error', () => {});

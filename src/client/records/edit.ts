@@ -85,7 +85,8 @@ export class Edit implements Span {
   applyTo(value: Value | undefined): Value | undefined {
     if (this.type === RecordMessage.Delete) return undefined;
     try {
-      if (this.type === RecordMessage.Put) return (this.#decoded ??= decodeValue(this.bytes, this.start, this.end)) as Value;
+      if (this.type === RecordMessage.Put)
+        return (this.#decoded ??= decodeValue(this.bytes, this.start, this.end)) as Value;
       return applyPatch(value, this.#decoded as Operation[]);
     } catch {
       return value;
