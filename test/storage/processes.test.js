@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readdirSync } from 'node:fs';
+import { readdirSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { assertRefused } from '../cli/assertions.js';
 import { temporaryFolder } from '../support/folders.js';
@@ -28,6 +28,16 @@ describe('a node with a data folder', () => {
       assert.deepEqual(await records.get('doc/1'), before);
     });
   }
+
+  it('names a table that was cut short, before reading it can end the process', async () => {
+    const data = temporaryFolder();
+    const first = await spawnNode(['--port', '0', '--data', data]);
+    await (await connect(first)).records.set('doc', 'x'.repeat(100_000));
+    assert.doesNotMatch((await first.stop()).stderr, /data\.mdb/);
+    truncateSync(join(data, 'data.mdb'), 16_384);
+    const { stderr } = await runCli(['start', '--port', '0', '--data', data]);
+    assert.match(stderr, /data\.mdb lacks its last \d+ bytes: .* restore it from a backup/);
+  });
 
   it('keeps other nodes and commands out of it', async () => {
     const data = temporaryFolder();

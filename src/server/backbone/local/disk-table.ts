@@ -50,7 +50,11 @@ export class DiskTable implements Table {
 
   private constructor(folder: DataFolder, log: StoreLog) {
     this.#folder = folder;
-    this.#lmdb = new LmdbTable(folder.path);
+    this.#lmdb = new LmdbTable(folder.path, (bytes) => {
+      const advice =
+        'if a copy cut it short, reading them will end the process with SIGBUS, so restore it from a backup';
+      log.warn(`In ${folder.path}, data.mdb lacks its last ${bytes} bytes: ${advice}`);
+    });
     this.#log = log;
   }
 

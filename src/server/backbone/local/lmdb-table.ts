@@ -15,7 +15,8 @@ export class LmdbTable {
   readonly #root: RootDatabase;
   readonly #rows: Database<Buffer, string>;
 
-  constructor(folder: string) {
+  /** `onShort` hears how many bytes the file lacks, before any of them is read, which would end the process. */
+  constructor(folder: string, onShort: (bytes: number) => void) {
     this.#file = join(folder, FILE);
     this.#root = open({
       path: folder,
@@ -27,6 +28,10 @@ export class LmdbTable {
       overlappingSync: false,
       eventTurnBatching: false,
     });
+    // Not a refusal, since LMDB may leave pages at the end unwritten if it has freed them again.
+    const { lastPageNumber, pageSize } = this.#root.getStats() as { lastPageNumber: number; pageSize: number };
+    const missing = (lastPageNumber + 1) * pageSize - this.fileBytes();
+    if (missing > 0) onShort(missing);
     const options = { name: 'records', encoding: 'binary', keyEncoder: UTF8_KEYS } as const;
     this.#rows = this.#root.openDB(options);
   }
