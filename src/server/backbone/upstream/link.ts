@@ -66,5 +66,6 @@ function reasonOf(error: Error, url: string): string {
   }
   const status = /^Unexpected server response: (\d+)/.exec(message)?.[1];
   if (status === '503') return 'it is starting or shutting down (HTTP 503), or is this very edge';
+  if (status === '403') return 'it turns this edge away (HTTP 403): its log says why';
   return status ? `it answers with HTTP ${status}: is that the URL of a Millrace node?` : message;
 }
