@@ -28,7 +28,7 @@ export function isEqual(a: Value | undefined, b: Value | undefined): boolean {
   if (a instanceof Uint8Array) return b instanceof Uint8Array && a.length === b.length && a.every((x, i) => x === b[i]);
   if (isList(a)) return isList(b) && a.length === b.length && a.every((item, index) => isEqual(item, b[index]));
   if (!isFields(a) || !isFields(b)) return false;
-  for (const key in a) if (!isEqual(a[key], childOf(b, key))) return false;
+  for (const key in a) if (Object.hasOwn(a, key) && !isEqual(a[key], childOf(b, key))) return false;
   return Object.keys(a).length === Object.keys(b).length;
 }
 
@@ -67,6 +67,7 @@ export function reuse(old: Value | undefined, next: Value | undefined): Value | 
   let kept = 0;
   let count = 0;
   for (const key in next) {
+    if (!Object.hasOwn(next, key)) continue;
     const before = childOf(old, key);
     if (Object.is((fields[key] = reuse(before, next[key]) as Value), before)) kept++;
     count++;

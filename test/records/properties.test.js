@@ -195,3 +195,17 @@ describe('a stamp', () => {
     assert.deepEqual([nextStamp(0, 7, 2), nextStamp(first, 7, 3)], [first, second]);
   });
 });
+
+describe('a value in a page that has added to Object.prototype', () => {
+  it('is compared and shared by its own keys alone', () => {
+    Object.prototype.extra = () => {};
+    try {
+      const old = { a: { b: 1 } };
+      assert.ok(isEqual(old, { a: { b: 1 } }));
+      assert.equal(reuse(old, { a: { b: 1 } }), old);
+      assert.deepEqual(Object.keys(reuse(old, { a: 2 })), ['a']);
+    } finally {
+      delete Object.prototype.extra;
+    }
+  });
+});

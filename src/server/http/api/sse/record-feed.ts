@@ -44,9 +44,7 @@ export class RecordFeed {
     const stamp = message.uint();
     if (message.type === RecordMessage.Patched) {
       const kept = message.uint() === sent && this.#values.get(name);
-      return kept
-        ? this.#send(name, version, stamp, applyPatchIn(message, kept.value)!)
-        : this.#refresh(name);
+      return kept ? this.#send(name, version, stamp, applyPatchIn(message, kept.value)!) : this.#refresh(name);
     }
     if (message.type === RecordMessage.Snapshot) this.#awaited.delete(name);
     else message.skip();
