@@ -1,6 +1,6 @@
 import type { Contender } from '../servers/contender.ts';
 import { underLoad, type Round } from './load.ts';
-import { playInTurn, playRounds, summarize } from './rounds.ts';
+import { isFaulty, playInTurn, playRounds, summarize } from './rounds.ts';
 import { readPeakMb } from './usage.ts';
 import type { Figures } from './workload.ts';
 
@@ -47,6 +47,7 @@ export function compareFanOut(
         quick,
       );
       const figures = throughputOf(rounds);
+      if (isFaulty(figures)) return figures;
       const basePerCpuSecond = throughputOf(baseRounds).perCpuSecond;
       return { ...figures, basePerCpuSecond, share: figures.perCpuSecond / basePerCpuSecond, peakMb: readPeakMb(pids) };
     }),

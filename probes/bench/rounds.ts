@@ -39,7 +39,10 @@ export async function playRounds<R extends Round>(
   return isFaulty(warmUp[0]!) || warmUp[0]!.ms > enoughMs ? warmUp : playFor(measureMs, leastRounds);
 }
 
-/** The same for two things that are compared. Their rounds alternate, so both meet the same noise. */
+/**
+ * The same for two things that are compared. Their rounds alternate, so both meet the same noise. A faulty
+ * round of the first is returned for both.
+ */
 export async function playInTurn<R extends Round>(
   playFirst: () => Promise<R>,
   playSecond: () => Promise<R>,
@@ -53,7 +56,12 @@ export async function playInTurn<R extends Round>(
     return isFaulty(first) ? first : playSecond();
   };
   const { warmUpMs, measureMs } = PACE[quick ? 'quick' : 'full'];
-  const seconds = await playRounds(playBoth, quick, { warmUpMs: 2 * warmUpMs, measureMs: 2 * measureMs, ...pace });
+  const seconds = await playRounds(playBoth, quick, {
+    warmUpMs: 2 * warmUpMs,
+    measureMs: 2 * measureMs,
+    enoughMs: Infinity,
+    ...pace,
+  });
   return [firsts.slice(-seconds.length), seconds];
 }
 

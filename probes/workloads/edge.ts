@@ -18,7 +18,7 @@ const CLIENTS = { few: 100, many: 1000 };
 const PER_SECOND = 100;
 const WARM_UP = { perSecond: 4000, seconds: { full: 2, quick: 1 } };
 /** Rounds of one second, after one for each count that is not measured. */
-const PACE = { warmUpMs: 0, measureMs: 0, enoughMs: Infinity };
+const PACE = { warmUpMs: 0, measureMs: 0 };
 const ROUNDS = { full: 7, quick: 1 };
 
 interface Tier {
@@ -62,6 +62,7 @@ function withTier(
 async function compareTiers(few: Tier, many: Tier, quick: boolean): Promise<Figures> {
   const pace = { ...PACE, leastRounds: ROUNDS[quick ? 'quick' : 'full'] };
   const [fewRounds, rounds] = await playInTurn(few.play, many.play, quick, pace);
+  if (isFaulty(rounds[0]!)) return summarize(rounds);
   const fewOriginMs = median(fewRounds.map((round) => round.originMs));
   const originMs = median(rounds.map((round) => round.originMs));
   return {

@@ -12,7 +12,7 @@ const ROUTES: readonly { route: HttpRoute; title: string; requests: number }[] =
   { route: 'read', title: 'Reads', requests: 3200 },
 ];
 
-/** On one core, V8 is still compiling a route through its first 30,000 requests or so, which then cost up to twice as much. */
+/** On one core, V8 takes a second or two to compile a route. Until then its requests cost up to twice as much. */
 const PACE = {
   full: { warmUpMs: 2500 },
   quick: { warmUpMs: 120, measureMs: 60, leastRounds: 1 },
