@@ -5,7 +5,7 @@ import { BANS, checkSelector, isAdminName, matches } from '../../protocol/names.
 import { samplesOf } from './samples.ts';
 import { flag, integer, list, oneOrMore, parsed, section } from './schema.ts';
 
-/** How much of a name's history is kept. */
+/** How much is kept of a name's history, or of the changes under a selector. */
 export interface Retention {
   readonly size: number;
   readonly ttl: number | undefined;
@@ -23,14 +23,20 @@ export interface TopicSettings {
   /** Whether a slow reader skips to a record's latest value, or is closed like one of events. Default: true. */
   readonly conflate: boolean;
   readonly history: Retention | undefined;
+  readonly changes: Retention | undefined;
   /** The size of an event's or a call's data, a record's value or a member's meta, as MessagePack. `limits.valueBytes` holds too. */
   readonly valueBytes: number | undefined;
 }
 
-export interface TopicOptions extends Partial<Omit<TopicSettings, 'history'>> {
+export interface TopicOptions extends Partial<Omit<TopicSettings, 'history' | 'changes'>> {
   readonly match: string | readonly string[];
   /** Keeps the last `size` events of each name (default: 100), each for `ttl` milliseconds (default: no limit). */
   readonly history?: { readonly size?: number; readonly ttl?: number };
+  /**
+   * Keeps the last `size` changes of all records under the selector together (default: 100,000), each for `ttl`
+   * milliseconds (default: no limit), for change feeds.
+   */
+  readonly changes?: { readonly size?: number; readonly ttl?: number };
 }
 
 const DEFAULTS: TopicSettings = {
@@ -39,6 +45,7 @@ const DEFAULTS: TopicSettings = {
   deltas: true,
   conflate: true,
   history: undefined,
+  changes: undefined,
   valueBytes: undefined,
 };
 const FOR_ADMINS: TopicSettings = { ...DEFAULTS, persist: false };
@@ -56,6 +63,7 @@ export const SETTINGS: Record<
   deltas: {},
   conflate: {},
   history: {},
+  changes: { capability: 'changes', olderEdges: 'omit' },
   // An edge has confirmed an event, and may have delivered it, before its origin could refuse it.
   valueBytes: { capability: 'topicValueBytes', olderEdges: 'refuse' },
 };
@@ -73,11 +81,13 @@ export const MAX_TTL_MS = 100 * 365 * 86_400_000;
 export class Topics {
   readonly patterns: readonly string[];
   readonly hasHistory: boolean;
+  readonly hasChanges: boolean;
   readonly #entries: readonly (TopicSettings & { pattern: string })[];
 
   constructor(entries: readonly (TopicSettings & { pattern: string })[]) {
     this.patterns = entries.map(({ pattern }) => pattern);
     this.hasHistory = entries.some(({ history }) => history);
+    this.hasChanges = entries.some(({ changes }) => changes);
     this.#entries = entries;
   }
 
@@ -116,8 +126,9 @@ export function checkValueSize({ valueBytes }: TopicSettings, size: number, name
 }
 
 function optionOf(settings: TopicSettings, key: keyof TopicSettings): unknown {
-  const { history } = settings;
-  return key === 'history' ? history && { size: history.size, ttl: history.ttl } : settings[key];
+  if (key !== 'history' && key !== 'changes') return settings[key];
+  const retention = settings[key];
+  return retention && { size: retention.size, ttl: retention.ttl };
 }
 
 function edgeTooOld(key: string, pattern: string): MillraceError {
@@ -142,15 +153,19 @@ export const topicsSchema = v.pipe(
       history: v.optional(
         section({ size: v.optional(integer(1, 1_000_000), 100), ttl: v.optional(integer(1, MAX_TTL_MS)) }),
       ),
+      changes: v.optional(
+        section({ size: v.optional(integer(1, 1_000_000_000), 100_000), ttl: v.optional(integer(1, MAX_TTL_MS)) }),
+      ),
     }),
   ),
   v.transform((entries) => {
-    const byPattern = entries.flatMap(({ match, history, valueBytes, ...settings }) =>
+    const byPattern = entries.flatMap(({ match, history, changes, valueBytes, ...settings }) =>
       match.map((pattern) => ({
         ...settings,
         pattern,
         valueBytes,
         history: history && { size: history.size, ttl: history.ttl, pattern },
+        changes: changes && { size: changes.size, ttl: changes.ttl, pattern },
       })),
     );
     return new Topics(byPattern);

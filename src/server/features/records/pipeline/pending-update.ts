@@ -11,7 +11,7 @@ import { CheckedPatch } from '../value/checked-patch.ts';
 import { writeDiff } from '../value/diff.ts';
 import { RecordValue } from '../value/record-value.ts';
 import type { LastWrite } from '../last-write.ts';
-import type { Entry, RecordStore, Update } from './store.ts';
+import type { Entry, LoggedChange, RecordStore, Update } from './store.ts';
 import { ask, RecordChange, RuleWait } from './verdicts.ts';
 
 /** Allows for the time that a repeat spends on its way. */
@@ -51,6 +51,7 @@ export class PendingUpdate implements Update, Span {
   readonly base: Entry;
   next: Entry | undefined;
   patches: Uint8Array[] | undefined = NONE;
+  logged: LoggedChange[] | undefined;
   writes: Write[] = NONE;
   /** One for each of `writes`. */
   outcomes: WriteOutcome[] = NONE;
@@ -182,8 +183,21 @@ export class PendingUpdate implements Update, Span {
     this.#encodeChange(version, stamp, value, patch);
     this.next = { version, stamp: value ? stamp : ABSENT_STAMP, value, expiresAt: value ? before.expiresAt : 0 };
     this.patches = this.patches && patch?.isReplayable ? withItem(this.patches, patch.relayed) : undefined;
+    this.#logChange(before, writer.user.id, false, patch);
     this.#noteLastWrite({ writerId: writer.writerId, id, version, epoch, refusedId: 0 });
     return version;
+  }
+
+  /**
+   * Notes the step from `before` to `next` for change feeds. Call it each time that `next` is set. An expiry has no
+   * `user`. Deleting a record that does not exist is no change.
+   */
+  #logChange(before: Entry, user: string | undefined, isExpired: boolean, patch?: CheckedPatch): void {
+    const { topics } = this.#parts.config;
+    const entry = this.next!;
+    if (!topics.hasChanges || !(entry.value || before.value) || !topics.settingsOf(this.name).changes) return;
+    const operations = patch?.isReplayable ? patch.relayed : undefined;
+    this.logged = withItem(this.logged ?? NONE, { entry, baseStamp: before.stamp, patch: operations, user, isExpired });
   }
 
   /**

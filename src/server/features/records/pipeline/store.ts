@@ -23,6 +23,19 @@ export const NO_ENTRY: Entry = { version: 0, stamp: 0, value: undefined, expires
  */
 export const UNKNOWN_ENTRY: Entry = { ...NO_ENTRY };
 
+/** What one write or expiry did to a record, for change feeds. */
+export interface LoggedChange {
+  /** The record's state afterwards. A deletion has no value. */
+  readonly entry: Entry;
+  /** The stamp of the state before. */
+  readonly baseStamp: number;
+  /** If a patch made the change, its operations. A store may keep these in place of the whole value. */
+  readonly patch: Uint8Array | undefined;
+  /** The id of the user who wrote. An expiry has none. */
+  readonly user: string | undefined;
+  readonly isExpired: boolean;
+}
+
 /** One record's part in a commit. One that has neither `next` nor `lastWrites` only checks that `base` is current. */
 export interface Update {
   readonly name: string;
@@ -41,6 +54,8 @@ export interface Update {
    * valid until the commit's outcome is given.
    */
   readonly changes: Uint8Array | undefined;
+  /** Each step from `base` to `next`, if the record's topic keeps `changes`. */
+  readonly logged?: readonly LoggedChange[] | undefined;
   /** Entries to append to the store's log of changes. */
   readonly logEntries?: readonly Uint8Array[] | undefined;
   /**
