@@ -135,3 +135,21 @@ describe('options that are far too large', () => {
     assert.deepEqual([(await raw.next('Fail')).slice(0, 2), await raw.next('Ok')], [[1, 'LIMIT_EXCEEDED'], [2]]);
   });
 });
+
+describe("a client's backlog of requests for records", () => {
+  it("does not keep another client's write waiting, and keeps its own order", async () => {
+    const asked = [];
+    const node = await startNode({ rules: [{ match: '**', read: true, write: slowRule(asked) }] });
+    const [busy, bystander] = [await connect(node), await connect(node)];
+    const names = range(3000, (index) => `a/${index}`);
+    const written = Promise.all(names.map((name) => busy.records.set(name, 1)));
+    await until(() => asked.length > 0);
+    await bystander.records.set('b', 1);
+    await written;
+    assert.ok(asked.indexOf('b') < 2500, `The bystander came after ${asked.indexOf('b')} others`);
+    assert.deepEqual(
+      asked.filter((name) => name !== 'b'),
+      names,
+    );
+  });
+});

@@ -122,6 +122,8 @@ export interface Scan {
   readonly names: number;
   /** The page ends with the record that takes its names and wanted values past this. */
   readonly bytes: number;
+  /** Who asks. The scans of different connections take turns. */
+  readonly connection?: object;
 }
 
 export interface ScanPage {

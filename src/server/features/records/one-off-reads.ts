@@ -78,8 +78,9 @@ export class ListRead extends OneOffRead<ScanPage> {
 
   fetch(done: (result: ScanPage | MillraceError) => void): void {
     const names = Math.min(Math.max(this.#limit, MIN_SCAN_NAMES), MAX_SCAN_NAMES);
-    const bytes = this.reads.pacer.creditBytes / 2;
-    this.reads.adapter.scan({ selector: this.action.name, after: this.#after, withValues: false, names, bytes }, done);
+    const { adapter, connection, pacer } = this.reads;
+    const bytes = pacer.creditBytes / 2;
+    adapter.scan({ selector: this.action.name, after: this.#after, withValues: false, names, bytes, connection }, done);
   }
 
   /**

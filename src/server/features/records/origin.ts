@@ -98,7 +98,7 @@ export class OriginRecords implements RecordSink {
     scan.bytes = Math.min(scan.bytes, pacer.creditBytes);
     pacer.add({
       isWanted: true,
-      fetch: (done) => this.#adapter.scan(scan, done),
+      fetch: (done) => this.#adapter.scan({ ...scan, connection }, done),
       send({ records, cursor }: ScanPage) {
         const answer = encodeScanResult(encodeOk(compose(), id), cursor);
         for (const { name, version, stamp, value } of records) {

@@ -150,7 +150,7 @@ class WatchScan implements PacedRead<ScanPage | undefined> {
     const scan = { selector: action.name, after: this.#after, withValues: this.#withValues, names: PAGE_NAMES, bytes };
     const lastKnown = this.#lastKnown;
     if (lastKnown) queueMicrotask(() => done(lastKnown.scan(scan)));
-    else reads.adapter.scan(scan, done);
+    else reads.adapter.scan({ ...scan, connection: reads.connection }, done);
   }
 
   /** Without a page this pass ends, and a new one starts when the subscription is live again. */

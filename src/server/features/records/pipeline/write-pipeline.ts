@@ -2,8 +2,10 @@ import { MillraceError } from '../../../../protocol/errors.ts';
 import { MessageWriter } from '../../../../protocol/message-writer.ts';
 import { StoreReadError } from '../../../adapters/read-failures.ts';
 import type { Config } from '../../../config/config.ts';
+import { FairQueue } from '../../../support/fair-queue.ts';
 import { withItem } from '../../../support/with-item.ts';
 import type { RecordSink, Scan, ScanCallback, StateCallback, Write } from '../adapter.ts';
+import { Overtaking } from './overtaking.ts';
 import { PendingUpdate, type BatchParts } from './pending-update.ts';
 import { RecordQueue } from './record-queue.ts';
 import type { CommitOutcome, RecordStore } from './store.ts';
@@ -42,7 +44,8 @@ export class WritePipeline {
   #sink!: RecordSink;
   /** The queues that can go into the next batch. */
   #ready: RecordQueue[] = [];
-  #scans: { scan: Scan; done: ScanCallback }[] = [];
+  readonly #overtaking = new Overtaking<RecordQueue>();
+  readonly #scans = new FairQueue<{ scan: Scan; done: ScanCallback }>();
   #isRunning = false;
   /** How many pieces of work the batch has begun, and when it must stop, by `performance.now`. */
   #tries = 0;
@@ -59,15 +62,15 @@ export class WritePipeline {
   }
 
   write(write: Write): void {
-    this.#queueOf(write.name).addWrite(write);
+    this.#queueOf(write.name, write.writer.connection).addWrite(write);
   }
 
   read(name: string, done: StateCallback, connection?: object): void {
-    this.#queueOf(name).addRead(done, connection);
+    this.#queueOf(name, connection).addRead(done, connection);
   }
 
   scan(scan: Scan, done: ScanCallback): void {
-    this.#scans.push({ scan, done });
+    this.#scans.push(scan.connection, { scan, done });
     this.#scheduleBatch();
   }
 
@@ -81,13 +84,15 @@ export class WritePipeline {
   }
 
   /** The record's queue, which is in line for a batch from now on. */
-  #queueOf(name: string): RecordQueue {
+  #queueOf(name: string, connection?: object): RecordQueue {
     let queue = this.#queues.get(name);
     if (!queue) {
       this.#queues.set(name, (queue = new RecordQueue(name, this.#makeReady)));
       this.#queuesMade++;
     }
+    const isNew = !queue.isScheduled;
     this.#makeReady(queue);
+    if (connection) this.#overtaking.onRequest(this.#ready, connection, isNew);
     return queue;
   }
 
@@ -121,6 +126,7 @@ export class WritePipeline {
       commits = withItem(commits, [update]);
       bytes += update.state.value?.size ?? 0;
     }
+    this.#overtaking.onBatch(taken, ready.length - taken);
     if (taken < ready.length) this.#ready = ready.slice(taken).concat(this.#ready);
 
     if (commits.length === 0) return this.#runScan();
@@ -207,7 +213,7 @@ export class WritePipeline {
       this.#queues = new Map(this.#queues);
       this.#queuesMade = 0;
     }
-    this.#isRunning = !this.#onIdle && (this.#ready.length > 0 || this.#scans.length > 0);
+    this.#isRunning = !this.#onIdle && (this.#ready.length > 0 || !this.#scans.isEmpty);
     if (this.#isRunning) setImmediate(this.#runBatch);
     else this.#onIdle?.();
   }

@@ -1,0 +1,30 @@
+/** So many at the front of the line are never overtaken, so a shorter line needs no bookkeeping. */
+const FRONT = 64;
+/** The share of a batch that may overtake, so that the rest of the line always moves. */
+const SHARE = 1 / 4;
+
+/**
+ * Lets the request of a connection that has no other in line go near the front, so that it does not wait for another
+ * connection's flood. No request overtakes an earlier one of its own connection.
+ */
+export class Overtaking<T extends { readonly isScheduled: boolean }> {
+  /** By connection, an item that is no further ahead than any of its requests behind `FRONT`. */
+  readonly #rearmost = new WeakMap<object, T>();
+  #allowed = FRONT * SHARE;
+
+  /** Call it for each request. `isNew` says that the request has just put the last item in the line. */
+  onRequest(line: T[], connection: object, isNew: boolean): void {
+    if (line.length <= FRONT) return;
+    const last = line.at(-1)!;
+    const isAlone = !this.#rearmost.get(connection)?.isScheduled;
+    this.#rearmost.set(connection, last);
+    if (!isNew || !isAlone || this.#allowed <= 0) return;
+    this.#allowed--;
+    line.splice(FRONT, 0, line.pop()!);
+  }
+
+  /** A batch has taken `taken` items from the line, and left `left`. */
+  onBatch(taken: number, left: number): void {
+    this.#allowed = (left > 0 ? taken : Math.max(taken, FRONT)) * SHARE;
+  }
+}
