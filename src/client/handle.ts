@@ -92,7 +92,7 @@ export abstract class BaseHandle extends StandingRequest<ClientSession> implemen
   }
 
   onMessage(message: MessageReader): void {
-    if (message.type === MessageType.Stale) this.#setStale();
+    if (message.type === MessageType.Stale) this.setStale();
   }
 
   onFail(error: MillraceError): void {
@@ -100,7 +100,7 @@ export abstract class BaseHandle extends StandingRequest<ClientSession> implemen
       this.error = error;
       this.retryLater();
       this.onInterrupted();
-      this.#setStale();
+      this.setStale();
       return;
     }
     if (!this.#ready.isSettled) this.#ready.reject(error);
@@ -112,7 +112,7 @@ export abstract class BaseHandle extends StandingRequest<ClientSession> implemen
     super.onLost();
     this.error = this.session.error;
     this.onInterrupted();
-    this.#setStale();
+    this.setStale();
   }
 
   onClose(error: MillraceError): void {
@@ -120,7 +120,7 @@ export abstract class BaseHandle extends StandingRequest<ClientSession> implemen
     this.#end(error);
   }
 
-  #setStale(): void {
+  protected setStale(): void {
     this.#isServed = false;
     if (this.status === 'live') this.#setStatus('stale');
   }

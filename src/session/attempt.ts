@@ -33,8 +33,6 @@ export class ConnectionAttempt implements SocketListener {
   #heartbeatMs = 0;
   #heartbeatSentAt = 0;
   #silentChecks = 0;
-  /** The messages since `Begin`, which are handled together at `End`. */
-  #group: MessageReader[] | undefined;
 
   /** The attempt fails unless `watchSilence` is called within `connectMs`. */
   constructor(dialer: Dialer, address: string, connectMs: number, listener: AttemptListener) {
@@ -62,8 +60,7 @@ export class ConnectionAttempt implements SocketListener {
       const { type } = message;
       if (type <= MessageType.Bye || (type >= MessageType.Marker && type <= MessageType.End)) {
         this.#onConnectionMessage(this.#listener, message);
-      } else if (this.#group) this.#group.push(message.copy());
-      else this.#listener.onMessage(message);
+      } else this.#listener.onMessage(message);
     }
     // On a slow network the node's heartbeat may be stuck behind other data. Send one unasked, or the node would time
     // this peer out.
@@ -126,16 +123,10 @@ export class ConnectionAttempt implements SocketListener {
       this.#send(encodeEcho(new MessageWriter(), time).end().take());
       listener.onMarker(time, isFollowed);
     } else if (message.type === MessageType.Begin) {
-      this.#group ??= [];
+      listener.onGroupBegin();
     } else if (message.type === MessageType.End) {
-      this.#endGroup();
+      listener.onGroupEnd();
     }
-  }
-
-  #endGroup(): void {
-    const messages = this.#group ?? [];
-    this.#group = undefined;
-    for (const message of messages) this.#listener?.onMessage(message);
   }
 
   #sendHeartbeat(): void {
@@ -148,7 +139,6 @@ export class ConnectionAttempt implements SocketListener {
   }
 
   #end(disconnection: Disconnection): void {
-    this.#endGroup();
     const listener = this.#listener;
     if (!listener) return;
     this.#listener = undefined;
@@ -173,6 +163,8 @@ export interface AttemptListener {
   onMessage(message: MessageReader): void;
   onHeartbeat(): void;
   onMarker(time: number, isFollowed: boolean): void;
+  onGroupBegin(): void;
+  onGroupEnd(): void;
   /** The last call that the listener gets. It is not made if `close` was called first. */
   onEnd(disconnection: Disconnection): void;
 }

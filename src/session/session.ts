@@ -100,6 +100,14 @@ export abstract class Session implements AttemptListener {
     for (const listener of this.listeners) listener.onMarker?.(time, isFollowed);
   }
 
+  onGroupBegin(): void {
+    for (const listener of this.listeners) listener.onGroupBegin?.();
+  }
+
+  onGroupEnd(): void {
+    for (const listener of this.listeners) listener.onGroupEnd?.();
+  }
+
   onEnd(disconnection: Disconnection): void {
     readClock(); // Notes a sleep that has just ended, before the time of day can be set back.
     const wasOpen = this.outgoing.isOnline;
@@ -196,6 +204,9 @@ export interface SessionListener {
   onHeartbeat?(): void;
   /** The node sent a marker at `time` by its own clock. `isFollowed` promises another soon. */
   onMarker?(time: number, isFollowed: boolean): void;
+  /** `Begin` and `End` enclose changes of records that are to be shown together. Groups may overlap. */
+  onGroupBegin?(): void;
+  onGroupEnd?(): void;
   /** The session is closed for good. */
   onClose?(error: MillraceError): void;
 }

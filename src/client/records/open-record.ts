@@ -76,7 +76,7 @@ export class OpenRecord extends BaseRecordHandle implements ViewListener {
   readonly #subscribers = new Set<PathSubscription>();
   #merge!: MergeFunction<Value>;
   /** The shared replica, or once the handle is closed, its last value and version. */
-  #state: Replica | Pick<Replica, 'view' | 'version'> = { view: undefined, version: 0 };
+  #state: Replica | Pick<Replica, 'view' | 'viewVersion'> = { view: undefined, viewVersion: 0 };
   #isLoaded = false;
   /** With `everyMs`: the value that subscribers were last told of. Only another one begins a period. */
   #notified: Value | undefined;
@@ -92,7 +92,7 @@ export class OpenRecord extends BaseRecordHandle implements ViewListener {
   }
 
   get version(): number {
-    return this.#state.version;
+    return this.#state.viewVersion;
   }
 
   get(path: Path = []): Value | undefined {
@@ -154,16 +154,18 @@ export class OpenRecord extends BaseRecordHandle implements ViewListener {
     return this.#write(() => ({ edit: Edit.DELETE }));
   }
 
-  onViewChanged(): void {
+  onViewChanged(earlier?: { view: Value | undefined }): void {
     if (!this.#isLoaded) return;
     const { throttle } = this;
-    if (!throttle || this.#replica.writes || (this.value !== this.#notified && throttle.admit(this.#name)))
+    if (earlier) {
+      if (!throttle) for (const subscriber of this.#subscribers) this.#notifyIfChanged(subscriber, earlier);
+    } else if (!throttle || this.#replica.writes || (this.value !== this.#notified && throttle.admit(this.#name)))
       this.#notifyAll();
   }
 
-  override onOk(result: MessageReader): void {
+  protected override onServed(result: MessageReader): void {
     this.#isLoaded = true;
-    super.onOk(result);
+    super.onServed(result);
     this.#notifyAll();
   }
 
@@ -176,9 +178,10 @@ export class OpenRecord extends BaseRecordHandle implements ViewListener {
     this.#replica.hold(this);
   }
 
-  protected detach(): void {
+  protected override detach(): void {
+    super.detach();
     const replica = this.#replica;
-    this.#state = { view: replica.view, version: replica.version };
+    this.#state = { view: replica.view, viewVersion: replica.viewVersion };
     this.#isLoaded = false;
     this.#subscribers.clear();
     this.throttle?.clear();
@@ -223,8 +226,7 @@ export class OpenRecord extends BaseRecordHandle implements ViewListener {
     for (const subscriber of this.#subscribers) this.#notifyIfChanged(subscriber);
   }
 
-  #notifyIfChanged(subscriber: PathSubscription): void {
-    const { value } = this;
+  #notifyIfChanged(subscriber: PathSubscription, { view: value }: Pick<Replica, 'view'> = this.#state): void {
     const part = valueAt(value, subscriber.steps);
     if (subscriber.hasFired && isEqual(part, subscriber.last)) return;
     subscriber.hasFired = true;

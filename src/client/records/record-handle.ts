@@ -1,4 +1,5 @@
 import { MillraceError } from '../../protocol/errors.ts';
+import type { MessageReader } from '../../protocol/message-reader.ts';
 import { MAX_EVERY_MS } from '../../protocol/records.ts';
 import { Throttle } from '../../protocol/throttle.ts';
 import { BaseSubscriberHandle } from '../listen/subscriber-handle.ts';
@@ -12,19 +13,52 @@ export interface PaceOptions {
   readonly everyMs?: number;
 }
 
-/** What opens and watches share: they may have a pace, and are stale while the client lags. */
+/** What opens and watches share: they may have a pace, are stale while the client lags, and catch up together. */
 export abstract class BaseRecordHandle extends BaseSubscriberHandle {
   protected readonly replicas: Replicas;
   /** By record name. It is set only if there is an `everyMs`. */
   protected throttle: Throttle<string> | undefined;
+  /** Whether the node has called the handle stale, or has been lost, since its last `Ok`. */
+  #isInterrupted = false;
 
   constructor(replicas: Replicas, topic: string) {
     super(replicas.session, topic);
     this.replicas = replicas;
   }
 
+  /** The handle turns live only once the application has been shown what came before the `Ok`. */
+  override onOk(result: MessageReader): void {
+    const { notifier } = this.replicas;
+    this.#isInterrupted = false;
+    notifier.stopWaitingFor(this);
+    if (!notifier.defersLoads) return this.onServed(result);
+    notifier.defer(() => {
+      if (this.status !== 'closed') this.onServed(result);
+      if (this.#isInterrupted) super.setStale();
+    });
+  }
+
+  override onFail(error: MillraceError): void {
+    super.onFail(error);
+    this.replicas.notifier.stopWaitingFor(this);
+  }
+
   protected override get isBehind(): boolean {
-    return this.replicas.lag.isBehind;
+    return this.replicas.lag.isBehind || this.replicas.notifier.isOverdue;
+  }
+
+  protected onServed(result: MessageReader): void {
+    super.onOk(result);
+  }
+
+  protected override setStale(): void {
+    this.#isInterrupted = true;
+    if (this.status === 'live' || this.status === 'stale') this.replicas.notifier.waitFor(this);
+    super.setStale();
+  }
+
+  protected detach(): void {
+    this.replicas.notifier.stopWaitingFor(this);
   }
 
   /** Throws if `everyMs` is out of range. */

@@ -5,7 +5,7 @@ import type { MessageReader } from '../../protocol/message-reader.ts';
 import { checkName } from '../../protocol/names.ts';
 import { applyEncodedPatch } from '../../protocol/operations.ts';
 import { decodeUpdate, RecordCopy, UPDATE_TYPES, type RecordUpdate } from '../../protocol/record-copy.ts';
-import { ABSENT_STAMP } from '../../protocol/records.ts';
+import { ABSENT_STAMP, INVALID_STAMP } from '../../protocol/records.ts';
 import type { Value } from '../../protocol/values.ts';
 import type { SessionListener } from '../../session/session.ts';
 import type { ClientSession } from '../client-session.ts';
@@ -13,6 +13,7 @@ import { Deferred } from '../deferred.ts';
 import { BaseHandle } from '../handle.ts';
 import { NameRouter } from '../name-router.ts';
 import { LagMonitor } from './lag.ts';
+import { Notifier } from './notifier.ts';
 import { WriteQueue, type WriteIntent, type WriteTarget } from './write-queue.ts';
 
 /** Computing the view applies every pending write, so notifying listeners is delayed by 1 ms per this many writes. */
@@ -28,14 +29,13 @@ export class Replicas implements SessionListener {
   readonly withWrites = new Set<Replica>();
   /** The watches that the node has begun to serve. */
   readonly watchers = new NameRouter<Watcher>();
-  readonly lag = new LagMonitor(() => {
-    for (const exchange of this.session.exchanges.values()) if (exchange instanceof BaseHandle) exchange.updateStatus();
-  });
+  readonly lag = new LagMonitor(() => this.#updateStatuses());
+  readonly notifier = new Notifier(() => this.#updateStatuses());
   readonly #replicas = new Map<string, Replica>();
 
   constructor(session: ClientSession) {
     this.session = session;
-    session.listeners.add(this).add(this.lag);
+    session.listeners.add(this).add(this.lag).add(this.notifier);
     for (const type of UPDATE_TYPES) session.route(type, (message) => this.#onUpdate(message));
     session.route(MessageType.RecordProvided, (message) => {
       const { name, hasProvider } = decodeRecordProvided(message);
@@ -91,6 +91,10 @@ export class Replicas implements SessionListener {
     for (const { writes } of this.withWrites) writes?.onClose(error);
   }
 
+  #updateStatuses(): void {
+    for (const exchange of this.session.exchanges.values()) if (exchange instanceof BaseHandle) exchange.updateStatus();
+  }
+
   #onUpdate(message: MessageReader): void {
     const update = decodeUpdate(message);
     const { name } = update;
@@ -132,8 +136,14 @@ export interface Watcher {
 }
 
 export interface ViewListener {
-  /** The view may have changed. */
-  onViewChanged(): void;
+  /** The view may have changed. `earlier` is a state on the way to it, if several changes were deferred. */
+  onViewChanged(earlier?: { view: Value | undefined }): void;
+}
+
+/** What a replica shows while the notifier defers its changes. */
+interface Shown {
+  view: Value | undefined;
+  readonly version: number;
 }
 
 /**
@@ -151,6 +161,9 @@ export class Replica extends RecordCopy implements WriteTarget {
   #holders = 0;
   #view: Value | undefined;
   #isViewStale = false;
+  #shown: Shown | undefined;
+  /** The values that the record has had while its changes were deferred. Listeners are told of each. */
+  #missed: (Value | undefined)[] | undefined;
   /** 0 outside `#notify`, 1 while it calls the listeners, and more if it must call them again. */
   #notifyRequests = 0;
 
@@ -166,12 +179,18 @@ export class Replica extends RecordCopy implements WriteTarget {
 
   /** Computed on demand, since many updates may arrive in a row while many writes are pending. */
   get view(): Value | undefined {
+    if (this.#shown) return this.#shown.view;
     if (this.#isViewStale) {
       this.#isViewStale = false;
       this.#view = freeze(reuse(this.#view, this.writes ? this.writes.overlay(this.value) : this.value), this.#view);
       if (!this.writes) this.value = this.#view;
     }
     return this.#view;
+  }
+
+  /** The stored version beneath `view`. */
+  get viewVersion(): number {
+    return (this.#shown ?? this).version;
   }
 
   /** Keeps the replica, and has it take updates, until the matching `release`. */
@@ -187,6 +206,8 @@ export class Replica extends RecordCopy implements WriteTarget {
     this.setState(0, ABSENT_STAMP);
     this.value = undefined;
     this.isLoaded = false;
+    this.#shown = this.#missed = undefined;
+    this.#owner.notifier.stopWaitingFor(this);
     this.writes?.dropConfirmed();
     this.onWritesChanged();
   }
@@ -196,12 +217,15 @@ export class Replica extends RecordCopy implements WriteTarget {
     const isViewed = this.#viewListeners.length > 0;
     const before = isViewed ? this.view : undefined;
     const writes = this.writes ?? new WriteQueue(this.#owner.session, this);
-    const version = writes.add(intent, before, this.stamp);
+    const version = writes.add(intent, before, this.#shown ? INVALID_STAMP : this.stamp);
     if (!this.writes) this.#owner.withWrites.add(this);
     this.writes = writes;
 
-    if (!isViewed) this.#isViewStale = true;
-    else if (intent.edit) this.#view = freeze(reuse(before, intent.edit.applyTo(before)), before);
+    const view = isViewed && intent.edit ? freeze(reuse(before, intent.edit.applyTo(before)), before) : before;
+    this.#missed = undefined;
+    if (this.#shown) this.#shown.view = view;
+    if (!isViewed || this.#shown) this.#isViewStale = true;
+    else this.#view = view;
     writes.send();
     this.#notify();
     return version;
@@ -218,8 +242,16 @@ export class Replica extends RecordCopy implements WriteTarget {
       type === MessageType.Snapshot
         ? this.writes?.hasResentWrites
         : type === MessageType.Replaced && !buildsOnCopy && this.writes?.knowsIncludedWrites(base, stamp) === false;
+    const { notifier } = this.#owner;
+    const isDeferring = notifier.defersChanges && this.isLoaded;
+    if (isDeferring && !(type === MessageType.Current && buildsOnCopy)) this.#deferChanges();
     const outcome = isAmbiguous ? this.requestRefresh() : super.receive(update, message);
-    if (outcome !== 'applied') return outcome;
+    if (outcome !== 'applied') {
+      if (isDeferring) notifier.waitFor(this);
+      return outcome;
+    }
+    notifier.stopWaitingFor(this);
+    if (type === MessageType.Snapshot) this.#missed = undefined;
 
     if (type === MessageType.Snapshot || type === MessageType.Current) {
       this.writes?.dropConfirmed();
@@ -254,13 +286,30 @@ export class Replica extends RecordCopy implements WriteTarget {
     this.value = freeze(applyEncodedPatch(this.value, message), this.value);
   }
 
+  /** Keeps the view as it is until the notifier has all the changes that belong together. */
+  #deferChanges(): void {
+    if (this.#shown || this.#viewListeners.length === 0) return;
+    this.#shown = { view: this.view, version: this.version };
+    const tellListeners = (): void => {
+      // A listener's own write drops the rest, which are older than what it shows.
+      const missed = this.#missed ?? [];
+      for (let index = 0; index < missed.length - 1 && this.#missed; index++) {
+        for (const listener of this.#viewListeners) listener.onViewChanged({ view: missed[index] });
+      }
+      this.#missed = undefined;
+      this.#notify();
+    };
+    this.#owner.notifier.defer(tellListeners, () => (this.#shown = undefined));
+  }
+
   #onStateChanged(): void {
     if (this.writes?.isEmpty === false) return this.onWritesChanged();
     // Without pending writes, listeners are notified at once, so that they see every version.
     this.#isViewStale ||= this.writes !== undefined;
     this.#dropEmptyQueue();
     if (!this.#isViewStale) this.#view = this.value;
-    this.#notify();
+    if (this.#shown) (this.#missed ??= []).push(this.value);
+    else this.#notify();
   }
 
   #dropEmptyQueue(): void {

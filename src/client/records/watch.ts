@@ -88,7 +88,8 @@ export class Watch extends BaseRecordHandle implements Watcher {
     });
   }
 
-  protected detach(): void {
+  protected override detach(): void {
+    super.detach();
     this.onInterrupted();
     for (const name of this.#deliveredStamps.keys()) this.replicas.getOrCreate(name).release();
     this.#deliveredStamps.clear();
@@ -125,7 +126,15 @@ export class Watch extends BaseRecordHandle implements Watcher {
       if (isPaced && !this.throttle.admit(name)) return void this.#held.set(name, [value, version]);
       this.#held.delete(name);
     }
-    callSafely(this.session.report, this.#handler, value, { name, version, hasProvider: this.#provided.has(name) });
+    const info = { name, version, hasProvider: this.#provided.has(name) };
+    const { notifier } = this.replicas;
+    if (this.status === 'loading' ? notifier.defersLoads : notifier.defersChanges) this.#callLater(value, info);
+    else callSafely(this.session.report, this.#handler, value, info);
+  }
+
+  #callLater(value: unknown, info: RecordInfo): void {
+    const { report } = this.session;
+    this.replicas.notifier.defer(() => this.status === 'closed' || callSafely(report, this.#handler, value, info));
   }
 }
 

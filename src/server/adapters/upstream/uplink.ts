@@ -20,6 +20,7 @@ import type { Upstream } from '../../config/upstream.ts';
 import type { Log } from '../../support/log.ts';
 import { ClientSlots, type IntroducedActor } from './client-slots.ts';
 import { originDialer } from './dialer.ts';
+import { MessageGroups } from './message-groups.ts';
 import { checkOriginSettings } from './origin-settings.ts';
 import { OriginRequests } from './requests.ts';
 
@@ -37,6 +38,7 @@ const REVOCATION_DELAY_MS = 1000;
  */
 export class Uplink extends Session {
   readonly requests: OriginRequests;
+  readonly groups = new MessageGroups((message) => this.#handle(message));
   /** Called after each attach, once the registrations and the waiting requests have been sent again. */
   readonly afterRestore = new Set<() => void>();
   /** What the origin answered to the latest `Attach`. */
@@ -67,6 +69,7 @@ export class Uplink extends Session {
     this.#urlCount = url.length;
     this.#config = config;
     this.#log = log;
+    this.listeners.add(this.groups);
     this.exchanges.set(this.#attachId, {
       onOk: (result) => this.#onAttached(result.trusted()),
       onFail: ({ code, message }) => this.attempt!.fail(code, message),
@@ -138,13 +141,8 @@ export class Uplink extends Session {
     this.attempt!.fail('DENIED', `It takes only an admin as an edge: ${remedy}`);
   }
 
-  /** A handler that throws a `MillraceError` breaks the connection with that code. */
   override onMessage(message: MessageReader): void {
-    try {
-      super.onMessage(message);
-    } catch (error) {
-      this.attempt?.fail(error instanceof MillraceError ? error.code : 'UNAVAILABLE', messageOf(error));
-    }
+    this.groups.add(message);
   }
 
   protected onDisconnected({ code, message: detail, reconnect }: Disconnection, wasOpen: boolean): void {
@@ -162,6 +160,15 @@ export class Uplink extends Session {
       this.#log[isRefusal ? 'error' : 'warn'](message);
     }
     this.reconnect();
+  }
+
+  /** A handler that throws a `MillraceError` breaks the connection with that code. */
+  #handle(message: MessageReader): void {
+    try {
+      if (this.attempt) super.onMessage(message);
+    } catch (error) {
+      this.attempt?.fail(error instanceof MillraceError ? error.code : 'UNAVAILABLE', messageOf(error));
+    }
   }
 
   #onAttached(settings: OriginSettings): void {

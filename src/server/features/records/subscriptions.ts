@@ -31,10 +31,6 @@ export abstract class RecordSubscription extends AudienceMember {
     return this.reads.connection;
   }
 
-  onGap(): void {
-    this.onLive();
-  }
-
   fail(error: MillraceError): void {
     this.connection.revoke(this.id, error);
   }
@@ -57,6 +53,12 @@ export class OpenRecord extends RecordSubscription implements PacedRead<RecordSn
 
   onLive(): void {
     this.reads.pacer.add(this);
+  }
+
+  /** The missed change may be part of a commit, of which the client must show nothing until it has caught up. */
+  onGap(): void {
+    super.onStale();
+    this.onLive();
   }
 
   /** A client with no copy gets the node's last known state, followed by `Stale` in the same batch. */
@@ -113,6 +115,10 @@ export class Watch extends RecordSubscription {
     this.scan = new WatchScan(this, !this.#hasCopies);
     this.#hasCopies = true;
     this.reads.pacer.add(this.scan);
+  }
+
+  onGap(): void {
+    this.onLive();
   }
 
   /** A client with no copies gets a pass over the node's last known records. */

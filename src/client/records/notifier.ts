@@ -1,0 +1,115 @@
+import type { SessionListener } from '../../session/session.ts';
+import { inBackground, type Timer } from '../../session/timers.ts';
+
+/** The longest that changes are kept from the application. */
+const MAX_DEFERRAL_MS = 2000;
+
+/**
+ * Decides when the application sees the node's changes, so that it never sees part of a commit. That is at once, unless
+ * the client's copies may disagree with one another: between `Begin` and `End`, and while some have yet to catch up, as
+ * after a reconnect. Meanwhile handles go on showing their old state. Then all change, and only then do listeners run.
+ */
+export class Notifier implements SessionListener {
+  readonly #onOverdueChange: () => void;
+  #openGroups = 0;
+  /** How many of the open groups have taken too long, and are no longer waited for. */
+  #overdueGroups = 0;
+  /** The handles and copies that have yet to catch up. */
+  readonly #awaited = new Set<object>();
+  #reveals: (() => void)[] = [];
+  #calls: (() => void)[] = [];
+  #isOnline = false;
+  #timer: Timer | undefined;
+
+  constructor(onOverdueChange: () => void) {
+    this.#onOverdueChange = onOverdueChange;
+  }
+
+  /** Whether a change must go through `defer`. */
+  get defersChanges(): boolean {
+    return this.#awaited.size > 0 || this.defersLoads;
+  }
+
+  /** The same for a handle's first state and for its status, which do not wait for stale handles alone. */
+  get defersLoads(): boolean {
+    return this.#openGroups > this.#overdueGroups || this.#calls.length > 0;
+  }
+
+  /** Whether changes are being shown although a group is incomplete. */
+  get isOverdue(): boolean {
+    return this.#overdueGroups > 0;
+  }
+
+  /** Keeps `call`, which runs listeners, for later. `reveal` only changes what a handle shows, and runs before any call. */
+  defer(call: () => void, reveal?: () => void): void {
+    if (reveal) this.#reveals.push(reveal);
+    // Most deferrals end in the same task, and are not worth a timer.
+    if (this.#calls.push(call) === 1) queueMicrotask(this.#check);
+  }
+
+  waitFor(laggard: object): void {
+    this.#awaited.add(laggard);
+  }
+
+  stopWaitingFor(laggard: object): void {
+    if (this.#awaited.size > 0 && this.#awaited.delete(laggard) && this.#awaited.size === 0)
+      queueMicrotask(this.#check);
+  }
+
+  onGroupBegin(): void {
+    this.#openGroups++;
+  }
+
+  onGroupEnd(): void {
+    this.#setOverdue(Math.min(this.#overdueGroups, --this.#openGroups));
+    this.#flushIfWhole();
+  }
+
+  onOpen(): void {
+    this.#isOnline = true;
+    queueMicrotask(this.#check);
+  }
+
+  /** What is deferred stays so, since the handles are about to ask for a wait until they are served again. */
+  onLost(): void {
+    this.#isOnline = false;
+    this.#openGroups = this.#overdueGroups = 0;
+    this.#stopTimer();
+  }
+
+  onClose(): void {
+    this.onLost();
+  }
+
+  readonly #check = (): void => {
+    this.#flushIfWhole();
+    if (this.#calls.length === 0 || !this.#isOnline) return;
+    this.#timer ??= inBackground(setTimeout(this.#giveUp, MAX_DEFERRAL_MS));
+  };
+
+  readonly #giveUp = (): void => {
+    this.#awaited.clear();
+    this.#setOverdue(this.#openGroups);
+    this.#flushIfWhole();
+  };
+
+  #flushIfWhole(): void {
+    if (this.#openGroups > this.#overdueGroups || this.#awaited.size > 0) return;
+    const [reveals, calls] = [this.#reveals, this.#calls];
+    [this.#reveals, this.#calls] = [[], []];
+    this.#stopTimer();
+    for (const reveal of reveals) reveal();
+    for (const call of calls) call();
+  }
+
+  #setOverdue(groups: number): void {
+    const wasOverdue = this.isOverdue;
+    this.#overdueGroups = groups;
+    if (this.isOverdue !== wasOverdue) this.#onOverdueChange();
+  }
+
+  #stopTimer(): void {
+    if (this.#timer !== undefined) clearTimeout(this.#timer);
+    this.#timer = undefined;
+  }
+}
