@@ -20,22 +20,50 @@ export function childOf(value: Value | undefined, key: string | number): Value |
   return (value as Fields)[key];
 }
 
-/**
- * Compares by content. The order of keys does not count. To compare many values with one `b`, pass the same `keyCounts`
- * each time, so that a large object in `b` is counted once.
- */
-export function isEqual(a: Value | undefined, b: Value | undefined, keyCounts?: Map<object, number>): boolean {
+/** Compares by content. The order of keys does not count. `comparer` is given if `b` is its operand, or a part of that. */
+export function isEqual(a: Value | undefined, b: Value | undefined, comparer?: ItemComparer): boolean {
   if (a === b) return true;
   if (typeof a !== 'object' || typeof b !== 'object') return Object.is(a, b);
-  if (a instanceof Date) return b instanceof Date && +a === +b;
-  if (a instanceof Uint8Array) return b instanceof Uint8Array && a.length === b.length && a.every((x, i) => x === b[i]);
-  if (isList(a))
-    return isList(b) && a.length === b.length && a.every((item, index) => isEqual(item, b[index], keyCounts));
-  if (!isFields(a) || !isFields(b)) return false;
-  for (const key in a) if (Object.hasOwn(a, key) && !isEqual(a[key], childOf(b, key), keyCounts)) return false;
-  const count = keyCounts?.get(b) ?? Object.keys(b).length;
-  keyCounts?.set(b, count);
-  return Object.keys(a).length === count;
+  if (b instanceof Date) return a instanceof Date && +a === +b;
+  let same = 0;
+  if (isFields(b)) {
+    if (!isFields(a)) return false;
+    const keys = comparer?.keysOf(b) ?? Object.keys(b);
+    while (same < keys.length && isEqual(childOf(a, keys[same]!), b[keys[same]!], comparer)) same++;
+    const parts = same === keys.length ? Object.keys(a).length : same;
+    comparer?.charge?.(parts);
+    return same === keys.length && parts === same;
+  }
+  if (isList(b) ? !isList(a) : !(a instanceof Uint8Array && b instanceof Uint8Array)) return false;
+  const [items, others] = [a as ArrayLike<Value>, b as ArrayLike<Value>];
+  if (items.length !== others.length) return false;
+  while (same < items.length && isEqual(items[same], others[same], comparer)) same++;
+  comparer?.charge?.(same);
+  return same === items.length;
+}
+
+/** Compares the items of a list with one operand. An item that differs from the operand in its first part costs nothing. */
+export class ItemComparer {
+  readonly operand: Value;
+  /** Gets the number of parts that have been gone through, which can be as many as an item has. It may throw. */
+  readonly charge: ((parts: number) => void) | undefined;
+  #keys: Map<Fields, string[]> | undefined;
+
+  constructor(operand: Value, charge?: (parts: number) => void) {
+    this.operand = operand;
+    this.charge = charge;
+  }
+
+  matches(item: Value): boolean {
+    return isEqual(item, this.operand, this);
+  }
+
+  /** The keys of an object in the operand, which would otherwise be listed again for each item. */
+  keysOf(fields: Fields): string[] {
+    let keys = (this.#keys ??= new Map<Fields, string[]>()).get(fields);
+    if (!keys) this.#keys.set(fields, (keys = Object.keys(fields)));
+    return keys;
+  }
 }
 
 /**

@@ -1,5 +1,5 @@
 import { MillraceError } from './errors.ts';
-import { childOf, isContainer, isEqual, isList } from './immutable.ts';
+import { childOf, isContainer, isList, ItemComparer } from './immutable.ts';
 import { describePath, valueAt, type Steps } from './paths.ts';
 import type { Value } from './values.ts';
 
@@ -57,8 +57,8 @@ export class Patcher implements PatchTarget {
 
   includes(path: Steps, item: Value): boolean {
     const list = this.get(path);
-    const keyCounts = new Map<object, number>();
-    return isList(list) && list.some((each) => isEqual(each, item, keyCounts));
+    const comparer = new ItemComparer(item);
+    return isList(list) && list.some((each) => comparer.matches(each));
   }
 
   set(path: Steps, value: Value): void {
@@ -81,8 +81,8 @@ export class Patcher implements PatchTarget {
 
   pull(path: Steps, item: Value): void {
     const list = this.#listAt(path);
-    const keyCounts = new Map<object, number>();
-    const kept = list.filter((each) => !isEqual(each, item, keyCounts));
+    const comparer = new ItemComparer(item);
+    const kept = list.filter((each) => !comparer.matches(each));
     if (kept.length < list.length) this.set(path, kept);
   }
 

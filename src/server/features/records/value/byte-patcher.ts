@@ -1,5 +1,5 @@
 import { MillraceError } from '../../../../protocol/errors.ts';
-import { isFields, isList } from '../../../../protocol/immutable.ts';
+import { isFields, isList, ItemComparer } from '../../../../protocol/immutable.ts';
 import type { MessageReader, Span } from '../../../../protocol/message-reader.ts';
 import { uintAt } from '../../../../protocol/msgpack.ts';
 import { decodeOperation, type Operation } from '../../../../protocol/operations.ts';
@@ -20,7 +20,6 @@ import {
   stringAt,
 } from '../../../support/encoded.ts';
 import { Place, replaceBytes, spliceEntry } from './flat.ts';
-import { ItemComparer } from './item-comparer.ts';
 import {
   addEntry,
   filterChunk,
