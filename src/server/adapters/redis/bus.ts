@@ -122,15 +122,15 @@ export class Bus {
     if (!connection) return queueMicrotask(() => answer(undefined));
     const request = ++this.#lastRequest;
     this.#answers.set(request, answer);
-    const { hasMarkers } = this.#subscriber!;
-    const header = [this.keyPrefix, this.channelPrefix, this.node, connection.id, hasMarkers ? request : ''];
+    const { hasPlaceholders } = this.#subscriber!;
+    const header = [this.keyPrefix, this.channelPrefix, this.node, connection.id, hasPlaceholders ? request : ''];
     const onReply = (reply: unknown): void => {
       if (this.#connection !== connection) return;
       this.#inbox.onAnswer(request, () => this.#answer(request, new Parts(reply as Buffer)));
     };
     let reply = connection.commands.callBuffer('evalsha', script.sha, 0, ...header, packParts(input));
-    if (!hasMarkers) {
-      // No message can come before the answer. A ping shows that the subscriber socket works, as a marker would.
+    if (!hasPlaceholders) {
+      // No message can come before the answer. A ping shows that the subscriber socket works, as a placeholder would.
       this.#inbox.add(request);
       reply = Promise.all([reply, connection.subscriber.ping()]).then(([bytes]) => bytes);
     }
@@ -144,12 +144,12 @@ export class Bus {
     onError: (error: unknown) => void,
   ): Promise<void> {
     const channelPrefix = (this.channelPrefix = `${this.keyPrefix}${connection.database}:`);
-    const [markers, channels, inbox] = [`answers:${this.node}`, this.#channels, this.#inbox];
+    const [placeholders, channels, inbox] = [`answers:${this.node}`, this.#channels, this.#inbox];
     this.#connection = connection;
     this.connectionNumber++;
     this.#onError = onError;
-    this.#subscriber = new Subscriber({ connection, channelPrefix, markers, channels, inbox, log, onError });
-    await this.#subscriber.subscribeToMarkers();
+    this.#subscriber = new Subscriber({ connection, channelPrefix, placeholders, channels, inbox, log, onError });
+    await this.#subscriber.subscribeToPlaceholders();
   }
 
   /** Subscribes to every channel again, then tells the listeners. */

@@ -18,8 +18,8 @@ export interface ChannelListener {
 export interface SubscriberParts {
   readonly connection: RedisConnection;
   readonly channelPrefix: string;
-  /** The channel on which this node's scripts mark their answers. */
-  readonly markers: string;
+  /** The channel on which this node's scripts publish the placeholders of their answers. */
+  readonly placeholders: string;
   /** The channels that the node wants, which the bus keeps across connections. */
   readonly channels: ReadonlyMap<string, ChannelListener>;
   readonly inbox: Inbox;
@@ -33,8 +33,8 @@ export interface SubscriberParts {
  * has a shard's events also has the earlier channels that tell it of gaps in them.
  */
 export class Subscriber {
-  /** Whether it has the channel of markers. Until then it has no other. */
-  hasMarkers = false;
+  /** Whether it has the channel of placeholders. Until then it has no other. */
+  hasPlaceholders = false;
   readonly #parts: SubscriberParts;
   /** The channels that Redis has yet to confirm, oldest first. */
   readonly #unconfirmed = new Map<string, ChannelListener>();
@@ -47,12 +47,12 @@ export class Subscriber {
     this.#parts = parts;
   }
 
-  /** Resolves to whether it has the channel of markers. */
-  async subscribeToMarkers(): Promise<boolean> {
-    if (this.hasMarkers) return true;
-    if (!(await this.#trySubscribe([this.#parts.markers]))) return false;
-    this.hasMarkers = true;
-    // The scripts that were sent without a marker must have run before any message can arrive.
+  /** Resolves to whether it has the channel of placeholders. */
+  async subscribeToPlaceholders(): Promise<boolean> {
+    if (this.hasPlaceholders) return true;
+    if (!(await this.#trySubscribe([this.#parts.placeholders]))) return false;
+    this.hasPlaceholders = true;
+    // The scripts that were sent without a placeholder must have run before any message can arrive.
     await this.#parts.connection.commands.ping();
     return true;
   }
@@ -66,7 +66,7 @@ export class Subscriber {
   remove(channel: string): void {
     const { connection, channelPrefix, onError } = this.#parts;
     this.#unconfirmed.delete(channel);
-    if (!this.hasMarkers) return;
+    if (!this.hasPlaceholders) return;
     corked(connection.subscriber)
       .unsubscribe(channelPrefix + channel)
       .catch(onError);
@@ -84,7 +84,7 @@ export class Subscriber {
   }
 
   async #send(): Promise<void> {
-    let isRefused = !(await this.subscribeToMarkers());
+    let isRefused = !(await this.subscribeToPlaceholders());
     while (!isRefused && !this.#isClosed && this.#unconfirmed.size > 0) isRefused = !(await this.#sendBatch());
     this.#isSending = false;
     if (this.#isClosed) return;
@@ -121,7 +121,7 @@ export class Subscriber {
   #onRefused(): void {
     if (!this.#retryTimer) {
       this.#parts.log.warn(
-        this.hasMarkers
+        this.hasPlaceholders
           ? 'Redis is full and refuses subscriptions, so some changes reach this node late'
           : 'Redis is full and refuses subscriptions, so no events or calls of other nodes reach this node',
       );
