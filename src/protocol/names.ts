@@ -62,6 +62,7 @@ export function checkSelector(selector: string, limits?: NameLimits): string {
   if (typeof selector !== 'string' || selector === '') {
     throw new MillraceError('INVALID_NAME', 'A name must be a string that is not empty, such as "chat/7"');
   }
+  if (limits && isAdminName(selector)) limits = withRoomForOwnNames(limits);
   if (limits && isLongerThan(limits.nameBytes, selector)) {
     throw invalid(selector, `is longer than ${limits.nameBytes} bytes (limits.nameBytes)`, 'LIMIT_EXCEEDED');
   }
@@ -99,6 +100,11 @@ export function matches(selector: string, name: string): boolean {
     }
   }
   return at === name.length;
+}
+
+/** The names that nodes use for their bans and statistics fit whatever the limits are. The longest is that of a ban. */
+function withRoomForOwnNames({ nameBytes, nameSegments }: NameLimits): NameLimits {
+  return { nameBytes: Math.max(nameBytes, 34), nameSegments: Math.max(nameSegments, 3) };
 }
 
 function isShortAndPlain(name: string, limits: NameLimits | undefined): boolean {

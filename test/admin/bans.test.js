@@ -160,3 +160,19 @@ describe('a ban, with Redis', () => {
     await assertBanned(restored);
   });
 });
+
+describe('the tightest limits on names', () => {
+  it("leave room for bans and for the nodes' requests, on an edge too, and for nothing else", async () => {
+    const options = { ...LOGINS, limits: { nameBytes: 1, nameSegments: 1 } };
+    const origin = await startNode(options);
+    const edge = await startEdge(origin, options);
+    const client = await connect(origin, ADA);
+    await assert.rejects(client.records.set('ab', 1), { code: 'LIMIT_EXCEEDED' });
+    await assert.rejects(client.records.set('$admin/a', 1), { code: 'DENIED' });
+    await until(async () => (await edge.connections({ user: 'ada' })).length === 1);
+    await edge.ban('ada');
+    for (const node of [origin, edge]) await assertBanned(node);
+    await edge.unban('ada');
+    await connect(origin, ADA);
+  });
+});
