@@ -24,6 +24,9 @@ interface Pace {
   members: number;
 }
 
+/** For each pace that a name reaches, fastest first, the audiences there. */
+type Routes = ReadonlyMap<Pace, readonly number[]>;
+
 /**
  * Sends records to the subscriptions that have an `everyMs`. A change goes at once unless its name is within a period.
  * Otherwise a snapshot follows when that period ends, which is read and encoded once for all who share the pace. A
@@ -100,13 +103,18 @@ export class Paces implements AudienceObserver {
   }
 
   deliver(name: string, changes: Span): void {
-    const isFull = this.#paces.reduce((sum, { throttle }) => sum + throttle.size, 0) >= MAX_THROTTLED_NAMES;
+    let routes: Routes | undefined;
     for (const pace of this.#paces) {
-      const isThrottled = pace.throttle.has(name);
-      if (!isThrottled && routeIn(pace, name).length === 0) continue;
-      if (isFull && !isThrottled) this.#publish(pace, name, changes);
-      else if (!pace.throttle.admit(name)) continue;
-      else if (isOneMessage(changes)) this.#publish(pace, name, changes);
+      const { throttle } = pace;
+      if (throttle.has(name)) {
+        throttle.admit(name);
+        continue;
+      }
+      routes ??= this.#routesOf(name);
+      if (!routes.has(pace)) continue;
+      const isFull = this.#paces.reduce((sum, each) => sum + each.throttle.size, 0) >= MAX_THROTTLED_NAMES;
+      if (!isFull) throttle.admit(name);
+      if (isFull || isOneMessage(changes)) this.#publish(pace, name, changes, routes);
       else this.#sendSnapshot(pace, name);
     }
   }
@@ -119,7 +127,7 @@ export class Paces implements AudienceObserver {
     const step = 10 ** Math.max(0, String(everyMs).length - 2);
     const periodMs = Math.ceil(everyMs / step) * step;
     const pace: Pace = this.#paces.find(({ throttle }) => throttle.everyMs === periodMs) ?? {
-      throttle: new Throttle(periodMs, (name) => this.#sendSnapshot(pace, name)),
+      throttle: new Throttle(periodMs, (name) => routeIn(pace, name).length > 0 && this.#sendSnapshot(pace, name)),
       audiences: new SelectorIndex(),
       members: 0,
     };
@@ -128,19 +136,30 @@ export class Paces implements AudienceObserver {
 
   /** A read that fails is tried again a period later. */
   #sendSnapshot(pace: Pace, name: string): void {
-    if (routeIn(pace, name).length === 0) return;
     this.#adapter.read(name, (state) => {
       if (pace.members === 0) return;
       if (state instanceof MillraceError) return pace.throttle.holdBack(name);
       const { version, stamp, value } = state;
       const snapshot = encodeSnapshot(compose(), name, version, stamp, value);
-      this.#publish(pace, name, snapshot.end().span());
+      this.#publish(pace, name, snapshot.end().span(), this.#routesOf(name));
     });
   }
 
-  #publish(pace: Pace, name: string, messages: Span): void {
-    const faster = this.#paces.slice(0, this.#paces.indexOf(pace)).flatMap((other) => routeIn(other, name));
-    this.#fanOut.publishConflatable(routeIn(pace, name), messages, faster.concat(this.#audiences.route(name)));
+  #routesOf(name: string): Routes {
+    const routes = new Map<Pace, readonly number[]>();
+    for (const pace of this.#paces) {
+      const route = routeIn(pace, name);
+      if (route.length > 0) routes.set(pace, route);
+    }
+    return routes;
+  }
+
+  #publish(pace: Pace, name: string, messages: Span, routes: Routes): void {
+    let faster = this.#audiences.route(name);
+    for (const [other, route] of routes) {
+      if (other === pace) return this.#fanOut.publishConflatable(route, messages, faster);
+      faster = faster.concat(route);
+    }
   }
 }
 
