@@ -118,7 +118,7 @@ function Connections({ title, none, rows, onChoose }: ConnectionsProps) {
       {rows.length === 0 ? (
         <Empty title={none} />
       ) : (
-        <Table columns={['User', 'Connection', 'Messages/s', 'In', 'Unsent']} firstNumeric={2}>
+        <Table columns={['User', 'Connection', 'Messages/s', 'In', 'Unsent', 'Lag']} firstNumeric={2}>
           {rows.map((row) => (
             <tr key={row.id}>
               <UserCell user={row.user} onChoose={onChoose} />
@@ -129,6 +129,7 @@ function Connections({ title, none, rows, onChoose }: ConnectionsProps) {
               <td class="figure">{count(row.messagesPerSecond)}</td>
               <td class="figure">{bandwidth(row.bytesPerSecond)}</td>
               <td class="figure">{bytes(row.unsentBytes)}</td>
+              <td class="figure">{count(row.lagMs)} ms</td>
             </tr>
           ))}
         </Table>

@@ -84,7 +84,7 @@ function Connections({ rows }: { readonly rows: readonly ConnectionInfo[] }) {
   if (rows.length === 0) return null;
   return (
     <Table
-      columns={['Connection', 'Type', 'Address', 'Open for', 'Handles', 'Messages', 'In', 'Unsent']}
+      columns={['Connection', 'Type', 'Address', 'Open for', 'Handles', 'Messages', 'In', 'Unsent', 'Lag']}
       firstNumeric={3}
     >
       {rows.map((row) => (
@@ -97,6 +97,7 @@ function Connections({ rows }: { readonly rows: readonly ConnectionInfo[] }) {
           <td class="figure">{count(row.messagesIn)}</td>
           <td class="figure">{bytes(row.bytesIn)}</td>
           <td class="figure">{bytes(row.unsentBytes)}</td>
+          <td class="figure">{count(row.lagMs)} ms</td>
         </tr>
       ))}
     </Table>

@@ -26,13 +26,14 @@ class Operands {
 void applyToConnection(Hub& hub, Command command, Operands& operands) {
   hub.fanOut().endRun();
   Connection* connection = hub.find(operands.word());
-  const Bytes bytes = command <= Command::Close ? operands.bytes() : Bytes();
+  const Bytes bytes = command <= Command::Close || command == Command::SendAhead ? operands.bytes() : Bytes();
   const uint32_t detail = command == Command::SendFrame || command == Command::Close ? operands.word() : 0;
   if (connection == nullptr) return;
 
   switch (command) {
     case Command::Send:
-      hub.fanOut().send(*connection, bytes);
+    case Command::SendAhead:
+      hub.fanOut().send(*connection, bytes, command == Command::SendAhead);
       break;
     case Command::SendFrame:
       connection->sendFrame(static_cast<Opcode>(detail), bytes);
@@ -78,11 +79,9 @@ void applyCommands(Hub& hub, std::span<const uint32_t> words, Bytes data) {
     } else if (command == Command::Exclude) {
       fanOut.exclude(operands.words());
     } else if (command == Command::Meter) {
-      fanOut.endRun();
       Connection* connection = hub.find(operands.word());
-      const uint32_t noticeBytes = operands.word();
-      const uint32_t creditBytes = operands.word();
-      if (connection != nullptr) connection->meter(noticeBytes, creditBytes);
+      const Connection::Meter meter{operands.word(), operands.word(), operands.word()};
+      if (connection != nullptr) fanOut.setMeter(*connection, meter);
     } else {
       applyToConnection(hub, command, operands);
     }

@@ -31,10 +31,12 @@ enum class Command : uint8_t {
   Resume,
   NotifyWhenDrained,
   Widen,
-  /// connection, bytes until a notice or 0 for none, bytes of credit or kUnlimited
+  /// connection, the three fields of a `Connection::Meter`
   Meter,
   /// count, that many audiences, whose connections the next Publish leaves out
   Exclude,
+  /// connection, bytes, which overtake any output that waits for the connection's window
+  SendAhead,
 };
 
 /// Carries out `words` in order. A command for a connection that is gone does nothing.

@@ -157,33 +157,74 @@ void Connection::setPaused(bool isPaused) {
 }
 
 bool Connection::enqueueConflatable(Range messages) {
-  if (!takesOutput_) return false;
-  if (creditBytes_ > 0 && messages.size() >= creditBytes_ && !outbox_.endsWith(messages)) {
-    creditBytes_ = 0;
-    context_.inbox.post(Notice::Metered, handle_, 1);
+  if (queue_) return queue_->add(context_.arena, messages, true);
+  if (!takesOutput_ || outbox_.endsWith(messages)) return false;
+  if (meter_.windowBytes == 0 || isBehind()) {
+    if (!skipped_) skipped_ = std::make_unique<SkippedNames>(context_.budget);
+    skipped_->note(context_.arena[messages]);
+    if (credit() > 0) wantsDrained_ = true;
+    return false;
   }
-  if (creditBytes_ > 0 && !isBehind()) {
-    if (!outbox_.add(messages)) return false;
-    spend(messages.size());
-    return true;
+  const size_t size = sizeStartingWithin(context_.arena[messages], credit());
+  if (size < messages.size()) {
+    queue_ = std::make_unique<WindowQueue>(context_.budget);
+    queue_->add(context_.arena, messages, true, size);
   }
-  if (!skipped_) skipped_ = std::make_unique<SkippedNames>(context_.budget);
-  skipped_->note(context_.arena[messages]);
-  if (creditBytes_ > 0) wantsDrained_ = true;
-  return false;
+  if (size > 0) outbox_.add({messages.begin, messages.begin + size});
+  spend(size);
+  return true;
+}
+
+size_t Connection::credit() const {
+  if (meter_.windowBytes == kUnlimited) return SIZE_MAX;
+  return meter_.windowBytes - std::min(meter_.windowBytes, position_ - meter_.echoedPosition);
 }
 
 void Connection::spend(size_t bytes) {
-  if (creditBytes_ != kUnlimited) creditBytes_ -= bytes;
-  if (noticeBytes_ == 0) return;
-  noticeBytes_ -= std::min<size_t>(noticeBytes_, bytes);
-  if (noticeBytes_ == 0) context_.inbox.post(Notice::Metered, handle_, 0);
+  position_ += bytes;
+  if (credit() == 0 || (meter_.noticeBytes > 0 && position_ - reportedPosition_ >= meter_.noticeBytes)) report();
 }
 
-void Connection::meter(uint32_t noticeBytes, uint32_t creditBytes) {
-  noticeBytes_ = noticeBytes;
-  creditBytes_ = creditBytes;
-  if (skipped_ && creditBytes > 0) notifyWhenDrained();
+void Connection::report() {
+  meter_.noticeBytes = 0;
+  reportedPosition_ = position_;
+  context_.inbox.post(Notice::Metered, handle_, queue_ ? 1 : 0, position_);
+}
+
+bool Connection::setMeter(const Meter& meter) {
+  meter_ = meter;
+  if (credit() == 0) {
+    report();
+  } else if (skipped_) {
+    notifyWhenDrained();
+  }
+  return queue_ != nullptr;
+}
+
+size_t Connection::flushQueue() {
+  const size_t queuedBytes = queue_->heldBytes();
+  Buffer output;
+  const size_t spent = queue_->release(credit(), output);
+  position_ += spent;
+  // The queue gives way to conflation long before it could cost any connection its life.
+  const bool isTooLarge = queue_->heldBytes() > mostUnsentBytes() / 4 ||
+                          context_.budget.usedBytes > context_.settings.bufferedBytes / 2;
+  if (!queue_->isEmpty() && (meter_.windowBytes == 0 || isTooLarge)) {
+    skipped_ = std::make_unique<SkippedNames>(context_.budget);
+    queue_->conflate(*skipped_, output);
+  }
+  const size_t handledBytes = queuedBytes - queue_->heldBytes();
+  if (queue_->isEmpty()) queue_.reset();
+  if (spent > 0 || (!queue_ && meter_.windowBytes > 0)) report();
+  addReleased(output);
+  outbox_.drain(*transport_);
+  return std::max(handledBytes, output.size());
+}
+
+void Connection::addReleased(Bytes messages) {
+  if (messages.empty()) return;
+  outbox_.addFrame(context_.arena, Opcode::Binary, messages);
+  context_.traffic.countBatch(messages.size());
 }
 
 void Connection::sendFrame(Opcode opcode, Bytes payload) {
@@ -203,8 +244,9 @@ void Connection::sendLines(Bytes lines) {
 
 size_t Connection::flush() {
   const size_t backlogBefore = outbox_.backlogBytes();
-  const size_t written = outbox_.flush(context_.arena, *transport_);
+  size_t written = outbox_.flush(context_.arena, *transport_);
   if (const size_t bytes = written + outbox_.backlogBytes() - backlogBefore) context_.traffic.countBatch(bytes);
+  if (queue_) written += flushQueue();
   afterWrite();
   return written;
 }
@@ -219,11 +261,13 @@ void Connection::notifyWhenDrained() {
   afterWrite();
 }
 
+size_t Connection::mostUnsentBytes() const {
+  return std::max(context_.settings.unsentBytes, isWide_ ? context_.settings.bufferedBytes / 4 : 0);
+}
+
 void Connection::afterWrite() {
-  const Settings& settings = context_.settings;
-  const size_t mostBytes = std::max(settings.unsentBytes, isWide_ ? settings.bufferedBytes / 4 : 0);
-  if (takesOutput_ && outbox_.backlogBytes() + skippedBytes() > mostBytes) shed(Fault::SlowReader);
-  if (outbox_.backlogBytes() == 0 && !outbox_.hasBatch()) {
+  if (takesOutput_ && outbox_.backlogBytes() + skippedBytes() > mostUnsentBytes()) shed(Fault::SlowReader);
+  if (outbox_.backlogBytes() == 0 && !outbox_.hasBatch() && !queue_) {
     if (takesOutput_ && std::exchange(wantsDrained_, false)) context_.inbox.post(Notice::Drained, handle_);
     if (state_ == State::Closing) {
       state_ = State::Finished;
@@ -239,6 +283,7 @@ void Connection::shed(Fault fault) {
   // After a hole in the stream nothing may follow but the farewell.
   takesOutput_ = false;
   outbox_.dropUnstarted();
+  queue_.reset();
   skipped_.reset();
   deflated_.reset();
   transport_->dropInput();
@@ -247,7 +292,7 @@ void Connection::shed(Fault fault) {
 
 size_t Connection::heldBytes() const {
   const size_t input = splitter_.heldBytes() + (deflated_ ? deflated_->heldBytes() : 0);
-  return outbox_.heldBytes() + skippedBytes() + input + transport_->heldBytes();
+  return outbox_.heldBytes() + (queue_ ? queue_->heldBytes() : 0) + skippedBytes() + input + transport_->heldBytes();
 }
 
 void Connection::stop(Notice notice, uint32_t detail) {
@@ -264,6 +309,11 @@ void Connection::close(Bytes farewell, Bytes closePayload) {
   splitter_.clear();
   skipped_.reset();
   deflated_.reset();
+  if (const auto queue = std::move(queue_)) {
+    Buffer output;
+    queue->release(SIZE_MAX, output);
+    addReleased(output);
+  }
   const Opcode opcode = format_ == Format::Opaque ? Opcode::Text : Opcode::Binary;
   if (!farewell.empty()) outbox_.addFrame(context_.arena, opcode, farewell);
   if (outbox_.isFramed()) outbox_.addFrame(context_.arena, Opcode::Close, closePayload);

@@ -12,6 +12,7 @@
 #include "skipped-names.h"
 #include "traffic.h"
 #include "transport.h"
+#include "window-queue.h"
 
 namespace millrace {
 
@@ -42,6 +43,15 @@ class Connection {
 
   static constexpr uint32_t kUnlimited = UINT32_MAX;
 
+  /// The flow control of conflatable messages. A position is the count of their bytes that were sent, modulo 2^32.
+  struct Meter {
+    /// Metered is posted once this many bytes have been sent since the last one. 0 for never.
+    uint32_t noticeBytes = 0;
+    /// How far the output may go beyond `echoedPosition` before it has to queue. With 0 it is skipped instead.
+    uint32_t windowBytes = kUnlimited;
+    uint32_t echoedPosition = 0;
+  };
+
   enum class Read : uint8_t { Done, More, PeerGone };
 
   Connection(Handle handle, Format format, std::unique_ptr<Transport> transport, const Context& context);
@@ -59,27 +69,29 @@ class Connection {
   /// Whether `read` has work to do that the transport does not know of.
   [[nodiscard]] bool holdsInput() const { return state_ == State::Open && deflated_ && deflated_->hasWork(); }
 
-  /// Adds to the batch, which the caller must see flushed. Returns whether it was taken, and new.
-  bool enqueue(Range messages) { return takesOutput_ && outbox_.add(messages); }
-  /// The same, unless the connection is behind: then only the messages' names are noted.
+  /// Adds to the batch, or to the window's queue if there is one. The caller must see the connection flushed. Returns
+  /// whether it was taken, and new.
+  bool enqueue(Range messages) { return queue_ ? queue_->add(context_.arena, messages, false) : enqueueAhead(messages); }
+  /// The same, but it overtakes the window's queue.
+  bool enqueueAhead(Range messages) { return takesOutput_ && outbox_.add(messages); }
+  /// Like `enqueue`, within the window. If the connection is behind, only the messages' names are noted.
   bool enqueueConflatable(Range messages);
-  /// Posts Metered once it has taken `noticeBytes` more of conflatable messages, and when they would pass
-  /// `creditBytes`. From then on it skips them, until it is given credit again.
-  void meter(uint32_t noticeBytes, uint32_t creditBytes);
+  /// Returns whether the connection has a queue, and so must be flushed.
+  bool setMeter(const Meter& meter);
   /// Sends one WebSocket message of its own.
   void sendFrame(Opcode opcode, Bytes payload);
   /// Sends each line as a text message, less its line feed, and all in one write.
   void sendLines(Bytes lines);
 
-  /// Returns the bytes written.
+  /// Writes the batch, and what the window lets go of its queue. Returns the bytes that it handled.
   size_t flush();
   /// Writes what it can of the backlog.
   void drain();
   void notifyWhenDrained();
   /// For a connection that carries many clients' output: it may fall behind by a quarter of the node's budget.
   void widen() { isWide_ = true; }
-  /// Ends conflation, unless it has no credit. Null if it goes on, or nothing was skipped.
-  [[nodiscard]] std::unique_ptr<SkippedNames> takeSkipped() { return creditBytes_ > 0 ? std::move(skipped_) : nullptr; }
+  /// Ends conflation, unless its window is full. Null if it goes on, or nothing was skipped.
+  [[nodiscard]] std::unique_ptr<SkippedNames> takeSkipped() { return credit() > 0 ? std::move(skipped_) : nullptr; }
 
   /// Stops for holding too much memory, and frees what it can.
   void shed(Fault fault);
@@ -108,17 +120,26 @@ class Connection {
   void splitMessages(Bytes input);
   void stop(Notice notice, uint32_t detail);
   void fail(Fault fault) { stop(Notice::Faulted, static_cast<uint32_t>(fault)); }
+  /// How many more conflatable bytes the window has room for.
+  [[nodiscard]] size_t credit() const;
   void spend(size_t bytes);
+  void report();
+  size_t flushQueue();
+  void addReleased(Bytes messages);
+  [[nodiscard]] size_t mostUnsentBytes() const;
   void afterWrite();
   void watch();
   [[nodiscard]] size_t skippedBytes() const { return skipped_ ? skipped_->heldBytes() : 0; }
 
   // Fan-out touches only these first members.
   bool takesOutput_ = true;
+  std::unique_ptr<WindowQueue> queue_;
   Outbox outbox_;
 
-  uint32_t noticeBytes_ = 0;
-  uint32_t creditBytes_ = kUnlimited;
+  Meter meter_;
+  // The position of the conflatable output, and what it was at the last Metered.
+  uint32_t position_ = 0;
+  uint32_t reportedPosition_ = 0;
   Handle handle_;
   Format format_;
   State state_ = State::Open;

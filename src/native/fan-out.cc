@@ -63,12 +63,21 @@ void FanOut::endRun() {
   deliveries_ += reached * runMessages_;
 }
 
-void FanOut::send(Connection& connection, Bytes messages) {
+void FanOut::send(Connection& connection, Bytes messages, bool isAhead) {
   if (messages.empty()) return;
   endRun();
   const Range range = arena_.add(messages);
-  connection.enqueue(range);
+  if (isAhead) {
+    connection.enqueueAhead(range);
+  } else {
+    connection.enqueue(range);
+  }
   scheduler_.schedule(connection, range.begin);
+}
+
+void FanOut::setMeter(Connection& connection, const Connection::Meter& meter) {
+  endRun();
+  if (connection.setMeter(meter)) scheduler_.schedule(connection, arena_.end());
 }
 
 void FanOut::join(uint32_t seat, uint32_t audience, Handle connection) {

@@ -31,7 +31,9 @@ class FanOut {
   void publish(const Recipients& recipients, Bytes messages);
   /// The next `publish` leaves out the connections in these audiences.
   void exclude(std::span<const uint32_t> audiences);
-  void send(Connection& connection, Bytes messages);
+  /// With `isAhead`, the messages overtake any that wait for the connection's window.
+  void send(Connection& connection, Bytes messages, bool isAhead = false);
+  void setMeter(Connection& connection, const Connection::Meter& meter);
   void join(uint32_t seat, uint32_t audience, Handle connection);
   void leave(uint32_t seat);
 

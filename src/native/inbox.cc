@@ -18,7 +18,7 @@ void Inbox::addMessage(Notice kind, uint32_t detail, Handle connection, Bytes me
 uint32_t Inbox::seal() {
   for (; hasPosts() && count_ < kCapacity; posted_.pop_front()) {
     const Post& post = posted_.front();
-    write(post.kind, post.detail, post.connection, 0, 0);
+    write(post.kind, post.detail, post.connection, 0, post.size);
   }
   usedBytes_ = 0;
   return std::exchange(count_, 0);

@@ -30,7 +30,8 @@ enum class Notice : uint8_t {
   Finished,
   /// Bytes came but no whole message, as when a large one is sent over a slow link.
   Receiving,
-  /// It has been given as many conflatable bytes as `Connection::meter` named. Detail: 1 if its credit is used up.
+  /// It has sent the bytes that its `Meter` named, its window is full, or the window's queue has moved. Detail: 1 if
+  /// there is such a queue. In place of a size it has the connection's position.
   Metered,
 };
 
@@ -57,7 +58,9 @@ class Inbox {
   void addMessage(Notice kind, uint32_t detail, Handle connection, Bytes message);
 
   /// Adds a notice that has no bytes. It may come at any time, and is handed over after the messages read before it.
-  void post(Notice kind, Handle connection, uint32_t detail = 0) { posted_.push_back({kind, connection, detail}); }
+  void post(Notice kind, Handle connection, uint32_t detail = 0, uint32_t size = 0) {
+    posted_.push_back({kind, connection, detail, size});
+  }
   [[nodiscard]] bool hasPosts() const { return !posted_.empty(); }
 
   /// Ends the turn's intake and returns the number of notices. They stay valid until the next read.
@@ -73,6 +76,7 @@ class Inbox {
     Notice kind;
     Handle connection;
     uint32_t detail;
+    uint32_t size;
   };
 
   void write(Notice kind, uint32_t detail, Handle connection, size_t offset, size_t size);

@@ -15,8 +15,10 @@ export interface ConnectionInfo {
   readonly since: number;
   /** Open handles of any kind, and pending calls. */
   readonly handles: number;
-  /** Output that the socket has not taken yet. */
+  /** Output that waits in the node or in its kernel. */
   readonly unsentBytes: number;
+  /** For a reader that skips changes of records, how far behind it is. Otherwise 0. */
+  readonly lagMs: number;
   /** Messages of any kind that the connection has sent, and their size. */
   readonly messagesIn: number;
   readonly bytesIn: number;
@@ -87,8 +89,13 @@ export function rankingsOf(reports: readonly NodeActivity[], rate: keyof Rates):
   return {
     names: highest(names.values(), RANKED, (name) => name[rate]),
     senders: highest(connections, RANKED, (connection) => connection[rate]),
-    behind: highest(connections, RANKED, ({ unsentBytes }) => unsentBytes),
+    behind: highest(connections, RANKED, ({ lagMs, unsentBytes }) => howFarBehind(lagMs, unsentBytes)),
   };
+}
+
+/** Ranks by lag, and then by bytes. Bytes alone would miss a reader of records, which is sent no more than it takes. */
+export function howFarBehind(lagMs: number, unsentBytes: number): number {
+  return lagMs * 2 ** 32 + unsentBytes;
 }
 
 /** The `count` items with the highest scores above 0, in descending order. Meant for a small `count`. */

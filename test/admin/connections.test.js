@@ -29,7 +29,7 @@ onEachTopology('server.connections', (start) => {
       assert.deepEqual(all.map(({ user, type }) => `${user} ${type}`).toSorted(), ['ada websocket', 'bob sse']);
       assert.equal(all[0].node === all[1].node, near === far);
       const [{ id, node: nodeId, since, bytesIn, ...rest }, ...others] = await node.connections({ user: 'ada' });
-      const expected = { type: 'websocket', user: 'ada', address: '127.0.0.1', handles: 1, unsentBytes: 0 };
+      const expected = { type: 'websocket', user: 'ada', address: '127.0.0.1', handles: 1, unsentBytes: 0, lagMs: 0 };
       assert.deepEqual([rest, others], [{ ...expected, messagesIn: 3 }, []]);
       assert.ok(id.startsWith(nodeId) && since >= startedAt && since <= Date.now() && bytesIn > 1000);
     }

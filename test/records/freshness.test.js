@@ -1,6 +1,5 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startEdge } from '../edge/tiers.js';
 import { afterTest } from '../support/cleanup.js';
 import { connect, startNode } from '../support/nodes.js';
 import { connectRaw } from '../support/raw-client.js';
@@ -11,44 +10,17 @@ const RECORDS = 20;
 const TEXT = 'x'.repeat(1000);
 const versionsIn = (raw) => raw.messages.flatMap(({ name, fields }) => (name === 'Replaced' ? [fields[1]] : []));
 
-/**
- * Writes twenty records 1,000 times a second, and gives the greatest age of a value that `values` held in the last third
- * of that time. By then the node has noticed a slow reader, and what it had sent before has arrived.
- */
-async function greatestAgeMs({ records }, values, forMs) {
+/** Writes twenty records 1,000 times a second. */
+async function write({ records }, forMs) {
   const startedAt = Date.now();
-  let [written, greatest] = [0, 0];
-  for (let now = startedAt; now < startedAt + forMs; now = Date.now()) {
+  for (let now = startedAt, written = 0; now < startedAt + forMs; now = Date.now()) {
     for (; written < now - startedAt; written++) void records.set(`fx/${written % RECORDS}`, { at: now, written });
-    const isMeasured = now - startedAt > (2 / 3) * forMs;
-    if (isMeasured) for (const { at } of values.values()) greatest = Math.max(greatest, now - at);
     await sleep(10);
   }
-  assert.equal(values.size, RECORDS);
-  return greatest;
 }
 
-describe('a reader whose link is slower than its records change @slow', function () {
+describe('a reader whose link stalls @slow', function () {
   this.timeout(30_000);
-
-  it('stays within 2 s, although a proxy buffers for it', async () => {
-    const node = await startNode();
-    const reader = await connectThroughProxy(node);
-    const { values } = await watch(reader, 'fx/*');
-    reader.proxy.throttle(16_000, 'down');
-    const ageMs = await greatestAgeMs(await connect(node), values, 12_000);
-    assert.ok(ageMs < 2000, `${ageMs} ms`);
-    assert.deepEqual(reader.statuses, ['open']);
-  });
-
-  it("stays within 2 s when the slow link is its edge's", async () => {
-    const origin = await startNode();
-    const edge = await startEdge(origin);
-    const { values } = await watch(await connect(edge), 'fx/*');
-    edge.link.throttle(16_000, 'down');
-    const ageMs = await greatestAgeMs(await connect(origin), values, 12_000);
-    assert.ok(ageMs < 2000, `${ageMs} ms`);
-  });
 
   it('has stale record handles while it is over 2 s behind, and live subscriptions', async () => {
     const node = await startNode();
@@ -56,7 +28,7 @@ describe('a reader whose link is slower than its records change @slow', function
     const [quiet, { handle, values }] = [await open(reader, 'quiet'), await watch(reader, 'fx/*')];
     const events = reader.events.subscribe('news', () => {});
     await events.ready;
-    const writing = greatestAgeMs(writer, values, 4500);
+    const writing = write(writer, 4500);
     await until(() => values.get('fx/0')?.written > 1000);
     reader.proxy.stall('down');
     await becomes(() => [handle.status, quiet.status, events.status], ['stale', 'stale', 'live']);
@@ -111,22 +83,22 @@ describe('markers', () => {
     const [writer, raw] = [await connect(node), await connectRaw(node, hello)];
     raw.send('Watch', 1, '*');
     await raw.next('Ok');
-    return { writer, raw };
+    return { node, writer, raw };
   }
 
-  /** Writes both records until the reader no longer gets the changes. */
-  async function writeUntilSkipped({ records }, raw) {
-    let version;
-    await until(async () => {
-      [version] = await Promise.all([records.set('a', TEXT), records.set('b', TEXT)]);
-      return version > (versionsIn(raw).at(-1) ?? 0) + 20;
-    });
-    return version;
+  /** Writes both records until the node skips the reader's changes, and once more. */
+  async function writeUntilSkipped(node, { records }) {
+    const writeBoth = () => Promise.all([records.set('a', TEXT), records.set('b', TEXT)]);
+    await until(async () => (await writeBoth()) && (await node.connections()).some(({ lagMs }) => lagMs > 0));
+    return (await writeBoth())[0];
   }
 
   it('hold changes back while one is not echoed, and then release them between Begin and End', async () => {
-    const { writer, raw } = await startWatching({ capabilities: ['freshness'] });
-    const version = await writeUntilSkipped(writer, raw);
+    const { node, writer, raw } = await startWatching({ capabilities: ['freshness'] });
+    const version = await writeUntilSkipped(node, writer);
+    // The answer comes after the marker that began the skipping.
+    raw.send('Flush', 2);
+    await raw.next('Ok');
     const [time] = raw.messages.findLast(({ name }) => name === 'Marker').fields;
     raw.messages.length = 0;
     raw.send('Echo', time);
@@ -137,8 +109,8 @@ describe('markers', () => {
   });
 
   it('are not released by the echo of a time that was never sent', async () => {
-    const { writer, raw } = await startWatching({ capabilities: ['freshness'] });
-    await writeUntilSkipped(writer, raw);
+    const { node, writer, raw } = await startWatching({ capabilities: ['freshness'] });
+    await writeUntilSkipped(node, writer);
     raw.send('Echo', 2 ** 40);
     raw.send('Get', 2, 'a');
     await raw.next('Ok');

@@ -25,6 +25,7 @@ const ACTIVITY: Columns<ConnectionActivity> = {
   'MSG/S': (row) => row.messagesPerSecond,
   'BYTES/S': (row) => row.bytesPerSecond,
   UNSENT: (row) => row.unsentBytes,
+  'LAG MS': (row) => row.lagMs,
   ...ORIGIN,
   USER: ({ user, type }) => (type === 'edge' ? `${user} (an edge)` : user),
 };
@@ -61,6 +62,7 @@ export function describeUser({ user, ban, connections, disconnections }: UserRep
       MESSAGES: ({ messagesIn }) => messagesIn,
       BYTES: ({ bytesIn }) => bytesIn,
       UNSENT: ({ unsentBytes }) => unsentBytes,
+      'LAG MS': ({ lagMs }) => lagMs,
     }),
     ...table('Last disconnections', disconnections, {
       TIME: ({ time }) => timeOf(time),

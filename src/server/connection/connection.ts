@@ -76,8 +76,8 @@ export interface Registration {
 export interface ConnectionState {
   /** The socket has taken all output. `skipped` names the records whose changes were left out because it was behind. */
   onDrained?(skipped: readonly string[]): void;
-  /** The core has given the connection the conflatable bytes that `Core.meter` named, or all of its credit. */
-  onMetered?(hasNoCredit: boolean): void;
+  /** See `Core.meter`. `isQueuing` says that output waits for the connection's window. */
+  onMetered?(position: number, isQueuing: boolean): void;
   /** For `Flush`: waits until earlier messages that are still under way have had their effect. Fails if one failed. */
   settled?(): Wait;
   release?(reason: EndReason): void;
@@ -123,6 +123,8 @@ export class Connection {
   /** The messages that have been dispatched, and their size. */
   messagesIn = 0;
   bytesIn = 0;
+  /** While the peer skips changes of records: how late its echo of them is. Otherwise 0. */
+  lagMs = 0;
   /** The memory of the registrations, which counts against `limits.connectionBytes`. */
   heldBytes = 0;
   /** True from `notifyWhenDrained` until the socket has taken all output. */
@@ -302,9 +304,9 @@ export class Connection {
     for (const state of this.#states?.values() ?? []) state.onDrained?.(skipped);
   }
 
-  onMetered(hasNoCredit: boolean): void {
+  onMetered(position: number, isQueuing: boolean): void {
     if (!this.isOpen) return;
-    for (const state of this.#states?.values() ?? []) state.onMetered?.(hasNoCredit);
+    for (const state of this.#states?.values() ?? []) state.onMetered?.(position, isQueuing);
   }
 
   /** Tells the client why, and closes. `detail` replaces the reason's own message. */

@@ -132,8 +132,8 @@ export class Receiver implements ChannelListener, MessageConsumer {
     this.connection.onDrained(skipped);
   }
 
-  onMetered(hasNoCredit: boolean): void {
-    this.connection.onMetered(hasNoCredit);
+  onMetered(position: number, isQueuing: boolean): void {
+    this.connection.onMetered(position, isQueuing);
   }
 
   onClosed(): void {

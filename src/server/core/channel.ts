@@ -25,8 +25,8 @@ export interface ChannelListener {
    * time.
    */
   onDrained(skipped: string[]): void;
-  /** It has been given the conflatable bytes that `Core.meter` named, or has used up its credit. */
-  onMetered?(hasNoCredit: boolean): void;
+  /** See `Core.meter`. `isQueuing` says that output waits for the window. */
+  onMetered?(position: number, isQueuing: boolean): void;
   /** Always the last call. */
   onClosed(): void;
 }

@@ -13,6 +13,7 @@ const CLOSE = 6;
 export const Control = { Abort: 7, Pause: 8, Resume: 9, NotifyWhenDrained: 10, Widen: 11 } as const;
 const METER = 12;
 const EXCLUDE = 13;
+const SEND_AHEAD = 14;
 export type Control = (typeof Control)[keyof typeof Control];
 
 export const COMMAND_WORDS = 64 * 1024;
@@ -76,12 +77,18 @@ export class Commands {
     }
   }
 
-  /** `creditBytes` may be `Infinity`. */
-  meter(connection: ConnectionHandle, noticeBytes: number, creditBytes: number): void {
-    const at = this.#begin(METER, 4);
+  /** `windowBytes` may be `Infinity`. */
+  meter(connection: ConnectionHandle, noticeBytes: number, windowBytes: number, echoedPosition: number): void {
+    const at = this.#begin(METER, 5);
     this.#words[at + 1] = connection;
     this.#words[at + 2] = noticeBytes;
-    this.#words[at + 3] = creditBytes === Infinity ? -1 : creditBytes;
+    this.#words[at + 3] = windowBytes === Infinity ? -1 : windowBytes;
+    this.#words[at + 4] = echoedPosition;
+    this.#end(5);
+  }
+
+  sendAhead(connection: ConnectionHandle, messages: Span): void {
+    this.#words[this.#beginWithBytes(SEND_AHEAD, 4, 2, messages) + 1] = connection;
     this.#end(4);
   }
 

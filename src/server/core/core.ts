@@ -1,6 +1,6 @@
 import { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { MessageReader } from '../../protocol/message-reader.ts';
+import { MessageReader, type Span } from '../../protocol/message-reader.ts';
 import {
   loadAddon,
   NO_HANDLE,
@@ -108,11 +108,17 @@ export class Core {
   }
 
   /**
-   * Asks for one `onMetered` after `noticeBytes` more of conflatable messages, and one when they would pass
-   * `creditBytes`. From then on they are skipped, until the next call gives credit.
+   * Sets the flow control of a connection's conflatable messages, whose position is the count of their bytes that were
+   * sent, modulo 2^32. `onMetered` is called once they are `noticeBytes` past its last call, and whenever the window is
+   * full. From `windowBytes` past `echoedPosition` on, all output queues. A window of 0 has them skipped instead.
    */
-  meter(handle: ConnectionHandle, noticeBytes: number, creditBytes: number): void {
-    this.commands.meter(handle, noticeBytes, creditBytes);
+  meter(handle: ConnectionHandle, noticeBytes: number, windowBytes: number, echoedPosition: number): void {
+    this.commands.meter(handle, noticeBytes, windowBytes, echoedPosition);
+  }
+
+  /** Sends messages that overtake any output that waits for the connection's window. */
+  sendAhead(handle: ConnectionHandle, messages: Span): void {
+    this.commands.sendAhead(handle, messages);
   }
 
   /** Cuts off every channel that is left. */
@@ -181,7 +187,7 @@ export class Core {
       case Notice.Receiving:
         return listener.onReceiving?.();
       case Notice.Metered:
-        return listener.onMetered?.(detail === 1);
+        return listener.onMetered?.(size, detail === 1);
     }
   }
 }

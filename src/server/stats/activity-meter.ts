@@ -1,4 +1,4 @@
-import { highest, RANKED, type NodeActivity, type Rates } from '../../protocol/activity.ts';
+import { highest, howFarBehind, RANKED, type NodeActivity, type Rates } from '../../protocol/activity.ts';
 import type { Connection } from '../connection/connection.ts';
 import type { NodeParts } from '../connection/node-parts.ts';
 import { NameCounter } from './name-counter.ts';
@@ -42,7 +42,9 @@ export class ActivityMeter {
     const senders = this.#takeSenders();
     const leaders = new Set([
       ...busiest([...senders.values()], RANKED).map(({ connection }) => connection),
-      ...highest(this.#parts.connections, RANKED, (each) => (each.isLoggedIn ? monitor.unsentBytesOf(each) : 0)),
+      ...highest(this.#parts.connections, RANKED, (each) =>
+        each.isLoggedIn ? howFarBehind(each.lagMs, monitor.unsentBytesOf(each)) : 0,
+      ),
     ]);
     const names = busiest(this.#names.take(), REPORTED_NAMES);
     return {

@@ -51,7 +51,7 @@ export class NodeMonitor {
 
   /** The connection must have logged in. */
   describe(connection: Connection): ConnectionInfo {
-    const { user, source, since, registrations, messagesIn, bytesIn } = connection;
+    const { user, source, since, registrations, lagMs, messagesIn, bytesIn } = connection;
     return {
       id: this.idOf(connection),
       type: this.typeOf(connection),
@@ -61,6 +61,7 @@ export class NodeMonitor {
       since,
       handles: registrations.size,
       unsentBytes: this.unsentBytesOf(connection),
+      lagMs,
       messagesIn,
       bytesIn,
     };

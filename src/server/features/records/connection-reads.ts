@@ -99,8 +99,8 @@ export class ConnectionReads implements ConnectionState {
     else this.pacer.onDrained();
   }
 
-  onMetered(hasNoCredit: boolean): void {
-    this.#flow?.onMetered(hasNoCredit);
+  onMetered(position: number, isQueuing: boolean): void {
+    this.#flow?.onMetered(position, isQueuing);
   }
 
   onEcho(time: number, bytes: number): void {
@@ -120,10 +120,12 @@ export class ConnectionReads implements ConnectionState {
   #beginGroup(): void {
     if (this.#groupTimer || !this.#flow?.hasMarkers) return;
     this.connection.send(encodeBegin(compose()));
+    this.#flow.setInGroup(true);
     this.pacer.onIdle = () => {
       clearTimeout(this.#groupTimer);
       this.#groupTimer = this.pacer.onIdle = undefined;
       this.connection.send(encodeEnd(compose()));
+      this.#flow!.setInGroup(false);
     };
     this.#groupTimer = setTimeout(this.pacer.onIdle, GROUP_MS);
   }

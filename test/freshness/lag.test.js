@@ -1,0 +1,68 @@
+import assert from 'node:assert/strict';
+import { startEdge } from '../edge/tiers.js';
+import { connect, startNode } from '../support/nodes.js';
+import { stopProcesses } from '../support/processes.js';
+import { startProxy } from '../support/proxy.js';
+import { needs } from '../support/system-tools.js';
+import { startNginx } from '../transports/nginx.js';
+import { startWithTls } from '../transports/nodes.js';
+import { greatestAges, startBusyReader, startReader } from './feed.js';
+
+const LINK_BYTES_PER_SECOND = 16_000;
+const RUN_MS = 7000;
+/** How long the link takes to carry the twenty latest values once. */
+const ROUND_MS = { small: 70, large: 1150 };
+
+async function startSlowReader(target, feed) {
+  const proxy = await startProxy(target);
+  const reader = await startReader(proxy, feed);
+  proxy.throttle(LINK_BYTES_PER_SECOND, 'down');
+  return reader;
+}
+
+/** `cases` has for each reader the time that it needs for the latest values. */
+async function assertFresh(node, cases) {
+  const entries = Object.entries(cases);
+  const readers = Object.fromEntries(entries.map(([key, [reader]]) => [key, reader]));
+  const ages = await greatestAges(await connect(node), readers, RUN_MS);
+  const stale = entries.filter(([key, [, roundMs]]) => ages[key] > 2000 + roundMs).map(([key]) => key);
+  assert.deepEqual(stale, [], JSON.stringify(ages));
+}
+
+describe('a slow reader is at most 2 s and a round of values behind, from the first change on @slow', function () {
+  this.timeout(60_000);
+  needs('nginx');
+  needs('openssl');
+  afterEach(stopProcesses);
+
+  it('behind a proxy that buffers for it, behind nginx, and on an edge with a slow link', async () => {
+    const node = await startNode();
+    const [nginx, edge] = [await startNginx(node), await startEdge(node)];
+    const onEdge = await startReader(edge, 'small');
+    edge.link.throttle(LINK_BYTES_PER_SECOND, 'down');
+    await assertFresh(node, {
+      proxy: [await startSlowReader(node, 'small'), ROUND_MS.small],
+      proxyLarge: [await startSlowReader(node, 'large'), ROUND_MS.large],
+      nginx: [await startSlowReader(nginx, 'small'), ROUND_MS.small],
+      nginxLarge: [await startSlowReader(nginx, 'large'), ROUND_MS.large],
+      edge: [onEdge, ROUND_MS.small],
+    });
+  });
+
+  it('over TLS', async () => {
+    const node = await startWithTls();
+    await assertFresh(node, {
+      small: [await startSlowReader(node, 'small'), ROUND_MS.small],
+      large: [await startSlowReader(node, 'large'), ROUND_MS.large],
+    });
+  });
+
+  it('with handlers that take 5 ms or 20 ms', async () => {
+    const node = await startNode();
+    await assertFresh(node, {
+      five: [await startBusyReader(node, 'small', 5), 100],
+      twenty: [await startBusyReader(node, 'small', 20), 400],
+      twentyLarge: [await startBusyReader(node, 'large', 20), 400],
+    });
+  });
+});
