@@ -103,7 +103,7 @@ interface TypedRecords<Types> {
     options?: WriteOptions,
   ): Promise<number>;
   /** Resolves to 0, also if there was no such record. */
-  delete<Name extends string>(name: Declared<Types, Name>, options?: WriteOptions): Promise<number>;
+  delete<Name extends string>(name: Declared<Types, Name>, options?: Omit<WriteOptions, 'ttl'>): Promise<number>;
 }
 
 /** One of `data`, `result` and `progress` of the request `Name`. */

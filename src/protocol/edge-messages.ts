@@ -73,6 +73,7 @@ export const EDGE_REQUESTS = {
 // prettier-ignore
 export const EDGE_GROUPS = {
   ReadResult:    { fields: { version: uint, stamp: uint, value: optional(payload) } },
+  BarrierResult: { fields: { isExpiryBehind: optional(flag) } },
   ScanResult:    { fields: { cursor: valueOrNil<string>(), records: rest } },
   ScannedName:   { fields: { name: string, version: uint, stamp: uint } },
   ScannedRecord: { fields: { name: string, version: uint, stamp: uint, value: encoded } },

@@ -33,6 +33,9 @@ export const listenKind = oneOf<ListenKind>('event', 'record');
 /** The capability of the messages that keep a slow reader's records current. */
 export const FRESHNESS = 'freshness';
 
+/** The capability of writes with a `ttl`, and of that setting of `topics`. */
+export const EXPIRY = 'expiry';
+
 const writeHeader = { id, name, previous: uint, epoch: uint, age: uint, condition: uint, expected: uint };
 const change = { name: string, version: uint, stamp: uint, base: uint };
 
@@ -78,6 +81,8 @@ export const MESSAGES = {
   Patched:        { number: 0x2b, from: 'server', fields: { ...change, operations: rest } },
   Conflict:       { number: 0x2c, from: 'server', fields: { id, version: uint, stamp: uint, value: optional(payload) } },
   Skipped:        { number: 0x2d, from: 'server', fields: { id } },
+  ExpiringPut:    { number: 0x59, from: 'client', fields: { ...writeHeader, ttl: uint, value: payload }, capability: EXPIRY },
+  ExpiringPatch:  { number: 0x5a, from: 'client', fields: { ...writeHeader, ttl: uint, operations: rest }, capability: EXPIRY },
 
   Provide:        { number: 0x30, from: 'client', fields: { id, name } },
   Call:           { number: 0x31, from: 'client', fields: { id, name, data: payload } },

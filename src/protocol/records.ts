@@ -1,6 +1,21 @@
-import type { MessageType } from './codec.generated.ts';
+import { MessageType } from './codec.generated.ts';
+import { MillraceError } from './errors.ts';
 
 export type WriteType = (typeof MessageType)['Put' | 'Patch' | 'Delete'];
+
+/** The message that carries a `Put` or a `Patch` with a `ttl`. */
+export function expiringTypeOf(type: WriteType): number {
+  return type === MessageType.Put ? MessageType.ExpiringPut : MessageType.ExpiringPatch;
+}
+
+/** A century. */
+export const MAX_TTL_MS = 100 * 365 * 86_400_000;
+
+/** Checks a write's option `ttl`, which may be left out. */
+export function checkTtl(ttl: number | undefined): number | undefined {
+  if (ttl === undefined || (Number.isInteger(ttl) && ttl > 0 && ttl <= MAX_TTL_MS)) return ttl;
+  throw new MillraceError('INVALID_OPTION', 'The option "ttl" must be whole milliseconds, from 1 to a century');
+}
 
 /** What a write requires of the record: nothing, a version (else it fails), or a stamp (else it gets `Conflict`). */
 export const Condition = { None: 0, Version: 1, Stamp: 2 } as const;

@@ -12,7 +12,7 @@ export async function openRedisStore({ url }, prefix, options) {
   const config = parseConfig({ redis: url, prefix, ...options });
   const bus = new Bus(prefix);
   const lease = new Lease(bus, config.redis, { warn() {}, info() {} });
-  const store = new RedisRecordStore(bus, config, () => {});
+  const store = new RedisRecordStore(bus, config, () => {}, lease);
   await lease.acquire({ migration: () => undefined });
   afterTest(() => Promise.all([store.close(), lease.release(0)]));
   return Object.assign(store, { bus });

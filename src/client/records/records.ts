@@ -2,6 +2,7 @@ import { decodeGetResult, decodeListResult, encodeGet, encodeList } from '../../
 import { MillraceError } from '../../protocol/errors.ts';
 import { checkName, checkSelector } from '../../protocol/names.ts';
 import type { PatchOperation } from '../../protocol/operations.ts';
+import { checkTtl } from '../../protocol/records.ts';
 import { decodeValue } from '../../protocol/values.ts';
 import type { ClientSession } from '../client-session.ts';
 import { Deferred } from '../deferred.ts';
@@ -88,14 +89,15 @@ export class Records {
   }
 
   /** Resolves to 0, also if there was no such record. */
-  delete(name: string, options?: WriteOptions): Promise<number> {
+  delete(name: string, options?: Omit<WriteOptions, 'ttl'>): Promise<number> {
     return this.#write(name, () => Edit.DELETE, options);
   }
 
   #write(name: string, makeEdit: () => Edit, options: WriteOptions | undefined): Promise<number> {
     return this.#replicas.write(name, () => {
-      if (options !== undefined) checkKeys(options, ['ifVersion']);
-      return { edit: makeEdit(), ifVersion: checkCount(options?.ifVersion, 'ifVersion') };
+      const edit = makeEdit();
+      if (options !== undefined) checkKeys(options, edit === Edit.DELETE ? ['ifVersion'] : ['ifVersion', 'ttl']);
+      return { edit, ifVersion: checkCount(options?.ifVersion, 'ifVersion'), ttl: checkTtl(options?.ttl) };
     });
   }
 
@@ -132,6 +134,11 @@ export interface StoredRecord<T> {
 export interface WriteOptions {
   /** Fail with `CONFLICT` unless the record is at this version. 0 means that it must not exist. */
   readonly ifVersion?: number;
+  /**
+   * Delete the record this many milliseconds after this write. The default is the topic's `ttl`. With neither, `set`
+   * makes the record permanent, and `patch` leaves its expiry as it is.
+   */
+  readonly ttl?: number;
 }
 
 export interface ListOptions {

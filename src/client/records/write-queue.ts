@@ -2,7 +2,7 @@ import { decodeConflict, decodeWriteResult, encodeWriteHeader, MessageType } fro
 import { MillraceError } from '../../protocol/errors.ts';
 import { freeze, isEqual } from '../../protocol/immutable.ts';
 import type { MessageReader } from '../../protocol/message-reader.ts';
-import { ABSENT_STAMP, Condition, INVALID_STAMP, nextStamp } from '../../protocol/records.ts';
+import { ABSENT_STAMP, Condition, expiringTypeOf, INVALID_STAMP, nextStamp } from '../../protocol/records.ts';
 import type { Value } from '../../protocol/values.ts';
 import { ageOf } from '../../session/clock.ts';
 import type { Exchange } from '../../session/session.ts';
@@ -221,7 +221,7 @@ export class WriteQueue {
 
   #transmit(write: PendingWrite): void {
     const { outgoing, welcome, epoch } = this.#session;
-    const { id, rebase, ifVersion, unansweredSince, earlier } = write;
+    const { id, rebase, ifVersion, ttl, unansweredSince, earlier } = write;
     const { type, bytes, start, end, operations } = write.edit ?? Edit.DELETE;
     const { name } = this.#target;
     const baseStamp = (write.baseStamp ??= this.#expectedStamp);
@@ -231,7 +231,9 @@ export class WriteQueue {
     const expected = rebase ? baseStamp : (ifVersion ?? 0);
 
     if (operations) for (const operation of operations) outgoing.require(operation.type.capability, name);
-    const message = encodeWriteHeader(outgoing.writer.begin(type), id, name, previous, epoch, age, condition, expected);
+    const message = ttl ? outgoing.writer.begin(expiringTypeOf(type), 'expiry') : outgoing.writer.begin(type);
+    encodeWriteHeader(message, id, name, previous, epoch, age, condition, expected);
+    if (ttl) message.uint(ttl);
     const now = outgoing.batchTime;
     outgoing.sendNow(message.encoded(bytes, start, end), name);
 
@@ -305,6 +307,7 @@ export interface WriteIntent {
   /** `undefined` for an `update` whose function has had no value to run on yet. */
   readonly edit: Edit | undefined;
   readonly ifVersion?: number | undefined;
+  readonly ttl?: number | undefined;
   /**
    * Set for a write that is valid only on the value it was made from. After a conflict, it returns the edit to send
    * instead: `local` was made from `base`, and the record is at `remote`.
@@ -316,6 +319,7 @@ export interface WriteIntent {
 export class PendingWrite extends Deferred<number> implements Exchange {
   readonly id: number;
   readonly ifVersion: number | undefined;
+  readonly ttl: number | undefined;
   readonly rebase: WriteIntent['rebase'];
   edit: Edit | undefined;
   /** The bytes that the write counts against the client's `queueBytes`. */
@@ -345,6 +349,7 @@ export class PendingWrite extends Deferred<number> implements Exchange {
     this.#queue = queue;
     this.id = id;
     this.ifVersion = intent.ifVersion;
+    this.ttl = intent.ttl;
     this.rebase = intent.rebase;
     this.edit = intent.edit;
   }

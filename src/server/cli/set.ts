@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
 import { checkName } from '../../protocol/names.ts';
 import { stepsOf } from '../../protocol/paths.ts';
-import { invalidOption } from './arguments.ts';
+import { MAX_TTL_MS } from '../../protocol/records.ts';
+import { invalidOption, parseInteger } from './arguments.ts';
 import { clientCommand, withClient, type ConnectionFlags } from './connection.ts';
 import { parseValue } from './json.ts';
 import { examples } from './terminal.ts';
@@ -14,7 +15,11 @@ export function addSet(program: Command): void {
     .argument('<name>', 'the name of the record, such as doc/1')
     .argument('[path]', 'a part of the value, such as items[0].title; leave it out to write the whole value')
     .argument('[value]', 'JSON, or else plain text')
-    .addHelpText('after', examples(`set doc/1 '{"title": "Plan"}'`, 'set doc/1 title Draft'))
+    .option('--ttl <ms>', 'delete the record this many milliseconds after the write')
+    .addHelpText(
+      'after',
+      examples(`set doc/1 '{"title": "Plan"}'`, 'set doc/1 title Draft', 'set --ttl 60000 locks/7 ada'),
+    )
     .action(set);
 }
 
@@ -23,14 +28,17 @@ async function set(
   name: string,
   first: string | undefined,
   second: string | undefined,
-  flags: ConnectionFlags,
+  flags: ConnectionFlags & { ttl?: string },
 ): Promise<void> {
   checkName(name);
   if (first === undefined) throw invalidOption("missing required argument 'value'");
   const path = second === undefined ? undefined : stepsOf(first);
   const value = parseValue(second ?? first);
+  const options = flags.ttl === undefined ? {} : { ttl: parseInteger('--ttl', flags.ttl, 1, MAX_TTL_MS) };
   await withClient(flags, async ({ records }) => {
-    const version = await (path ? records.patch(name, [{ op: 'set', path, value }]) : records.set(name, value));
+    const version = await (path
+      ? records.patch(name, [{ op: 'set', path, value }], options)
+      : records.set(name, value, options));
     process.stdout.write(`${version}\n`);
   });
 }

@@ -1,5 +1,6 @@
 import * as v from 'valibot';
 import { MillraceError, quote } from '../../protocol/errors.ts';
+import { MAX_TTL_MS } from '../../protocol/records.ts';
 import { authSchema, type AdminFunction } from './auth.ts';
 import { limitsSchema } from './limits.ts';
 import { LOG_LEVELS, type LogOptions } from './options.ts';
@@ -7,7 +8,7 @@ import { prefixSchema, redisSchema } from './redis.ts';
 import { rulesSchema } from './rules.ts';
 import { callback, duration, flag, integer, list, parsed, section, text } from './schema.ts';
 import { tlsSchema } from './tls.ts';
-import { MAX_TTL_MS, topicsSchema } from './topics.ts';
+import { topicsSchema } from './topics.ts';
 import { trustProxySchema } from './trust-proxy.ts';
 import { upstreamSchema } from './upstream.ts';
 

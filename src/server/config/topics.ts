@@ -2,6 +2,7 @@ import * as v from 'valibot';
 import { WIRE_CAPABILITIES } from '../../protocol/capabilities.ts';
 import { MillraceError, quote } from '../../protocol/errors.ts';
 import { BANS, checkSelector, isAdminName, matches } from '../../protocol/names.ts';
+import { MAX_TTL_MS } from '../../protocol/records.ts';
 import { samplesOf } from './samples.ts';
 import { flag, integer, list, oneOrMore, parsed, section } from './schema.ts';
 
@@ -24,6 +25,8 @@ export interface TopicSettings {
   readonly conflate: boolean;
   readonly history: Retention | undefined;
   readonly changes: Retention | undefined;
+  /** A record is deleted this many milliseconds after its last write, unless that write gave a `ttl` of its own. */
+  readonly ttl: number | undefined;
   /** The size of an event's or a call's data, a record's value or a member's meta, as MessagePack. `limits.valueBytes` holds too. */
   readonly valueBytes: number | undefined;
 }
@@ -46,6 +49,7 @@ const DEFAULTS: TopicSettings = {
   conflate: true,
   history: undefined,
   changes: undefined,
+  ttl: undefined,
   valueBytes: undefined,
 };
 const FOR_ADMINS: TopicSettings = { ...DEFAULTS, persist: false };
@@ -64,6 +68,7 @@ export const SETTINGS: Record<
   conflate: {},
   history: {},
   changes: { capability: 'changes', olderEdges: 'omit' },
+  ttl: { capability: 'expiry', olderEdges: 'omit' },
   // An edge has confirmed an event, and may have delivered it, before its origin could refuse it.
   valueBytes: { capability: 'topicValueBytes', olderEdges: 'refuse' },
 };
@@ -73,9 +78,6 @@ const SETTING_CAPABILITIES: readonly string[] = SETTING_ENTRIES.flatMap(([, { ca
 
 /** All that a node or an edge of this release understands: messages, operations and the settings of topics. */
 export const NODE_CAPABILITIES: readonly string[] = [...new Set([...WIRE_CAPABILITIES, ...SETTING_CAPABILITIES])];
-
-/** A century. */
-export const MAX_TTL_MS = 100 * 365 * 86_400_000;
 
 /** The settings of each name: those of the first entry that matches it. */
 export class Topics {
@@ -149,6 +151,7 @@ export const topicsSchema = v.pipe(
       persist: v.optional(flag, DEFAULTS.persist),
       deltas: v.optional(flag, DEFAULTS.deltas),
       conflate: v.optional(flag, DEFAULTS.conflate),
+      ttl: v.optional(integer(1, MAX_TTL_MS)),
       valueBytes: v.optional(integer(1)),
       history: v.optional(
         section({ size: v.optional(integer(1, 1_000_000), 100), ttl: v.optional(integer(1, MAX_TTL_MS)) }),
@@ -159,10 +162,11 @@ export const topicsSchema = v.pipe(
     }),
   ),
   v.transform((entries) => {
-    const byPattern = entries.flatMap(({ match, history, changes, valueBytes, ...settings }) =>
+    const byPattern = entries.flatMap(({ match, history, changes, ttl, valueBytes, ...settings }) =>
       match.map((pattern) => ({
         ...settings,
         pattern,
+        ttl,
         valueBytes,
         history: history && { size: history.size, ttl: history.ttl, pattern },
         changes: changes && { size: changes.size, ttl: changes.ttl, pattern },

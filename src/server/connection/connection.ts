@@ -109,6 +109,8 @@ export class Connection {
   clientId!: string;
   user!: User;
   access!: Access;
+  /** For an HTTP request with an `Idempotency-Key`: what identifies the writer of records, in place of client and user. */
+  writerKey: string | undefined;
   /** Set while the user's rate is limited. */
   rateLimiter: RateLimiter | undefined;
   /** What the peer understands beyond the first release. */

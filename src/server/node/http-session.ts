@@ -28,6 +28,8 @@ const MAX_LARGE_READS = 4;
 /** A message that has an answer. */
 export interface SessionRequest {
   encode(to: MessageWriter, id: number): MessageWriter;
+  /** For a write whose id must be the same in every request. Otherwise the session chooses one. */
+  readonly id?: number | undefined;
   /** Whether it only reads, so that sending it again is harmless. */
   readonly isRead?: boolean;
   /** Gets each `Members` that comes before the answer. */
@@ -35,6 +37,7 @@ export interface SessionRequest {
 }
 
 interface PendingRequest {
+  readonly id: number;
   readonly request: SessionRequest;
   readonly resolve: (answer: MessageReader) => void;
   readonly reject: (error: MillraceError) => void;
@@ -75,8 +78,9 @@ export class HttpSession implements ConnectionOutput {
     if (due) return due.then(() => this.request(request));
     return new Promise((resolve, reject) => {
       this.check();
-      const message = request.encode(writer.clear(), ++this.identity.lastId);
-      this.#pending = { request, resolve, reject };
+      const id = request.id ?? ++this.identity.lastId;
+      const message = request.encode(writer.clear(), id);
+      this.#pending = { id, request, resolve, reject };
       void this.#dispatch(message);
     });
   }
@@ -118,7 +122,7 @@ export class HttpSession implements ConnectionOutput {
   send({ bytes, start, end }: Span): void {
     const pending = this.#pending;
     const view = new MessageReader(bytes).moveTo(start);
-    const isAwaited = pending && view.hasUint && view.uint() === this.identity.lastId;
+    const isAwaited = pending && view.hasUint && view.uint() === pending.id;
     if (isAwaited && pending.request.isRead && view.type === MessageType.Ok && end - start > SLICE_BYTES) {
       // The result is dropped, and read again in the session's turn.
       const turn = this.#largeReads.enter(this);

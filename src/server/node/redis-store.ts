@@ -22,7 +22,7 @@ export async function withRedisStore<Result>(
   await lease.acquire({ migration: migrationOf(bus, limits.repeatMs, log), mustExist });
   const logError = (message: string): void => log.warn(message);
   const history = new RedisHistory({ bus, config }, logError, { isImport: true });
-  const records = new RedisRecordStore(bus, config, logError);
+  const records = new RedisRecordStore(bus, config, logError, lease);
   try {
     return await work({ records, history });
   } finally {

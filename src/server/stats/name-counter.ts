@@ -13,6 +13,8 @@ const COUNTED = new Map<number, readonly [kind: Kind, numbers: number]>([
   [MessageType.Emit, ['event', 2]],
   [MessageType.Put, ['record', 1]],
   [MessageType.Patch, ['record', 1]],
+  [MessageType.ExpiringPut, ['record', 1]],
+  [MessageType.ExpiringPatch, ['record', 1]],
   [MessageType.Delete, ['record', 1]],
   [MessageType.Call, ['rpc', 1]],
 ]);

@@ -2,10 +2,10 @@
 
 import { messageOf, MillraceError, quote } from '../../protocol/errors.ts';
 import { BANS, checkName, isAdminName } from '../../protocol/names.ts';
+import { MAX_TTL_MS } from '../../protocol/records.ts';
 import { decodeValue } from '../../protocol/values.ts';
 import { isUserId, USER_ID_FORM } from '../access/auth/user.ts';
 import type { Limits } from '../config/limits.ts';
-import { MAX_TTL_MS } from '../config/topics.ts';
 import { decodeBody, encodeBody } from '../features/history/stored-event.ts';
 import { banIn } from '../features/logins/ban-list.ts';
 import { fromJson, toJson } from '../json/json-values.ts';

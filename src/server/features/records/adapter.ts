@@ -13,7 +13,7 @@ export interface Write {
   readonly name: string;
   /** The writer's write to the same record that must have been applied just before, or 0. */
   readonly previous: number;
-  /** Counts the client's connections. */
+  /** Counts the client's connections, or is a fingerprint: see `FIRST_FINGERPRINT`. */
   readonly epoch: number;
   /**
    * 0, or for a write that may have been applied already, the milliseconds since it was first sent. An adapter may
@@ -22,6 +22,12 @@ export interface Write {
   age: number;
   readonly condition: Condition;
   readonly expected: number;
+  /**
+   * The milliseconds after this write at which the record is deleted. Without it the topic's `ttl` applies. With neither,
+   * a `Put` makes the record permanent unless it names a stamp, and other writes keep its expiry. 0 is like none, but
+   * never keeps the expiry.
+   */
+  readonly ttl?: number | undefined;
   /**
    * The value of `Put` or the operations of `Patch`, as plain MessagePack within the size limit. Copy it to keep it for
    * long.
@@ -63,6 +69,9 @@ export interface Writer {
 export type StateCallback = (state: RecordSnapshot | MillraceError) => void;
 export type ScanCallback = (page: ScanPage | MillraceError) => void;
 
+/** `isExpiryBehind` says that records have expired whose deletions are still to come, so a copy may hold such a one. */
+export type BarrierCallback = (error: MillraceError | undefined, isExpiryBehind: boolean) => void;
+
 export interface RecordSink {
   /**
    * `changes` are `Replaced` and `Patched` messages, or a `Snapshot` in place of some, valid until the call returns.
@@ -100,6 +109,8 @@ export interface RecordAdapter extends Broker {
   /** The result comes after the answers to the record's earlier writes that came over `connection`. It waits for no others. */
   read(name: string, done: StateCallback, connection?: object): void;
   scan(scan: Scan, done: ScanCallback): void;
+  /** Calls `done` after the changes that were stored before this call. Then a copy of a record can answer a read. */
+  barrier(done: BarrierCallback): void;
 }
 
 /** A record at one moment. While it does not exist it has no value, and version and stamp are 0. */
@@ -126,8 +137,14 @@ export interface Scan {
   readonly connection?: object;
 }
 
+export interface ScannedRecord extends RecordSnapshot {
+  readonly name: string;
+  /** When the record expires, or 0 for never. An edge does not know. */
+  readonly expiresAt?: number | undefined;
+}
+
 export interface ScanPage {
-  readonly records: readonly (RecordSnapshot & { readonly name: string })[];
+  readonly records: readonly ScannedRecord[];
   /** The `after` of the next scan, or nothing at the end. It may be a name that the selector does not match. */
   readonly cursor: string | undefined;
 }

@@ -8,7 +8,7 @@ import {
   MessageType,
 } from '../../../protocol/codec.generated.ts';
 import type { MessageReader, Span } from '../../../protocol/message-reader.ts';
-import { INVALID_STAMP, type WriteType } from '../../../protocol/records.ts';
+import { INVALID_STAMP } from '../../../protocol/records.ts';
 import type { Action } from '../../access/access.ts';
 import type { Config } from '../../config/config.ts';
 import { Audiences } from '../../connection/audiences.ts';
@@ -23,9 +23,7 @@ import { ConnectionReads } from './connection-reads.ts';
 import { GetRead, ListRead } from './one-off-reads.ts';
 import { Paces } from './paces.ts';
 import { OpenRecord, Watch } from './subscriptions.ts';
-import { ClientWriter, decodeWrite } from './writer.ts';
-
-export const WRITE_TYPES: readonly WriteType[] = [MessageType.Put, MessageType.Patch, MessageType.Delete];
+import { ClientWriter, decodeWrite, WRITE_TYPES } from './writer.ts';
 
 type ReadHandler = (reads: ConnectionReads, message: MessageReader) => Wait;
 
@@ -119,7 +117,7 @@ export class RecordMessageHandler implements RecordSink {
     else this.#fanOut.publish(route, changes);
   }
 
-  #onWrite(connection: Connection, type: WriteType, message: MessageReader): Wait {
+  #onWrite(connection: Connection, type: number, message: MessageReader): Wait {
     const writer = connection.stateOf(this.#writers);
     const write = decodeWrite(writer, type, message, this.#config.limits);
     this.#adapter.write(write);

@@ -14,6 +14,12 @@ export interface LastWrite {
   readonly refusedId: number;
 }
 
+/**
+ * A writer that stands for an idempotency key has one write, and no connections to count. Its epoch is a fingerprint of
+ * the request, which is at least this. A repeat must have the same one.
+ */
+export const FIRST_FINGERPRINT = 2 ** 48;
+
 /** The stored form is four little-endian doubles. The data folder and Redis both use it, and the writer is not in it. */
 export const LAST_WRITE_BYTES = 32;
 

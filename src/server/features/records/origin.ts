@@ -3,6 +3,7 @@ import {
   decodeEdgeScan,
   decodeEdgeWrite,
   EdgeRequestType,
+  encodeBarrierResult,
   encodeOk,
   encodeReadResult,
   encodeScannedName,
@@ -10,18 +11,16 @@ import {
   encodeScanResult,
   encodeWriteResult,
 } from '../../../protocol/codec.generated.ts';
-import { UNUSED_ADMIN_NAME } from '../../../protocol/edge.ts';
 import { MillraceError } from '../../../protocol/errors.ts';
 import type { MessageReader, Span } from '../../../protocol/message-reader.ts';
-import type { WriteType } from '../../../protocol/records.ts';
 import type { Audiences } from '../../connection/audiences.ts';
 import { compose, type Connection } from '../../connection/connection.ts';
 import type { AttachedEdge, AttachedEdges, RemoteClient } from '../../origin/edges.ts';
 import type { OriginParts } from '../../origin/origin-parts.ts';
 import type { Wait } from '../../support/wait.ts';
 import type { RecordAdapter, RecordSink, RecordSnapshot, ScanPage } from './adapter.ts';
-import { WRITE_TYPES, type RecordMessageHandler } from './handler.ts';
-import { ConnectionWriter, decodeWrite, type ReceivedWrite } from './writer.ts';
+import type { RecordMessageHandler } from './handler.ts';
+import { ConnectionWriter, decodeWrite, WRITE_TYPES, type ReceivedWrite } from './writer.ts';
 
 /**
  * Records on an origin. It sits between the adapter and the node's own handler, and passes each change to the edges
@@ -52,12 +51,11 @@ export class OriginRecords implements RecordSink {
     edges.onRequest(EdgeRequestType.Read, ({ connection }, id, message) => this.#onRead(connection, id, message));
     edges.onRequest(EdgeRequestType.Scan, ({ connection }, id, message) => this.#onScan(connection, id, message));
     edges.onRequest(EdgeRequestType.Write, (edge, id, message) => this.#onWrite(edge, id, message));
-    // The result of any read comes after the changes that were stored before it, so reading a name that no record has
-    // serves as a barrier.
     edges.onRequest(EdgeRequestType.Barrier, ({ connection }, id) =>
-      adapter.read(UNUSED_ADMIN_NAME, (state) =>
-        state instanceof MillraceError ? connection.fail(id, state) : connection.ok(id),
-      ),
+      adapter.barrier((error, isExpiryBehind) => {
+        if (error) connection.fail(id, error);
+        else connection.send(encodeBarrierResult(encodeOk(compose(), id), isExpiryBehind || undefined));
+      }),
     );
   }
 
@@ -72,11 +70,11 @@ export class OriginRecords implements RecordSink {
   /** The write keeps its client's identity and id, so it is applied once whichever way it comes. */
   #onWrite(edge: AttachedEdge, id: number, message: MessageReader): void {
     const { slot, type } = decodeEdgeWrite(message);
-    if (!WRITE_TYPES.includes(type as WriteType)) throw new MillraceError('INVALID_MESSAGE', 'That is not a write');
+    if (!WRITE_TYPES.includes(type)) throw new MillraceError('INVALID_MESSAGE', 'That is not a write');
     const client = edge.clientIn(slot);
     let writer = this.#writers.get(client);
     if (!writer) this.#writers.set(client, (writer = new RemoteWriter(edge.connection, client)));
-    this.#adapter.write(decodeWrite(writer, type as WriteType, message, edge.connection.limits, id));
+    this.#adapter.write(decodeWrite(writer, type, message, edge.connection.limits, id));
   }
 
   #onRead(connection: Connection, id: number, message: MessageReader): Wait {

@@ -8,7 +8,7 @@ import type { Cluster } from '../../adapters/redis/cluster.ts';
 import { recordShardsOf } from '../../adapters/shards.ts';
 import type { Log } from '../../support/log.ts';
 import type { RecordAdapter, RecordSink, Scan, ScanCallback, StateCallback, Write } from './adapter.ts';
-import { WritePipeline } from './pipeline/write-pipeline.ts';
+import { ExpiringPipeline } from './pipeline/expiry.ts';
 import { redisUnreachable } from './redis/scanner.ts';
 import { OUTAGE_PAUSE_MS, RedisRecordStore } from './redis/store.ts';
 
@@ -17,7 +17,7 @@ import { OUTAGE_PAUSE_MS, RedisRecordStore } from './redis/store.ts';
  * bus, and the store's `ChangeStream` puts them in one order with the outcomes of this node's commits. Redis publishes
  * a change in the script that stores it, so no change is lost if a node dies.
  */
-export class RedisRecords extends WritePipeline implements RecordAdapter {
+export class RedisRecords extends ExpiringPipeline implements RecordAdapter {
   readonly mayRepeatWrites = true;
 
   readonly #bus: Bus;
@@ -26,8 +26,8 @@ export class RedisRecords extends WritePipeline implements RecordAdapter {
   readonly #outageMs: number;
   #sink!: RecordSink;
 
-  constructor({ bus, config }: Cluster, log: Log) {
-    const store = new RedisRecordStore(bus, config, (message) => log.error(message));
+  constructor({ bus, config, lease }: Cluster, log: Log) {
+    const store = new RedisRecordStore(bus, config, (message) => log.error(message), lease);
     super(store, config);
     this.#bus = bus;
     this.#store = store;

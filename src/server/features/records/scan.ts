@@ -2,14 +2,14 @@ import type { MillraceError } from '../../../protocol/errors.ts';
 import { matches, prefixOf } from '../../../protocol/names.ts';
 import { StoreReadError, type ReadFailures } from '../../adapters/read-failures.ts';
 import { compareKeys } from '../../support/sorted-map.ts';
-import type { RecordSnapshot, Scan, ScanPage } from './adapter.ts';
+import type { Scan, ScannedRecord, ScanPage } from './adapter.ts';
 
 /** Records that can be listed in the order of their names. */
 export interface NamedRecords {
   /** The names from `start` on that may have a record, in order. */
   names(start: string): Iterable<string>;
   /** Nothing if the record does not exist. Its value may be left out unless `withValue`. */
-  snapshotOf(name: string, withValue: boolean): RecordSnapshot | undefined;
+  snapshotOf(name: string, withValue: boolean): Omit<ScannedRecord, 'name'> | undefined;
 }
 
 /** Answers a scan, looking only at the names that start as its selector does. A failed read fails the whole page. */
@@ -25,7 +25,7 @@ export function readPage(source: NamedRecords, scan: Scan, failures?: ReadFailur
 
 function collect(source: NamedRecords, { selector, after, withValues, names, bytes }: Scan): ScanPage {
   const prefix = prefixOf(selector);
-  const records: ScanPage['records'][number][] = [];
+  const records: ScannedRecord[] = [];
   let seen = 0;
   let size = 0;
 
@@ -35,7 +35,7 @@ function collect(source: NamedRecords, { selector, after, withValues, names, byt
     const record = matches(selector, name) && source.snapshotOf(name, withValues);
     if (record) {
       const value = withValues ? record.value : undefined;
-      records.push({ name, version: record.version, stamp: record.stamp, value });
+      records.push({ name, version: record.version, stamp: record.stamp, value, expiresAt: record.expiresAt });
       size += Buffer.byteLength(name) + (value?.length ?? 0);
     }
     if (++seen >= names || size > bytes) return { records, cursor: name };

@@ -4,6 +4,7 @@ import type { BrokerListener } from '../../adapters/broker.ts';
 import { UpstreamBroker } from '../../adapters/upstream/broker.ts';
 import type { Uplink } from '../../adapters/upstream/uplink.ts';
 import type {
+  BarrierCallback,
   LastKnownRecords,
   RecordAdapter,
   RecordSink,
@@ -27,7 +28,8 @@ interface ReadBatch {
 /**
  * Records on an edge. It relays the origin's changes as they are, sends writes up, and answers reads from its caches.
  * The reads of a turn first wait for one barrier, an empty round trip, so that a result is never older than a write
- * that was confirmed anywhere before the read.
+ * that was confirmed anywhere before the read. If the answer says that a cache may hold an expired record, they go on to
+ * the origin.
  */
 export class UpstreamRecords implements RecordAdapter {
   readonly mayRepeatWrites = true;
@@ -86,33 +88,41 @@ export class UpstreamRecords implements RecordAdapter {
     else this.#reads.scan(scan, done);
   }
 
+  barrier(done: BarrierCallback): void {
+    this.#reads.barrier(done);
+  }
+
   #openBatch(): ReadBatch {
     if (this.#batch) return this.#batch;
     const batch: ReadBatch = (this.#batch = { reads: new Map(), scans: [] });
     queueMicrotask(() => {
       this.#batch = undefined;
-      this.#reads.barrier((error) => {
-        for (const [name, callbacks] of batch.reads) this.#answerRead(name, callbacks, error);
-        for (const { scan, done } of batch.scans) this.#answerScan(scan, done, error);
+      this.#reads.barrier((error, isExpiryBehind) => {
+        for (const [name, callbacks] of batch.reads) {
+          this.#answerRead(name, callbacks, error ?? (isExpiryBehind ? undefined : this.#readCached(name, true)));
+        }
+        for (const { scan, done } of batch.scans) {
+          const known = error ?? (isExpiryBehind ? undefined : this.#scanCached(scan, true));
+          if (known) done(known);
+          else this.#reads.scan(scan, done);
+        }
       });
     });
     return batch;
   }
 
-  #answerRead(name: string, callbacks: readonly StateCallback[], error: MillraceError | undefined): void {
+  /** Asks the origin unless the result is `known`. */
+  #answerRead(
+    name: string,
+    callbacks: readonly StateCallback[],
+    known: RecordSnapshot | MillraceError | undefined,
+  ): void {
     const answerAll: StateCallback = (state) => callbacks.forEach((done) => done(state));
-    const known = error ?? this.#readCached(name, true);
     if (known) return answerAll(known);
     this.#reads.read(name, (state) => {
       if (!(state instanceof MillraceError)) for (const cache of this.#cachesOf(name)) cache.put(name, state);
       answerAll(state);
     });
-  }
-
-  #answerScan(scan: Scan, done: ScanCallback, error: MillraceError | undefined): void {
-    const known = error ?? this.#scanCached(scan, true);
-    if (known) done(known);
-    else this.#reads.scan(scan, done);
   }
 
   /** Uses only the caches that are live, or only those that are stale. */

@@ -1,4 +1,4 @@
-import { hash } from 'node:crypto';
+import { hash, randomInt } from 'node:crypto';
 import {
   decodeWriteHeader,
   encodeConflict,
@@ -9,7 +9,7 @@ import {
 } from '../../../protocol/codec.generated.ts';
 import { MillraceError, withTopic } from '../../../protocol/errors.ts';
 import type { MessageReader } from '../../../protocol/message-reader.ts';
-import { Condition, type WriteType } from '../../../protocol/records.ts';
+import { checkTtl, Condition, type WriteType } from '../../../protocol/records.ts';
 import { NO_REPLY, type User } from '../../../protocol/session.ts';
 import { valueTooLarge } from '../../../protocol/values.ts';
 import type { Access } from '../../access/access.ts';
@@ -28,23 +28,39 @@ export interface ReceivedWrite extends Write {
   readonly replyId: number;
 }
 
+/** The types of the messages that carry a write. */
+export const WRITE_TYPES: readonly number[] = [
+  MessageType.Put,
+  MessageType.Patch,
+  MessageType.Delete,
+  MessageType.ExpiringPut,
+  MessageType.ExpiringPatch,
+];
+
 /** The fields of an edge's `Request` that come before the write's own. */
 const EDGE_FIELDS = 4;
 
 /**
- * Reads and checks a `Put`, `Patch` or `Delete`, from its header on. `requestId` is for a write that an edge relays.
+ * Reads and checks a message of `WRITE_TYPES`, from its header on. `requestId` is for a write that an edge relays.
  */
 export function decodeWrite(
   writer: Writer,
-  type: WriteType,
+  messageType: number,
   message: MessageReader,
   limits: Limits,
   requestId?: number,
 ): ReceivedWrite {
   const { id, name, previous, epoch, age, condition, expected } = decodeWriteHeader(message, limits);
-  const hasRightFields = hasDeclaredFields(message, type, requestId === undefined ? 0 : EDGE_FIELDS);
+  const hasRightFields = hasDeclaredFields(message, messageType, requestId === undefined ? 0 : EDGE_FIELDS);
   if (!hasRightFields || id === NO_REPLY || condition > Condition.Stamp) {
     throw new MillraceError('INVALID_MESSAGE', 'The fields of the write do not fit its type', { topic: name });
+  }
+  let type = messageType as WriteType;
+  let ttl: number | undefined;
+  if (messageType === MessageType.ExpiringPut || messageType === MessageType.ExpiringPatch) {
+    type = messageType === MessageType.ExpiringPut ? MessageType.Put : MessageType.Patch;
+    ttl = message.uint();
+    if (ttl > 0) checkTtl(ttl);
   }
   if (type === MessageType.Put && message.end - message.position > limits.valueBytes)
     throw valueTooLarge(limits.valueBytes, name);
@@ -59,6 +75,7 @@ export function decodeWrite(
     age,
     condition: condition as Condition,
     expected,
+    ttl,
     body,
     replyId: requestId ?? id,
   };
@@ -123,9 +140,11 @@ export class ClientWriter extends ConnectionWriter implements ConnectionState {
 
   /** `isSentOnce` says that nobody will send any of its writes again, so that the store need not remember them. */
   constructor(connection: Connection, load: WriteLoad, isSentOnce: boolean) {
-    const { clientId, user } = connection;
-    const writerId = isSentOnce ? ONE_OFF_WRITER : hash('sha256', clientId + user.id, 'base64url').slice(0, 16);
-    super(connection, connection, writerId, seedOf(clientId));
+    const { clientId, user, writerKey } = connection;
+    const identity = writerKey ?? (isSentOnce ? undefined : clientId + user.id);
+    const writerId = identity === undefined ? ONE_OFF_WRITER : hash('sha256', identity, 'base64url').slice(0, 16);
+    // All writes with an idempotency key have the same id, so only their seeds make their stamps differ.
+    super(connection, connection, writerId, writerKey === undefined ? seedOf(clientId) : randomInt(2 ** 31));
     this.#backlog = new WriteBacklog(load);
   }
 

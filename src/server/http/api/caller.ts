@@ -8,6 +8,7 @@ import { HttpError } from '../replies.ts';
 import type { HttpRequest, Reply } from '../request.ts';
 import { runningNode, type RouteContext, type RouteHandler } from '../route.ts';
 import { bearerOf, sourceOf } from './cors.ts';
+import { Idempotency } from './idempotency.ts';
 import { parseList, parseValue, type ListFormat } from './input.ts';
 
 /** The sender of one HTTP request, who is logged in until the request is answered. */
@@ -16,6 +17,8 @@ export class HttpCaller {
   readonly node: Node;
   readonly session: HttpSession;
   readonly limits: Limits;
+  /** Set if the request has an `Idempotency-Key`. Its write then takes its id and epoch from here. */
+  idempotency: Idempotency | undefined;
   readonly #budget: HttpBudget;
   #bodyBytes = 0;
   #heldBytes = 0;
@@ -60,6 +63,7 @@ export class HttpCaller {
       this.#bodyBytes += bytes;
       return this.hold(bytes);
     });
+    if (body) this.idempotency?.addBody(body);
     if (body) return body;
     if (this.#bodyBytes > limits.batchBytes) throw bodyTooLarge(limits);
     throw new MillraceError('UNAVAILABLE', 'The node holds too many bodies (limits.bufferedBytes): try again');
@@ -91,6 +95,10 @@ export function loggedIn(
       session.check();
       const earlyMs = session.connection.rateLimiter?.msUntilDue ?? 0;
       if (earlyMs > 0) throw rateLimited(earlyMs);
+      const { connection } = session;
+      caller.idempotency = Idempotency.of(request);
+      // Without `auth`, a caller's user differs from node to node, so all callers share their keys.
+      connection.writerKey = caller.idempotency?.writerKeyFor(context.config.auth ? connection.user.id : undefined);
       return await handle(caller, rest, context);
     } finally {
       caller.end();

@@ -32,12 +32,17 @@ function percentDecoded(part: string): string | undefined {
   }
 }
 
-/** Reads an optional parameter that must be a whole number, `min` or more. */
-export function countParameter(query: URLSearchParams, name: string, min: number): number | undefined {
+/** Reads an optional parameter that must be a whole number from `min` to `max`. */
+export function countParameter(
+  query: URLSearchParams,
+  name: string,
+  min: number,
+  max = 999_999_999,
+): number | undefined {
   const text = query.get(name);
   if (text === null) return undefined;
-  if (/^\d{1,9}$/.test(text) && Number(text) >= min) return Number(text);
-  throw new MillraceError('INVALID_OPTION', `The parameter "${name}" must be a whole number, ${min} or more`);
+  if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+  throw new MillraceError('INVALID_OPTION', `The parameter "${name}" must be a whole number, from ${min} to ${max}`);
 }
 
 /** The MessagePack of a body that is a value for `name`. Returns `undefined` for an empty body. */

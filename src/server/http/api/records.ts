@@ -1,5 +1,6 @@
 import { MillraceError, withTopic } from '../../../protocol/errors.ts';
 import { checkName } from '../../../protocol/names.ts';
+import { MAX_TTL_MS } from '../../../protocol/records.ts';
 import type { RecordSnapshot } from '../../features/records/adapter.ts';
 import { inSlices } from '../../support/slices.ts';
 import { HttpError, jsonReply, NO_CONTENT } from '../replies.ts';
@@ -8,7 +9,7 @@ import type { RouteHandler } from '../route.ts';
 import { loggedIn, type HttpCaller } from './caller.ts';
 import { jsonAndTagOf, Preconditions, tagOf, versionHeaders } from './entity-tags.ts';
 import { HttpRecord, type WriteOutcome } from './http-record.ts';
-import { unescapePath } from './input.ts';
+import { countParameter, queryOf, unescapePath } from './input.ts';
 import { applyJsonPatch, JSON_PATCH } from './json-patch.ts';
 
 export const getRecord = onRecord(async (record, conditions) => {
@@ -22,10 +23,12 @@ export const getRecord = onRecord(async (record, conditions) => {
 });
 
 export const putRecord = onRecord(async (record, conditions, caller) => {
+  // With 0, the record loses its expiry even if a condition makes the write name a stamp.
+  record.ttl = ttlOf(caller) ?? 0;
   const value = await caller.readValue(record.name);
   if (!value) throw new MillraceError('INVALID_VALUE', 'The body must be the value, as JSON');
   const written = await replace(record, conditions, value);
-  return replyFor(written);
+  return replyFor({ ...written, value });
 });
 
 export const patchRecord = onRecord(async (record, conditions, caller) => {
@@ -33,6 +36,7 @@ export const patchRecord = onRecord(async (record, conditions, caller) => {
     const headers = { 'accept-patch': 'application/json-patch+json' };
     throw new HttpError(415, 'INVALID_VALUE', 'PATCH takes JSON Patch (RFC 6902)', { headers });
   }
+  record.ttl = ttlOf(caller);
   const patch = await caller.readList(JSON_PATCH);
   const written = await record.update(async (state) => {
     await check(record, conditions, state);
@@ -61,6 +65,10 @@ function onRecord(
   });
 }
 
+function ttlOf({ request }: HttpCaller): number | undefined {
+  return request.url.includes('?') ? countParameter(queryOf(request), 'ttl', 1, MAX_TTL_MS) : undefined;
+}
+
 function replace(record: HttpRecord, conditions: Preconditions, value: Uint8Array | undefined): Promise<WriteOutcome> {
   if (conditions.isEmpty) return record.write(value);
   const { version } = conditions;
@@ -86,7 +94,7 @@ function valueOf({ name }: HttpRecord, { value }: RecordSnapshot): Uint8Array {
 }
 
 async function replyFor({ version, value }: WriteOutcome): Promise<Reply> {
-  const headers = versionHeaders(version, await tagOf(version, value!));
+  const headers = versionHeaders(version, value ? await tagOf(version, value) : `${version}`);
   return jsonReply(version === 1 ? 201 : 200, `{"version":${version}}`, headers);
 }
 

@@ -17,7 +17,8 @@ import { LARGE_VALUE_BYTES, shouldAppend, type Entry } from '../pipeline/store.t
 import { RecordValue } from '../value/record-value.ts';
 
 export const PARTS = '\u0004';
-const EXPIRY = '\u0005';
+export const EXPIRY = '\u0005';
+const TIME_DIGITS = 12;
 
 /** The kinds of head. Format 1 has the top byte of a version in this place, which is never one of these. */
 const [WHOLE, IN_PARTS] = [2, 3];
@@ -205,6 +206,11 @@ function partKey(name: string, index: number): string {
   return `${PARTS}${name}\t${index.toString(16)}`;
 }
 
-function expiryKey(name: string, time: number): string {
-  return EXPIRY + time.toString(16).padStart(12, '0') + name;
+export function expiryKey(name: string, time: number): string {
+  return EXPIRY + time.toString(16).padStart(TIME_DIGITS, '0') + name;
+}
+
+export function decodeExpiryKey(key: string): { name: string; time: number } {
+  const end = EXPIRY.length + TIME_DIGITS;
+  return { name: key.slice(end), time: Number.parseInt(key.slice(EXPIRY.length, end), 16) };
 }

@@ -1,7 +1,8 @@
+import { MillraceError } from '../../../../protocol/errors.ts';
 import { mergeKeys } from '../../../support/sorted-map.ts';
-import type { RecordSnapshot, Scan, ScanCallback, Write } from '../adapter.ts';
+import type { Scan, ScanCallback, ScannedRecord, Write } from '../adapter.ts';
 import type { LastWrite } from '../last-write.ts';
-import type { Commit, CommitOutcome, Entry, RecordStore, Update } from '../pipeline/store.ts';
+import type { Commit, CommitOutcome, Entry, ExpiryIndex, RecordStore, Update } from '../pipeline/store.ts';
 import { readPage, type NamedRecords } from '../scan.ts';
 import type { TableStore } from './table-store.ts';
 
@@ -10,14 +11,20 @@ import type { TableStore } from './table-store.ts';
  * stopped being persistent is hidden but untouched, and is back if the name becomes persistent again.
  */
 export class SplitStore implements RecordStore, NamedRecords {
+  readonly expiries: ExpiryIndex;
   readonly #durable: TableStore;
   readonly #memory: TableStore;
   readonly #isPersistent: (name: string) => boolean;
 
   constructor(durable: TableStore, memory: TableStore, isPersistent: (name: string) => boolean) {
+    this.expiries = bothIndexes(durable.expiries, memory.expiries);
     this.#durable = durable;
     this.#memory = memory;
     this.#isPersistent = isPersistent;
+  }
+
+  now(): number {
+    return this.#durable.now();
   }
 
   peek(name: string): Entry {
@@ -36,7 +43,7 @@ export class SplitStore implements RecordStore, NamedRecords {
     return mergeKeys(this.#durable.names(start), this.#memory.names(start));
   }
 
-  snapshotOf(name: string, withValue: boolean): RecordSnapshot | undefined {
+  snapshotOf(name: string, withValue: boolean): Omit<ScannedRecord, 'name'> | undefined {
     return this.#storeOf(name).snapshotOf(name, withValue);
   }
 
@@ -65,4 +72,22 @@ export class SplitStore implements RecordStore, NamedRecords {
   #storeOf(name: string): TableStore {
     return this.#isPersistent(name) ? this.#durable : this.#memory;
   }
+}
+
+/** While one index cannot be read, the other's records still expire. */
+function bothIndexes(durable: ExpiryIndex, memory: ExpiryIndex): ExpiryIndex {
+  return {
+    listen(listener) {
+      durable.listen(listener);
+      memory.listen(listener);
+    },
+    listDue: (time, count, done) =>
+      durable.listDue(time, count, (first) =>
+        memory.listDue(time, count, (second) => {
+          if (second instanceof MillraceError) return done(first);
+          if (first instanceof MillraceError) return done(second.names.length > 0 ? { ...second, nextAt: 0 } : first);
+          done({ names: [...first.names, ...second.names], nextAt: Math.min(first.nextAt, second.nextAt) });
+        }),
+      ),
+  };
 }

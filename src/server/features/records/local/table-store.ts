@@ -3,7 +3,7 @@ import type { MillraceError } from '../../../../protocol/errors.ts';
 import type { Row, Table } from '../../../adapters/local/table.ts';
 import type { ReadFailures } from '../../../adapters/read-failures.ts';
 import { compareKeys } from '../../../support/sorted-map.ts';
-import type { RecordSnapshot, Scan, ScanCallback, Write } from '../adapter.ts';
+import type { Scan, ScanCallback, ScannedRecord, Write } from '../adapter.ts';
 import { placeLastWrites, type LastWrite } from '../last-write.ts';
 import {
   LARGE_VALUE_BYTES,
@@ -16,6 +16,7 @@ import {
 } from '../pipeline/store.ts';
 import { readPage, type NamedRecords } from '../scan.ts';
 import type { RecordValue } from '../value/record-value.ts';
+import { ExpiryRows } from './expiry-rows.ts';
 import { LastWriteRows } from './last-write-rows.ts';
 import { addRecordRows, damaged, Head, readParts, StoredEntry } from './record-rows.ts';
 
@@ -37,6 +38,7 @@ const QUICK_PARTS = 32;
  */
 export class TableStore implements RecordStore, NamedRecords {
   readonly failures: ReadFailures;
+  readonly expiries: ExpiryRows;
   readonly #table: Table;
   readonly #lastWrites: LastWriteRows;
   readonly #largeValues = new LRUCache<string, Entry>({
@@ -50,9 +52,14 @@ export class TableStore implements RecordStore, NamedRecords {
 
   constructor(table: Table, repeatMs: number, failures: ReadFailures) {
     this.failures = failures;
+    this.expiries = new ExpiryRows(table, failures);
     this.#table = table;
     this.#logLength = Number(table.get(LOG) ?? 0);
     this.#lastWrites = new LastWriteRows(table, repeatMs, failures);
+  }
+
+  now(): number {
+    return Date.now();
   }
 
   peek(name: string): Entry {
@@ -60,6 +67,7 @@ export class TableStore implements RecordStore, NamedRecords {
       const row = this.#table.get(name);
       return row ? new StoredEntry(row, (head) => this.#largeValueOf(name, head)) : NO_ENTRY;
     } catch (cause) {
+      this.expiries.onUnreadable();
       throw this.failures.report(cause, name);
     }
   }
@@ -81,15 +89,15 @@ export class TableStore implements RecordStore, NamedRecords {
     return this.#table.keys(compareKeys(start, FIRST_NAME) < 0 ? FIRST_NAME : start);
   }
 
-  snapshotOf(name: string, withValue: boolean): RecordSnapshot | undefined {
+  snapshotOf(name: string, withValue: boolean): Omit<ScannedRecord, 'name'> | undefined {
     if (withValue) {
-      const { version, stamp, value } = this.peek(name);
-      return value && { version, stamp, value: value.bytes };
+      const { version, stamp, value, expiresAt } = this.peek(name);
+      return value && { version, stamp, value: value.bytes, expiresAt };
     }
     try {
       const row = this.#table.get(name);
       const head = row && new Head(row);
-      return head && { version: head.version, stamp: head.stamp, value: undefined };
+      return head && { version: head.version, stamp: head.stamp, value: undefined, expiresAt: head.expiresAt };
     } catch (cause) {
       throw this.failures.report(cause, name);
     }
@@ -111,6 +119,7 @@ export class TableStore implements RecordStore, NamedRecords {
     if (logLength > this.#logLength) rows.push({ key: LOG, bytes: Buffer.from(String(logLength)) });
     const finish = (error?: MillraceError): void => {
       if (!error) this.#logLength = logLength;
+      this.expiries.onCommitted(commits, !error);
       done(commits.map((commit) => (error && commit.some(changesAnything) ? error : undefined)));
     };
     if (rows.length === 0) finish();

@@ -4,14 +4,14 @@ import type { Span } from '../../../../protocol/message-reader.ts';
 import type { MessageWriter } from '../../../../protocol/message-writer.ts';
 import { ABSENT_STAMP, Condition, nextStamp } from '../../../../protocol/records.ts';
 import type { Config } from '../../../config/config.ts';
-import { checkValueSize } from '../../../config/topics.ts';
+import { checkValueSize, type TopicSettings } from '../../../config/topics.ts';
 import { withItem } from '../../../support/with-item.ts';
 import { ONE_OFF_WRITER, type Write } from '../adapter.ts';
 import { CheckedPatch } from '../value/checked-patch.ts';
 import { writeDiff } from '../value/diff.ts';
 import { RecordValue } from '../value/record-value.ts';
-import type { LastWrite } from '../last-write.ts';
-import type { Entry, LoggedChange, RecordStore, Update } from './store.ts';
+import { FIRST_FINGERPRINT, type LastWrite } from '../last-write.ts';
+import { hasExpired, NO_ENTRY, type Entry, type LoggedChange, type RecordStore, type Update } from './store.ts';
 import { ask, RecordChange, RuleWait } from './verdicts.ts';
 
 /** Allows for the time that a repeat spends on its way. */
@@ -45,6 +45,8 @@ export interface BatchParts {
  * The next update of one record: its stored entry, with writes tried on top of it one after another. Nothing is stored
  * or sent from here, so an update can be thrown away and its writes tried again. A write that fails leaves the value as
  * it was, and the later ones are still tried. As a `Span`, it is the messages for subscribers.
+ *
+ * If the stored record has expired, the update begins with its deletion. So no write, rule or read sees such a record.
  */
 export class PendingUpdate implements Update, Span {
   readonly name: string;
@@ -69,9 +71,10 @@ export class PendingUpdate implements Update, Span {
     this.base = base;
     this.#parts = parts;
     this.start = this.end = parts.messages.length;
+    if (hasExpired(base, parts.store)) this.#expire();
   }
 
-  /** The record after the writes so far. */
+  /** The record after its expiry, if that was due, and the writes so far. */
   get state(): Entry {
     return this.next ?? this.base;
   }
@@ -113,6 +116,10 @@ export class PendingUpdate implements Update, Span {
    * directly after that. So an unanswered write whose id is not above that of the writer's last write has been applied.
    */
   #outcomeUnlessNew({ id, previous, epoch, age }: Write, lastWrite: LastWrite | undefined): WriteOutcome | undefined {
+    if (lastWrite && epoch !== lastWrite.epoch && epoch >= FIRST_FINGERPRINT) {
+      const message = 'The Idempotency-Key was used for a different request to this record: use a new key for each';
+      return { kind: 'refused', error: new MillraceError('INVALID_OPTION', message) };
+    }
     if (lastWrite && epoch < lastWrite.epoch) return { kind: 'skipped' };
     if (lastWrite && id <= lastWrite.id) return { kind: 'repeated', version: lastWrite.version };
     if (age > 0 && !lastWrite?.id && this.#mayHaveForgotten(age)) {
@@ -153,6 +160,7 @@ export class PendingUpdate implements Update, Span {
       return { kind: 'conflict' };
     }
 
+    const settings = this.#parts.config.topics.settingsOf(this.name);
     let value: RecordValue | undefined;
     try {
       if (condition === Condition.Version && expected !== version) {
@@ -160,7 +168,7 @@ export class PendingUpdate implements Update, Span {
       }
       if (patch) value = patch.applyTo(before);
       else if (type === MessageType.Put) value = new RecordValue(body);
-      if (value) checkValueSize(this.#parts.config.topics.settingsOf(this.name), value.size, this.name);
+      if (value) checkValueSize(settings, value.size, this.name);
     } catch (error) {
       // The reason for a failure reveals something of the record, so the writer must be allowed either to read the
       // record or to write it back unchanged. Otherwise it gets the rule's refusal.
@@ -172,20 +180,43 @@ export class PendingUpdate implements Update, Span {
     if (lastWrite && write.id <= lastWrite.refusedId && write.epoch === lastWrite.epoch) {
       throw new MillraceError('UNAVAILABLE', 'The write was refused, and the reason was lost with a connection');
     }
-    return this.#apply(write, value, patch);
+    return this.#apply(write, value, patch, settings);
   }
 
   /** Returns the version that the write makes. */
-  #apply({ writer, id, epoch }: Write, value: RecordValue | undefined, patch: CheckedPatch | undefined): number {
+  #apply(
+    write: Write,
+    value: RecordValue | undefined,
+    patch: CheckedPatch | undefined,
+    settings: TopicSettings,
+  ): number {
+    const { writer, id, epoch } = write;
     const before = this.state;
     const version = value ? before.version + 1 : 0;
     const stamp = nextStamp(before.stamp, writer.seed, id);
     this.#encodeChange(version, stamp, value, patch);
-    this.next = { version, stamp: value ? stamp : ABSENT_STAMP, value, expiresAt: value ? before.expiresAt : 0 };
+    const expiresAt = value ? this.#expiryAfter(write, settings) : 0;
+    this.next = { version, stamp: value ? stamp : ABSENT_STAMP, value, expiresAt };
     this.patches = this.patches && patch?.isReplayable ? withItem(this.patches, patch.relayed) : undefined;
     this.#logChange(before, writer.user.id, false, patch);
     this.#noteLastWrite({ writerId: writer.writerId, id, version, epoch, refusedId: 0 });
     return version;
+  }
+
+  /** A write that builds on the stored value keeps its expiry too, unless a `ttl` applies. */
+  #expiryAfter({ type, condition, ttl }: Write, settings: TopicSettings): number {
+    const lifeMs = ttl || settings.ttl;
+    if (lifeMs) return Math.ceil(this.#parts.store.now()) + lifeMs;
+    const buildsOnValue = type === MessageType.Patch || condition === Condition.Stamp;
+    return buildsOnValue && ttl === undefined ? this.state.expiresAt : 0;
+  }
+
+  /** The message has a stamp that no write makes, so no client takes the deletion for its own. */
+  #expire(): void {
+    this.#encodeChange(0, ABSENT_STAMP, undefined, undefined);
+    this.next = NO_ENTRY;
+    this.patches = undefined;
+    this.#logChange(this.base, undefined, true);
   }
 
   /**

@@ -87,7 +87,7 @@ export class RecordQueue {
     if (isRead) update.turn = 'none';
     else if (this.#waiting?.wantsHold && !endsHold) update.turn = 'hold';
     else update.turn = update.writes.length > 0 || this.#isInLine || endsHold ? 'take' : 'none';
-    if (isRead || update.turn !== 'none' || this.#hasReadyRead()) return true;
+    if (isRead || update.next || update.turn !== 'none' || this.#hasReadyRead()) return true;
     this.#pending = undefined;
     return false;
   }
@@ -110,7 +110,7 @@ export class RecordQueue {
 
   /** Refuses the writes of the update, which the store refused, except for repeats that an earlier commit holds. */
   fail(error: MillraceError, store: RecordStore): void {
-    const { writes, outcomes, base, turn } = this.#endUpdate(false);
+    const { writes, outcomes, base, next, turn } = this.#endUpdate(false);
     this.#isInLine = false;
     for (const [index, write] of writes.entries()) {
       const outcome = outcomes[index]!;
@@ -119,7 +119,8 @@ export class RecordQueue {
       if (lastWrite && lastWrite.id >= write.id) write.writer.onApplied(write, lastWrite.version, false);
       else write.writer.onRefused(write, isForgotten(outcome) ? outcome.error : error);
     }
-    if (turn === 'none') this.answerReads(error);
+    // An update that only reads has a `next` if the record has expired, which holds even if that cannot be stored.
+    if (turn === 'none') this.answerReads(next ?? error);
   }
 
   /** Puts the writes of the update back, to be tried again. */

@@ -17,6 +17,11 @@ export interface Entry {
 
 export const NO_ENTRY: Entry = { version: 0, stamp: 0, value: undefined, expiresAt: 0 };
 
+/** `clock` is read only for a record that expires. */
+export function hasExpired({ expiresAt }: Entry, clock: Pick<RecordStore, 'now'>): boolean {
+  return expiresAt > 0 && expiresAt <= clock.now();
+}
+
 /**
  * What `peek` returns if a shared store has not cached the entry. A commit that is based on it never succeeds, so its
  * outcome is the real entry.
@@ -83,12 +88,37 @@ export type Commit = readonly Update[];
  */
 export type CommitOutcome = undefined | readonly Entry[] | MillraceError | 'again' | 'unreachable' | 'inDoubt';
 
+export interface DueRecords {
+  /** Some of these may have been renewed or deleted since. */
+  readonly names: readonly string[];
+  /** No other record expires before this time, unless the index's listener is told. It is `Infinity` if none ever does. */
+  readonly nextAt: number;
+}
+
+export interface ExpiryListener {
+  /** A record has been stored that expires at this time. */
+  onExpiryTime(time: number): void;
+  /** The store has refused to change a record that expires at this time. */
+  onRefused(time: number): void;
+}
+
+/** A store's records in the order of their `expiresAt`. The store changes it in the commit that changes a record. */
+export interface ExpiryIndex {
+  /** Called at most once. */
+  listen(listener: ExpiryListener): void;
+  /** Gives about `count` of the records that expire by `time`. The caller reads them all before it calls again. */
+  listDue(time: number, count: number, done: (due: DueRecords | MillraceError) => void): void;
+}
+
 /**
  * Where a write pipeline keeps records. The pipeline makes one call of `commit` or `scan` at a time, and never peeks at
  * a name while a commit of that name is under way. Neither of the two throws, and either may call `done` before it
  * returns. Bytes that a store is given or gives out are never changed afterwards.
  */
 export interface RecordStore {
+  readonly expiries: ExpiryIndex;
+  /** The clock by which records expire, in milliseconds since 1970. All nodes of a shared store use the store's. */
+  now(): number;
   /**
    * The entry as far as this node knows. A shared store may be out of date, which `commit` finds out. Throws a
    * `StoreReadError` if the entry cannot be read.

@@ -2,11 +2,11 @@
 // The write is tried again from the start once the rule has answered, and the same question then gets that verdict.
 /* oxlint-disable typescript/only-throw-error -- A `RuleWait` is no failure, and an `Error` would capture a stack. */
 
-import type { MillraceError } from '../../../../protocol/errors.ts';
+import { MillraceError } from '../../../../protocol/errors.ts';
 import type { Value } from '../../../../protocol/values.ts';
 import type { Access } from '../../../access/access.ts';
 import type { Change } from '../../../config/rules.ts';
-import type { Wait } from '../../../support/wait.ts';
+import { after, type Wait } from '../../../support/wait.ts';
 import type { Write } from '../adapter.ts';
 import type { RecordValue } from '../value/record-value.ts';
 import type { Entry } from './store.ts';
@@ -85,11 +85,39 @@ export function ask(question: Question, write: Write, change?: RecordChange, isH
     }
     if (known.runs >= UNHELD_RUNS && !isHeld) throw new RuleWait(undefined);
   }
-  const wait: Wait = change ? access.checkWrite(name, change) : access.check({ verb: 'read', kind: 'record', name });
+  const wait: Wait = change
+    ? checkWrite(write, change, question)
+    : access.check({ verb: 'read', kind: 'record', name });
   if (!wait) return;
   const running = new RuleWait(keepVerdict(wait, question, write, change, (known?.runs ?? 0) + 1));
   verdicts.set(write, { ...earlier, running });
   throw running;
+}
+
+/** A write with a `ttl` of its own deletes the record later, so the rule must allow its writer a deletion too. */
+function checkWrite({ name, ttl, writer: { access } }: Write, change: RecordChange, question: Question): Wait {
+  const wait = access.checkWrite(name, change);
+  if (!ttl || question !== 'write') return wait;
+  const deletion: Change = {
+    get before() {
+      return change.before;
+    },
+    after: undefined,
+  };
+  return after(wait, () => {
+    try {
+      const verdict = access.checkWrite(name, deletion);
+      return verdict ? verdict.catch(explainTtl) : undefined;
+    } catch (error) {
+      return explainTtl(error);
+    }
+  });
+}
+
+function explainTtl(error: unknown): never {
+  if (!(error instanceof MillraceError)) throw error;
+  const message = `A write with a "ttl" needs the right to delete the record. ${error.message}`;
+  throw new MillraceError(error.code, message, { topic: error.topic });
 }
 
 /** A client can choose the ids of its writes so that another value gets the same stamp, so the values are compared too. */

@@ -8,7 +8,7 @@ import type { RecordSink, Scan, ScanCallback, StateCallback, Write } from '../ad
 import { Overtaking } from './overtaking.ts';
 import { PendingUpdate, type BatchParts } from './pending-update.ts';
 import { RecordQueue } from './record-queue.ts';
-import type { CommitOutcome, RecordStore } from './store.ts';
+import { hasExpired, type CommitOutcome, type RecordStore } from './store.ts';
 
 /** A batch takes in no more records after this long or this many bytes, so that the event loop is not held up. */
 const BATCH_MS = 4;
@@ -184,7 +184,7 @@ export class WritePipeline {
     } else {
       // The store has another entry than was expected, since another node wrote first or this one had not cached it.
       queue.retry();
-      queue.answerReads(outcome[0]!);
+      if (!hasExpired(outcome[0]!, this.#store)) queue.answerReads(outcome[0]!);
     }
     this.#requeue(queue);
   }

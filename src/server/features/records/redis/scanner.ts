@@ -136,9 +136,9 @@ export class Scanner {
         // Twice the size leaves room for the record to grow before it is read again.
         sizes.set(name, 2 * replyBytesOf(found));
         if (found.entry.length === 0) continue;
-        const { version, stamp, value } =
+        const { version, stamp, value, expiresAt } =
           found.kind === 'omitted' ? decodeHead(found.entry) : decodeEntry(found.entry, found.items);
-        records.push({ name, version, stamp, value: value?.bytes });
+        records.push({ name, version, stamp, value: value?.bytes, expiresAt });
         isComplete &&= !withValues || value !== undefined;
         size += Buffer.byteLength(name) + (withValues ? (value?.size ?? replyBytesOf(found)) : 0);
       } catch (cause) {

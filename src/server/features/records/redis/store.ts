@@ -18,6 +18,7 @@ import { BaseEntry } from './base-entry.ts';
 import { ChangeStream } from './change-stream.ts';
 import { CommitCaller, type CommitReply, type Found, type PlannedCommit } from './commit-call.ts';
 import { EntryCache } from './entry-cache.ts';
+import { ExpirySets } from './expiry-sets.ts';
 import { ABSENT, decodeEntry, decodeHead, isLarge } from './layout.ts';
 import { OmittedEntries, REPLY_BYTES } from './omitted-entries.ts';
 import { PlannedUpdate, readOf } from './planned-update.ts';
@@ -45,7 +46,9 @@ type Done = (outcomes: readonly CommitOutcome[]) => void;
 export class RedisRecordStore implements RecordStore {
   readonly stream: ChangeStream;
   readonly scanner: Scanner;
+  readonly expiries: ExpirySets;
   readonly #bus: Bus;
+  readonly #clock: Pick<RecordStore, 'now'>;
   readonly #config: Config;
   readonly #failures: ReadFailures;
   readonly #generations: WriteGenerations;
@@ -58,8 +61,11 @@ export class RedisRecordStore implements RecordStore {
   #absentInARow = 0;
   #endPause: (() => void) | undefined;
 
-  constructor(bus: Bus, config: Config, logError: (message: string) => void) {
+  /** `clock` is Redis's. */
+  constructor(bus: Bus, config: Config, logError: (message: string) => void, clock: Pick<RecordStore, 'now'>) {
     this.#bus = bus;
+    this.#clock = clock;
+    this.expiries = new ExpirySets(bus, clock);
     this.#config = config;
     this.#failures = new ReadFailures('Redis', logError);
     this.#generations = new WriteGenerations(bus, config.limits.repeatMs);
@@ -68,6 +74,10 @@ export class RedisRecordStore implements RecordStore {
     this.#caller = new CommitCaller(bus, this.stream, this.#generations, config.limits);
     this.scanner = new Scanner(bus, this.stream, this.#caller, this.#failures);
     bus.listen({ onDown: () => this.#cache.clear() });
+  }
+
+  now(): number {
+    return this.#clock.now();
   }
 
   /** While other nodes are ahead at a record, its entry counts as unknown, so that no write is tried on it in vain. */
@@ -105,6 +115,7 @@ export class RedisRecordStore implements RecordStore {
       });
       done(outcomes);
     });
+    this.expiries.onSent(commits);
   }
 
   scan(scan: Scan, done: ScanCallback): void {
@@ -164,6 +175,7 @@ export class RedisRecordStore implements RecordStore {
     }
     if (reply.kind === 'damaged') return this.#failures.report(new Error(reply.why), name);
     this.#bus.refusesWrites = true;
+    for (const { base } of updates) if (base.expiresAt) this.expiries.onRefused(base.expiresAt);
     return new MillraceError('UNAVAILABLE', `Redis refuses writes: ${reply.why}`, { topic: name });
   }
 

@@ -1,4 +1,5 @@
 import {
+  decodeBarrierResult,
   decodeReadResult,
   decodeScannedName,
   decodeScannedRecord,
@@ -7,10 +8,9 @@ import {
   encodeEdgeRead,
   encodeEdgeScan,
 } from '../../../../protocol/codec.generated.ts';
-import type { MillraceError } from '../../../../protocol/errors.ts';
 import type { MessageReader } from '../../../../protocol/message-reader.ts';
 import type { OriginRequests } from '../../../adapters/upstream/requests.ts';
-import type { Scan, ScanCallback, ScanPage, StateCallback } from '../adapter.ts';
+import type { BarrierCallback, Scan, ScanCallback, ScanPage, StateCallback } from '../adapter.ts';
 
 /** Reads records from the origin itself. The values in its results are in memory of their own. */
 export class OriginReads {
@@ -41,12 +41,12 @@ export class OriginReads {
   }
 
   /** Calls `done` once the changes that were stored before this call have arrived. */
-  barrier(done: (error?: MillraceError) => void): void {
+  barrier(done: BarrierCallback): void {
     this.#requests.send({
       whenOffline: 'repeat',
       encode: encodeEdgeBarrier,
-      onAnswer: () => done(),
-      onFail: (error) => done(error),
+      onAnswer: (result) => done(undefined, decodeBarrierResult(result).isExpiryBehind ?? false),
+      onFail: (error) => done(error, false),
     });
   }
 }

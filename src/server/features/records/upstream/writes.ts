@@ -10,6 +10,7 @@ import { MillraceError } from '../../../../protocol/errors.ts';
 import type { MessageReader } from '../../../../protocol/message-reader.ts';
 import type { MessageWriter } from '../../../../protocol/message-writer.ts';
 import { isAdminName } from '../../../../protocol/names.ts';
+import { expiringTypeOf } from '../../../../protocol/records.ts';
 import { ENVELOPE_BYTES } from '../../../../protocol/session.ts';
 import { valueTooLarge } from '../../../../protocol/values.ts';
 import type { Access } from '../../../access/access.ts';
@@ -114,10 +115,15 @@ class WriteRequest implements OriginRequest {
 
   encode(to: MessageWriter, requestId: number): MessageWriter {
     const { writer, type, id, name, previous, epoch, age, condition, expected, body } = this.#write;
+    // An origin without expiry has no expiry to remove either.
+    const ttl = this.#write.ttl || (this.#write.ttl === 0 && this.#originHasExpiry ? 0 : undefined);
     const totalAge = this.#mayBeApplied ? age + 1 + Math.floor(performance.now() - this.#receivedAt) : 0;
     this.#timesSent++;
-    encodeEdgeWrite(to, requestId, this.#owner.uplink.slotOf(writer), type);
-    return encodeWriteHeader(to, id, name, previous, epoch, totalAge, condition, expected).encoded(body);
+    encodeEdgeWrite(to, requestId, this.#owner.uplink.slotOf(writer), ttl === undefined ? type : expiringTypeOf(type));
+    encodeWriteHeader(to, id, name, previous, epoch, totalAge, condition, expected);
+    if (ttl === undefined) return to.encoded(body);
+    to.capability = 'expiry';
+    return to.uint(ttl).encoded(body);
   }
 
   onAnswer(message: MessageReader): void {
@@ -137,6 +143,10 @@ class WriteRequest implements OriginRequest {
       write,
       isInDoubt ? new MillraceError('OUTCOME_UNKNOWN', `${error.message}, and the origin may hold the write`) : error,
     );
+  }
+
+  get #originHasExpiry(): boolean {
+    return this.#owner.uplink.welcome?.capabilities?.includes('expiry') ?? false;
   }
 
   /** Whether the client or this edge has sent the write before. */

@@ -1,0 +1,144 @@
+import { UNUSED_ADMIN_NAME } from '../../../../protocol/edge.ts';
+import { MillraceError } from '../../../../protocol/errors.ts';
+import type { Config } from '../../../config/config.ts';
+import { compareKeys } from '../../../support/sorted-map.ts';
+import type { BarrierCallback, RecordSink, Scan, ScanCallback, ScannedRecord, ScanPage } from '../adapter.ts';
+import type { RecordStore } from './store.ts';
+import { WritePipeline } from './write-pipeline.ts';
+
+/** How many records one sweep deletes, and so how many of them can be ahead of a client's write. */
+const SWEEP_RECORDS = 256;
+/** The longest wait between sweeps while a record may expire. Timers do not follow a clock that is set forward. */
+const POLL_MS = 500;
+/** A sweep is up to this late, at random. It then takes more records at once, and nodes do not all take the same. */
+const SPREAD_MS = 50;
+
+/**
+ * A write pipeline whose records expire. `PendingUpdate` deletes an expired record whenever it is written or read, in an
+ * ordinary commit. So a sweep only has to read the records that the store's index lists as due. If several nodes do
+ * that at once, one commit wins, and the others find the record gone or renewed.
+ */
+export class ExpiringPipeline extends WritePipeline {
+  readonly #store: RecordStore;
+  /** No stored record expires before this time, by the store's clock. */
+  #nextAt = 0;
+  /** The sweep under way, with the earliest expiry time that the store has reported since it began. */
+  #sweep: { nextAt: number; hasFailed: boolean } | undefined;
+  /** Whether the last sweep left records that were due when it began. */
+  #isBehind = false;
+  #afterSweep: (() => void)[] = [];
+  #timer: NodeJS.Timeout | undefined;
+  /** When the timer is due, by `performance.now`. */
+  #timerAt = Infinity;
+  #isClosed = false;
+
+  constructor(store: RecordStore, config: Config) {
+    super(store, config);
+    this.#store = store;
+  }
+
+  override deliverTo(sink: RecordSink): void {
+    super.deliverTo(sink);
+    this.#store.expiries.listen({
+      onExpiryTime: (time) => this.#noteExpiryTime(time),
+      onRefused: (time) => {
+        if (this.#sweep && time <= this.#store.now()) this.#sweep.hasFailed = true;
+        this.#noteExpiryTime(time);
+      },
+    });
+    this.#schedule();
+  }
+
+  /**
+   * Deletes the expired records that a page has, and then reads that page again. To leave them out would not do: another
+   * node may have renewed one just in time, and a watcher would never get it.
+   */
+  override scan(scan: Scan, done: ScanCallback): void {
+    const time = this.#store.now();
+    const isExpired = ({ expiresAt }: ScannedRecord): boolean => !!expiresAt && expiresAt <= time;
+    super.scan(scan, (first) => {
+      if (first instanceof MillraceError || !first.records.some(isExpired)) return done(first);
+      const names = first.records.filter(isExpired).map(({ name }) => name);
+      this.#readAll(names, () =>
+        super.scan(scan, (second) => {
+          if (second instanceof MillraceError) return done(second);
+          const { records, cursor } = pageUpTo(second, first.cursor);
+          // An expired record is still there if the store takes no writes.
+          done({ records: records.filter((record) => !isExpired(record)), cursor });
+        }),
+      );
+    });
+  }
+
+  /** Waits for one sweep if a record is due, but not for the many that a backlog takes. */
+  barrier(done: BarrierCallback): void {
+    const time = this.#store.now();
+    // The result of any read comes after the changes that were stored before it.
+    const finish = (): void => {
+      const isExpiryBehind = this.#nextAt <= time;
+      this.read(UNUSED_ADMIN_NAME, (state) => done(state instanceof MillraceError ? state : undefined, isExpiryBehind));
+    };
+    if (time < this.#nextAt || this.#isBehind) return finish();
+    this.#afterSweep.push(finish);
+    this.#beginSweep();
+  }
+
+  override close(): Promise<void> {
+    this.#isClosed = true;
+    clearTimeout(this.#timer);
+    return super.close();
+  }
+
+  #noteExpiryTime(time: number): void {
+    if (this.#sweep) this.#sweep.nextAt = Math.min(this.#sweep.nextAt, time);
+    if (time >= this.#nextAt) return;
+    this.#nextAt = time;
+    if (!this.#sweep) this.#schedule();
+  }
+
+  #schedule(minDelayMs = 0): void {
+    if (this.#nextAt === Infinity || this.#isClosed) return;
+    const delayMs = Math.min(Math.max(this.#nextAt - this.#store.now(), minDelayMs), POLL_MS);
+    const at = performance.now() + delayMs;
+    if (at >= this.#timerAt) return;
+    clearTimeout(this.#timer);
+    this.#timerAt = at;
+    this.#timer = setTimeout(this.#beginSweep, delayMs + Math.random() * SPREAD_MS).unref();
+  }
+
+  readonly #beginSweep = (): void => {
+    if (this.#sweep || this.#isClosed) return;
+    clearTimeout(this.#timer);
+    this.#timerAt = Infinity;
+    const sweep = (this.#sweep = { nextAt: Infinity, hasFailed: false });
+    const time = this.#store.now();
+    this.#store.expiries.listDue(time, SWEEP_RECORDS, (due) => {
+      if (due instanceof MillraceError) return this.#endSweep(time, this.#nextAt, true);
+      this.#readAll(due.names, () => this.#endSweep(time, Math.min(due.nextAt, sweep.nextAt), sweep.hasFailed));
+    });
+  };
+
+  #endSweep(startedAt: number, nextAt: number, hasFailed: boolean): void {
+    this.#sweep = undefined;
+    this.#nextAt = nextAt;
+    this.#isBehind = nextAt <= startedAt;
+    for (const then of this.#afterSweep.splice(0)) then();
+    if (this.#isBehind && !hasFailed) setImmediate(this.#beginSweep);
+    else this.#schedule(hasFailed ? POLL_MS : 0);
+  }
+
+  #readAll(names: readonly string[], done: () => void): void {
+    let unanswered = names.length;
+    const onAnswer = (): void => {
+      if (--unanswered === 0) done();
+    };
+    if (unanswered === 0) done();
+    for (const name of names) this.read(name, onAnswer);
+  }
+}
+
+/** The part of a page that ends with the name `last`, if that is given. */
+function pageUpTo(page: ScanPage, last: string | undefined): ScanPage {
+  if (last === undefined || (page.cursor !== undefined && compareKeys(page.cursor, last) <= 0)) return page;
+  return { records: page.records.filter(({ name }) => compareKeys(name, last) <= 0), cursor: last };
+}
