@@ -19,7 +19,7 @@ export class ExpiryRows implements ExpiryIndex {
   #listener: ExpiryListener | undefined;
   /** The first key that has not been listed, and its time. */
   #from = { key: EXPIRY, time: 0 };
-  #retryTimer: NodeJS.Timeout | undefined;
+  #willRetry = false;
 
   constructor(table: Table, failures: ReadFailures) {
     this.#table = table;
@@ -58,8 +58,10 @@ export class ExpiryRows implements ExpiryIndex {
 
   /** The record may have been listed, and so been passed over. */
   onUnreadable(): void {
-    this.#retryTimer ??= setTimeout(() => {
-      this.#retryTimer = undefined;
+    if (this.#willRetry) return;
+    this.#willRetry = true;
+    setTimeout(() => {
+      this.#willRetry = false;
       this.#goBackTo(0);
       this.#listener?.onExpiryTime(0);
     }, RETRY_MS).unref();
