@@ -25,6 +25,7 @@ async function openNode({ url }, prefix, limits) {
       new Promise((done) => {
         const writer = {
           access: { check() {}, checkWrite() {} },
+          user: { id: 'ada' },
           seed,
           writerId: String(seed).padEnd(16, '_'),
           onApplied: (_write, version) => done(version),

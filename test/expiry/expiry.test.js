@@ -115,7 +115,8 @@ onEachTopology('Expiry', (start) => {
     await passes(300);
     assert.equal(await near.records.get(names.at(-1)), undefined);
     assert.deepEqual(await near.records.list('**'), names.filter(isKept));
-    await until(() => names.every((name, index) => isKept(name, index) || seen.versions[name]?.at(-1) === 0));
+    // A watch that lags may skip both the creation of a record and its deletion.
+    await until(() => names.every((name, index) => isKept(name, index) === seen.versions[name]?.at(-1) > 0));
   });
 
   it('is denied to a user who may not delete the record', async () => {

@@ -187,7 +187,9 @@ for (const [kind, openOne] of Object.entries(STORES)) {
           items.push(item);
           assert.deepEqual(store.peek(name).value.decoded.items, items);
           const { records } = await scan(store, { selector: name, withValues: false });
-          assert.deepEqual(records, [{ name, version: next.version, stamp: next.stamp, value: undefined }]);
+          assert.deepEqual(records, [
+            { name, version: next.version, stamp: next.stamp, value: undefined, expiresAt: 0 },
+          ]);
         }
       }
     });

@@ -175,7 +175,7 @@ export class RedisRecordStore implements RecordStore {
     }
     if (reply.kind === 'damaged') return this.#failures.report(new Error(reply.why), name);
     this.#bus.refusesWrites = true;
-    for (const { base } of updates) if (base.expiresAt) this.expiries.onRefused(base.expiresAt);
+    for (const { shard, base } of updates) if (base.expiresAt) this.expiries.onRefused(shard, base.expiresAt);
     return new MillraceError('UNAVAILABLE', `Redis refuses writes: ${reply.why}`, { topic: name });
   }
 
