@@ -27,6 +27,14 @@ export function skipValue(bytes: Uint8Array, start: number): number {
   return at;
 }
 
+/** Like `skipValue`, but stops at the first item of a list or a map. */
+export function skipHead(bytes: Uint8Array, start: number): number {
+  const tag = bytes[start]!;
+  if (tag < 0xa0 || tag >= 0xe0) return start + 1;
+  if (tag < 0xc0) return start + 1 + (tag & 0x1f);
+  return tag < 0xdc ? skipValue(bytes, start) : start + 1 + LENGTH_BYTES[tag - 0xc0]!;
+}
+
 // For the tags 0xc0 to 0xdf: the size of the length that follows the tag, and of the content that no length counts.
 // prettier-ignore
 const LENGTH_BYTES = [0, 0, 0, 0, 1, 2, 4, 1, 2, 4, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 2, 4, 2, 4, 2, 4];

@@ -2,7 +2,7 @@ import { useEffect, useInsertionEffect, useMemo, useRef } from 'react';
 import type { MembershipHandle } from '../client/presence/membership.ts';
 import type { RoomMember } from '../client/presence/room-subscription.ts';
 import { isEqual } from '../protocol/immutable.ts';
-import type { Value } from '../protocol/values.ts';
+import { decodeValue, encodeValue, type Value } from '../protocol/values.ts';
 import { handleStateOf, LOADING, UNUSED, useStore, type HandleState, type OpenStore } from './use-store.ts';
 
 export interface PresenceState<Meta = unknown> extends HandleState {
@@ -51,8 +51,8 @@ function membersOf<Meta>(room: string): OpenStore<PresenceState<Meta>> {
 
 interface Joined extends HandleState {
   readonly membership: MembershipHandle;
-  /** The meta that the node was last sent, or `undefined` if a disconnect may have lost it. */
-  readonly sent: { meta: unknown };
+  /** What `snapshotOf` gave for the meta that the node was last sent, or `undefined` if a disconnect may have lost it. */
+  readonly sent: { meta: Value | undefined };
 }
 
 /**
@@ -65,8 +65,8 @@ function useMembership(room: string | null, meta: unknown): HandleState | undefi
   useInsertionEffect(() => void (committedMeta.current = meta));
 
   const joined = useStore<Joined>(key, ({ presence }, publish) => {
-    const sent = { meta: committedMeta.current };
-    const membership = presence.join(room!, sent.meta);
+    const sent: Joined['sent'] = { meta: snapshotOf(committedMeta.current) };
+    const membership = presence.join(room!, committedMeta.current);
     const refresh = (): void => {
       if (membership.status === 'stale') sent.meta = undefined;
       publish({ ...handleStateOf(membership), membership, sent });
@@ -78,14 +78,24 @@ function useMembership(room: string | null, meta: unknown): HandleState | undefi
 
   // Only while live: offline, each change would wait in the client's queue, and time out there.
   useEffect(() => {
-    if (joined?.membership.status !== 'live' || isSame(joined.sent.meta, meta)) return;
-    joined.sent.meta = meta;
+    if (joined?.membership.status !== 'live') return;
+    const snapshot = snapshotOf(meta);
+    if (isEqual(joined.sent.meta, snapshot)) return;
+    joined.sent.meta = snapshot;
     void joined.membership.update(meta);
   }, [joined, meta]);
 
   return isMember ? (joined ?? LOADING) : undefined;
 }
 
-function isSame(a: unknown, b: unknown): boolean {
-  return isEqual(a as Value, b as Value);
+/**
+ * The meta as others will get it. Comparing that finds changes inside a `Set`, a `Map` or anything with `toJSON`. A
+ * meta that cannot be sent gives the error's text, so that it is tried, and its refusal reported, only once.
+ */
+function snapshotOf(meta: unknown): Value {
+  try {
+    return [decodeValue(encodeValue(meta))];
+  } catch (error) {
+    return String(error);
+  }
 }

@@ -118,6 +118,18 @@ describe('React hooks, under StrictMode @slow', function () {
     assert.equal((await harness.handles()).length, 8);
   });
 
+  it('send a meta whose change is inside a Set or a Map', async () => {
+    for (const [item, entry] of [
+      [1, 1],
+      [2, 1],
+      [2, 2],
+    ]) {
+      const meta = `{ set: new Set([${item}]), map: new Map([['a', ${entry}]]) }`;
+      await harness.page.evaluate(`harness.render({ a: { hook: 'usePresence', args: ['room', ${meta}] } })`);
+      await harness.shows('a', room({ set: [item], map: { a: entry } }));
+    }
+  });
+
   it('deliver each event once, to the handler of the latest render', async () => {
     await emit('log', 'past');
     await harness.render({ a: event('log', 'first', { replay: 5 }) });

@@ -36,13 +36,14 @@ export class JwtAuthenticator implements Authenticator {
     const { payload } = await jwtVerify(token, this.#getKey, this.#options).catch((error: unknown) => {
       throw error instanceof JOSEError ? new LoginError(`The token ${flawOf(error)}`) : error;
     });
-    if (typeof payload.sub !== 'string' || !payload.sub)
-      throw new LoginError('The token has no "sub" to name its user');
+    const sub: unknown = payload.sub ?? '';
+    if (sub === '') throw new LoginError('The token has no "sub" to name its user');
+    if (typeof sub !== 'string') throw new LoginError('The token\'s "sub" must be a string, such as "42"');
     for (const [name, accepted] of this.#requiredClaims) {
       const values: unknown[] = [payload[name]].flat();
       if (!values.some((value) => accepted.includes(value))) throw new LoginError(`The token ${claimFlaw(name)}`);
     }
-    return { ...payload, id: payload.sub };
+    return { ...payload, id: sub };
   }
 }
 

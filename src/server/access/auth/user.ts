@@ -1,10 +1,13 @@
 import { ENVELOPE_BYTES, type User } from '../../../protocol/session.ts';
-import { encodeValue } from '../../../protocol/values.ts';
+import { ValueEncoder } from '../../../protocol/value-encoder.ts';
+import { decodeValue, encodeValue } from '../../../protocol/values.ts';
 import { LoginError } from './authenticator.ts';
 
 const MAX_ID_BYTES = 256;
 /** A user's claims are sent with each call, so they must fit in a message's envelope with room to spare. */
 const MAX_USER_BYTES = ENVELOPE_BYTES / 2;
+
+const TEN_YEARS_MS = 10 * 365 * 24 * 3_600_000;
 
 export const USER_ID_FORM = `printable text of at most ${MAX_ID_BYTES} bytes`;
 
@@ -20,10 +23,29 @@ export function userOf(claims: unknown): User {
   if (exp != null && !Number.isFinite(exp)) throw new TypeError('A user\'s "exp" must be seconds since 1970');
 
   if (!isUserId(id)) throw new LoginError(`A user's id must be ${USER_ID_FORM}`);
-  if (encodeValue(user).length > MAX_USER_BYTES) {
+  if (typeof exp === 'number' && Math.abs(exp - Date.now()) < TEN_YEARS_MS) {
+    throw new LoginError('The "exp" seems to be in milliseconds: it must be seconds since 1970');
+  }
+  if (encodeClaims(user).length > MAX_USER_BYTES) {
     throw new LoginError(`A user's claims must fit in ${MAX_USER_BYTES} bytes`);
   }
   return Object.freeze(user as User);
+}
+
+/**
+ * Makes `user` fit to be sent, and encodes it. Other nodes need its `id` and run rules on its claims, so its own `toJSON`
+ * is dropped. A claim that only this node's rules can use, such as a `WeakSet`, stays here and is sent as `{}`.
+ */
+function encodeClaims(user: Record<string, unknown>): Uint8Array {
+  if (typeof user.toJSON === 'function') delete user.toJSON;
+  try {
+    return encodeValue(user);
+  } catch {
+    const encoded = new ValueEncoder(true).encode(user);
+    const sent = decodeValue(encoded);
+    Object.defineProperty(user, 'toJSON', { value: () => sent });
+    return encoded;
+  }
 }
 
 /** In milliseconds since 1970. */

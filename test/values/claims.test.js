@@ -1,0 +1,24 @@
+import assert from 'node:assert/strict';
+import { SignJWT } from 'jose';
+import { connect, startNode } from '../support/nodes.js';
+
+describe("a user's claims", () => {
+  it('are refused by name if sub is a number, or exp is in milliseconds', async () => {
+    const secret = new Uint8Array(32).fill(1);
+    const node = await startNode({ auth: { jwt: { secret } } });
+    const logIn = async (claims) =>
+      connect(node, { token: await new SignJWT(claims).setProtectedHeader({ alg: 'HS256' }).sign(secret) });
+    await assert.rejects(logIn({ sub: 42 }), { code: 'UNAUTHENTICATED', message: /"sub" must be a string/ });
+    await assert.rejects(logIn({ sub: 'ada', exp: Date.now() + 60_000 }), { message: /seconds since 1970/ });
+    await logIn({ sub: 'ada', exp: Number.MAX_SAFE_INTEGER });
+  });
+
+  it('may hold what only the rules can read, and keep their id whatever toJSON says', async () => {
+    const auth = () => ({ id: 'ada', rooms: Promise.resolve(['a']), toJSON: () => ({}) });
+    const rules = [{ match: '*', read: async ({ user, name }) => (await user.rooms).includes(name) }];
+    const client = await connect(await startNode({ auth, rules }));
+    assert.deepEqual(client.user, { id: 'ada', rooms: {} });
+    assert.equal(await client.records.get('a'), undefined);
+    await assert.rejects(client.records.get('b'), { code: 'DENIED' });
+  });
+});
