@@ -1,28 +1,25 @@
 // Values as users type and read them.
+import { invalidValue, quote } from '../../protocol/errors.ts';
 import type { Value } from '../../protocol/values.ts';
+import { isInexact, parseWithNumbers } from '../json/json-numbers.ts';
 import { printable } from './terminal.ts';
 
-/** In valid JSON, each string and each number. Strings are matched so that the digits inside them are passed over. */
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
-
-/** `text` as JSON if it is that, and otherwise as a string. Integers of up to 64 bits stay exact. */
+/**
+ * `text` as JSON if it is that, and otherwise as a string. Integers of up to 64 bits stay exact, and any other number
+ * that would be changed is refused.
+ */
 export function parseValue(text: string): Value {
-  let value: Value;
   try {
-    value = JSON.parse(text) as Value;
-  } catch {
-    return text;
+    return parseWithNumbers(text, (number) => needsBigInt(number) || isInexact(number), toBigInt) as Value;
+  } catch (error) {
+    if (error instanceof SyntaxError) return text;
+    throw error instanceof RangeError ? invalidValue('The value is nested too deep') : error;
   }
-  return /\d{16}/.test(text) ? parseWithBigInts(text) : value;
 }
 
-/** `JSON.parse` rounds before a reviver sees a number, so the long ones pass through it as marked strings. */
-function parseWithBigInts(json: string): Value {
-  const mark = crypto.randomUUID();
-  const marked = json.replace(STRING_OR_NUMBER, (token) => (needsBigInt(token) ? `"${mark}${token}"` : token));
-  return JSON.parse(marked, (_key, value: unknown) =>
-    typeof value === 'string' && value.startsWith(mark) ? BigInt(value.slice(mark.length)) : value,
-  ) as Value;
+function toBigInt(number: string): bigint {
+  if (needsBigInt(number)) return BigInt(number);
+  throw invalidValue(`The number ${quote(number)} would become ${Number(number)}: write it as a JSON string`);
 }
 
 function needsBigInt(token: string): boolean {

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
-import { quote } from '../../protocol/errors.ts';
+import { MillraceError, quote } from '../../protocol/errors.ts';
 import type { JwtSettings } from '../config/auth.ts';
+import { isInexact, parseWithNumbers } from '../json/json-numbers.ts';
 import { invalidOption, variable } from './arguments.ts';
 import { DEFAULT_CONFIG_FILE, loadConfig } from './config-file.ts';
 import { examples } from './terminal.ts';
@@ -57,9 +58,11 @@ function parseClaims(text: string): object {
   const problem = `--claims must be a JSON object such as '{"role": "admin"}', not ${quote(text)}`;
   let claims: unknown;
   try {
-    claims = JSON.parse(text);
+    claims = parseWithNumbers(text, isInexact, (number) => {
+      throw invalidOption(`The number ${quote(number)} in --claims would be rounded: write it as a string`);
+    });
   } catch (cause) {
-    throw invalidOption(problem, cause);
+    throw cause instanceof MillraceError ? cause : invalidOption(problem, cause);
   }
   if (typeof claims !== 'object' || claims === null || Array.isArray(claims)) throw invalidOption(problem);
   return claims;

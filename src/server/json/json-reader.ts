@@ -8,6 +8,7 @@ import type { Limits } from '../config/limits.ts';
 import { errorForFlaw } from '../core/faults.ts';
 import { headerBytesFor } from '../support/encoded.ts';
 import { SLICE_BYTES, type Work } from '../support/slices.ts';
+import { parseJson } from './json-numbers.ts';
 import { EncodedJson, fromJson, listHead, mapHead } from './json-values.ts';
 
 const QUOTE = 0x22;
@@ -24,7 +25,7 @@ const ENCODE_BYTES = 2048;
 
 /**
  * Reads one text, which must be UTF-8. What it returns is as from `JSON.parse`, except that a large list or object is an
- * `EncodedJson`.
+ * `EncodedJson`, and a number that would be changed is an `InexactNumber`.
  */
 export class JsonReader {
   readonly #text: Buffer;
@@ -233,7 +234,7 @@ export class JsonReader {
 
   #parse(piece: string): unknown {
     try {
-      return JSON.parse(piece);
+      return parseJson(piece);
     } catch (error) {
       const place = this.#text.length > SLICE_BYTES ? `, in the part that ends at byte ${this.#at}` : '';
       throw this.#notJson(messageOf(error) + place);

@@ -5,6 +5,7 @@ import { MillraceError, quote } from '../../protocol/errors.ts';
 import { encodeData, encodeValue, valueTooLarge, type Value } from '../../protocol/values.ts';
 import type { Limits } from '../config/limits.ts';
 import { errorForFlaw } from '../core/faults.ts';
+import { InexactNumber } from './json-numbers.ts';
 
 const TAG = /^\$+(?:bytes|date|bigint|number)$/;
 const DATE = /^((?:\d{4}|[+-]\d{6})-\d\d-\d\d)[T ]\d\d:\d\d:\d\d(?:\.\d{1,3}0*)?(?:Z|[+-]\d\d:?\d\d)$/;
@@ -87,7 +88,7 @@ function fromTaggedJson(json: unknown, limits: Limits, maxBytes: number, outerDe
     add(Object.is(scalar, -0) ? NEGATIVE_ZERO : encodeValue(scalar));
   };
   const addValue = (value: unknown, depth: number): void => {
-    if (value === Infinity || value === -Infinity) throw invalid('has a number too large for 64 bits');
+    if (value instanceof InexactNumber) throw value.error;
     if (typeof value !== 'object' || value === null) return addScalar(value);
     if (value instanceof EncodedJson) return add(value.bytes);
     const members = Array.isArray(value) ? [] : Object.entries(value);

@@ -8,6 +8,7 @@ import { isUserId, USER_ID_FORM } from '../access/auth/user.ts';
 import type { Limits } from '../config/limits.ts';
 import { decodeBody, encodeBody } from '../features/history/stored-event.ts';
 import { banIn } from '../features/logins/ban-list.ts';
+import { InexactNumber, parseJson } from '../json/json-numbers.ts';
 import { fromJson, toJson } from '../json/json-values.ts';
 import type { PastEvent } from './history-access.ts';
 
@@ -96,6 +97,7 @@ export class ExportReader {
   #readEvent({ name, time, ttl, sender, data }: Record<string, unknown>): PastEvent {
     this.#checkName(name as string);
     if (!isCount(time)) throw invalid(`The "time" must be whole milliseconds since 1970, not ${show(time)}`);
+    checkTimeUnit('time', time);
     if (ttl !== undefined && !(isCount(ttl) && ttl <= MAX_TTL_MS)) {
       throw invalid(`The "ttl" must be whole milliseconds, up to ${MAX_TTL_MS}, not ${show(ttl)}`);
     }
@@ -118,10 +120,16 @@ function checkBan(name: string, value: unknown): void {
   if (!banIn(name, value)) throw invalid(`The name ${quote(name)} is reserved for the ban that it was exported with`);
 }
 
+/** Refuses milliseconds that fall in the early 1970s or after the year 5000, as a recent time in another unit does. */
+function checkTimeUnit(field: string, time: number): void {
+  const unit = time >= 1e14 ? 'microseconds' : time >= 1e8 && time < 1e11 ? 'seconds' : undefined;
+  if (unit) throw invalid(`The "${field}" ${time} seems to be in ${unit}: it must be milliseconds since 1970`);
+}
+
 function parseLine(text: string): Record<string, unknown> {
   let line: unknown;
   try {
-    line = JSON.parse(text);
+    line = parseJson(text);
   } catch (cause) {
     throw invalid(`This is not one whole JSON object on one line (${messageOf(cause)})`);
   }
@@ -137,6 +145,7 @@ function isCount(value: unknown): value is number {
 
 function show(field: unknown): string {
   if (typeof field === 'string') return quote(field);
+  if (field instanceof InexactNumber) return quote(field.text);
   if (typeof field === 'number' || typeof field === 'boolean' || field === null) return String(field);
   return field === undefined ? 'missing' : 'an object or a list';
 }
