@@ -29,12 +29,28 @@ export function settingsOf(options: ClientOptions): ClientSettings {
 
 /** Throws if `options` has a key that is not among `known`, which is most often a typing error. */
 export function checkKeys(options: object, known: readonly string[]): void {
-  if (typeof options !== 'object' || !options) throw new MillraceError('INVALID_OPTION', 'Options must be an object');
+  if (typeof options !== 'object' || !options || Symbol.iterator in options || 'getTime' in options) {
+    throw new MillraceError('INVALID_OPTION', `Options must be an object, with any of ${known.join(', ')}`);
+  }
   for (const key in options) {
     if (!known.includes(key)) {
       throw new MillraceError('INVALID_OPTION', `The option ${quote(key)} is unknown: use ${known.join(', ')}`);
     }
   }
+}
+
+/**
+ * Throws if a call got an argument that it does not take and that looks like a path, an item or options. Such an
+ * argument is meant to narrow the call, so ignoring it would do more than was asked. Others are let through, since a
+ * bound method that serves as a callback is passed an event.
+ */
+export function checkUnused(argument: unknown, remedy: string): void {
+  const isData =
+    typeof argument === 'object'
+      ? Array.isArray(argument) ||
+        (argument !== null && !Object.getPrototypeOf(Object.getPrototypeOf(argument) ?? argument))
+      : argument !== undefined && typeof argument !== 'function';
+  if (isData) throw new MillraceError('INVALID_OPTION', remedy);
 }
 
 /** Throws unless `value` is above 0, and no more than a timer can wait. */

@@ -145,6 +145,9 @@ export function encodeOperation(to: MessageWriter, operation: Record<string, unk
     (each) => each.op === op && (each.operandKey === key || (!key && each.defaultOperand !== undefined)),
   );
   if (!type) throw notAnOperation(op);
+  // Without its index, the operation would apply to the whole list.
+  if (index != null && !type.hasIndex)
+    throw invalidValue(`${type.op} takes no index: put it in the path, as in "a[2]"`);
   const operand = operands[type.operandKey!];
   to.uint(type.number)
     .value(stepsOf(path))

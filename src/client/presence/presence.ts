@@ -12,6 +12,7 @@ import { decodeValue } from '../../protocol/values.ts';
 import type { ClientSession } from '../client-session.ts';
 import type { Handle } from '../handle.ts';
 import { NameRouter } from '../name-router.ts';
+import { checkUnused } from '../options.ts';
 import { OneOffRequest } from '../request.ts';
 import { Membership, type MembershipHandle } from './membership.ts';
 import { RoomSubscription, type PresenceHandler, type PresenceOptions, type RoomMember } from './room-subscription.ts';
@@ -42,8 +43,9 @@ export class Presence {
   }
 
   /** The users in `room`, each once. */
-  list<Meta = unknown>(room: string): Promise<RoomMember<Meta>[]> {
-    return new ListRoomRequest<Meta>(this.#session, room).start();
+  list<Meta = unknown>(room: string): Promise<RoomMember<Meta>[]>;
+  list<Meta>(room: string, unused?: unknown): Promise<RoomMember<Meta>[]> {
+    return new ListRoomRequest<Meta>(this.#session, room, unused).start();
   }
 
   /** Calls `handler` with a `'join'` for each user in `room`, and then for every change. */
@@ -62,12 +64,13 @@ export class Presence {
 class ListRoomRequest<Meta> extends OneOffRequest<RoomMember<Meta>[]> {
   readonly #members: Map<string, Meta>;
 
-  constructor(session: ClientSession, room: string) {
+  constructor(session: ClientSession, room: string, unused: unknown) {
     const members = new Map<string, Meta>();
     super(session, {
       topic: room,
       isRepeatable: true,
       encode(to, id) {
+        if (typeof unused === 'object') checkUnused(unused, 'list gives the whole room: for some users, use subscribe');
         members.clear();
         return encodeListRoom(to, id, checkRoom(room));
       },

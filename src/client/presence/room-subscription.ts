@@ -8,6 +8,7 @@ import { callSafely, checkFunction } from '../callbacks.ts';
 import type { ClientSession } from '../client-session.ts';
 import { BaseHandle } from '../handle.ts';
 import type { NameRouter } from '../name-router.ts';
+import { checkKeys } from '../options.ts';
 
 /**
  * The handle of `presence.subscribe`. The node sends who is in the room, not what changed, so this class finds the
@@ -65,6 +66,7 @@ export class RoomSubscription extends BaseHandle {
   protected attach(): void {
     checkRoom(this.#room);
     checkFunction(this.#handler, 'handler');
+    checkKeys(this.#options ?? {}, ['users']);
     const users: unknown = this.#options?.users;
     if (users !== undefined) {
       if (!Array.isArray(users) || users.some((id) => typeof id !== 'string')) {

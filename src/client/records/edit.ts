@@ -56,6 +56,7 @@ export class Edit implements Span {
     if (value === undefined || value instanceof Promise) {
       throw invalidValue(`A record cannot be set to ${value ? 'a promise' : 'undefined: delete it, or use null'}`);
     }
+    if (typeof value === 'function') throw invalidValue('A record cannot be set to a function: use update(change)');
     const body = encodeValue(value);
     return Edit.#copyOf(MessageType.Put, body, body.length);
   }

@@ -10,7 +10,7 @@ import { INVALID_STAMP } from '../../protocol/records.ts';
 import type { Value } from '../../protocol/values.ts';
 import { callSafely, checkFunction } from '../callbacks.ts';
 import type { SubscriberHandle } from '../listen/subscriber-handle.ts';
-import { checkKeys } from '../options.ts';
+import { checkKeys, checkUnused } from '../options.ts';
 import { Edit } from './edit.ts';
 import { mergeFunctionOf, type Merge, type MergeFunction } from './merge.ts';
 import { BaseRecordHandle, type PaceOptions } from './record-handle.ts';
@@ -59,6 +59,8 @@ export interface RecordHandle<T = unknown> extends SubscriberHandle {
   update(change: (current: T | undefined) => T): Promise<number>;
   delete(): Promise<number>;
 }
+
+const NO_OPTIONS = "A handle's writes take no options or callback: for ifVersion, write through client.records";
 
 type PathListener = (part: Value | undefined, value: Value | undefined) => unknown;
 
@@ -117,41 +119,58 @@ export class OpenRecord extends BaseRecordHandle implements ViewListener {
 
   set(...args: [value: unknown] | [path: Path, value: unknown]): Promise<number> {
     if (args.length === 2) return this.patch([{ op: 'set', path: args[0], value: args[1] }]);
-    return this.#write(() => ({ edit: Edit.put(args[0]), rebase: this.#mergeInto }));
+    return this.#write(() => {
+      if (args.length > 2)
+        throw new MillraceError('INVALID_OPTION', `set takes a value, or a path and a value. ${NO_OPTIONS}`);
+      return { edit: Edit.put(args[0]), rebase: this.#mergeInto };
+    });
   }
 
-  remove(path: Path): Promise<number> {
-    return this.patch([{ op: 'remove', path }]);
+  remove(path: Path, unused?: unknown, paths?: unknown): Promise<number> {
+    return this.#write(() => {
+      // As a callback of `forEach`, it gets an index and the list too.
+      if (!Array.isArray(paths))
+        checkUnused(unused, 'remove takes only a path: use pull(path, item) for an item of a list');
+      return { edit: Edit.patch([{ op: 'remove', path }]) };
+    });
   }
 
-  increment(path: Path, by?: number): Promise<number> {
-    return this.patch([{ op: 'increment', path, by }]);
+  increment(path: Path, by?: number, unused?: unknown): Promise<number> {
+    return this.patch([{ op: 'increment', path, by }], unused);
   }
 
-  insert(path: Path, item: unknown, index?: number): Promise<number> {
-    return this.patch([{ op: 'insert', path, item, index }]);
+  insert(path: Path, item: unknown, index?: number, unused?: unknown): Promise<number> {
+    return this.patch([{ op: 'insert', path, item, index }], unused);
   }
 
-  pull(path: Path, item: unknown): Promise<number> {
-    return this.patch([{ op: 'pull', path, item }]);
+  pull(path: Path, item: unknown, unused?: unknown): Promise<number> {
+    return this.patch([{ op: 'pull', path, item }], unused);
   }
 
-  patch(operations: readonly PatchOperation[]): Promise<number> {
-    return this.#write(() => ({ edit: Edit.patch(operations) }));
+  patch(operations: readonly PatchOperation[], unused?: unknown): Promise<number> {
+    return this.#write(() => {
+      // A number is the index that `forEach` passes to its callback.
+      if (typeof unused === 'object') checkUnused(unused, NO_OPTIONS);
+      return { edit: Edit.patch(operations) };
+    });
   }
 
-  update(change: (current: Value | undefined) => unknown): Promise<number> {
+  update(change: (current: Value | undefined) => unknown, unused?: unknown): Promise<number> {
     const editOf = (current: Value | undefined): Edit =>
       Edit.put(this.#runCallback('ABORTED', 'update', change, current));
     return this.#write(() => {
       checkFunction(change, 'argument of update');
+      checkUnused(unused, NO_OPTIONS);
       const edit = this.#replica.isLoaded ? editOf(this.value) : undefined;
       return { edit, rebase: (_base, _local, remote) => editOf(remote) };
     });
   }
 
-  delete(): Promise<number> {
-    return this.#write(() => ({ edit: Edit.DELETE }));
+  delete(unused?: unknown): Promise<number> {
+    return this.#write(() => {
+      checkUnused(unused, `delete() deletes the whole record: use remove(path) for a part. ${NO_OPTIONS}`);
+      return { edit: Edit.DELETE };
+    });
   }
 
   onViewChanged(earlier?: { view: Value | undefined }): void {

@@ -58,6 +58,7 @@ function onRecord(
     const name = unescapePath(rest);
     checkName(name, caller.limits);
     try {
+      checkNotNarrowed(caller);
       return await handle(new HttpRecord(caller, name), new Preconditions(caller.request), caller);
     } catch (error) {
       throw error instanceof HttpError ? error : withTopic(name, error);
@@ -67,6 +68,14 @@ function onRecord(
 
 function ttlOf({ request }: HttpCaller): number | undefined {
   return request.url.includes('?') ? countParameter(queryOf(request), 'ttl', 1, MAX_TTL_MS) : undefined;
+}
+
+/** Other unknown parameters are ignored, but ignoring one of these would write more than the caller meant. */
+function checkNotNarrowed({ request }: HttpCaller): void {
+  const key = /[?&](path|field|version|ifVersion)=/i.exec(request.url)?.[1];
+  if (key === undefined || request.method === 'GET' || request.method === 'HEAD') return;
+  const remedy = /version/i.test(key) ? 'use the header If-Match' : 'for a part of a record, send a JSON Patch';
+  throw new MillraceError('INVALID_OPTION', `There is no parameter "${key}": ${remedy}`);
 }
 
 function replace(record: HttpRecord, conditions: Preconditions, value: Uint8Array | undefined): Promise<WriteOutcome> {
