@@ -5,3 +5,5 @@ export type * from '../dist/client/index.js' with { 'resolution-mode': 'import' 
 export declare const createClient: typeof esm.createClient;
 export declare const MillraceError: typeof esm.MillraceError;
 export type MillraceError = esm.MillraceError;
+export declare const ProviderError: typeof esm.ProviderError;
+export type ProviderError = esm.ProviderError;

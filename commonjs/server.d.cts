@@ -5,3 +5,5 @@ export type * from '../dist/server/index.js' with { 'resolution-mode': 'import' 
 export declare const createServer: typeof esm.createServer;
 export declare const MillraceError: typeof esm.MillraceError;
 export type MillraceError = esm.MillraceError;
+export declare const ProviderError: typeof esm.ProviderError;
+export type ProviderError = esm.ProviderError;

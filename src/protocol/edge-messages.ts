@@ -21,7 +21,7 @@ import {
   valueOrNil,
   type Declaration,
 } from './fields.ts';
-import { listenKind } from './messages.ts';
+import { listenKind, providerDetails } from './messages.ts';
 import type { User } from './session.ts';
 
 const revocationType = oneOf('disconnect', 'reauthorize');
@@ -80,5 +80,5 @@ export const EDGE_GROUPS = {
   ReplayResult:  { fields: { next: value<Position>(), head: value<Position>(), lost: valueOrNil<number>(), forgotten: value<readonly (readonly [string, number])[]>(), events: rest } },
   LoggedEvent:   { fields: { name: string, number: uint, time: value<number>(), body: value<Uint8Array>() } },
   MapEntry:      { fields: { key: string, value: encoded } },
-  CallFailure:   { fields: { code: value<ErrorCode>(), message: value<unknown>() } },
+  CallFailure:   { fields: { code: value<ErrorCode>(), message: value<unknown>(), ...providerDetails } },
 } satisfies Record<string, Declaration>;

@@ -25,6 +25,8 @@ export type ErrorCode =
 export interface ErrorDetails {
   readonly topic?: string | undefined;
   readonly cause?: unknown;
+  readonly reason?: string | undefined;
+  readonly data?: unknown;
 }
 
 /** The error of every Millrace operation, on either side of the wire. */
@@ -33,12 +35,36 @@ export class MillraceError extends Error {
   readonly code: ErrorCode;
   /** The name or selector concerned, if there is one. */
   readonly topic: string | undefined;
+  /** With `PROVIDER_ERROR`, what the provider gave its `ProviderError`. */
+  declare readonly reason?: string;
+  declare readonly data?: unknown;
 
   constructor(code: ErrorCode, message: string, details: ErrorDetails = {}) {
     super(message, details.cause === undefined ? undefined : { cause: details.cause });
     this.code = code;
     this.topic = details.topic;
+    if (details.reason !== undefined) this.reason = details.reason;
+    if (details.data !== undefined) this.data = details.data;
   }
+}
+
+/** A provider's `ProviderError` on its way to the caller. Nodes pass its data on without decoding it. */
+export class RelayedError extends MillraceError {
+  readonly encodedData: Uint8Array | undefined;
+
+  constructor({ code, message, topic, reason, data }: Failure) {
+    super(code, message, { topic, reason: reason ?? undefined });
+    this.encodedData = data && new Uint8Array(data);
+  }
+}
+
+/** The fields of a `Fail`. */
+export interface Failure {
+  readonly code: ErrorCode;
+  readonly message: string;
+  readonly topic?: string | undefined;
+  readonly reason?: string | null | undefined;
+  readonly data?: Uint8Array | undefined;
 }
 
 /** Returns `error` with `topic` filled in, if it is a `MillraceError` that has none. */
@@ -63,8 +89,14 @@ export function quote(text: string): string {
 export const MAX_PROVIDER_ERROR_LENGTH = 2000;
 
 /** The error that the fields of a `Fail` stand for. */
-export function errorOf({ code, message, topic }: Pick<MillraceError, 'code' | 'message' | 'topic'>): MillraceError {
-  return new MillraceError(code, message, { topic });
+export function errorOf(failure: Failure): MillraceError {
+  const { code, message, topic, reason, data } = failure;
+  return reason == null && !data ? new MillraceError(code, message, { topic }) : new RelayedError(failure);
+}
+
+/** The optional fields `reason` and `data` with which `error` travels. */
+export function detailsOf(error: MillraceError): [reason?: string | null, data?: Uint8Array] {
+  return error instanceof RelayedError ? [error.reason ?? null, error.encodedData] : [];
 }
 
 export function invalidValue(message: string): MillraceError {

@@ -36,6 +36,9 @@ export const FRESHNESS = 'freshness';
 /** The capability of writes with a `ttl`, and of that setting of `topics`. */
 export const EXPIRY = 'expiry';
 
+/** What a `ProviderError` adds to a failure. Peers of the first release skip these fields. */
+export const providerDetails = { reason: optional(value<string | null>()), data: optional(encoded) };
+
 const writeHeader = { id, name, previous: uint, epoch: uint, age: uint, condition: uint, expected: uint };
 const change = { name: string, version: uint, stamp: uint, base: uint };
 
@@ -46,7 +49,7 @@ export const MESSAGES = {
   Heartbeat:      { number: 0x03, from: 'both',   fields: {} },
   Bye:            { number: 0x04, from: 'server', fields: { bye: value<Bye>() } },
   Ok:             { number: 0x05, from: 'server', fields: { id, result: rest } },
-  Fail:           { number: 0x06, from: 'server', fields: { id, code: value<ErrorCode>(), message: value<string>(), topic: valueOrNil<string>() } },
+  Fail:           { number: 0x06, from: 'server', fields: { id, code: value<ErrorCode>(), message: value<string>(), topic: valueOrNil<string>(), ...providerDetails } },
   Flush:          { number: 0x07, from: 'client', fields: { id } },
   Release:        { number: 0x08, from: 'client', fields: { id } },
   Stale:          { number: 0x09, from: 'server', fields: { id } },
@@ -90,7 +93,7 @@ export const MESSAGES = {
   Invoke:         { number: 0x33, from: 'server', fields: { number: uint, providerId: uint, user: preEncoded<User>(), data: payload } },
   Abort:          { number: 0x34, from: 'server', fields: { number: uint } },
   Return:         { number: 0x35, from: 'client', fields: { number: uint, result: payload } },
-  Throw:          { number: 0x36, from: 'client', fields: { number: uint, message: string } },
+  Throw:          { number: 0x36, from: 'client', fields: { number: uint, message: string, ...providerDetails } },
   Decline:        { number: 0x37, from: 'client', fields: { number: uint } },
   Report:         { number: 0x38, from: 'client', fields: { number: uint, data: payload } },
 

@@ -1,8 +1,8 @@
 import { decodeProgress, encodeCall, encodeRelease } from '../../protocol/codec.generated.ts';
-import { MillraceError } from '../../protocol/errors.ts';
+import { MillraceError, RelayedError } from '../../protocol/errors.ts';
 import type { MessageReader } from '../../protocol/message-reader.ts';
 import { checkName } from '../../protocol/names.ts';
-import { encodeValue } from '../../protocol/values.ts';
+import { decodeValue, encodeValue } from '../../protocol/values.ts';
 import type { Timer } from '../../session/timers.ts';
 import { callSafely, checkFunction } from '../callbacks.ts';
 import type { ClientSession } from '../client-session.ts';
@@ -38,6 +38,13 @@ export class Call<T> extends OneOffRequest<T> {
     if (onProgress) callSafely(this.session.report, onProgress, progress.value());
   }
 
+  override onFail(error: MillraceError): void {
+    if (!(error instanceof RelayedError)) return super.onFail(error);
+    const { code, message, reason, encodedData } = error;
+    const data = encodedData && decodeValue(encodedData);
+    super.onFail(new MillraceError(code, message, { topic: this.#name, reason, data }));
+  }
+
   /** Called by the `AbortSignal`, to which the call is added as an event listener. */
   handleEvent(): void {
     this.#cancel(this.#abortError());
@@ -55,7 +62,7 @@ export class Call<T> extends OneOffRequest<T> {
     const { timeout = 30_000, signal, onProgress } = this.#options;
     checkPositive(timeout, 'timeout');
     if (onProgress !== undefined) checkFunction(onProgress, 'option "onProgress"');
-    if (signal !== undefined && !(signal instanceof AbortSignal)) {
+    if (signal !== undefined && typeof signal?.addEventListener !== 'function') {
       throw new MillraceError('INVALID_OPTION', 'The option "signal" must be an AbortSignal');
     }
     if (signal?.aborted) throw this.#abortError();

@@ -9,6 +9,7 @@ import { MAX_PROVIDER_ERROR_LENGTH, messageOf } from '../../protocol/errors.ts';
 import type { MessageReader } from '../../protocol/message-reader.ts';
 import type { MessageWriter } from '../../protocol/message-writer.ts';
 import { checkName } from '../../protocol/names.ts';
+import { checkReason, isProviderError } from '../../protocol/provider-error.ts';
 import type { User } from '../../protocol/session.ts';
 import { encodeValue } from '../../protocol/values.ts';
 import { checkFunction } from '../callbacks.ts';
@@ -115,8 +116,13 @@ export class Invocation implements CallContext {
   }
 
   #return(result: unknown): void {
+    this.#answerWithValue((to, number) => encodeReturn(to, number, encodeValue(result)));
+  }
+
+  /** If the value cannot be sent, the call fails and the provider's application is told. */
+  #answerWithValue(encode: (to: MessageWriter, number: number) => MessageWriter): void {
     try {
-      this.#answer((to, number) => encodeReturn(to, number, encodeValue(result)));
+      this.#answer(encode);
     } catch (error) {
       this.#throw(`The provider's answer was refused. ${messageOf(error)}`);
       this.#session.report(error);
@@ -127,7 +133,11 @@ export class Invocation implements CallContext {
     // Anything can be thrown, and not everything can be made a string.
     const text = typeof error === 'object' ? (error as Error | null)?.message : messageOf(error);
     const message = typeof text === 'string' ? text.slice(0, MAX_PROVIDER_ERROR_LENGTH) : 'The provider failed';
-    this.#answer((to, number) => encodeThrow(to, number, message));
+    if (!isProviderError(error)) return this.#answer((to, number) => encodeThrow(to, number, message));
+    const { reason, data } = error;
+    this.#answerWithValue((to, number) =>
+      encodeThrow(to, number, message, checkReason(reason), data === undefined ? data : encodeValue(data)),
+    );
   }
 
   #answer(encode: (to: MessageWriter, number: number) => MessageWriter): void {

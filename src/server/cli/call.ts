@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import type { MillraceError } from '../../protocol/errors.ts';
 import { checkName } from '../../protocol/names.ts';
 import type { Value } from '../../protocol/values.ts';
 import { MAX_TIMER_MS } from '../../session/timers.ts';
@@ -26,8 +27,16 @@ async function call(name: string, text: string | undefined, flags: CallFlags): P
   checkName(name);
   const timeout = flags.timeout === undefined ? undefined : parseInteger('--timeout', flags.timeout, 1, MAX_TIMER_MS);
   const onProgress = (progress: Value): void => note(`progress ${formatValue(progress)}`);
+  const data = parseValue(text ?? 'null');
   await withClient(flags, async (client) => {
-    const result = await client.rpc.call<Value, Value>(name, parseValue(text ?? 'null'), { timeout, onProgress });
+    const result = await client.rpc.call<Value, Value>(name, data, { timeout, onProgress }).catch(noteDetails);
     process.stdout.write(`${formatValue(result)}\n`);
   });
+}
+
+/** Shows what a `ProviderError` has besides its message, and throws the error on. */
+function noteDetails(error: MillraceError): never {
+  if (error.reason !== undefined) note(`reason ${formatValue(error.reason)}`);
+  if (error.data !== undefined) note(`data ${formatValue(error.data as Value)}`);
+  throw error;
 }

@@ -1,7 +1,7 @@
 // What the commands that talk to a node have in common.
 import type { Command } from 'commander';
 import type { Client } from '../../client/index.ts';
-import { errorOf, messageOf, MillraceError } from '../../protocol/errors.ts';
+import { errorOf, messageOf, MillraceError, type Failure } from '../../protocol/errors.ts';
 import { variable } from './arguments.ts';
 
 export const DEFAULT_URL = 'ws://127.0.0.1:6020';
@@ -81,7 +81,7 @@ export async function getJson<Result>(flags: ConnectionFlags, path: string): Pro
     const response = await fetch(`${origin}${pathname.replace(/\/$/, '')}/${path}`, { headers, signal });
     const body = await response.json();
     if (response.ok) return body as Result;
-    throw errorOf((body as { error: MillraceError }).error);
+    throw errorOf((body as { error: Failure }).error);
   } catch (cause) {
     if (cause instanceof MillraceError) throw cause;
     throw new MillraceError('UNAVAILABLE', `The HTTP API at ${origin} cannot be used: ${messageOf(cause)}`, { cause });

@@ -56,9 +56,11 @@ export function jsonReply(status: number, json: JsonText, headers?: Reply['heade
   return { status, headers: headers ? Object.assign({}, JSON_HEADERS, headers) : JSON_HEADERS, body };
 }
 
-export function errorReply(error: MillraceError): Reply {
-  const { code, message, topic } = error;
-  const json = JSON.stringify({ error: { code, message, topic } });
+/** `data` is the JSON of a `ProviderError`'s data. */
+export function errorReply(error: MillraceError, data?: JsonText): Reply {
+  const { code, message, topic, reason } = error;
+  let json: JsonText = JSON.stringify({ error: { code, message, topic, reason } });
+  if (data) json = Buffer.concat([`${json.slice(0, -2)},"data":`, data, '}}'].map((part) => Buffer.from(part)));
   if (error instanceof HttpError) return jsonReply(error.status, json, error.headers);
   return jsonReply(STATUSES[code], json, code === 'UNAUTHENTICATED' ? { 'www-authenticate': 'Bearer' } : undefined);
 }

@@ -2,11 +2,12 @@
 // an `Invocation` of a `ProviderRegistration`. The adapter carries it from the one to the other.
 
 import { encodeAbort, encodeFail, encodeInvoke, encodeOk, encodeProgress } from '../../../protocol/codec.generated.ts';
-import { MillraceError, type ErrorCode } from '../../../protocol/errors.ts';
+import { detailsOf, errorOf, MillraceError, type ErrorCode } from '../../../protocol/errors.ts';
 import type { MessageReader } from '../../../protocol/message-reader.ts';
 import type { MessageWriter } from '../../../protocol/message-writer.ts';
+import { checkReason } from '../../../protocol/provider-error.ts';
 import type { User } from '../../../protocol/session.ts';
-import { encodeValue } from '../../../protocol/values.ts';
+import { encodeValue, valueTooLarge } from '../../../protocol/values.ts';
 import type { Limits } from '../../config/limits.ts';
 import { AdapterRegistration, type CheckedActor } from '../../connection/adapter-registration.ts';
 import {
@@ -66,8 +67,8 @@ export class PendingCall extends AdapterRegistration implements Call, Caller {
     this.#finish(encodeOk(compose(), this.id).encoded(data));
   }
 
-  onFailure({ code, message, topic }: MillraceError): void {
-    this.#finish(encodeFail(compose(), this.id, code, message, topic));
+  onFailure(error: MillraceError): void {
+    this.#finish(encodeFail(compose(), this.id, error.code, error.message, error.topic, ...detailsOf(error)));
   }
 
   protected reply(message: MessageWriter): void {
@@ -195,9 +196,14 @@ export class Invocation implements PacedJob {
     this.#responder.onPass(reason);
   }
 
-  fail(code: ErrorCode, message: string): void {
+  /** Throws, and leaves the call pending, if the provider's `reason` or `data` is unacceptable. */
+  fail(code: ErrorCode, message: string, reason?: unknown, data?: Uint8Array): void {
+    const topic = this.#call.name;
+    const { valueBytes } = this.#provider.connection.limits;
+    if (data && data.length > valueBytes) throw valueTooLarge(valueBytes, topic);
+    const error = errorOf({ code, message, topic, reason: checkReason(reason), data });
     this.#end();
-    this.#responder.onFailure(new MillraceError(code, message, { topic: this.#call.name }));
+    this.#responder.onFailure(error);
   }
 
   /** The provider is gone, or no longer allowed. */

@@ -64,8 +64,8 @@ export class RpcMessageHandler {
     onAnswer(MessageType.Return, decodeReturn, (invocation, message) => invocation.return(message));
     onAnswer(MessageType.Report, decodeReport, (invocation, message) => invocation.report(message));
     onAnswer(MessageType.Decline, decodeDecline, (invocation) => invocation.pass('declined'));
-    onAnswer(MessageType.Throw, decodeThrow, (invocation, _reader, { message }) =>
-      invocation.fail('PROVIDER_ERROR', message.slice(0, MAX_PROVIDER_ERROR_LENGTH)),
+    onAnswer(MessageType.Throw, decodeThrow, (invocation, _reader, { message, reason, data }) =>
+      invocation.fail('PROVIDER_ERROR', message.slice(0, MAX_PROVIDER_ERROR_LENGTH), reason, data),
     );
   }
 

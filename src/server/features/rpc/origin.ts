@@ -37,8 +37,8 @@ export function serveEdgeCalls({ edges }: OriginParts, adapter: RpcAdapter): voi
     if (kind === ResponseKind.Progress) return invocation?.report(message);
     if (kind === ResponseKind.Result) return invocation?.return(message);
     if (kind === ResponseKind.Pass) return invocation?.pass(message.string() as PassReason);
-    const { code, message: text } = decodeCallFailure(message);
-    invocation?.fail(code, String(text));
+    const { code, message: text, reason, data } = decodeCallFailure(message);
+    invocation?.fail(code, String(text), reason, data);
   });
 }
 

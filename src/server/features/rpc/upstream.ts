@@ -10,7 +10,7 @@ import {
   MessageType,
 } from '../../../protocol/codec.generated.ts';
 import { ResponseKind } from '../../../protocol/edge.ts';
-import { MillraceError } from '../../../protocol/errors.ts';
+import { detailsOf, MillraceError } from '../../../protocol/errors.ts';
 import type { MessageReader } from '../../../protocol/message-reader.ts';
 import type { MessageWriter } from '../../../protocol/message-writer.ts';
 import { OriginRegistration, type RequestEncoder } from '../../adapters/upstream/registration.ts';
@@ -81,7 +81,10 @@ export class UpstreamRpc implements RpcAdapter {
     return {
       onProgress: (data) => outgoing.sendNow(begin(ResponseKind.Progress).encoded(data)),
       onResult: (data) => outgoing.sendNow(begin(ResponseKind.Result).encoded(data)),
-      onFailure: ({ code, message }) => outgoing.sendNow(encodeCallFailure(begin(ResponseKind.Failure), code, message)),
+      onFailure: (error) =>
+        outgoing.sendNow(
+          encodeCallFailure(begin(ResponseKind.Failure), error.code, error.message, ...detailsOf(error)),
+        ),
       onPass: (reason) => outgoing.sendNow(begin(ResponseKind.Pass).string(reason)),
     };
   }

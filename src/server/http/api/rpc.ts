@@ -1,11 +1,11 @@
 import { encodeCall } from '../../../protocol/codec.generated.ts';
-import { MillraceError } from '../../../protocol/errors.ts';
+import { MillraceError, RelayedError } from '../../../protocol/errors.ts';
 import { checkName } from '../../../protocol/names.ts';
 import { NIL } from '../../adapters/watched-map.ts';
-import { jsonOf } from '../../json/json-writer.ts';
+import { jsonOf, type JsonText } from '../../json/json-writer.ts';
 import { inSlices, SLICE_BYTES } from '../../support/slices.ts';
-import { jsonReply } from '../replies.ts';
-import { loggedIn } from './caller.ts';
+import { errorReply, jsonReply } from '../replies.ts';
+import { loggedIn, type HttpCaller } from './caller.ts';
 import { countParameter, queryOf, unescapePath } from './input.ts';
 
 const DEFAULT_TIMEOUT_MS = 30_000;
@@ -23,13 +23,19 @@ export const call = loggedIn(async (caller, rest) => {
   }, timeout);
   try {
     const answer = await session.request({ encode: (to, id) => encodeCall(to, id, name, data) });
-    const result = answer.encoded();
-    if (result.length > SLICE_BYTES && !caller.hold(result.length)) {
-      const message = 'The call has run, but the node holds too many results to keep this one (limits.bufferedBytes)';
-      throw new MillraceError('OUTCOME_UNKNOWN', message, { topic: name });
-    }
-    return jsonReply(200, await inSlices(result.length, jsonOf(result)));
+    return jsonReply(200, await jsonOfAnswer(caller, name, answer.encoded()));
+  } catch (error) {
+    if (!(error instanceof RelayedError && error.encodedData)) throw error;
+    return errorReply(error, await jsonOfAnswer(caller, name, error.encodedData));
   } finally {
     clearTimeout(deadline);
   }
 });
+
+async function jsonOfAnswer(caller: HttpCaller, topic: string, value: Uint8Array): Promise<JsonText> {
+  if (value.length > SLICE_BYTES && !caller.hold(value.length)) {
+    const message = 'The call has run, but the node holds too many results to keep this one (limits.bufferedBytes)';
+    throw new MillraceError('OUTCOME_UNKNOWN', message, { topic });
+  }
+  return inSlices(value.length, jsonOf(value));
+}

@@ -1,4 +1,5 @@
-import { MillraceError, type ErrorCode } from '../../../../protocol/errors.ts';
+import { decodeCallFailure, encodeCallFailure } from '../../../../protocol/codec.generated.ts';
+import { detailsOf, errorOf, MillraceError, type Failure } from '../../../../protocol/errors.ts';
 import { MessageReader } from '../../../../protocol/message-reader.ts';
 import { MessageWriter } from '../../../../protocol/message-writer.ts';
 import { NODE_ID_BYTES, type Bus } from '../../../adapters/redis/bus.ts';
@@ -93,11 +94,12 @@ export class CallRelay {
     const cancel = this.#own.call(call, {
       onProgress: (data) => void this.#begin(node, Relay.Progress, id).encoded(data).end(),
       onResult: (data) => void finish(Relay.Result).encoded(data).end(),
-      onFailure: ({ code, message: text }) => {
+      onFailure: (error) => {
+        const { code } = error;
         // With these two codes the call has not run, and the calling node tries elsewhere.
         if (code === 'NO_PROVIDER') finish(Relay.Pass).string('declined').end();
         else if (code === 'UNAVAILABLE') finish(Relay.Pass).string('busy').end();
-        else finish(Relay.Failure).string(code).value(text).end();
+        else encodeCallFailure(finish(Relay.Failure), code, error.message, ...detailsOf(error)).end();
       },
     });
     if (incoming.has(id)) incoming.set(id, cancel);
@@ -132,7 +134,7 @@ export class CallRelay {
     outgoing!.delete(id);
     if (message.type === Relay.Result) responder.onResult(message.encoded());
     else if (message.type === Relay.Pass) responder.onPass(message.string() as PassReason);
-    else responder.onFailure(new MillraceError(message.string() as ErrorCode, message.trusted(), { topic }));
+    else responder.onFailure(errorOf({ ...(decodeCallFailure(message) as Failure), topic }));
   }
 
   #onNodeLost(node: string): void {
