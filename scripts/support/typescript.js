@@ -1,6 +1,7 @@
 import { chmodSync, cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { generateCodec } from './codec.js';
+import { bundleCommonJs } from './commonjs.js';
 import { bundleDashboard } from './dashboard.js';
 import { packageProgram, root, say, ScriptError, succeeds } from './shell.js';
 import { buildIfStale } from './staleness.js';
@@ -45,6 +46,7 @@ export async function buildTypeScript() {
     'package-lock.json',
     'tsconfig.json',
     'scripts/support/typescript.js',
+    'scripts/support/commonjs.js',
     'scripts/support/dashboard.js',
   ];
   const inputs = [...sources.map((name) => join('src', name)), 'dashboard', ...settings];
@@ -59,6 +61,7 @@ export async function buildTypeScript() {
     // npm does this only when it first links the command.
     chmodSync(join(root, 'dist/server/cli/main.js'), 0o755);
     await bundleDashboard();
+    await bundleCommonJs();
     await bundleClient();
   });
 }

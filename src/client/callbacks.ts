@@ -36,7 +36,9 @@ export function checkFunction(value: unknown, role: string): void {
 
 /** Reports the failure of an application's callback that turned out to be async. */
 export function reportIfRejected(result: unknown, report: ErrorReporter): void {
-  if (result instanceof Promise) result.catch(report);
+  // Not `instanceof`, which misses a promise from another realm.
+  if ((result as Promise<unknown> | undefined)?.[Symbol.toStringTag] === 'Promise')
+    (result as Promise<unknown>).catch(report);
 }
 
 /** Calls an application's callback, whose failure must not disturb the caller. */

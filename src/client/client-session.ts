@@ -20,6 +20,10 @@ export type ClientStatus = 'connecting' | 'open' | 'reconnecting' | 'closed';
 const TIMING = { connectMs: 12_000, backoffMs: [], stableMs: 5000 } as const;
 /** After this many refused tokens, a client that has never logged in gives up. */
 const MAX_REFUSALS = 3;
+/** The least silence after which a connection that is being checked counts as lost. */
+const ANSWER_MS = 1000;
+/** The slowest upload that such a check allows for. */
+const SLOW_BYTES_PER_MS = 20;
 
 /** A client's session. It adds what the application sees: `status`, `ready` and the listeners for errors. */
 export class ClientSession extends Session {
@@ -47,6 +51,10 @@ export class ClientSession extends Session {
   readonly #key = randomKey();
   #refusals = 0;
   #isReporting = false;
+  #isSuspended = false;
+  #dialledAt = 0;
+  /** How long the connection took from dialling to `Welcome`, which is several round trips. */
+  #loginMs = 0;
 
   constructor(dialer: Dialer, settings: ClientSettings) {
     super(dialer, { ...settings, ...TIMING });
@@ -69,6 +77,27 @@ export class ClientSession extends Session {
     await disconnected;
   }
 
+  override startOver(reason: string): void {
+    // `close` gives up after one failed attempt, so its attempt is left alone.
+    if (!this.isClosing) super.startOver(reason);
+  }
+
+  /** A suspended session sends what it has, drops its connection, and makes no other until it is resumed. */
+  setSuspended(isSuspended: boolean): void {
+    this.#isSuspended = isSuspended;
+    this.outgoing.flush();
+    this.startOver('the page was put away');
+  }
+
+  /** Until `answer` resolves, a short silence is enough to count the open connection as lost. */
+  expectAnswer(answer: Promise<void>): void {
+    const attempt = this.attempt!;
+    const silenceMs = Math.max(ANSWER_MS, this.#loginMs) + attempt.socket!.unsentBytes / SLOW_BYTES_PER_MS;
+    if (silenceMs > this.welcome!.heartbeatMs) return;
+    attempt.watchSilence(silenceMs / 5, 4, 'it did not answer after a pause or a change of network');
+    void answer.then(() => this.attempt === attempt && this.#watchHeartbeats());
+  }
+
   async greeting(): Promise<Uint8Array<ArrayBuffer>> {
     const token = await this.token().catch((error: unknown) => {
       throw new Error(`no token could be had (${messageOf(error)})`);
@@ -86,7 +115,8 @@ export class ClientSession extends Session {
     this.welcome = welcome;
     this.epoch++;
     this.error = undefined;
-    this.attempt!.watchSilence(welcome.heartbeatMs / 2, 4, 'nothing arrived for two heartbeats');
+    this.#loginMs = performance.now() - this.#dialledAt;
+    this.#watchHeartbeats();
     this.open();
     this.ready.resolve();
     this.#setStatus('open');
@@ -98,6 +128,11 @@ export class ClientSession extends Session {
     } catch (error) {
       this.report(error);
     }
+  }
+
+  protected override connect(): void {
+    this.#dialledAt = performance.now();
+    if (!this.#isSuspended) super.connect();
   }
 
   protected onDisconnected({ code, message, reconnect }: Disconnection, wasOpen: boolean): void {
@@ -118,6 +153,10 @@ export class ClientSession extends Session {
     if (!mayReconnect && !this.ready.isSettled) this.ready.reject(error);
     else if (code !== 'UNAVAILABLE' && code !== 'TIMEOUT') this.report(error);
     if (!mayReconnect) void this.close(error);
+  }
+
+  #watchHeartbeats(): void {
+    this.attempt!.watchSilence(this.welcome!.heartbeatMs / 2, 4, 'nothing arrived for two heartbeats');
   }
 
   /** The application's listeners are called last, when every handle agrees with the new status. */

@@ -8,7 +8,9 @@ import { BaseHandle } from './handle.ts';
 import { settingsOf, type ClientOptions } from './options.ts';
 import { Presence } from './presence/presence.ts';
 import { Records } from './records/records.ts';
+import { Invocation } from './rpc/provider.ts';
 import { Rpc } from './rpc/rpc.ts';
+import { keepUnproxied } from './unproxied.ts';
 
 /** How long `close` waits for the node to confirm earlier messages. */
 const CLOSE_FLUSH_MS = 5000;
@@ -31,6 +33,11 @@ export class Client {
     this.records = new Records(session, this.#flushes);
     this.rpc = new Rpc(session);
     this.presence = new Presence(session);
+  }
+
+  /** @internal */
+  static partsOf(client: Client): { session: ClientSession; flushes: FlushTracker } {
+    return { session: client.#session, flushes: client.#flushes };
   }
 
   /** Resolves at the first login. Waiting for it is optional: earlier calls are queued. */
@@ -108,6 +115,8 @@ export class Client {
     session.report(new MillraceError('OUTCOME_UNKNOWN', message, { cause: session.error }));
   }
 }
+
+keepUnproxied(Client, Events, Records, Rpc, Presence, BaseHandle, Invocation);
 
 /** Makes a client on any kind of socket: a WebSocket, or a stream within the process. */
 export function openClient(dialer: Dialer, options: ClientOptions = {}): Client {

@@ -19,7 +19,7 @@ export class FlushTracker implements SessionListener {
 
   /** Whether anything has been sent or queued that the node is not known to have handled. */
   get hasPending(): boolean {
-    return this.#sent > this.#handled || this.#session.exchanges.size > 0 || this.#pendingWork().length > 0;
+    return this.#sent > this.#handled || this.#session.exchanges.size > 0 || this.pendingWork().length > 0;
   }
 
   /** Whether some message without an answer of its own may not have arrived. */
@@ -39,7 +39,7 @@ export class FlushTracker implements SessionListener {
   /** After messages may have been lost, the next flush that reaches the node rejects with `OUTCOME_UNKNOWN`. */
   flush(): Promise<void> {
     const sent = this.#sent;
-    const pending = this.#pendingWork();
+    const pending = this.pendingWork();
     return request<unknown>(this.#session, {
       encode: encodeFlush,
       decode: () => {
@@ -53,10 +53,23 @@ export class FlushTracker implements SessionListener {
 
   /** Flushes at each heartbeat, so that a connection lost long after the last emit does not put that emit in doubt. */
   onHeartbeat(): void {
+    if (this.#sent > this.#handled) void this.confirm();
+  }
+
+  /**
+   * Sends a `Flush` of the client's own, and gives `onId` its id. It never rejects: a failure is kept for the
+   * application's next `flush`.
+   */
+  confirm(onId?: (id: number) => void): Promise<void> {
     const sent = this.#sent;
-    if (sent === this.#handled) return;
-    const decode = (): void => void (this.#handled = Math.max(this.#handled, sent));
-    request(this.#session, { encode: encodeFlush, decode }).catch(() => (this.#mayHaveLost = true));
+    const isInDoubt = sent > this.#handled;
+    return request(this.#session, {
+      encode(to, id) {
+        onId?.(id);
+        return encodeFlush(to, id);
+      },
+      decode: () => void (this.#handled = Math.max(this.#handled, sent)),
+    }).catch(() => void (this.#mayHaveLost ||= isInDoubt));
   }
 
   onLost(): void {
@@ -64,7 +77,7 @@ export class FlushTracker implements SessionListener {
     this.#handled = this.#sent;
   }
 
-  #pendingWork(): Promise<unknown>[] {
+  pendingWork(): Promise<unknown>[] {
     return this.#pendingSources.flatMap((pending) => pending() ?? []);
   }
 }

@@ -1,4 +1,5 @@
-import { openClient } from './client.ts';
+import { Client as UntypedClient, openClient } from './client.ts';
+import { watchDevice } from './device-watch.ts';
 import type { ClientOptions } from './options.ts';
 import type { Schema } from './schema.ts';
 import type { Client } from './typed-client.ts';
@@ -7,6 +8,7 @@ import { websocketDialer } from './websocket-dialer.ts';
 export { MillraceError, type ErrorCode } from '../protocol/errors.ts';
 export type { PatchOperation } from '../protocol/operations.ts';
 export type { Path } from '../protocol/paths.ts';
+export { ProviderError, type ProviderErrorOptions } from '../protocol/provider-error.ts';
 export type { User } from '../protocol/session.ts';
 export type { Value } from '../protocol/values.ts';
 export type { EmitOptions, Events } from './events/events.ts';
@@ -35,5 +37,8 @@ export function createClient<S extends Schema = never>(
   url: string | readonly string[],
   options?: ClientOptions,
 ): Client<S> {
-  return openClient(websocketDialer(url), options) as Client<S>;
+  const client = openClient(websocketDialer(url), options);
+  const { session, flushes } = UntypedClient.partsOf(client);
+  watchDevice(session, flushes);
+  return client as Client<S>;
 }

@@ -12,8 +12,17 @@ export function websocketDialer(urls: string | readonly string[]): Dialer {
 
 function checkUrl(url: string): string {
   const address = String(url).replace(/^http/, 'ws');
-  if (/^wss?:\/\/[^#]+$/.test(address) && URL.canParse(address)) return address;
+  if (/^wss?:\/\/[^#]+$/.test(address) && canParse(address)) return address;
   throw new MillraceError('INVALID_OPTION', `${quote(String(url))} is not a URL such as "ws://localhost:6020"`);
+}
+
+/** Safari before 17 lacks `URL.canParse`. */
+function canParse(url: string): boolean {
+  try {
+    return Boolean(new URL(url));
+  } catch {
+    return false;
+  }
 }
 
 function dial(url: string, listener: SocketListener): ClientSocket {

@@ -84,6 +84,7 @@ export class ConnectionAttempt implements SocketListener {
       bytesRead = this.socket!.bytesRead;
       if (++this.#silentChecks > periods) this.fail('TIMEOUT', reason);
     };
+    this.#silentChecks = 0;
     clearTimeout(this.#timer);
     this.#timer = inBackground(setInterval(check, periodMs));
   }

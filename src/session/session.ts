@@ -134,6 +134,14 @@ export abstract class Session implements AttemptListener {
     this.#timer = setTimeout(() => this.connect(), backoffMs(failedPasses, ...this.#settings.backoffMs));
   }
 
+  /** Ends the connection, the attempt or the wait for the next one, and tries again after the shortest backoff. */
+  startOver(reason: string): void {
+    this.#failures = 0;
+    if (this.attempt) return this.attempt.fail('UNAVAILABLE', reason);
+    clearTimeout(this.#timer);
+    this.reconnect();
+  }
+
   /** Sends the current batch, and disconnects for good. Resolves when the socket is gone. */
   protected async disconnect(): Promise<void> {
     const { attempt } = this;

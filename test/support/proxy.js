@@ -29,6 +29,7 @@ class FaultProxy {
   #target;
   #server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => this.#accept(socket));
   #connections = new Set();
+  #abandoned = new WeakSet();
   #faults = { up: {}, down: {} };
   #isRefusing = false;
 
@@ -68,6 +69,11 @@ class FaultProxy {
     for (const side of sides(direction)) this.#faults[side].isSilent = true;
   }
 
+  /** Makes the open connections silent for good, as a change of network does. New ones get through. */
+  abandon() {
+    for (const connection of this.#connections) for (const side of BOTH) this.#abandoned.add(connection[side]);
+  }
+
   throttle(bytesPerSecond, direction) {
     for (const side of sides(direction)) this.#faults[side].bytesPerSecond = bytesPerSecond;
   }
@@ -100,14 +106,15 @@ class FaultProxy {
       isWaiting = false;
       pump();
     };
+    const isSilent = () => this.#faults[side].isSilent || this.#abandoned.has(source);
     const pump = () => {
-      const { isStalled, isSilent, bytesPerSecond } = this.#faults[side];
+      const { isStalled, bytesPerSecond } = this.#faults[side];
       while (!isWaiting && !isStalled) {
         // A throttled connection forwards 10 ms' worth of bytes at a time.
         const maxBytes = bytesPerSecond ? Math.ceil(bytesPerSecond / 100) : Infinity;
         const chunk = source.read(Math.min(maxBytes, source.readableLength) || undefined);
         if (!chunk) return;
-        if (isSilent) continue;
+        if (isSilent()) continue;
         this.bytes[side] += chunk.length;
         const hasRoom = sink.write(chunk);
         isWaiting = !hasRoom || Boolean(bytesPerSecond);
@@ -116,7 +123,7 @@ class FaultProxy {
       }
     };
     source.on('readable', pump);
-    source.on('end', () => this.#faults[side].isSilent || sink.end());
-    source.on('error', () => this.#faults[side].isSilent || sink.destroy());
+    source.on('end', () => isSilent() || sink.end());
+    source.on('error', () => isSilent() || sink.destroy());
   }
 }

@@ -11,7 +11,7 @@ const FOLDER = 'build/third-party';
 
 export const requireThirdParty = createRequire(join(root, FOLDER, 'package.json'));
 
-/** Call first in a `describe` that uses Express, wscat or uWebSockets.js. */
+/** Call first in a `describe` that uses Express, Vue, wscat or uWebSockets.js. */
 export function needsThirdParty() {
   before('install the third-party packages', function () {
     this.timeout(10 * 60_000);
@@ -25,7 +25,7 @@ export function installThirdParty() {
 }
 
 async function install() {
-  say(`installing Express, wscat and uWebSockets.js into ${FOLDER}`);
+  say(`installing Express, Vue, wscat and uWebSockets.js into ${FOLDER}`);
   cpSync(join(root, 'test/transports/third-party'), join(root, FOLDER), { recursive: true });
   const flags = ['--ignore-scripts', '--omit=optional', '--prefer-offline', '--no-audit', '--no-fund'];
   assert.ok(await succeeds(['npm', 'ci', `--prefix=${FOLDER}`, ...flags]), 'npm could not install them');
