@@ -1,5 +1,4 @@
 import type { Server as HttpServer } from 'node:http';
-import { openClient } from '../client/client.ts';
 import type { Schema } from '../client/schema.ts';
 import type { Client } from '../client/typed-client.ts';
 import type { Ban, ConnectionInfo, Disconnection } from '../protocol/activity.ts';
@@ -10,7 +9,7 @@ import type { ServerOptions } from './config/options.ts';
 import { isLoopback } from './http/admission.ts';
 import { Endpoint } from './http/endpoint.ts';
 import { listen } from './http/listen.ts';
-import { inProcessDialer } from './in-process.ts';
+import { InProcessClients } from './in-process.ts';
 import type { Admin } from './node/admin/admin.ts';
 import { startNode, type Node } from './node/node.ts';
 import { createLog, type Log } from './support/log.ts';
@@ -30,7 +29,7 @@ export class Server {
   readonly #log: Log;
   readonly #endpoint: Endpoint;
   readonly #detachers: (() => void)[] = [];
-  readonly #clients = new Set<Client>();
+  readonly #clients = new InProcessClients(() => this.#startForClient());
   #node: Promise<Node> | undefined;
   #listening: ReturnType<typeof listen> | undefined;
   #closing: Promise<void> | undefined;
@@ -61,31 +60,32 @@ export class Server {
   }
 
   /** A trusted client inside this process. It is closed with the server. */
-  client<S extends Schema = never>(): Client<S> {
+  client<S extends Schema = never>(): Client<S>;
+  client(unused?: { readonly token?: unknown; readonly user?: unknown } | string): unknown {
     this.#checkOpen();
-    const client = openClient(inProcessDialer(() => this.#startForClient()));
-    this.#clients.add(client);
-    client.on('status', (status) => status === 'closed' && this.#clients.delete(client));
-    return client as Client<S>;
+    if (typeof unused === 'string' || unused?.token !== undefined || unused?.user !== undefined) {
+      throw new MillraceError('INVALID_OPTION', 'server.client() may do anything: to act as a user, use createClient');
+    }
+    return this.#clients.open();
   }
 
   /** Closes all of a user's connections, for good. Unlike `ban`, it does not keep the user from logging in again. */
   disconnect(userId: string): Promise<void> {
-    return this.#administer((admin) => admin.revoke({ type: 'disconnect', userId }));
+    return this.#revoke((admin) => admin.revoke({ type: 'disconnect', userId }));
   }
 
   /** Runs `auth` and the rules again for all of a user's connections, and ends whatever they no longer allow. */
   reauthorize(userId: string): Promise<void> {
-    return this.#administer((admin) => admin.revoke({ type: 'reauthorize', userId }));
+    return this.#revoke((admin) => admin.revoke({ type: 'reauthorize', userId }));
   }
 
   /** Closes a user's connections for good, and refuses the user's logins on every node, for `forMs` or until `unban`. */
   ban(userId: string, options: { readonly forMs?: number } = {}): Promise<void> {
-    return this.#administer((admin) => admin.ban(userId, options));
+    return this.#revoke((admin) => admin.ban(userId, options));
   }
 
   unban(userId: string): Promise<void> {
-    return this.#administer((admin) => admin.unban(userId));
+    return this.#revoke((admin) => admin.unban(userId));
   }
 
   /** The bans in force, newest first. */
@@ -130,7 +130,12 @@ export class Server {
     return listening;
   }
 
-  /** On a running node `work` starts synchronously, so that a revocation holds from the moment of its call. */
+  /** Changes a user's access in order with the messages of the in-process clients. */
+  #revoke(work: (admin: Admin) => Promise<void>): Promise<void> {
+    return this.#administer((admin) => this.#clients.inOrder(() => work(admin)));
+  }
+
+  /** On a running node `work` starts synchronously. */
   async #administer<Result>(work: (admin: Admin) => Result | Promise<Result>): Promise<Result> {
     this.#checkOpen();
     return work((this.#endpoint.node ?? (await this.#start())).admin);
@@ -164,7 +169,7 @@ export class Server {
       await this.#flushClients(Math.min(drainMs, MAX_FLUSH_MS));
       await node.drain.run(drainMs);
     }
-    await Promise.all([...this.#clients].map((client) => client.close()));
+    await Promise.all(this.#clients.all.map((client) => client.close()));
     await node?.close();
     // HTTP replies are written at the end of the event loop's turn, so wait for that before closing their sockets.
     await new Promise(setImmediate);
@@ -174,7 +179,7 @@ export class Server {
 
   /** Lets what the in-process clients have sent reach the other clients, before the first of those is closed. */
   #flushClients(withinMs: number): Promise<void> {
-    const flushed = Promise.allSettled([...this.#clients].map((client) => client.flush()));
+    const flushed = Promise.allSettled(this.#clients.all.map((client) => client.flush()));
     return waitAtMost(withinMs, (done) => void flushed.then(done));
   }
 
