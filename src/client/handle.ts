@@ -61,10 +61,14 @@ export abstract class BaseHandle extends StandingRequest<ClientSession> implemen
 
   close(): void {
     if (this.status === 'closed') return;
-    const { outgoing } = this.session;
-    outgoing.sendNow(encodeRelease(outgoing.writer, this.id));
+    this.sendRelease();
     this.#ready.cancel(new MillraceError('CLOSED', 'The handle was closed before it was ready', { topic: this.topic }));
     this.#end(undefined);
+  }
+
+  protected sendRelease(): void {
+    const { outgoing } = this.session;
+    outgoing.sendNow(encodeRelease(outgoing.writer, this.id));
   }
 
   start(): this {

@@ -5,6 +5,7 @@ import type { Schema } from './schema.ts';
 import type { Client } from './typed-client.ts';
 import { websocketDialer } from './websocket-dialer.ts';
 
+export type { Change } from '../protocol/changes.ts';
 export { MillraceError, type ErrorCode } from '../protocol/errors.ts';
 export type { PatchOperation } from '../protocol/operations.ts';
 export type { Path } from '../protocol/paths.ts';
@@ -17,6 +18,7 @@ export type { Handle, HandleStatus } from './handle.ts';
 export type { ListenContext, ListenHandler } from './listen/listen-handle.ts';
 export type { SubscriberHandle } from './listen/subscriber-handle.ts';
 export type { ClientOptions } from './options.ts';
+export type { ChangeHandler, ChangesOptions, FeedHandle } from './records/change-feed.ts';
 export type { Conflict, Merge, MergeFunction } from './records/merge.ts';
 export type { OpenOptions, RecordHandle } from './records/open-record.ts';
 export type { ListOptions, Records, StoredRecord, WriteOptions } from './records/records.ts';

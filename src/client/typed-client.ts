@@ -10,6 +10,7 @@ import type { SubscriberHandle } from './listen/subscriber-handle.ts';
 import type { MembershipHandle } from './presence/membership.ts';
 import type { Presence } from './presence/presence.ts';
 import type { PresenceHandler, PresenceOptions, RoomMember } from './presence/room-subscription.ts';
+import type { ChangeHandler, ChangesOptions, FeedHandle } from './records/change-feed.ts';
 import type { OpenOptions, RecordHandle } from './records/open-record.ts';
 import type { ListOptions, Records, StoredRecord, WriteOptions } from './records/records.ts';
 import type { PaceOptions } from './records/record-handle.ts';
@@ -81,6 +82,12 @@ interface TypedRecords<Types> {
     handler: WatchHandler<Lookup<Types, Selector>>,
     options?: PaceOptions,
   ): Handle;
+  /** Calls `handler` with every change to a record that matches `selector`, on topics with `changes`. */
+  changes<Selector extends string>(
+    selector: Declared<Types, Selector>,
+    handler: ChangeHandler<Lookup<Types, Selector>>,
+    options?: ChangesOptions,
+  ): FeedHandle;
   /** Calls `handler` when a record that matches `selector` is held by name and this client is to provide it. */
   listen<Selector extends string>(selector: Declared<Types, Selector>, handler: NamedListener<Selector>): Handle;
   /** The stored record, after this client's earlier writes to it, or `undefined` if there is none. */

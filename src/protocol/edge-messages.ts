@@ -21,7 +21,7 @@ import {
   valueOrNil,
   type Declaration,
 } from './fields.ts';
-import { listenKind, providerDetails } from './messages.ts';
+import { CHANGES, listenKind, providerDetails } from './messages.ts';
 import type { User } from './session.ts';
 
 const revocationType = oneOf('disconnect', 'reauthorize');
@@ -68,6 +68,8 @@ export const EDGE_REQUESTS = {
   WatchListened: { number: 17, fields: { kind: listenKind } },
   WatchProvided: { number: 18, fields: { kind: listenKind } },
   Revoke:        { number: 19, fields: { type: revocationType, userId: string } },
+  ReadChanges:   { number: 20, fields: { selector, start: string, isResumed: flag, limit: uint, bytes: uint }, capability: CHANGES },
+  AwaitChanges:  { number: 21, fields: { selector, position: string }, capability: CHANGES },
 } satisfies Record<string, Declaration>;
 
 // prettier-ignore

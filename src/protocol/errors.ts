@@ -13,6 +13,7 @@ export type ErrorCode =
   | 'NO_PROVIDER'
   | 'NOT_FOUND'
   | 'OUTCOME_UNKNOWN'
+  | 'POSITION_LOST'
   | 'PROTOCOL_ERROR'
   | 'PROVIDER_ERROR'
   | 'PROVIDER_LOST'

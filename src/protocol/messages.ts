@@ -32,6 +32,18 @@ export const listenKind = oneOf<ListenKind>('event', 'record');
 
 /** The capability of the messages that keep a slow reader's records current. */
 export const FRESHNESS = 'freshness';
+/** The capability of change feeds. */
+export const CHANGES = 'changes';
+
+/** What `Follow` may say after its selector. */
+export interface FollowOptions {
+  readonly from?: string | undefined;
+  readonly consumer?: string | undefined;
+  /** Whether a consumer begins at `from` although the store has a position for it. */
+  readonly reset?: boolean | undefined;
+  /** Whether the feed was being fed before, and `from` is how far it came. */
+  readonly resumed?: boolean;
+}
 
 /** The capability of writes with a `ttl`, and of that setting of `topics`. */
 export const EXPIRY = 'expiry';
@@ -69,6 +81,12 @@ export const MESSAGES = {
   Replayed:       { number: 0x15, from: 'server', fields: { id, name: string, metadata: value<StoredEventMetadata>(), data: payload } },
   Position:       { number: 0x16, from: 'server', fields: { id, position: value<Position>(), isCaughtUp: flag } },
   Reached:        { number: 0x17, from: 'server', fields: { position: value<Position>() } },
+
+  Follow:         { number: 0x18, from: 'client', fields: { id, selector, options: optional(options<FollowOptions>()) }, capability: CHANGES },
+  Pull:           { number: 0x19, from: 'client', fields: { id }, capability: CHANGES },
+  Changes:        { number: 0x1a, from: 'server', fields: { id, position: string, isCaughtUp: flag, changes: rest }, capability: CHANGES },
+  Handled:        { number: 0x1b, from: 'client', fields: { id, position: string }, capability: CHANGES },
+  ReadChanges:    { number: 0x1c, from: 'client', fields: { id, selector, start: string, limit: uint }, capability: CHANGES },
 
   Open:           { number: 0x20, from: 'client', fields: { id, name, stamp: optional(uint), everyMs: optional(uint) } },
   Watch:          { number: 0x21, from: 'client', fields: { id, selector, hasCopies: optional(flag), everyMs: optional(uint) } },
@@ -122,5 +140,8 @@ export const GROUPS = {
   WriteResult: { fields: { version: uint, covered: rest } },
   GetResult:   { fields: { version: uint, value: encoded, stamp: uint } },
   ListResult:  { fields: { names: value<string[]>(), hasMore: flag } },
+  ChangesResult: { fields: { position: string, isCaughtUp: flag, lag: uint, changes: rest } },
+  /** `position` is read as a value, which keeps it out of the cache of names. */
+  Change:      { fields: { position: value<string>(), time: uint, flags: uint, name: string, version: uint, user: valueOrNil<string>(), value: payload } },
   Member:      { fields: { userId: string, meta: encoded } },
 } satisfies Record<string, Declaration>;

@@ -13,8 +13,9 @@ export const SINGLE_WILDCARD = '*';
 export const MULTI_WILDCARD = '**';
 /** Starts the names that only admins may use. */
 export const ADMIN = '$admin/';
-/** Starts the names of the records that hold bans, which are the only names for admins that are persistent. */
+/** These start the names of the records that hold bans and consumers, the only names for admins that are persistent. */
 export const BANS = `${ADMIN}bans/`;
+export const CONSUMERS = `${ADMIN}consumers/`;
 
 /** The room of everyone who is logged in. It can be read, and not joined. */
 export const ONLINE = '$online';

@@ -11,4 +11,5 @@ export type { DataContext, Rule, RuleContext, WriteContext } from './config/rule
 export type { TlsOptions } from './config/tls.ts';
 export type { TopicOptions } from './config/topics.ts';
 export type { UpstreamOptions } from './config/upstream.ts';
+export type { ConsumerInfo } from './features/changes/consumers.ts';
 export { createServer, type Server } from './server.ts';

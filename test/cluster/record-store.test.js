@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { recordShardOf } from '../../dist/server/adapters/shards.js';
-import { lastWrite, namesOf, scanAll } from '../storage/stores.js';
+import { lastWrite, loggedNames, logging, namesOf, scanAll } from '../storage/stores.js';
 import { afterTest } from '../support/cleanup.js';
 import { connect } from '../support/nodes.js';
 import { startProxy } from '../support/proxy.js';
@@ -10,7 +10,11 @@ import { commitAll, entryOf, load, openRedisStore, settle, updateOf } from './st
 import { clusterOn, operate, ownRedis, range, shardKeyOf, sharedRedis } from './support.js';
 
 const NAMES = ['accounts/a', 'accounts/b', 'accounts/{c}'];
-const logged = (text) => ({ logEntries: [Buffer.from(text)], lastWrites: [lastWrite('ada')] });
+const OPTIONS = { topics: [{ match: 'accounts/*', changes: {} }] };
+
+function loggedUpdate(store, name, next) {
+  return updateOf(store, name, next, { ...(store.topics.hasChanges && logging(next)), lastWrites: [lastWrite('ada')] });
+}
 
 describe("a record's shard", () => {
   it('never changes, since it is part of the stored format', () => {
@@ -31,7 +35,7 @@ describe('the record store in Redis', () => {
   let operator;
   beforeEach(async () => {
     prefix = randomUUID();
-    store = await openRedisStore(redis, prefix);
+    store = await openRedisStore(redis, prefix, OPTIONS);
     operator = operate(redis);
   });
 
@@ -40,18 +44,14 @@ describe('the record store in Redis', () => {
     return Promise.all(keys.map(async (key) => [key, await on.dumpBuffer(key)]));
   };
   const setAll = (on, value) => () =>
-    NAMES.map((name) => updateOf(on, name, entryOf(value, { expiresAt: 1000 + value }), logged(`${name}=${value}`)));
+    NAMES.map((name) => loggedUpdate(on, name, entryOf(value, { expiresAt: 1000 + value })));
 
-  it('stores the records of a commit with their log entries and expiry times, on their shards', async () => {
+  it('stores the records of a commit with their logged changes and expiry times', async () => {
     assert.equal(new Set(NAMES.map(recordShardOf)).size, 3);
     for (const value of [1, 2]) assert.equal(await settle(store, setAll(store, value)), undefined);
     assert.deepEqual(await load(await openRedisStore(redis, prefix), NAMES), [2, 2, 2]);
+    assert.deepEqual(await loggedNames(store, store.topics), [...NAMES, ...NAMES]);
     for (const name of NAMES) {
-      const log = await operator.xrange(shardKeyOf(prefix, name, 'log'), '-', '+');
-      assert.deepEqual(
-        log.map(([, [, text]]) => text),
-        [`${name}=1`, `${name}=2`],
-      );
       assert.deepEqual(await operator.zrange(shardKeyOf(prefix, name, 'expiry'), 0, -1, 'WITHSCORES'), [name, '1002']);
     }
     await settle(store, () => [updateOf(store, NAMES[0], entryOf()), updateOf(store, NAMES[1], entryOf(3))]);
@@ -72,10 +72,10 @@ describe('the record store in Redis', () => {
     assert.deepEqual(await dump(), before);
   });
 
-  for (const kind of ['names', 'expiry', 'log', 'writes:0', `entry:${NAMES[2]}`]) {
+  for (const kind of ['names', 'expiry', 'changes:log', 'changes:epochs', 'writes:0', `entry:${NAMES[2]}`]) {
     it(`fails only the commit that meets a key of the wrong type as ${kind}, and stores no part of it`, async () => {
       await load(store, [...NAMES, 'other']);
-      const key = shardKeyOf(prefix, NAMES[2], kind);
+      const key = kind.startsWith('changes') ? `${prefix}:{0}:${kind}` : shardKeyOf(prefix, NAMES[2], kind);
       await operator.sadd(key, 'mine');
       const commit = setAll(store, 1)().map((update) => ({
         ...update,
@@ -93,11 +93,11 @@ describe('the record store in Redis', () => {
 
   it('refuses a whole commit while Redis is full, even after a deletion, unless it only deletes', async () => {
     const full = await ownRedis();
-    const [own, manager] = [await openRedisStore(full, prefix), operate(full)];
+    const [own, manager] = [await openRedisStore(full, prefix, OPTIONS), operate(full)];
     await settle(own, setAll(own, 1));
     await manager.config('SET', 'maxmemory', 1);
     const before = await dump(manager);
-    const remove = (name) => updateOf(own, name, entryOf(), logged('deleted'));
+    const remove = (name) => loggedUpdate(own, name, entryOf());
     const mixed = () => [remove(NAMES[1]), updateOf(own, NAMES[2], entryOf(2))];
     assert.match((await settle(own, mixed)).message, /OOM/);
     assert.deepEqual(await dump(manager), before);

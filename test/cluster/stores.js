@@ -15,7 +15,7 @@ export async function openRedisStore({ url }, prefix, options) {
   const store = new RedisRecordStore(bus, config, () => {}, lease);
   await lease.acquire({ migration: () => undefined });
   afterTest(() => Promise.all([store.close(), lease.release(0)]));
-  return Object.assign(store, { bus });
+  return Object.assign(store, { bus, topics: config.topics });
 }
 
 export const entryOf = (value, fields) => entry(value === undefined ? undefined : encodeValue(value), fields);

@@ -2,9 +2,10 @@ import assert from 'node:assert/strict';
 import { appendFileSync, cpSync, readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { DiskTable } from '../../dist/server/adapters/local/disk-table.js';
+import { parseConfig } from '../../dist/server/config/config.js';
 import { temporaryFolder } from '../support/folders.js';
 import { until } from '../support/wait.js';
-import { commit, entry, lastWriteOf, namesOf, open, plain, scanAll, updateOf } from './stores.js';
+import { commit, entry, loggedNames, logging, lastWriteOf, namesOf, open, plain, scanAll, updateOf } from './stores.js';
 
 const journalsIn = (data) => readdirSync(data).filter((name) => name.startsWith('journal-'));
 
@@ -144,30 +145,27 @@ describe('a data folder', () => {
     });
   }
 
-  it('has all or none of a commit of several records, with its log entries and expiry times', async () => {
+  it('has all or none of a commit of several records, with its logged changes and expiry times', async () => {
     const original = temporaryFolder();
-    const store = await open({ data: original });
-    const updates = ['a', 'b'].map((name, index) =>
-      updateOf(store, [name, entry(name, { expiresAt: 0x100 - index }), { logEntries: [Buffer.from(`log ${name}`)] }]),
-    );
+    const { topics } = parseConfig({ topics: [{ match: '*', changes: {} }] });
+    const store = await open({ data: original, topics });
+    const updates = ['a', 'b'].map((name, index) => {
+      const next = entry(name, { expiresAt: 0x100 - index });
+      return updateOf(store, [name, next, logging(next)]);
+    });
     assert.deepEqual(await new Promise((done) => store.commit([updates], done)), [undefined]);
     const rowsAfter = async (cutBytes) => {
       const data = snapshotOf(original);
       truncateSync(join(data, 'journal-1'), statSync(join(data, 'journal-1')).size - cutBytes);
       const table = await DiskTable.open(data, { warn() {} });
-      const rows = [...table.keys('')].map((key) => (key < ' ' ? [key, String(table.get(key))] : key));
+      const keys = [...table.keys('')].filter((key) => !key.startsWith('\u0006'));
       await table.release();
-      return rows;
+      return [keys, await loggedNames(await open({ data, topics }), topics)];
     };
-    assert.deepEqual(await rowsAfter(1), []);
+    assert.deepEqual(await rowsAfter(1), [[], []]);
     assert.deepEqual(await rowsAfter(0), [
-      ['\u00050000000000ffb', ''],
-      ['\u0005000000000100a', ''],
-      ['\u0006', '2'],
-      ['\u000600000000000001', 'log a'],
-      ['\u000600000000000002', 'log b'],
-      'a',
-      'b',
+      ['\u00050000000000ffb', '\u0005000000000100a', 'a', 'b'],
+      ['a', 'b'],
     ]);
   });
 

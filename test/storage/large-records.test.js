@@ -3,6 +3,7 @@ import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { DiskTable } from '../../dist/server/adapters/local/disk-table.js';
 import { MemoryTable } from '../../dist/server/adapters/local/memory-table.js';
+import { TableChangeLog } from '../../dist/server/features/records/local/change-log.js';
 import { TableStore } from '../../dist/server/features/records/local/table-store.js';
 import { range } from '../records/support.js';
 import { afterTest } from '../support/cleanup.js';
@@ -89,7 +90,7 @@ describe('a large record in a data folder', () => {
 describe('a large value whose commit failed', () => {
   it('is not taken for a later value with the same stamp', async () => {
     const table = new MemoryTable();
-    const store = new TableStore(table, 60_000);
+    const store = new TableStore(table, 60_000, undefined, new TableChangeLog(table, table));
     afterTest(() => store.close());
     const [failed, error] = [entry('a'.repeat(5000)), new Error('The disk is full')];
     table.write = (_rows, done) => done(error);

@@ -1,4 +1,5 @@
 // The store is tested below the public API too, because its contract is what every adapter builds on.
+import { loggedTopicsOf } from '../../dist/server/features/records/log/change-log.js';
 import { NO_ENTRY } from '../../dist/server/features/records/pipeline/store.js';
 import { RecordValue } from '../../dist/server/features/records/value/record-value.js';
 import { openStore } from '../../dist/server/node/local-store.js';
@@ -24,6 +25,15 @@ export function entry(value, { version = 1, expiresAt = 0 } = {}) {
 /** What all stores have of an entry, in a form that can be compared. */
 export function plain({ version, stamp, value, expiresAt }) {
   return { version, stamp, value: value && Buffer.from(value.bytes), expiresAt };
+}
+
+/** The fields of an update that log its change to `next`. */
+export const logging = (next) => ({ logged: [{ entry: next, baseStamp: 0, user: 'ada', isExpired: false }] });
+
+/** The names of the changes that a store has logged under the first of its `topics`, in order. */
+export async function loggedNames(store, topics) {
+  const { blocks } = await store.changeLog.read({ after: [[loggedTopicsOf(topics)[0], 0]], bytes: 2 ** 30 });
+  return blocks[0].flatMap(({ changes }) => namesOf(changes));
 }
 
 export const writerId = (name) => String(name).padEnd(16, '_');

@@ -11,6 +11,7 @@ import type { Handle } from '../handle.ts';
 import { ListenHandle, type ListenHandler } from '../listen/listen-handle.ts';
 import { checkKeys } from '../options.ts';
 import { request } from '../request.ts';
+import { ChangeFeed, type ChangeHandler, type ChangesOptions, type FeedHandle } from './change-feed.ts';
 import { Edit } from './edit.ts';
 import { OpenRecord, type OpenOptions, type RecordHandle } from './open-record.ts';
 import type { PaceOptions } from './record-handle.ts';
@@ -37,6 +38,14 @@ export class Records {
   /** Calls `handler` with the stored value of each record that matches `selector`, then with each change. */
   watch<T = unknown>(selector: string, handler: WatchHandler<T>, options: PaceOptions = {}): Handle {
     return new Watch(this.#replicas, selector, handler as WatchHandler<unknown>, options).start();
+  }
+
+  /**
+   * Calls `handler` with every change to a record that matches `selector`, on topics with `changes`. The next waits for
+   * the handler's promise, and a handler that throws gets the same change again.
+   */
+  changes<T = unknown>(selector: string, handler: ChangeHandler<T>, options: ChangesOptions = {}): FeedHandle {
+    return new ChangeFeed(this.#session, selector, handler as ChangeHandler<unknown>, options).start();
   }
 
   /** Calls `handler` when a record that matches `selector` is held by name and this client is to provide it. */

@@ -19,6 +19,8 @@ export interface Limits {
   readonly nameSegments: number;
   /** Open handles of any kind, per connection. Default: 100,000. */
   readonly subscriptions: number;
+  /** Change feeds per connection. Default: 1,000. */
+  readonly feeds: number;
   /** Unanswered calls that one connection has made, and separately those that it has to answer. Default: 10,000. */
   readonly pendingCalls: number;
   /** The data of those calls. One call alone may be larger. Default: 64 MiB. */
@@ -66,6 +68,7 @@ export const limitsSchema = v.pipe(
     nameBytes: v.optional(integer(1, 1024), 512),
     nameSegments: v.optional(integer(1, 512), 32),
     subscriptions: v.optional(integer(1, 10_000_000), 100_000),
+    feeds: v.optional(integer(1), 1000),
     pendingCalls: v.optional(integer(1, 10_000_000), 10_000),
     pendingCallBytes: v.optional(integer(1), 64 * MIB),
     connectionBytes: v.optional(integer(KIB)),

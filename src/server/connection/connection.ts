@@ -59,6 +59,8 @@ export interface Registration {
   readonly id: number;
   /** The action that the rules must allow for as long as the registration lasts. */
   readonly action: Action;
+  /** Another that they must allow as well. Its feature checks it at first. */
+  readonly secondAction?: Action | undefined;
   /**
    * The memory that it holds beyond its name, such as a value. Whoever changes this while it is registered must change
    * the connection's `heldBytes` too.

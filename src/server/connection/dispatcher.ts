@@ -11,6 +11,7 @@ const DECODED_TYPES: ReadonlySet<number> = new Set([
   MessageType.Renew,
   MessageType.Subscribe,
   MessageType.Watch,
+  MessageType.Follow,
 ]);
 const MAX_DECODED_BYTES = 128 * 1024;
 

@@ -13,6 +13,7 @@ const STATUSES: Readonly<Record<ErrorCode, number>> = {
   DENIED: 403,
   NOT_FOUND: 404,
   CONFLICT: 409,
+  POSITION_LOST: 410,
   LIMIT_EXCEEDED: 413,
   INTERNAL: 500,
   UNKNOWN_MESSAGE: 501,

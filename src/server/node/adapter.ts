@@ -1,5 +1,6 @@
 import type { Health } from '../../protocol/edge.ts';
 import type { Topics } from '../config/topics.ts';
+import type { ChangeAdapter } from '../features/changes/adapter.ts';
 import type { EventAdapter } from '../features/events/adapter.ts';
 import type { HistoryAdapter } from '../features/history/adapter.ts';
 import type { ListenAdapters } from '../features/listen/adapter.ts';
@@ -16,6 +17,7 @@ export interface Adapter {
   readonly events: EventAdapter;
   readonly history: HistoryAdapter;
   readonly records: RecordAdapter;
+  readonly changes: ChangeAdapter;
   readonly rpc: RpcAdapter;
   readonly presence: PresenceAdapter;
   readonly listen: ListenAdapters;

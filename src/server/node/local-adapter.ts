@@ -1,4 +1,5 @@
 import type { Config } from '../config/config.ts';
+import { ChangeReader } from '../features/changes/reader.ts';
 import { LocalEvents } from '../features/events/local.ts';
 import { LocalListen } from '../features/listen/local.ts';
 import { LocalRevocations } from '../features/logins/local.ts';
@@ -13,17 +14,30 @@ import { openStore } from './local-store.ts';
 export async function openLocalAdapter(config: Config, log: Log): Promise<Adapter> {
   const isPersistent = (name: string): boolean => config.topics.settingsOf(name).persist;
   const { repeatMs } = config.limits;
-  const store = await openStore({ data: config.data, isPersistent, repeatMs, graceMs: repeatMs, log });
+  const store = await openStore({
+    data: config.data,
+    isPersistent,
+    topics: config.topics,
+    repeatMs,
+    graceMs: repeatMs,
+    log,
+  });
   const records = new LocalRecords(store.records, config);
+  const changes = new ChangeReader(store.records.changeLog, records, config.topics, store.failures, true);
   return {
     events: new LocalEvents(),
     revocations: new LocalRevocations(),
     history: store.history,
     records,
+    changes,
     rpc: new LocalRpc(),
     presence: new LocalPresence(),
     listen: { event: new LocalListen(), record: new LocalListen() },
     health: () => ({ isBusUp: true, isStoreWritable: store.isWritable() }),
-    close: () => store.history.close().then(() => records.close()),
+    async close() {
+      changes.close();
+      await store.history.close();
+      await records.close();
+    },
   };
 }

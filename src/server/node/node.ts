@@ -9,6 +9,10 @@ import type { NodeParts } from '../connection/node-parts.ts';
 import type { CoreSettings } from '../core/addon.ts';
 import { Core } from '../core/core.ts';
 import { FanOut } from '../core/fan-out.ts';
+import { ConsumerStore } from '../features/changes/consumer-store.ts';
+import { Consumers } from '../features/changes/consumers.ts';
+import { serveChanges } from '../features/changes/handler.ts';
+import { serveEdgeChanges } from '../features/changes/origin.ts';
 import { EventMessageHandler } from '../features/events/handler.ts';
 import { OriginEvents } from '../features/events/origin.ts';
 import { OriginHistory } from '../features/history/origin.ts';
@@ -32,6 +36,7 @@ import type { Log } from '../support/log.ts';
 import { warnOfFewOpenFiles } from '../support/open-files.ts';
 import type { Adapter } from './adapter.ts';
 import { Admin } from './admin/admin.ts';
+import { ownRequestsOf } from './admin/own-request.ts';
 import { acceptEdges } from './attach-edges.ts';
 import { Drain } from './drain.ts';
 import { HttpSessions } from './http-session.ts';
@@ -42,6 +47,7 @@ export interface Node {
   readonly httpSessions: HttpSessions;
   readonly metrics: Metrics;
   readonly admin: Admin;
+  readonly consumers: Consumers;
   readonly drain: Drain;
   health(): Health;
   /** Closes at once the connections that a drain has not. */
@@ -96,6 +102,11 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
   serveEdgePresence(origin, presence);
 
   const httpSessions = new HttpSessions(parts, logins);
+  const consumerStore = new ConsumerStore(adapter.records, ownRequestsOf(httpSessions), adapter.changes.isStandalone);
+  const consumers = new Consumers(consumerStore, adapter.changes);
+  serveChanges(parts, adapter.changes, consumerStore);
+  serveEdgeChanges(origin, adapter.changes);
+
   const monitor = new NodeMonitor(config, core, connections, edges);
   const stats = new StatsPublisher(parts, adapter, monitor);
   const metrics = new Metrics(parts, monitor, () => adapter.health());
@@ -107,10 +118,12 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
     httpSessions,
     metrics,
     admin,
+    consumers,
     drain: new Drain(connections, rpc.httpCallers),
     health: () => adapter.health(),
     async close() {
       await connections.close();
+      await consumerStore.settled();
       await httpSessions.close();
       admin.close();
       stats.close();

@@ -1,6 +1,8 @@
+import { ReadFailures } from '../adapters/read-failures.ts';
 import { Cluster } from '../adapters/redis/cluster.ts';
 import { warnAboutLimits } from '../adapters/redis/settings-check.ts';
 import type { Config } from '../config/config.ts';
+import { ChangeReader } from '../features/changes/reader.ts';
 import { RedisEvents } from '../features/events/redis.ts';
 import { RedisHistory } from '../features/history/redis.ts';
 import { RedisListen } from '../features/listen/redis.ts';
@@ -26,11 +28,14 @@ export async function openRedisAdapter(redis: string | object, config: Config, l
   const migration = migrationOf(cluster.bus, config.limits.repeatMs, log);
   await cluster.lease.acquire({ migration, ready: Promise.all([rpc.ready, revocations.ready]) });
   warnAboutLimits(config.limits, log);
+  const failures = new ReadFailures('Redis', (message) => log.error(message));
+  const changes = new ChangeReader(records.changeLog, records, config.topics, failures, false);
 
   return {
     events,
     history,
     records,
+    changes,
     rpc,
     revocations,
     presence: new RedisPresence(cluster),
@@ -38,6 +43,7 @@ export async function openRedisAdapter(redis: string | object, config: Config, l
     health: () => ({ isBusUp: cluster.bus.isUp, isStoreWritable: cluster.bus.isUp && !cluster.bus.refusesWrites }),
     async close() {
       events.flush();
+      changes.close();
       await Promise.all([history.close(), records.close()]);
       await cluster.lease.release(LINGER_MS);
     },

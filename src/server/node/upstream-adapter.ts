@@ -5,6 +5,7 @@ import { Uplink } from '../adapters/upstream/uplink.ts';
 import type { Config } from '../config/config.ts';
 import { NODE_CAPABILITIES } from '../config/topics.ts';
 import type { Upstream } from '../config/upstream.ts';
+import { UpstreamChanges } from '../features/changes/upstream.ts';
 import { UpstreamEvents } from '../features/events/upstream.ts';
 import { UpstreamHistory } from '../features/history/upstream.ts';
 import { UpstreamListen } from '../features/listen/upstream.ts';
@@ -39,6 +40,7 @@ export async function openUpstreamAdapter(upstream: Upstream, config: Config, lo
     events: new UpstreamEvents(uplink),
     history: new UpstreamHistory(uplink),
     records: new UpstreamRecords(uplink, upstream.cacheBytes, config.limits.valueBytes),
+    changes: new UpstreamChanges(uplink.requests),
     rpc: new UpstreamRpc(uplink),
     presence: new UpstreamPresence(uplink),
     listen: { event: new UpstreamListen(uplink, 'event'), record: new UpstreamListen(uplink, 'record') },

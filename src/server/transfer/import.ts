@@ -60,6 +60,8 @@ async function copy(staging: Stores, target: Stores, counts: Counts): Promise<vo
     counts.events += events.length;
   }
   await resetEpochs(target.history, logs);
+  // An import logs no changes, so a feed that went on from an earlier position would miss them.
+  await target.records.changeLog.reset();
 }
 
 async function stage(lines: Lines, staging: Stores, limits: Limits): Promise<void> {

@@ -22,8 +22,8 @@ export interface Table {
    */
   keys(start: string): Iterable<string>;
   /**
-   * Writes all rows or none. A caller waits for `done` before it writes to the same keys again. `done` may be called
-   * before this returns.
+   * Writes all rows or none. Writes take effect in the order of their calls. `done` may be called before this
+   * returns.
    */
   write(rows: readonly Row[], done: (error?: MillraceError) => void): void;
   /** No write may be under way. */

@@ -38,8 +38,6 @@ export interface HistoryQuery {
 export const STEP_BYTES = 32;
 /** A selector with at most this many names under its prefix is read name by name, instead of by a scan of the log. */
 export const FEW_NAMES = 128;
-/** How many epochs a log remembers. */
-export const MAX_EPOCHS = 256;
 
 export interface HistoryPage {
   /** In a backfill by name and then by number; otherwise by number. */

@@ -19,10 +19,10 @@ import {
   type NewEvent,
   type StoredEvent,
 } from './adapter.ts';
-import { epochParts, HistoryAppender } from './redis/appender.ts';
+import { HistoryAppender } from './redis/appender.ts';
+import { epochParts, HISTORY_LUA as prelude } from './redis/scripts.ts';
 import { checkBody, decodeStoredEvent } from './stored-event.ts';
 
-const prelude = new URL('redis/prelude.lua', import.meta.url);
 const HEAD = defineScript(new URL('redis/head.lua', import.meta.url), { prelude });
 const READ = defineScript(new URL('redis/read.lua', import.meta.url), { prelude });
 const SWEEP = defineScript(new URL('redis/sweep.lua', import.meta.url), { prelude });

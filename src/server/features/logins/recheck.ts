@@ -29,6 +29,7 @@ export async function recheckRegistrations(
       try {
         const allowed = isRegistered(registration) ? actor.access.check(registration.action) : undefined;
         if (allowed) await allowed;
+        if (registration.secondAction) await actor.access.check(registration.secondAction);
       } catch (error) {
         if (isRegistered(registration)) connection.revoke(registration.id, error);
       }

@@ -8,6 +8,7 @@ import type { Cluster } from '../../adapters/redis/cluster.ts';
 import { recordShardsOf } from '../../adapters/shards.ts';
 import type { Log } from '../../support/log.ts';
 import type { RecordAdapter, RecordSink, Scan, ScanCallback, StateCallback, Write } from './adapter.ts';
+import type { ChangeLog } from './log/change-log.ts';
 import { ExpiringPipeline } from './pipeline/expiry.ts';
 import { redisUnreachable } from './redis/scanner.ts';
 import { OUTAGE_PAUSE_MS, RedisRecordStore } from './redis/store.ts';
@@ -19,6 +20,7 @@ import { OUTAGE_PAUSE_MS, RedisRecordStore } from './redis/store.ts';
  */
 export class RedisRecords extends ExpiringPipeline implements RecordAdapter {
   readonly mayRepeatWrites = true;
+  readonly changeLog: ChangeLog;
 
   readonly #bus: Bus;
   readonly #store: RedisRecordStore;
@@ -31,6 +33,7 @@ export class RedisRecords extends ExpiringPipeline implements RecordAdapter {
     super(store, config);
     this.#bus = bus;
     this.#store = store;
+    this.changeLog = store.changeLog;
     this.#broker = new RedisBroker(bus, recordShardsOf, (shard, onSubscribed) =>
       store.stream.open(shard, onSubscribed),
     );

@@ -1,5 +1,6 @@
 import { MillraceError } from '../../../protocol/errors.ts';
 import type { MessageReader } from '../../../protocol/message-reader.ts';
+import type { OwnRequests } from '../../features/changes/consumer-store.ts';
 import type { HttpSessions, SessionRequest } from '../http-session.ts';
 
 /** Makes one request in the node's own name, to which no rule applies. Rejects with `TIMEOUT` after `timeoutMs`. */
@@ -18,4 +19,11 @@ export async function ownRequest(
     clearTimeout(deadline);
     session.end();
   }
+}
+
+export function ownRequestsOf(sessions: HttpSessions): OwnRequests {
+  return {
+    request: (encode) => ownRequest(sessions, { encode }),
+    runExclusive: (key, step) => sessions.runExclusive(key, step),
+  };
 }

@@ -10,6 +10,7 @@
 
 import type { Table } from '../../../adapters/local/table.ts';
 import type { StoredEvent } from '../adapter.ts';
+import type { Epochs } from '../epochs.ts';
 import { decodeStoredEvent } from '../stored-event.ts';
 
 export const HEAD_KEY = '\u0002h';
@@ -22,8 +23,7 @@ const DIGITS = 14;
 
 /** What a log keeps besides its events, to tell whether a reader has missed any. */
 export interface LogMetadata {
-  /** The log's epochs, oldest first, each with the number of the last event before it began. */
-  readonly epochs: readonly (readonly [epoch: number, start: number])[];
+  readonly epochs: Epochs;
   /** For each topic pattern, the highest number of an event whose name has expired and left no rows. */
   readonly forgotten: readonly (readonly [pattern: string, number: number])[];
 }

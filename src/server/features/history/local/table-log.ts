@@ -1,10 +1,10 @@
-import { randomInt } from 'node:crypto';
 import type { MillraceError } from '../../../../protocol/errors.ts';
 import type { Position } from '../../../../protocol/events.ts';
 import { MAX_TIMER_MS } from '../../../../session/timers.ts';
 import type { Table } from '../../../adapters/local/table.ts';
 import type { ReadFailures } from '../../../adapters/read-failures.ts';
-import { MAX_EPOCHS, type HistoryPage, type HistoryQuery, type HistorySink, type NewEvent } from '../adapter.ts';
+import type { HistoryPage, HistoryQuery, HistorySink, NewEvent } from '../adapter.ts';
+import { endOfEpoch, withNewEpoch } from '../epochs.ts';
 import { takeBatch } from '../stored-event.ts';
 import { PageReader } from './page-reader.ts';
 import { PendingAppend } from './pending-append.ts';
@@ -107,7 +107,7 @@ export class TableLog {
   }
 
   #withNewEpoch({ epochs, forgotten }: LogMetadata): LogMetadata {
-    return { epochs: [...epochs.slice(1 - MAX_EPOCHS), [randomInt(1, 2 ** 32), this.#head]], forgotten };
+    return { epochs: withNewEpoch(epochs, this.#head), forgotten };
   }
 
   #scheduleBatch(): void {
@@ -193,9 +193,10 @@ export class TableLog {
     const head = this.#position();
     const { epochs, forgotten } = this.#metadata;
     const [, epoch, number] = query.from;
-    const index = epochs.findIndex(([each]) => each === epoch);
-    const end = index < 0 ? this.#inherited : (epochs[index + 1]?.[1] ?? this.#head);
-    if (index < 0 || number > end) return { events: [], next: [this.#log, head[1], end], head, lost: 0, forgotten };
+    const end = endOfEpoch(epochs, epoch, this.#head);
+    if (end === undefined || number > end) {
+      return { events: [], next: [this.#log, head[1], end ?? this.#inherited], head, lost: 0, forgotten };
+    }
     try {
       const reader = new PageReader(this.#table, query);
       const next = reader.read(head);

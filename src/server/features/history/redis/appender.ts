@@ -1,4 +1,3 @@
-import { randomInt } from 'node:crypto';
 import { MillraceError } from '../../../../protocol/errors.ts';
 import type { Bus } from '../../../adapters/redis/bus.ts';
 import type { Parts, ScriptPart } from '../../../adapters/redis/parts.ts';
@@ -6,9 +5,9 @@ import { defineScript } from '../../../adapters/redis/scripts.ts';
 import { shardOf } from '../../../adapters/shards.ts';
 import type { NewEvent } from '../adapter.ts';
 import { takeBatch } from '../stored-event.ts';
+import { epochParts, HISTORY_LUA } from './scripts.ts';
 
-const prelude = new URL('prelude.lua', import.meta.url);
-const APPEND = defineScript(new URL('append.lua', import.meta.url), { prelude });
+const APPEND = defineScript(new URL('append.lua', import.meta.url), { prelude: HISTORY_LUA });
 
 /** How much longer than `outageMs` Redis remembers the number of a node's last batch. */
 const REMEMBER_MS = 600_000;
@@ -20,13 +19,6 @@ interface AppendBatch {
    * The Redis process that the batch was first sent to, or `undefined` once that process is known to have lost data.
    */
   server: string | undefined;
-}
-
-/**
- * The first two inputs of each script that opens a log: the Redis process's id, and an epoch to use if it needs one.
- */
-export function epochParts(bus: Bus): ScriptPart[] {
-  return [bus.server, randomInt(1, 2 ** 32)];
 }
 
 /**

@@ -1,7 +1,6 @@
 -- Goes before every history script. Each shard is one log, with these keys after its prefix. This is a stored format.
 --
---   log          hash: the `head`, the current `epoch`, and the Redis `server` on which that began
---   epochs       list, oldest first: 'epoch start'
+--   log, epochs  see epochs.lua
 --   forgotten    hash: pattern -> the highest number among its forgotten names
 --   names        sorted set, by name
 --   states       hash: name -> 'floor ttl pattern', where floor is the number of the last event dropped, and 0 is none
@@ -9,32 +8,11 @@
 --   order        sorted set, by number: 'number name', for each event and each floor
 --   due          sorted set: name, by when something of it expires
 
-local MAX_EPOCHS = 256
 local DROPS_AT_ONCE = 500
 local sweep_steps = 1000
 
 local function prefix_of(shard)
   return keys .. '{' .. shard .. '}:history:'
-end
-
--- Returns the epoch and the head. A new epoch begins if the Redis process has changed, because after a restart or a
--- failover the last events of the old epoch may be missing.
-local function open_log(log, server, new_epoch)
-  local stored = redis.call('HMGET', log .. 'log', 'epoch', 'head', 'server')
-  local head = tonumber(stored[2]) or 0
-  if stored[3] == server then
-    return stored[1], head
-  end
-  redis.call('HSET', log .. 'log', 'epoch', new_epoch, 'server', server)
-  redis.call('RPUSH', log .. 'epochs', new_epoch .. ' ' .. head)
-  redis.call('LTRIM', log .. 'epochs', -MAX_EPOCHS, -1)
-  return new_epoch, head
-end
-
--- Forgets all epochs, so that no earlier position is valid any more. The next open_log begins a new epoch.
-local function reset_epochs(log)
-  redis.call('DEL', log .. 'epochs')
-  redis.call('HDEL', log .. 'log', 'server')
 end
 
 local function state_of(log, name)

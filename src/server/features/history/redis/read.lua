@@ -119,25 +119,8 @@ local function scan()
   return head
 end
 
--- Returns whether the log has had the position's epoch, and the last number that a reader of that epoch can have seen.
-local function locate()
-  if from_epoch == epoch then
-    return true, head
-  end
-  local is_known, start = false, head
-  for _, entry in ipairs(redis.call('LRANGE', log .. 'epochs', 0, -1)) do
-    local each, its_start = entry:match('^(%d+) (%d+)$')
-    start = tonumber(its_start)
-    if is_known then
-      break
-    end
-    is_known = each == from_epoch
-  end
-  return is_known, start
-end
-
 local function read()
-  local is_known, last = locate()
+  local is_known, last = end_of_epoch(log, from_epoch, epoch, head)
   if not is_known or from > last then
     lost = 0
     return last

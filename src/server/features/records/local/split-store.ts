@@ -4,6 +4,7 @@ import type { Scan, ScanCallback, ScannedRecord, Write } from '../adapter.ts';
 import type { LastWrite } from '../last-write.ts';
 import type { Commit, CommitOutcome, Entry, ExpiryIndex, RecordStore, Update } from '../pipeline/store.ts';
 import { readPage, type NamedRecords } from '../scan.ts';
+import type { TableChangeLog } from './change-log.ts';
 import type { TableStore } from './table-store.ts';
 
 /**
@@ -12,12 +13,15 @@ import type { TableStore } from './table-store.ts';
  */
 export class SplitStore implements RecordStore, NamedRecords {
   readonly expiries: ExpiryIndex;
+  /** Both stores have the same. */
+  readonly changeLog: TableChangeLog;
   readonly #durable: TableStore;
   readonly #memory: TableStore;
   readonly #isPersistent: (name: string) => boolean;
 
   constructor(durable: TableStore, memory: TableStore, isPersistent: (name: string) => boolean) {
     this.expiries = bothIndexes(durable.expiries, memory.expiries);
+    this.changeLog = durable.changeLog;
     this.#durable = durable;
     this.#memory = memory;
     this.#isPersistent = isPersistent;
@@ -57,12 +61,14 @@ export class SplitStore implements RecordStore, NamedRecords {
     if (commits.every((commit) => commit.every(isDurable))) return this.#durable.commit(commits, done);
     if (!commits.some((commit) => commit.some(isDurable))) return this.#memory.commit(commits, done);
     const forDisk = commits.map((commit) => commit.filter(isDurable));
-    this.#durable.commit(forDisk, (outcomes) => {
+    const logBatch = this.changeLog.batchOf(commits);
+    const onWritten = (outcomes: readonly CommitOutcome[]): void => {
       const forMemory = commits
         .filter((commit, index) => commit.length > forDisk[index]!.length && !outcomes[index])
         .map((commit) => commit.filter((update) => !isDurable(update)));
-      this.#memory.commit(forMemory, () => done(outcomes));
-    });
+      this.#memory.commit(forMemory, () => done(outcomes), logBatch && { ...logBatch, outcomes });
+    };
+    this.#durable.commit(forDisk, onWritten, logBatch);
   }
 
   async close(): Promise<void> {

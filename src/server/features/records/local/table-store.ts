@@ -17,13 +17,12 @@ import {
 import { readPage, type NamedRecords } from '../scan.ts';
 import type { RecordValue } from '../value/record-value.ts';
 import { ExpiryRows } from './expiry-rows.ts';
+import type { TableChangeLog } from './change-log.ts';
 import { LastWriteRows } from './last-write-rows.ts';
 import { addRecordRows, damaged, Head, readParts, StoredEntry } from './record-rows.ts';
 
 /** Names have no control characters, so none sorts before this. All other keys of a table do. */
 export const FIRST_NAME = ' ';
-/** The key of the number of entries in the log of changes. Each entry's key is this and its number. */
-const LOG = '\u0006';
 /** The memory for large values that are being patched, which would otherwise be put together for each write. */
 const CACHE_BYTES = 64 * 1024 * 1024;
 /**
@@ -39,6 +38,7 @@ const QUICK_PARTS = 32;
 export class TableStore implements RecordStore, NamedRecords {
   readonly failures: ReadFailures;
   readonly expiries: ExpiryRows;
+  readonly changeLog: TableChangeLog;
   readonly #table: Table;
   readonly #lastWrites: LastWriteRows;
   readonly #largeValues = new LRUCache<string, Entry>({
@@ -47,14 +47,13 @@ export class TableStore implements RecordStore, NamedRecords {
   });
   /** The values that were loaded from over `QUICK_PARTS` parts. */
   readonly #slowToLoad = new WeakSet<RecordValue>();
-  #logLength: number;
   #closed: Promise<void> | undefined;
 
-  constructor(table: Table, repeatMs: number, failures: ReadFailures) {
+  constructor(table: Table, repeatMs: number, failures: ReadFailures, changeLog: TableChangeLog) {
+    this.changeLog = changeLog;
     this.failures = failures;
     this.expiries = new ExpiryRows(table, failures);
     this.#table = table;
-    this.#logLength = Number(table.get(LOG) ?? 0);
     this.#lastWrites = new LastWriteRows(table, repeatMs, failures);
   }
 
@@ -107,19 +106,18 @@ export class TableStore implements RecordStore, NamedRecords {
     done(readPage(this, scan, this.failures));
   }
 
-  commit(commits: readonly Commit[], done: (outcomes: readonly CommitOutcome[]) => void): void {
+  /** `logBatch` is for commits that are parts of larger ones, whose other parts go to another table. */
+  commit(
+    commits: readonly Commit[],
+    done: (outcomes: readonly CommitOutcome[]) => void,
+    logBatch = this.changeLog.batchOf(commits),
+  ): void {
     const rows: Row[] = [];
-    let logLength = this.#logLength;
-    for (const commit of commits) {
-      for (const update of commit) {
-        this.#addRows(rows, update);
-        if (update.logEntries) for (const bytes of update.logEntries) rows.push(logRow(++logLength, bytes));
-      }
-    }
-    if (logLength > this.#logLength) rows.push({ key: LOG, bytes: Buffer.from(String(logLength)) });
+    for (const commit of commits) for (const update of commit) this.#addRows(rows, update);
+    const onLogged = logBatch && this.changeLog.addRows(rows, this.#table, logBatch);
     const finish = (error?: MillraceError): void => {
-      if (!error) this.#logLength = logLength;
       this.expiries.onCommitted(commits, !error);
+      if (!error) onLogged?.();
       done(commits.map((commit) => (error && commit.some(changesAnything) ? error : undefined)));
     };
     if (rows.length === 0) finish();
@@ -127,7 +125,9 @@ export class TableStore implements RecordStore, NamedRecords {
   }
 
   close(): Promise<void> {
-    return (this.#closed ??= this.#lastWrites.close().then(() => this.#table.close()));
+    return (this.#closed ??= Promise.all([this.#lastWrites.close(), this.changeLog.close()]).then(() =>
+      this.#table.close(),
+    ));
   }
 
   #addRows(rows: Row[], { name, base, next, patches, lastWrites }: Update): void {
@@ -165,10 +165,6 @@ export class TableStore implements RecordStore, NamedRecords {
   }
 }
 
-function changesAnything({ next, lastWrites, logEntries }: Update): boolean {
-  return next !== undefined || lastWrites.length > 0 || logEntries !== undefined;
-}
-
-function logRow(number: number, bytes: Uint8Array): Row {
-  return { key: LOG + number.toString(16).padStart(14, '0'), bytes: Buffer.from(bytes) };
+function changesAnything({ next, lastWrites }: Update): boolean {
+  return next !== undefined || lastWrites.length > 0;
 }

@@ -3,6 +3,7 @@
 import type { MillraceError } from '../../../../protocol/errors.ts';
 import type { Scan, ScanPage, Write } from '../adapter.ts';
 import type { LastWrite } from '../last-write.ts';
+import type { ChangeLog } from '../log/change-log.ts';
 import type { RecordValue } from '../value/record-value.ts';
 
 /** A record as a store has it. A store may add fields of its own, and gets them back in `Update.base`. */
@@ -61,8 +62,6 @@ export interface Update {
   readonly changes: Uint8Array | undefined;
   /** Each step from `base` to `next`, if the record's topic keeps `changes`. */
   readonly logged?: readonly LoggedChange[] | undefined;
-  /** Entries to append to the store's log of changes. */
-  readonly logEntries?: readonly Uint8Array[] | undefined;
   /**
    * What the update does about other nodes that write to the record, which take turns at it:
    *
@@ -119,6 +118,8 @@ export interface RecordStore {
   readonly expiries: ExpiryIndex;
   /** The clock by which records expire, in milliseconds since 1970. All nodes of a shared store use the store's. */
   now(): number;
+  /** Has each update's `logged` changes from the moment that its commit is stored. */
+  readonly changeLog: ChangeLog;
   /**
    * The entry as far as this node knows. A shared store may be out of date, which `commit` finds out. Throws a
    * `StoreReadError` if the entry cannot be read.

@@ -3,6 +3,7 @@ import { InputWriter, Parts } from '../../../adapters/redis/parts.ts';
 import { defineKeyedScript } from '../../../adapters/redis/scripts.ts';
 import { ALL_SHARDS, SHARDS } from '../../../adapters/shards.ts';
 import type { Limits } from '../../../config/limits.ts';
+import { APPEND_CHANGES_LUA, type LogAppend } from './change-log.ts';
 import type { ChangeStream, ShardPosition } from './change-stream.ts';
 import { tagOf } from './layout.ts';
 import type { CallKeys, PlannedUpdate } from './planned-update.ts';
@@ -10,7 +11,7 @@ import type { WriteGenerations } from './write-generations.ts';
 
 const lua = (name: string): URL => new URL(`lua/${name}.lua`, import.meta.url);
 const COMMIT = defineKeyedScript(lua('commit'), {
-  prelude: ['shard', 'conflicts'].map(lua),
+  prelude: [...['shard', 'conflicts'].map(lua), ...APPEND_CHANGES_LUA],
   keyTypes: Object.fromEntries(ALL_SHARDS.map((shard) => [`${tagOf(shard)}names`, 'zset'])),
 });
 
@@ -69,21 +70,33 @@ export class CommitCaller {
     this.#limits = limits;
   }
 
-  /** `budget` is the bytes of entries that the replies may hold, besides the commits' own budgets. */
-  send(commits: readonly PlannedCommit[], budget: number, done: (replies: readonly CommitReply[]) => void): void {
+  /** `budget` is the bytes of entries that the replies may hold, besides the commits' own budgets. `log` has the changes of the same commits. */
+  send(
+    commits: readonly PlannedCommit[],
+    budget: number,
+    done: (replies: readonly CommitReply[]) => void,
+    log?: LogAppend,
+  ): void {
     const shards = new Set(this.#shardToFence === undefined ? [] : [this.#shardToFence]);
     for (const { updates } of commits) for (const { shard } of updates) shards.add(shard);
     for (const shard of shards) this.#stream.hold(shard);
     const ordered = [...shards];
-    this.#call(ordered, commits, budget, (parts) => {
+    this.#call(ordered, commits, budget, log, (parts) => {
       this.#shardToFence = parts ? undefined : ordered[0];
       const positions = parts ? ordered.map((shard) => this.#readShard(shard, parts)) : [];
       const replies = commits.map(({ updates }) => (parts ? readReply(parts, updates) : LOST));
+      if (parts) log?.onReply(parts, (commit) => replies[commit] === STORED);
       this.#stream.handOver(positions, () => done(replies));
     });
   }
 
-  #call(shards: number[], commits: readonly PlannedCommit[], sharedBudget: number, answer: AnswerCallback): void {
+  #call(
+    shards: number[],
+    commits: readonly PlannedCommit[],
+    sharedBudget: number,
+    log: LogAppend | undefined,
+    answer: AnswerCallback,
+  ): void {
     const { node, channelPrefix, connectionNumber } = this.#bus;
     const { repeatMs, ruleMs } = this.#limits;
     const setsFence = this.#shardToFence !== undefined;
@@ -104,6 +117,9 @@ export class CommitCaller {
     for (const shard of shards) {
       input.text(channelPrefix + tagOf(shard)).count(usesLastWrites[shard] ? keys.lastWrites(shard) : 0);
     }
+    const logStart = input.beginPart();
+    log?.write(input, keys);
+    input.endPart(logStart);
     for (const commit of commits) {
       const { updates } = commit;
       const start = input.beginPart();

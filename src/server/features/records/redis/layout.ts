@@ -7,7 +7,7 @@
 //   names            sorted set, by name
 //   writes:0 and 1   hash: writer and name -> last write, unless the record's head has that writer's
 //   expiry           sorted set: name, by when the record is due to be deleted
-//   log              stream: the entries of the log of changes
+//   changes:…        see change-log.ts
 //   turns:NAME       string: see lua/conflicts.lua
 //   fence:NODE       string: the number of the node's oldest connection that may still commit
 //

@@ -24,7 +24,7 @@ export interface CallKeys {
 type Command = readonly [command: string, key: string, ...rest: (string | Uint8Array)[]];
 
 /** For each command that fails on a key of another type, one that finds that out and changes nothing. */
-const TYPE_PROBES: Record<string, string> = { ZADD: 'ZCARD', ZREM: 'ZCARD', XADD: 'XLEN' };
+const TYPE_PROBES: Record<string, string> = { ZADD: 'ZCARD', ZREM: 'ZCARD' };
 
 /** An update that only reads a record, or checks that `base` is current. */
 export function readOf(name: string, base = UNKNOWN_ENTRY): Update {
@@ -64,7 +64,7 @@ export class PlannedUpdate {
   #entryKey = 0;
 
   constructor(update: Update, isPersistent: boolean) {
-    const { name, base, next, lastWrites, logEntries } = update;
+    const { name, base, next, lastWrites } = update;
     this.update = update;
     this.shard = recordShardOf(name);
     this.base = base instanceof BaseEntry ? base : new BaseEntry(ABSENT);
@@ -73,8 +73,7 @@ export class PlannedUpdate {
     this.isDeletion = next !== undefined && !next.value;
     this.#isDurable = isPersistent || this.isDeletion;
     const commands = this.#commands;
-    if (logEntries) for (const logEntry of logEntries) commands.push(['XADD', 'log', '*', 'entry', logEntry]);
-    this.isWrite = next !== undefined || lastWrites.length > 0 || commands.length > 0;
+    this.isWrite = next !== undefined || lastWrites.length > 0;
 
     const { head } = this.base;
     if (!next) {

@@ -15,6 +15,7 @@ import {
   type Update,
 } from '../pipeline/store.ts';
 import { BaseEntry } from './base-entry.ts';
+import { RedisChangeLog } from './change-log.ts';
 import { ChangeStream } from './change-stream.ts';
 import { CommitCaller, type CommitReply, type Found, type PlannedCommit } from './commit-call.ts';
 import { EntryCache } from './entry-cache.ts';
@@ -44,6 +45,7 @@ type Done = (outcomes: readonly CommitOutcome[]) => void;
  * commit against the real entry. An outage asks the pipeline for another try, and a damaged entry fails its own record.
  */
 export class RedisRecordStore implements RecordStore {
+  readonly changeLog: RedisChangeLog;
   readonly stream: ChangeStream;
   readonly scanner: Scanner;
   readonly expiries: ExpirySets;
@@ -68,6 +70,7 @@ export class RedisRecordStore implements RecordStore {
     this.expiries = new ExpirySets(bus, clock);
     this.#config = config;
     this.#failures = new ReadFailures('Redis', logError);
+    this.changeLog = new RedisChangeLog(bus, config.topics, this.#failures);
     this.#generations = new WriteGenerations(bus, config.limits.repeatMs);
     this.#turns = new Turns(bus, (name, entry) => this.#onTurn(name, entry));
     this.stream = new ChangeStream(bus);
@@ -104,7 +107,7 @@ export class RedisRecordStore implements RecordStore {
 
     const planned = this.#plan(commits);
     this.#turns.onSending();
-    this.#caller.send(planned, REPLY_BYTES, (replies) => {
+    const onReplies = (replies: readonly CommitReply[]): void => {
       // What was found is cached last, so that it is still there for the next batch.
       for (const [index, { updates }] of planned.entries())
         if (replies[index]!.kind === 'stored') this.#onStored(updates);
@@ -114,7 +117,8 @@ export class RedisRecordStore implements RecordStore {
         return outcome === undefined && isFetch(commits[index]![0]!) ? [updates[0]!.base] : outcome;
       });
       done(outcomes);
-    });
+    };
+    this.#caller.send(planned, REPLY_BYTES, onReplies, this.changeLog.appendOf(commits));
     this.expiries.onSent(commits);
   }
 

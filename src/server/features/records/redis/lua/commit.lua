@@ -4,7 +4,7 @@
 --     keys by their place in one of these two lists.
 -- In: see ../commit-call.ts and ../planned-update.ts.
 -- Out: for each shard, as doubles, the number of its last message before and after, and its generation, age and span;
---     then the outcome of each commit.
+--     then the outcome of each commit; then, if there are changes to log, what append-changes.lua says.
 --
 -- Every write of a record runs this, and Lua's allocations cost more than the commands do. So a commit that meets no
 -- conflict is checked and stored as it is read, without a table of its own.
@@ -57,6 +57,10 @@ for index = 1, shard_count do
     shards[index].old_writes = old_keep > 0 and KEYS[string_count + writes_key + 1 - generation % 2]
   end
 end
+
+local log_bytes, log_at = unpack_input('<I4', input, at)
+local change_log = log_bytes > 0 and load_change_log(log_at, string_count)
+at = log_at + log_bytes
 
 -- Entries are collected and stored with one command, and so are each shard's last writes.
 local entries, entry_count, last_write_count, is_durable = {}, 0, 0, true
@@ -117,6 +121,13 @@ while at <= #input do
   end
   local why = kind == DELETES and deletion_refusal or kind ~= DELETES and kind ~= READS and refusal
   outcome = outcome or why and part('r') .. part(why)
+  if change_log then
+    local obstacle = change_log.check(count)
+    outcome = outcome or obstacle
+    if not outcome then
+      change_log.add()
+    end
+  end
 
   while not outcome and at < commit_end do
     local shard, durable, entry_key, entry, changes, write_count, command_count
@@ -181,6 +192,7 @@ for index, shard in ipairs(shards) do
   positions[index] = struct.pack('<ddddd', number, next_number, generation, age, span)
 end
 flush(false)
+outcomes[#outcomes + 1] = change_log and change_log.finish() or nil
 for _, shard in ipairs(shards) do
   if shard.message then
     call('PUBLISH', shard.channels .. 'changes', table.concat(shard.message))

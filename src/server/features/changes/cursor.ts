@@ -1,0 +1,69 @@
+import type { Position } from '../../../protocol/events.ts';
+import { formatPosition, formatPositions, parsePositions } from '../../../protocol/positions.ts';
+import { SHARDS } from '../../adapters/shards.ts';
+import { positionLost } from './adapter.ts';
+
+/**
+ * The number of the log of changes in a position, after those of history's logs. A store that is divided among several
+ * servers would have a log for each shard, numbered from here.
+ */
+const CHANGE_LOG = SHARDS;
+/** In a position, this plus a topic's id stands for that topic. */
+const FIRST_TOPIC = 2 * SHARDS;
+
+/** A feed's position. As text it is usually one position of a log, and so has about twenty characters. */
+export class Cursor {
+  readonly epoch: number;
+  readonly number: number;
+  /**
+   * During a snapshot, the last name that it has covered, or `''`. The feed has shown the records up to that name as they
+   * were at `number`, and nothing of the others.
+   */
+  readonly name: string | undefined;
+  /** By id, the topics whose oldest change that was kept when the feed began at `'start'` is later than `number`. */
+  readonly #starts: readonly (readonly [id: number, number: number])[];
+  #prefix: string | undefined;
+
+  constructor(epoch: number, number: number, name?: string, starts: readonly (readonly [number, number])[] = []) {
+    this.epoch = epoch;
+    this.number = number;
+    this.name = name;
+    this.#starts = starts.filter(([, start]) => start > number);
+  }
+
+  /** Throws `INVALID_OPTION` for text that is no position, and `POSITION_LOST` for one of another kind of log. */
+  static parse(text: string, selector: string): Cursor {
+    const [first, ...others] = parsePositions(text, 'from');
+    const [log, epoch, number, name] = first!;
+    if (log !== CHANGE_LOG || others.some(([each]) => each < FIRST_TOPIC)) {
+      throw positionLost(selector, "The position is not one of this store's changes");
+    }
+    const starts = others.map(([topic, , start]) => [topic - FIRST_TOPIC, start] as const);
+    return new Cursor(epoch, number, name, starts);
+  }
+
+  /** The number after which a topic's changes are wanted. */
+  numberIn(topicId: number): number {
+    return this.#starts.find(([id]) => id === topicId)?.[1] ?? this.number;
+  }
+
+  moveTo(epoch: number, number: number, name: string | undefined): Cursor {
+    return new Cursor(epoch, number, name, this.#starts);
+  }
+
+  /** The text of this position, or of the one at a later `number`. */
+  text(number = this.number): string {
+    const { epoch, name } = this;
+    if (name === undefined && this.#starts.length === 0) {
+      // This runs for every change, and all of a page's positions differ only in the number at their end.
+      return (this.#prefix ??= formatPosition([CHANGE_LOG, epoch, 0]).slice(0, -1)) + number;
+    }
+    const starts = this.#starts.flatMap(([id, start]): Position[] =>
+      start > number ? [[FIRST_TOPIC + id, 0, start]] : [],
+    );
+    return formatPositions([
+      name === undefined ? [CHANGE_LOG, epoch, number] : [CHANGE_LOG, epoch, number, name, 0],
+      ...starts,
+    ]);
+  }
+}

@@ -1,0 +1,52 @@
+import { LRUCache } from 'lru-cache';
+import { isTurnOver, nextSlice } from '../../support/slices.ts';
+import { ChangeKind, contentOf, patchOf, type Block, type StoredChange } from '../records/log/block.ts';
+import type { ChangeLog, LoggedTopic } from '../records/log/change-log.ts';
+import { RecordValue } from '../records/value/record-value.ts';
+
+const CACHE_BYTES = 64 * 1024 * 1024;
+
+/** Works out the whole value of a change that the log has as a patch, from the changes before it. */
+export class PatchedValues {
+  readonly #log: ChangeLog;
+  /** By epoch and number. A feed finds here the value that it was sent last, on which the next patch builds. */
+  #cache: LRUCache<string, RecordValue> | undefined;
+
+  constructor(log: ChangeLog) {
+    this.#log = log;
+  }
+
+  /** Resolves to nothing if the changes before it have been removed. */
+  async valueOf(change: StoredChange, topic: LoggedTopic, epoch: number): Promise<Uint8Array | undefined> {
+    const cache = (this.#cache ??= new LRUCache({ maxSize: CACHE_BYTES, sizeCalculation: (each) => each.memoryBytes }));
+    const patches: Uint8Array[] = [];
+    let value = cache.get(`${epoch} ${change.number}`);
+    for (let link: StoredChange | undefined = change; !value;) {
+      if (link?.name !== change.name) return undefined;
+      if (link.kind === ChangeKind.Value) {
+        value = new RecordValue(contentOf(link).slice());
+        break;
+      }
+      const { previous, operations } = patchOf(link);
+      patches.push(operations.slice());
+      value = cache.get(`${epoch} ${previous}`);
+      if (!value) link = findIn(link.block, previous) ?? (await this.#read(topic, epoch, previous));
+    }
+    for (const operations of patches.toReversed()) {
+      if (isTurnOver()) await nextSlice();
+      value = value.patched(operations);
+    }
+    cache.set(`${epoch} ${change.number}`, value);
+    return value.bytes;
+  }
+
+  async #read(topic: LoggedTopic, epoch: number, number: number): Promise<StoredChange | undefined> {
+    if (isTurnOver()) await nextSlice();
+    const { epochEnd = 0, blocks } = await this.#log.read({ epoch, after: [[topic, number - 1]], bytes: 0 });
+    return number <= epochEnd ? findIn(blocks[0]![0], number) : undefined;
+  }
+}
+
+function findIn(block: Block | undefined, number: number): StoredChange | undefined {
+  return block?.changes.find((change) => change.number === number);
+}

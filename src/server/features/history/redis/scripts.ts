@@ -1,0 +1,13 @@
+// What the scripts that open a log share, whether it is one of events or of changes.
+
+import type { Bus } from '../../../adapters/redis/bus.ts';
+import type { ScriptPart } from '../../../adapters/redis/parts.ts';
+import { randomEpoch } from '../epochs.ts';
+
+export const EPOCHS_LUA = new URL('epochs.lua', import.meta.url);
+export const HISTORY_LUA = [EPOCHS_LUA, new URL('prelude.lua', import.meta.url)];
+
+/** The first two inputs of each script that opens a log: the Redis process's id, and an epoch to use if it needs one. */
+export function epochParts(bus: Bus): ScriptPart[] {
+  return [bus.server, randomEpoch()];
+}
