@@ -102,6 +102,7 @@ export const MESSAGES = {
   Patched:        { number: 0x2b, from: 'server', fields: { ...change, operations: rest } },
   Conflict:       { number: 0x2c, from: 'server', fields: { id, version: uint, stamp: uint, value: optional(payload) } },
   Skipped:        { number: 0x2d, from: 'server', fields: { id } },
+  Unconflated:    { number: 0x5d, from: 'server', fields: { id }, capability: FRESHNESS },
   ExpiringPut:    { number: 0x59, from: 'client', fields: { ...writeHeader, ttl: uint, value: payload }, capability: EXPIRY },
   ExpiringPatch:  { number: 0x5a, from: 'client', fields: { ...writeHeader, ttl: uint, operations: rest }, capability: EXPIRY },
 

@@ -1,6 +1,7 @@
 import { MARKER_PERIOD_MS } from '../../protocol/records.ts';
 import type { SessionListener } from '../../session/session.ts';
 import { inBackground, type Timer } from '../../session/timers.ts';
+import type { HandlerLag } from './handler-lag.ts';
 
 const MAX_LAG_MS = 2000;
 /** The most by which the node's clock may run slower than this one. */
@@ -12,12 +13,14 @@ const DRIFT = 0.001;
  */
 export class LagMonitor implements SessionListener {
   isBehind = false;
+  readonly #handlerLag: HandlerLag;
   readonly #onChange: () => void;
   #leastOffset = Infinity;
   #arrivedAt = 0;
   #timer: Timer | undefined;
 
-  constructor(onChange: () => void) {
+  constructor(handlerLag: HandlerLag, onChange: () => void) {
+    this.#handlerLag = handlerLag;
     this.#onChange = onChange;
   }
 
@@ -25,7 +28,9 @@ export class LagMonitor implements SessionListener {
     const now = performance.now();
     this.#leastOffset = Math.min(this.#leastOffset + DRIFT * (now - this.#arrivedAt), now - time);
     this.#arrivedAt = now;
-    const spareMs = MAX_LAG_MS - (now - time - this.#leastOffset);
+    const lagMs = now - time - this.#leastOffset;
+    const spareMs = MAX_LAG_MS - lagMs;
+    this.#handlerLag.reset(lagMs);
     clearTimeout(this.#timer);
     if (isFollowed) this.#setLater(true, spareMs + MARKER_PERIOD_MS);
     else if (spareMs < 0) this.#setLater(false, MAX_LAG_MS);
@@ -37,6 +42,7 @@ export class LagMonitor implements SessionListener {
     clearTimeout(this.#timer);
     this.#leastOffset = Infinity;
     this.isBehind = false;
+    this.#handlerLag.reset(NaN);
   }
 
   onClose(): void {

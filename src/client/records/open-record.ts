@@ -177,7 +177,8 @@ export class OpenRecord extends BaseRecordHandle implements ViewListener {
     if (!this.#isLoaded) return;
     const { throttle } = this;
     if (earlier) {
-      if (!throttle) for (const subscriber of this.#subscribers) this.#notifyIfChanged(subscriber, earlier);
+      if (throttle || this.isConflating) return;
+      for (const subscriber of this.#subscribers) this.#notifyIfChanged(subscriber, earlier);
     } else if (!throttle || this.#replica.writes || (this.value !== this.#notified && throttle.admit(this.#name)))
       this.#notifyAll();
   }

@@ -1,3 +1,4 @@
+import { MessageType } from '../../protocol/codec.generated.ts';
 import { MillraceError } from '../../protocol/errors.ts';
 import type { MessageReader } from '../../protocol/message-reader.ts';
 import { MAX_EVERY_MS } from '../../protocol/records.ts';
@@ -20,6 +21,8 @@ export abstract class BaseRecordHandle extends BaseSubscriberHandle {
   protected throttle: Throttle<string> | undefined;
   /** Whether the node has called the handle stale, or has been lost, since its last `Ok`. */
   #isInterrupted = false;
+  /** Whether the node has said that some of the records have `conflate: false`. */
+  #isUnconflated = false;
 
   constructor(replicas: Replicas, topic: string) {
     super(replicas.session, topic);
@@ -38,6 +41,11 @@ export abstract class BaseRecordHandle extends BaseSubscriberHandle {
     });
   }
 
+  override onMessage(message: MessageReader): void {
+    this.#isUnconflated ||= message.type === MessageType.Unconflated;
+    super.onMessage(message);
+  }
+
   override onFail(error: MillraceError): void {
     super.onFail(error);
     this.replicas.notifier.stopWaitingFor(this);
@@ -45,6 +53,11 @@ export abstract class BaseRecordHandle extends BaseSubscriberHandle {
 
   protected override get isBehind(): boolean {
     return this.replicas.lag.isBehind || this.replicas.notifier.isOverdue;
+  }
+
+  /** Whether the application is to be spared a state that a later one has replaced. */
+  protected get isConflating(): boolean {
+    return !this.#isUnconflated && this.replicas.handlerLag.isConflating;
   }
 
   protected onServed(result: MessageReader): void {

@@ -12,6 +12,7 @@ import type { ClientSession } from '../client-session.ts';
 import { Deferred } from '../deferred.ts';
 import { BaseHandle } from '../handle.ts';
 import { NameRouter } from '../name-router.ts';
+import { HandlerLag } from './handler-lag.ts';
 import { LagMonitor } from './lag.ts';
 import { Notifier } from './notifier.ts';
 import { WriteQueue, type WriteIntent, type WriteTarget } from './write-queue.ts';
@@ -29,8 +30,9 @@ export class Replicas implements SessionListener {
   readonly withWrites = new Set<Replica>();
   /** The watches that the node has begun to serve. */
   readonly watchers = new NameRouter<Watcher>();
-  readonly lag = new LagMonitor(() => this.#updateStatuses());
   readonly notifier = new Notifier(() => this.#updateStatuses());
+  readonly handlerLag = new HandlerLag(this.notifier);
+  readonly lag = new LagMonitor(this.handlerLag, () => this.#updateStatuses());
   readonly #replicas = new Map<string, Replica>();
 
   constructor(session: ClientSession) {
@@ -96,6 +98,7 @@ export class Replicas implements SessionListener {
   }
 
   #onUpdate(message: MessageReader): void {
+    this.handlerLag.onUpdate();
     const update = decodeUpdate(message);
     const { name } = update;
     let replica = this.#replicas.get(name);

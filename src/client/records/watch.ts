@@ -23,6 +23,8 @@ export class Watch extends BaseRecordHandle implements Watcher {
   #deferredOk: MessageReader | undefined;
   /** With `everyMs`: the latest state of each record that the handler has yet to get. */
   #held: Map<string, [value: unknown, version: number]> | undefined;
+  /** By name, the last of the calls that the notifier has deferred. */
+  #latestDeferred: Map<string, RecordInfo> | undefined;
 
   constructor(replicas: Replicas, selector: string, handler: WatchHandler<unknown>, options: PaceOptions) {
     super(replicas, selector);
@@ -134,7 +136,12 @@ export class Watch extends BaseRecordHandle implements Watcher {
 
   #callLater(value: unknown, info: RecordInfo): void {
     const { report } = this.session;
-    this.replicas.notifier.defer(() => this.status === 'closed' || callSafely(report, this.#handler, value, info));
+    const latest = (this.#latestDeferred ??= new Map()).set(info.name, info);
+    this.replicas.notifier.defer(() => {
+      if (latest.get(info.name) === info) latest.delete(info.name);
+      else if (this.isConflating) return;
+      if (this.status !== 'closed') callSafely(report, this.#handler, value, info);
+    });
   }
 }
 

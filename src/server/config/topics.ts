@@ -114,6 +114,12 @@ export class Topics {
     });
   }
 
+  /** Whether a slow reader may skip changes of every name under `selector`. */
+  conflatesAll(selector: string): boolean {
+    if (this.#entries.every(({ conflate }) => conflate)) return true;
+    return this.samplesOf(selector).every((name) => this.settingsOf(name).conflate);
+  }
+
   /** Stand-ins for the names under `selector`, which between them have all the settings that any of those has. */
   samplesOf(selector: string): string[] {
     return [...samplesOf(selector, this.patterns)];

@@ -45,6 +45,11 @@ export class ConnectionReads implements ConnectionState {
     this.pacer = new ReadPacer(connection, (count) => this.#takeConflated(count));
   }
 
+  /** Whether the peer holds records and echoes markers. */
+  get hasMarkers(): boolean {
+    return this.#flow?.hasMarkers ?? false;
+  }
+
   onJoin(member: AudienceMember): void {
     this.#flow ??= new FlowControl(this.connection, this.#core);
     const members = this.#subscriptions?.get(member.action.name);

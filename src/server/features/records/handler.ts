@@ -5,6 +5,7 @@ import {
   decodeOpen,
   decodeRefresh,
   decodeWatch,
+  encodeUnconflated,
   MessageType,
 } from '../../../protocol/codec.generated.ts';
 import type { MessageReader, Span } from '../../../protocol/message-reader.ts';
@@ -12,7 +13,7 @@ import { INVALID_STAMP } from '../../../protocol/records.ts';
 import type { Action } from '../../access/access.ts';
 import type { Config } from '../../config/config.ts';
 import { Audiences } from '../../connection/audiences.ts';
-import type { Connection } from '../../connection/connection.ts';
+import { compose, type Connection } from '../../connection/connection.ts';
 import type { MessageHandler } from '../../connection/dispatcher.ts';
 import type { NodeParts } from '../../connection/node-parts.ts';
 import type { WriteLoad } from '../../connection/write-backlog.ts';
@@ -131,6 +132,8 @@ export class RecordMessageHandler implements RecordSink {
       if (everyMs > 0) this.#joinPaced(action, subscription, everyMs);
       else this.audiences.join(action, subscription);
       reads.onJoin(subscription);
+      if (reads.hasMarkers && !this.#config.topics.conflatesAll(selector))
+        reads.connection.send(encodeUnconflated(compose(), id));
       return subscription;
     });
   }
