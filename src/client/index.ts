@@ -22,7 +22,7 @@ export type { ChangeHandler, ChangesOptions, FeedHandle } from './records/change
 export type { Conflict, Merge, MergeFunction } from './records/merge.ts';
 export type { OpenOptions, RecordHandle } from './records/open-record.ts';
 export type { ListOptions, Records, StoredRecord, WriteOptions } from './records/records.ts';
-export type { PaceOptions } from './records/record-handle.ts';
+export type { ThrottleOptions } from './records/record-handle.ts';
 export type { RecordInfo, WatchHandler } from './records/watch.ts';
 export type { MembershipHandle } from './presence/membership.ts';
 export type { Presence } from './presence/presence.ts';

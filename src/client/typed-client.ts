@@ -13,7 +13,7 @@ import type { PresenceHandler, PresenceOptions, RoomMember } from './presence/ro
 import type { ChangeHandler, ChangesOptions, FeedHandle } from './records/change-feed.ts';
 import type { OpenOptions, RecordHandle } from './records/open-record.ts';
 import type { ListOptions, Records, StoredRecord, WriteOptions } from './records/records.ts';
-import type { PaceOptions } from './records/record-handle.ts';
+import type { ThrottleOptions } from './records/record-handle.ts';
 import type { WatchHandler } from './records/watch.ts';
 import type { CallOptions } from './rpc/call.ts';
 import type { CallContext } from './rpc/provider.ts';
@@ -80,7 +80,7 @@ interface TypedRecords<Types> {
   watch<Selector extends string>(
     selector: Declared<Types, Selector>,
     handler: WatchHandler<Lookup<Types, Selector>>,
-    options?: PaceOptions,
+    options?: ThrottleOptions,
   ): Handle;
   /** Calls `handler` with every change to a record that matches `selector`, on topics with `changes`. */
   changes<Selector extends string>(

@@ -90,8 +90,11 @@ class Connection {
   void notifyWhenDrained();
   /// For a connection that carries many clients' output: it may fall behind by a quarter of the node's budget.
   void widen() { isWide_ = true; }
-  /// Ends conflation, unless its window is full. Null if it goes on, or nothing was skipped.
-  [[nodiscard]] std::unique_ptr<SkippedNames> takeSkipped() { return credit() > 0 ? std::move(skipped_) : nullptr; }
+  /// Hands over the skipped names, which ends conflation if the window has room. Null if nothing was skipped, or if
+  /// the window is full and `evenIfFull` is not set.
+  [[nodiscard]] std::unique_ptr<SkippedNames> takeSkipped(bool evenIfFull) {
+    return evenIfFull || credit() > 0 ? std::move(skipped_) : nullptr;
+  }
 
   /// Stops for holding too much memory, and frees what it can.
   void shed(Fault fault);

@@ -1,5 +1,5 @@
 import type { ClientStatus } from '../client/client-session.ts';
-import type { PaceOptions } from '../client/records/record-handle.ts';
+import type { ThrottleOptions } from '../client/records/record-handle.ts';
 import type { EventHandler, SubscribeOptions } from '../client/events/subscription.ts';
 import type { Declared, Lookup, Schema } from '../client/schema.ts';
 import type { Client, Rooms } from '../client/typed-client.ts';
@@ -20,7 +20,7 @@ export interface TypedHooks<S extends Schema> {
 
 type UseRecord<Types> = <Name extends string>(
   name: Declared<Types, Name> | null,
-  options?: PaceOptions,
+  options?: ThrottleOptions,
 ) => RecordState<Lookup<Types, Name>>;
 
 type UseEvent<Types> = <Selector extends string>(

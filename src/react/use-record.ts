@@ -1,5 +1,5 @@
 import type { RecordHandle } from '../client/records/open-record.ts';
-import type { PaceOptions } from '../client/records/record-handle.ts';
+import type { ThrottleOptions } from '../client/records/record-handle.ts';
 import { handleStateOf, LOADING, UNUSED, useStore, type HandleState } from './use-store.ts';
 
 export interface RecordState<T = unknown> extends HandleState {
@@ -13,7 +13,7 @@ const LOADING_RECORD = { ...LOADING, value: undefined, record: undefined };
 const NO_RECORD = { ...UNUSED, value: undefined, record: undefined };
 
 /** Keeps the record `name` open, and renders again when it changes. */
-export function useRecord<T = unknown>(name: string | null, { everyMs = 0 }: PaceOptions = {}): RecordState<T> {
+export function useRecord<T = unknown>(name: string | null, { everyMs = 0 }: ThrottleOptions = {}): RecordState<T> {
   const state = useStore<RecordState<T>>(name === null ? null : `record ${everyMs} ${name}`, (client, publish) => {
     const record = client.records.open<T>(name!, { everyMs });
     // Before the record is loaded, the handle's value is only the pending writes, on top of nothing.

@@ -8,15 +8,15 @@ import { startNginx } from '../transports/nginx.js';
 import { startWithTls } from '../transports/nodes.js';
 import { greatestAges, startBusyReader, startReader } from './feed.js';
 
-const LINK_BYTES_PER_SECOND = 16_000;
 const RUN_MS = 7000;
-/** How long the link takes to carry the twenty latest values once. */
-const ROUND_MS = { small: 70, large: 1150 };
+const LINK_BYTES_PER_SECOND = { small: 16_000, large: 32_000 };
+/** How long those links take to carry the twenty latest values once. */
+const ROUND_MS = { small: 70, large: 570 };
 
 async function startSlowReader(target, feed) {
   const proxy = await startProxy(target);
   const reader = await startReader(proxy, feed);
-  proxy.throttle(LINK_BYTES_PER_SECOND, 'down');
+  proxy.throttle(LINK_BYTES_PER_SECOND[feed], 'down');
   return reader;
 }
 
@@ -39,7 +39,7 @@ describe('a slow reader is at most 2 s and a round of values behind, from the fi
     const node = await startNode();
     const [nginx, edge] = [await startNginx(node), await startEdge(node)];
     const onEdge = await startReader(edge, 'small');
-    edge.link.throttle(LINK_BYTES_PER_SECOND, 'down');
+    edge.link.throttle(LINK_BYTES_PER_SECOND.small, 'down');
     await assertFresh(node, {
       proxy: [await startSlowReader(node, 'small'), ROUND_MS.small],
       proxyLarge: [await startSlowReader(node, 'large'), ROUND_MS.large],

@@ -3,12 +3,16 @@ import type { Notifier } from './notifier.ts';
 
 /** With updates waiting for longer than this, the client is behind. The node skips changes from about here on too. */
 const MAX_WAIT_MS = 300;
-/** How long the client then only updates its copies, which takes microseconds for each change. */
-const CATCH_UP_MS = 20;
+/**
+ * For how long the client then only updates its copies, as a share of the wait. That takes microseconds for each change,
+ * and gives the node time to send what it has held back.
+ */
+const CATCH_UP = { share: 0.1, maxMs: 250 };
 /** A short pause between tasks may be the browser's own work, so it takes a longer one to show that nothing waits. */
 const IDLE_WEIGHT = 5;
 /** The clock is read once for this many updates while they are handled quickly. */
 const QUICK_UPDATES = 8;
+const RESOLVED = Promise.resolve();
 
 /**
  * Keeps slow handlers current. A socket does not say how much is waiting in it, so this estimates how long the update at
@@ -64,7 +68,7 @@ export class HandlerLag {
   #measureUntilTaskEnds(): void {
     this.#isInTask = true;
     // The second microtask comes after those in which the notifier, or the application's framework, does its work.
-    void Promise.resolve().then().then(this.#onTaskEnd);
+    void RESOLVED.then(() => {}).then(this.#onTaskEnd);
   }
 
   readonly #onTaskEnd = (): void => {
@@ -75,13 +79,14 @@ export class HandlerLag {
 
   #beginCatchUp(): void {
     this.#isConflating = true;
-    this.#catchUpEndsAt = this.#measuredAt + CATCH_UP_MS;
+    const catchUpMs = Math.min(CATCH_UP.share * this.#waitMs, CATCH_UP.maxMs);
+    this.#catchUpEndsAt = this.#measuredAt + catchUpMs;
     this.#notifier.waitFor(this);
     const onTimeout = (): void => {
       this.#endCatchUp();
       this.#measureUntilTaskEnds();
     };
-    this.#timer = inBackground(setTimeout(onTimeout, CATCH_UP_MS));
+    this.#timer = inBackground(setTimeout(onTimeout, catchUpMs));
   }
 
   #endCatchUp(): void {

@@ -13,11 +13,11 @@ import type { SubscriberHandle } from '../listen/subscriber-handle.ts';
 import { checkKeys, checkUnused } from '../options.ts';
 import { Edit } from './edit.ts';
 import { mergeFunctionOf, type Merge, type MergeFunction } from './merge.ts';
-import { BaseRecordHandle, type PaceOptions } from './record-handle.ts';
+import { BaseRecordHandle, type ThrottleOptions } from './record-handle.ts';
 import type { Replica, Replicas, ViewListener } from './replicas.ts';
 import type { WriteIntent } from './write-queue.ts';
 
-export interface OpenOptions<T> extends PaceOptions {
+export interface OpenOptions<T> extends ThrottleOptions {
   /** What to do when a whole-value `set` meets another client's write. Default: `'fields'`. */
   readonly merge?: Merge<T>;
 }
@@ -192,7 +192,7 @@ export class OpenRecord extends BaseRecordHandle implements ViewListener {
   protected attach(): void {
     checkName(this.#name);
     checkKeys(this.#options, ['merge', 'everyMs']);
-    this.setPace(this.#options, () => this.#notifyAll());
+    this.setThrottle(this.#options, () => this.#notifyAll());
     this.#merge = mergeFunctionOf(this.#options.merge);
     this.#state = this.replicas.getOrCreate(this.#name);
     this.#replica.hold(this);

@@ -6,7 +6,7 @@ import { Throttle } from '../../protocol/throttle.ts';
 import { BaseSubscriberHandle } from '../listen/subscriber-handle.ts';
 import type { Replicas } from './replicas.ts';
 
-export interface PaceOptions {
+export interface ThrottleOptions {
   /**
    * Get each record at most once in this many milliseconds, up to 60,000: its first change at once, and its latest
    * always. The client's own writes show at once.
@@ -14,7 +14,7 @@ export interface PaceOptions {
   readonly everyMs?: number;
 }
 
-/** What opens and watches share: they may have a pace, are stale while the client lags, and catch up together. */
+/** What opens and watches share: they may be throttled, are stale while the client lags, and catch up together. */
 export abstract class BaseRecordHandle extends BaseSubscriberHandle {
   protected readonly replicas: Replicas;
   /** By record name. It is set only if there is an `everyMs`. */
@@ -75,7 +75,7 @@ export abstract class BaseRecordHandle extends BaseSubscriberHandle {
   }
 
   /** Throws if `everyMs` is out of range. */
-  protected setPace({ everyMs = 0 }: PaceOptions, onDue: (name: string) => void): void {
+  protected setThrottle({ everyMs = 0 }: ThrottleOptions, onDue: (name: string) => void): void {
     if (typeof everyMs !== 'number' || !(everyMs >= 0 && everyMs <= MAX_EVERY_MS)) {
       throw new MillraceError('INVALID_OPTION', `The option "everyMs" must be a number from 0 to ${MAX_EVERY_MS}`);
     }

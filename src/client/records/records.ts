@@ -14,7 +14,7 @@ import { request } from '../request.ts';
 import { ChangeFeed, type ChangeHandler, type ChangesOptions, type FeedHandle } from './change-feed.ts';
 import { Edit } from './edit.ts';
 import { OpenRecord, type OpenOptions, type RecordHandle } from './open-record.ts';
-import type { PaceOptions } from './record-handle.ts';
+import type { ThrottleOptions } from './record-handle.ts';
 import { Replicas } from './replicas.ts';
 import { Watch, type WatchHandler } from './watch.ts';
 
@@ -36,7 +36,7 @@ export class Records {
   }
 
   /** Calls `handler` with the stored value of each record that matches `selector`, then with each change. */
-  watch<T = unknown>(selector: string, handler: WatchHandler<T>, options: PaceOptions = {}): Handle {
+  watch<T = unknown>(selector: string, handler: WatchHandler<T>, options: ThrottleOptions = {}): Handle {
     return new Watch(this.#replicas, selector, handler as WatchHandler<unknown>, options).start();
   }
 

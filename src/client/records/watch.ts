@@ -4,12 +4,12 @@ import type { MessageWriter } from '../../protocol/message-writer.ts';
 import { checkSelector } from '../../protocol/names.ts';
 import { callSafely, checkFunction } from '../callbacks.ts';
 import { checkKeys } from '../options.ts';
-import { BaseRecordHandle, type PaceOptions } from './record-handle.ts';
+import { BaseRecordHandle, type ThrottleOptions } from './record-handle.ts';
 import type { Replica, Replicas, Watcher } from './replicas.ts';
 
 /** The handle of `records.watch`. It delivers each confirmed state of each matching record once. */
 export class Watch extends BaseRecordHandle implements Watcher {
-  readonly #options: PaceOptions;
+  readonly #options: ThrottleOptions;
   readonly #selector: string;
   readonly #handler: WatchHandler<unknown>;
   /** The stamp last delivered for each record that exists. The watch holds their replicas. */
@@ -26,7 +26,7 @@ export class Watch extends BaseRecordHandle implements Watcher {
   /** By name, the last of the calls that the notifier has deferred. */
   #latestDeferred: Map<string, RecordInfo> | undefined;
 
-  constructor(replicas: Replicas, selector: string, handler: WatchHandler<unknown>, options: PaceOptions) {
+  constructor(replicas: Replicas, selector: string, handler: WatchHandler<unknown>, options: ThrottleOptions) {
     super(replicas, selector);
     this.#options = options;
     this.#selector = selector;
@@ -84,7 +84,7 @@ export class Watch extends BaseRecordHandle implements Watcher {
     checkSelector(this.#selector);
     checkFunction(this.#handler, 'handler');
     checkKeys(this.#options, ['everyMs']);
-    this.setPace(this.#options, (name) => {
+    this.setThrottle(this.#options, (name) => {
       const held = this.#held!.get(name);
       if (held) this.#deliver(name, ...held, true);
     });
@@ -124,8 +124,8 @@ export class Watch extends BaseRecordHandle implements Watcher {
     if (this.throttle) {
       this.#held ??= new Map();
       // The stored values are no changes, so they begin no period.
-      const isPaced = !isUrgent && this.status !== 'loading';
-      if (isPaced && !this.throttle.admit(name)) return void this.#held.set(name, [value, version]);
+      const isThrottled = !isUrgent && this.status !== 'loading';
+      if (isThrottled && !this.throttle.admit(name)) return void this.#held.set(name, [value, version]);
       this.#held.delete(name);
     }
     const info = { name, version, hasProvider: this.#provided.has(name) };

@@ -66,7 +66,7 @@ export interface Hub {
   hangUp(hosted: ConnectionHandle): void;
   /** Takes a hosted connection's output. The buffer may be another connection's too, so it must not be changed. */
   collect(hosted: ConnectionHandle): Buffer | undefined;
-  takeSkipped(connection: ConnectionHandle): string[];
+  takeSkipped(connection: ConnectionHandle, evenIfFull: boolean): string[];
   unsentBytes(connection: ConnectionHandle): number;
   stats(): CoreStats;
   apply(): void;

@@ -116,6 +116,12 @@ export class Core {
     this.commands.meter(handle, noticeBytes, windowBytes, echoedPosition);
   }
 
+  /** The names that a connection has skipped up to now, which `onDrained` will then not be given. */
+  takeSkipped(handle: ConnectionHandle): string[] {
+    this.commands.apply();
+    return this.#hub.takeSkipped(handle, true);
+  }
+
   /** Sends messages that overtake any output that waits for the connection's window. */
   sendAhead(handle: ConnectionHandle, messages: Span): void {
     this.commands.sendAhead(handle, messages);
@@ -177,7 +183,7 @@ export class Core {
       case Notice.Drained:
         // Runs the pending publishes first, so that any which this connection skips are in the list taken next.
         this.commands.apply();
-        return listener.onDrained(this.#hub.takeSkipped(channel.handle));
+        return listener.onDrained(this.#hub.takeSkipped(channel.handle, false));
       case Notice.HasOutput:
         return stream?.onOutput();
       case Notice.WantsInput:

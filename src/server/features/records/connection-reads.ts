@@ -10,7 +10,7 @@ import { FlowControl } from './flow-control.ts';
 
 /** The memory of one name in `ConnectionReads`'s set of conflated records. */
 const CONFLATED_NAME_BYTES = 64;
-/** The longest time between `Begin` and `End`, since the peer handles no message meanwhile. */
+/** The longest time between `Begin` and `End`, since the peer shows no change meanwhile. */
 const GROUP_MS = 200;
 
 /**
@@ -37,6 +37,8 @@ export class ConnectionReads implements ConnectionState {
   #flow: FlowControl | undefined;
   /** Set between `Begin` and `End`. */
   #groupTimer: NodeJS.Timeout | undefined;
+  /** During a group's first round of snapshots: the records with a skipped change that no snapshot has included. */
+  #skippedInGroup: Set<string> | undefined;
 
   constructor(connection: Connection, adapter: RecordAdapter, core: NodeParts['core']) {
     this.#core = core;
@@ -85,6 +87,7 @@ export class ConnectionReads implements ConnectionState {
 
   /** Returns the bytes sent, as does `sendCurrent`. */
   sendSnapshot(name: string, { version, stamp, value }: RecordSnapshot): number {
+    this.#updateSkippedInGroup()?.delete(name);
     return this.connection.send(encodeSnapshot(compose(), name, version, stamp, value));
   }
 
@@ -119,20 +122,45 @@ export class ConnectionReads implements ConnectionState {
   }
 
   /**
-   * Changes flow again while the snapshots are read, so the peer's copies agree with one another only once it has them
-   * all. It keeps what comes between `Begin` and `End`, and handles it in one go.
+   * The peer's copies agree with one another only once it has all the snapshots, so `Begin` and `End` enclose them.
+   * Changes are still skipped meanwhile, since nearly all of them are part of a snapshot that is about to be sent.
    */
   #beginGroup(): void {
     if (this.#groupTimer || !this.#flow?.hasMarkers) return;
     this.connection.send(encodeBegin(compose()));
-    this.#flow.setInGroup(true);
+    this.#flow.overrideWindow(0);
+    this.#skippedInGroup = new Set();
+    this.#groupTimer = setTimeout(() => this.#endGroup(), GROUP_MS);
     this.pacer.onIdle = () => {
-      clearTimeout(this.#groupTimer);
-      this.#groupTimer = this.pacer.onIdle = undefined;
-      this.connection.send(encodeEnd(compose()));
-      this.#flow!.setInGroup(false);
+      if (!this.#conflateSkippedInGroup()) return this.#endGroup();
+      // A further round could be overtaken in the same way for ever, so this one lets all changes through.
+      this.#flow!.overrideWindow(Infinity);
+      this.pacer.run();
     };
-    this.#groupTimer = setTimeout(this.pacer.onIdle, GROUP_MS);
+  }
+
+  #endGroup(): void {
+    clearTimeout(this.#groupTimer);
+    this.#groupTimer = this.pacer.onIdle = undefined;
+    if (!this.connection.isOpen) return;
+    const hasMore = this.#conflateSkippedInGroup();
+    this.connection.send(encodeEnd(compose()));
+    this.#flow!.overrideWindow(undefined);
+    if (hasMore) this.pacer.run();
+  }
+
+  #updateSkippedInGroup(): Set<string> | undefined {
+    const names = this.#skippedInGroup;
+    if (names) for (const name of this.#core.takeSkipped(this.connection.handle)) names.add(name);
+    return names;
+  }
+
+  /** Ends the first round of a group. Returns whether any record needs another snapshot. */
+  #conflateSkippedInGroup(): boolean {
+    const names = this.#updateSkippedInGroup() ?? new Set();
+    this.#skippedInGroup = undefined;
+    for (const name of names) this.#conflated.add(name);
+    return names.size > 0;
   }
 
   #takeConflated(count: number): RefreshRead[] {

@@ -56,7 +56,7 @@ export class FlowControl {
   #queuingSince = Infinity;
   #isSkipping = false;
   #skippedAt = 0;
-  #isInGroup = false;
+  #windowOverride: number | undefined;
   /** Whether the core is to say when the next marker is due. If not, it is asked to at the next tick. */
   #wantsNotice = true;
   #timer: NodeJS.Timeout | undefined;
@@ -103,9 +103,9 @@ export class FlowControl {
     this.#onTaken(index + 1);
   }
 
-  /** Between `Begin` and `End` no change may wait or be skipped, or the snapshots would not agree with one another. */
-  setInGroup(isInGroup: boolean): void {
-    this.#isInGroup = isInGroup;
+  /** Has all changes skipped (0) or sent (`Infinity`), whatever the echoes say, until it is called with `undefined`. */
+  overrideWindow(bytes: number | undefined): void {
+    this.#windowOverride = bytes;
     if (!this.#isSkipping) this.#meter();
   }
 
@@ -149,7 +149,7 @@ export class FlowControl {
 
   #meter(): void {
     const noticeBytes = this.#wantsNotice ? Math.min(MARKER_BYTES, this.#windowBytes / 2) : 0;
-    const windowBytes = this.#isInGroup ? Infinity : this.#windowBytes;
+    const windowBytes = this.#windowOverride ?? this.#windowBytes;
     this.#core.meter(this.#connection.handle, noticeBytes, windowBytes, this.#echoedPosition);
   }
 
@@ -175,8 +175,9 @@ export class FlowControl {
     if (oldest) {
       const isBlind = !this.hasMarkers || connection.isInputHeld;
       const isBehind = now - oldest.time > LATE_MS + this.#expectedMs || now - this.#queuingSince > QUEUE_MS;
+      const mayBeginSkipping = !this.#isSkipping && this.#windowOverride === undefined && !this.#wasTickDelayed;
       if (isBlind && this.#core.unsentBytes(connection.handle) === 0) this.#onTaken(this.#unanswered.length);
-      else if (isBehind && !this.#isSkipping && !this.#isInGroup && !this.#wasTickDelayed) this.#beginSkipping();
+      else if (isBehind && mayBeginSkipping) this.#beginSkipping();
     }
     if (this.#isSkipping) {
       connection.lagMs = Math.max(1, Math.round(now - (oldest?.time ?? now) - this.#expectedMs));

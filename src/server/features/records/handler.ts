@@ -22,8 +22,8 @@ import { after, type Wait } from '../../support/wait.ts';
 import type { RecordAdapter, RecordSink } from './adapter.ts';
 import { ConnectionReads } from './connection-reads.ts';
 import { GetRead, ListRead } from './one-off-reads.ts';
-import { Paces } from './paces.ts';
 import { OpenRecord, Watch } from './subscriptions.ts';
+import { ThrottledAudiences } from './throttled-audiences.ts';
 import { ClientWriter, decodeWrite, WRITE_TYPES } from './writer.ts';
 
 type ReadHandler = (reads: ConnectionReads, message: MessageReader) => Wait;
@@ -42,7 +42,7 @@ export class RecordMessageHandler implements RecordSink {
   readonly #adapter: RecordAdapter;
   readonly #core: NodeParts['core'];
   readonly #fanOut: FanOut;
-  readonly #paces: Paces;
+  readonly #throttled: ThrottledAudiences;
   readonly #config: Config;
   readonly #load: WriteLoad = { bytes: 0 };
   /** An HTTP request sends its write once, so it is repeated only if the adapter does that. */
@@ -57,7 +57,7 @@ export class RecordMessageHandler implements RecordSink {
     this.#fanOut = fanOut;
     this.#config = config;
     this.audiences = new Audiences(fanOut, adapter);
-    this.#paces = new Paces(this.audiences, fanOut, adapter);
+    this.#throttled = new ThrottledAudiences(this.audiences, fanOut, adapter);
 
     for (const type of WRITE_TYPES)
       dispatcher.on(type, (connection, message) => this.#onWrite(connection, type, message));
@@ -108,7 +108,7 @@ export class RecordMessageHandler implements RecordSink {
 
   deliver(name: string, changes: Span): void {
     this.publish(this.audiences.route(name), name, changes);
-    if (!this.#paces.isEmpty) this.#paces.deliver(name, changes);
+    if (!this.#throttled.isEmpty) this.#throttled.deliver(name, changes);
   }
 
   /** Sends the changes of one record to some audiences. Where the topic conflates, a slow reader skips them. */
@@ -129,7 +129,7 @@ export class RecordMessageHandler implements RecordSink {
     const action: Action = { verb: 'read', kind: 'record', name: selector };
     const { reads, id } = subscription;
     return reads.connection.register(id, action, () => {
-      if (everyMs > 0) this.#joinPaced(action, subscription, everyMs);
+      if (everyMs > 0) this.#joinThrottled(action, subscription, everyMs);
       else this.audiences.join(action, subscription);
       reads.onJoin(subscription);
       if (reads.hasMarkers && !this.#config.topics.conflatesAll(selector))
@@ -139,11 +139,11 @@ export class RecordMessageHandler implements RecordSink {
   }
 
   /** A writer does not wait for a period to end before it gets a state with its own write in it. */
-  #joinPaced(action: Action, subscription: OpenRecord | Watch, everyMs: number): void {
+  #joinThrottled(action: Action, subscription: OpenRecord | Watch, everyMs: number): void {
     const { reads, connection } = subscription;
-    this.#paces.join(action, subscription, everyMs);
+    this.#throttled.join(action, subscription, everyMs);
     connection.stateOf(this.#writers).onConfirmed ??= (name) => {
-      if (reads.subscriptionsTo(name).every((member) => this.#paces.has(member))) reads.refresh(name);
+      if (reads.subscriptionsTo(name).every((member) => this.#throttled.has(member))) reads.refresh(name);
     };
   }
 }
