@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { checkCalls } from './checker/calls.js';
 import { checkRegistrations, checkProviderOverlap } from './checker/registrations.js';
 import { checkEvents } from './checker/events.js';
+import { checkExpiry } from './checker/expiry.js';
 import { checkMemory } from './checker/memory.js';
 import { checkRecords } from './checker/records.js';
 
@@ -13,6 +14,32 @@ const assertKinds = (violations, ...kinds) =>
 
 /** The id's letter is the sender. An operation is in flight from time 10 to 20, unless `rest` says otherwise. */
 const operation = (id, rest) => ({ id, sender: id[0], sentAt: 10, settledAt: 20, outcome: 'confirmed', ...rest });
+
+describe('the checker of expiry', () => {
+  const at = (time, rest) => operation('a1', { sentAt: time, settledAt: time + 10, ...rest });
+  const check = (rest, names = [], loss = undefined) =>
+    checkExpiry({ locks: [at(10, { reads: [], renewals: [], ...rest })], loss }, [
+      { holder: 'a', isLive: true, isIdle: true, names },
+    ]);
+
+  it('accepts either outcome near the deadline, and the loss of a renewal that Redis lost', () => {
+    for (const isFound of [true, false]) assertKinds(check({ reads: [at(610, { isFound })] }));
+    assertKinds(check({ renewals: [at(610)] }, ['a1']));
+    assertKinds(check({ renewals: [at(610, { outcome: 'CONFLICT' })] }));
+    assertKinds(check({ renewals: [at(610)] }, [], { from: 600, to: 700 }));
+  });
+
+  it('finds a record that is read, renewed or watched after its time', () => {
+    assertKinds(check({ reads: [at(900, { isFound: true })] }), 'outlived');
+    assertKinds(check({ renewals: [at(900)] }, ['a1']), 'outlived');
+    assertKinds(check({}, ['a1']), 'outlived');
+  });
+
+  it('finds a record that is gone before its time, or after a renewal', () => {
+    assertKinds(check({ reads: [at(100, { isFound: false })] }), 'lost');
+    assertKinds(check({ renewals: [at(610)] }), 'lost');
+  });
+});
 
 describe('the checker of records', () => {
   const write = (id, rest) => operation(id, { name: 'r', ...rest });

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { checkCalls } from './checker/calls.js';
 import { checkRegistrations, checkProviderOverlap } from './checker/registrations.js';
 import { checkEvents } from './checker/events.js';
+import { checkExpiry } from './checker/expiry.js';
 import { isConfirmed } from './checker/operations.js';
 import { checkRecords } from './checker/records.js';
 import { WAIT_TIMEOUT_MS, pollViolations } from './wait.js';
@@ -40,6 +41,12 @@ export class Round {
       records = await workload.records();
       return [...checkRecords(history, records), ...checkEvents(history), ...checkCalls(history)];
     });
+    await this.#expect(performance.now() + WAIT_TIMEOUT_MS, () =>
+      checkExpiry(
+        history,
+        workload.lockHolders.map(({ view }) => view),
+      ),
+    );
     const errors = [...history.errors, ...this.cluster.hosts.flatMap(({ errors }) => errors)];
     assertNoViolations([
       ...checkProviderOverlap(history, performance.now()),
@@ -91,6 +98,7 @@ export class Round {
       events: events.filter(isConfirmed).length,
       deliveries: subscriptions.reduce((sum, { ids }) => sum + ids.length, 0),
       gaps: subscriptions.reduce((sum, { gaps }) => sum + gaps.length, 0),
+      locks: this.history.locks.filter(isConfirmed).length,
       calls: calls.filter(isConfirmed).length,
       failures: [...writes, ...events, ...calls].filter((operation) => !isConfirmed(operation)).length,
       cleanupMs: this.#cleanupMs,

@@ -10,6 +10,8 @@ export class OperationHistory {
   writes = [];
   events = [];
   calls = [];
+  /** The writes of records with a `ttl`. Each has the `reads` and `renewals` that followed it. */
+  locks = [];
   /**
    * `{ subscriber, hasEventHistory, ids, gaps }`: the ids of the events received, in order, and the times of `onGap`.
    */

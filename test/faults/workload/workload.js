@@ -1,6 +1,7 @@
 import { SeededRandom } from '../seeded-random.js';
 import { waitFor } from '../wait.js';
 import { rotated } from '../cluster/cluster.js';
+import { LockHolder } from './lock-holder.js';
 import { OperationHistory } from './operation-history.js';
 import { PROVIDED_NAMES, PinnedUser } from './pinned-user.js';
 import { User } from './user.js';
@@ -18,6 +19,7 @@ export class Workload {
   history = new OperationHistory();
   pinnedUsers;
   roamingUsers = [];
+  lockHolders = [];
   #hosts;
   #seed;
   #workers = [];
@@ -46,8 +48,15 @@ export class Workload {
     this.#workers = [...this.pinnedUsers, ...this.roamingUsers].map(
       (user) => new Worker(user, round, this.history, new SeededRandom(this.#seed, `${round}/${user.name}`)),
     );
+    this.lockHolders = [...this.pinnedUsers, ...this.roamingUsers].map(
+      (user) => new LockHolder(user, round, this.history, new SeededRandom(this.#seed, `${round}/${user.name}/locks`)),
+    );
+    await waitFor('every watch of locks is live', () => this.lockHolders.every(({ isLive }) => isLive));
     await waitFor('every handle is live', () => this.#workers.every(({ isLive }) => isLive));
-    this.#timer = setInterval(() => this.#workers.forEach((worker) => worker.step()), STEP_MS);
+    this.#timer = setInterval(
+      () => [...this.#workers, ...this.lockHolders].forEach((worker) => worker.step()),
+      STEP_MS,
+    );
   }
 
   /** Resolves once each of `workers` has had a new operation of every kind confirmed. */
@@ -87,6 +96,7 @@ export class Workload {
   }
 
   async endRound() {
+    await Promise.all(this.lockHolders.map((holder) => holder.close()));
     for (const worker of this.#workers) worker.close();
     await Promise.all(this.#recordNames().map((name) => this.pinnedUsers[0].client.records.delete(name)));
     await Promise.all(this.roamingUsers.map(({ client }) => client.close()));
