@@ -2,7 +2,7 @@
 import type { Command } from 'commander';
 import type { Client } from '../../client/index.ts';
 import { errorOf, messageOf, MillraceError, type Failure } from '../../protocol/errors.ts';
-import { variable } from './arguments.ts';
+import { invalidOption, variable } from './arguments.ts';
 
 export const DEFAULT_URL = 'ws://127.0.0.1:6020';
 
@@ -72,19 +72,45 @@ export async function withClient(
 }
 
 /** Gets one of the node's HTTP routes. `path` follows the place where the node is attached. */
-export async function getJson<Result>(flags: ConnectionFlags, path: string): Promise<Result> {
+export function getJson<Result>(flags: ConnectionFlags, path: string): Promise<Result> {
+  const init = { signal: AbortSignal.timeout(SILENCE_MS) };
+  return useRoute(flags, path, init, (response) => response.json() as Promise<Result>);
+}
+
+/** Posts to one of the node's HTTP routes, and gives its reply to `read`, which may take any time. */
+export function download(
+  flags: ConnectionFlags,
+  path: string,
+  read: (body: AsyncIterable<Uint8Array>) => Promise<void>,
+): Promise<void> {
+  const silence = new AbortController();
+  const timer = setTimeout(() => silence.abort(new Error(`No answer within ${SILENCE_MS} ms`)), SILENCE_MS).unref();
+  return useRoute(flags, path, { method: 'POST', signal: silence.signal }, ({ body }) => {
+    clearTimeout(timer);
+    return read(body as unknown as AsyncIterable<Uint8Array>);
+  });
+}
+
+async function useRoute<Result>(
+  flags: ConnectionFlags,
+  path: string,
+  init: RequestInit,
+  read: (response: Response) => Promise<Result>,
+): Promise<Result> {
   const { url, token } = resolveFlags(flags);
-  const { origin, pathname } = new URL(url.replace(/^ws/, 'http'));
+  const base = url.replace(/^ws/, 'http');
+  if (!/^https?:/.test(base) || !URL.canParse(base)) throw invalidOption(`--url must be like ${DEFAULT_URL}`);
+  const { origin, pathname } = new URL(base);
   const headers: Record<string, string> = token === undefined ? {} : { authorization: `Bearer ${token}` };
   try {
-    const signal = AbortSignal.timeout(SILENCE_MS);
-    const response = await fetch(`${origin}${pathname.replace(/\/$/, '')}/${path}`, { headers, signal });
-    const body = await response.json();
-    if (response.ok) return body as Result;
-    throw errorOf((body as { error: Failure }).error);
+    const response = await fetch(`${origin}${pathname.replace(/\/$/, '')}/${path}`, { ...init, headers });
+    if (response.ok) return await read(response);
+    const { error } = (await response.json().catch(() => ({}))) as { error?: Failure };
+    throw error ? errorOf(error) : new Error(`status ${response.status}`);
   } catch (cause) {
     if (cause instanceof MillraceError) throw cause;
-    throw new MillraceError('UNAVAILABLE', `The HTTP API at ${origin} cannot be used: ${messageOf(cause)}`, { cause });
+    const why = messageOf((cause as Error).cause ?? cause);
+    throw new MillraceError('UNAVAILABLE', `The HTTP API at ${origin} cannot be used: ${why}`, { cause });
   }
 }
 

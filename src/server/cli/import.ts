@@ -1,12 +1,10 @@
-import { mkdtempSync, rmSync } from 'node:fs';
 import { open } from 'node:fs/promises';
-import { constants, tmpdir } from 'node:os';
-import { join } from 'node:path';
 import type { Command } from 'commander';
-import { messageOf, MillraceError } from '../../protocol/errors.ts';
+import { messageOf } from '../../protocol/errors.ts';
 import { invalidOption } from './arguments.ts';
 import { dataCommand, describeCounts, resolveData, withData, withStore, type DataFlags } from './data.ts';
 import { MAX_LINE_CHARACTERS, readLines } from './lines.ts';
+import { scratchFolder } from './scratch-folder.ts';
 import { examples, note } from './terminal.ts';
 
 /** No value grows by more than this when it is exported. */
@@ -14,6 +12,7 @@ const CHARACTERS_PER_BYTE = 8;
 
 interface ImportFlags extends DataFlags {
   overwrite?: true;
+  replace?: true;
 }
 
 export function addImport(program: Command): void {
@@ -24,10 +23,8 @@ export function addImport(program: Command): void {
     )
     .argument('[file]', 'what "millrace export" wrote (default: stdin)', '-')
     .option('--overwrite', 'accept a store that is not empty, and replace what it has under the same names')
-    .addHelpText(
-      'after',
-      examples('import backup.jsonl', 'import --redis redis://localhost --overwrite < backup.jsonl'),
-    )
+    .option('--replace', 'like --overwrite, and also delete all that the export lacks')
+    .addHelpText('after', examples('import backup.jsonl', 'import --redis redis://localhost --replace < backup.jsonl'))
     .action(runImport);
 }
 
@@ -40,8 +37,13 @@ async function runImport(file: string, flags: ImportFlags): Promise<void> {
   const lines = readLines(input, Math.max(MAX_LINE_CHARACTERS, CHARACTERS_PER_BYTE * limits.valueBytes));
 
   const counts = await withData(config, { mustExist: false }, (target) =>
-    withStore(scratchFolder(), (staging) =>
-      importStores(lines, { target, staging, limits, overwrite: flags.overwrite ?? false }),
+    withStore(scratchFolder('import'), (staging) =>
+      importStores(lines, {
+        target,
+        staging,
+        limits,
+        mode: flags.replace ? 'replace' : flags.overwrite && 'overwrite',
+      }),
     ),
   );
   note(`Imported ${describeCounts(counts)}`);
@@ -53,19 +55,4 @@ async function openInput(path: string): Promise<AsyncIterable<Uint8Array>> {
   });
   if ((await file.stat()).isDirectory()) throw invalidOption(`${path} is a folder, not a file from "millrace export"`);
   return file.createReadStream();
-}
-
-/** A folder that is removed when the process ends, by Ctrl-C too. */
-function scratchFolder(): string {
-  try {
-    const folder = mkdtempSync(join(tmpdir(), 'millrace-import-'));
-    process.on('exit', () => rmSync(folder, { recursive: true, force: true }));
-    for (const signal of ['SIGINT', 'SIGTERM'] as const) {
-      process.on(signal, () => process.exit(128 + constants.signals[signal]));
-    }
-    return folder;
-  } catch (cause) {
-    const message = `An import needs a temporary folder: set TMPDIR to one that can be written to (${messageOf(cause)})`;
-    throw new MillraceError('UNAVAILABLE', message, { cause });
-  }
 }

@@ -19,6 +19,7 @@ const ROUTES: ReadonlyMap<string, Route | ApiRoute> = new Map<string, Route | Ap
   ['/presence/*', 'presence'],
   ['/sse', 'sse'],
   ['/admin/*', 'admin'],
+  ['/backup', 'backup'],
   ['/healthz', { GET: () => textReply(200, 'ok') }],
   ['/readyz', { GET: sendReadiness }],
   ['/metrics', { GET: adminOnly(sendMetrics) }],

@@ -28,6 +28,8 @@ export interface Adapter {
   lineage?(): readonly string[];
   /** On an edge: the capabilities that this node and all nodes above it have. */
   capabilities?(): readonly string[];
+  /** The store's clock. An edge has no store. */
+  now?(): number;
   /** Reads local state only, so health checks may call it often. */
   health(): Health;
   close(): Promise<void>;

@@ -33,6 +33,7 @@ export async function openLocalAdapter(config: Config, log: Log): Promise<Adapte
     rpc: new LocalRpc(),
     presence: new LocalPresence(),
     listen: { event: new LocalListen(), record: new LocalListen() },
+    now: () => store.records.now(),
     health: () => ({ isBusUp: true, isStoreWritable: store.isWritable() }),
     async close() {
       changes.close();

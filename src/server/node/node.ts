@@ -34,6 +34,7 @@ import { NodeMonitor } from '../stats/node-monitor.ts';
 import { StatsPublisher } from '../stats/stats-publisher.ts';
 import type { Log } from '../support/log.ts';
 import { warnOfFewOpenFiles } from '../support/open-files.ts';
+import { Backups } from '../transfer/backup.ts';
 import type { Adapter } from './adapter.ts';
 import { Admin } from './admin/admin.ts';
 import { ownRequestsOf } from './admin/own-request.ts';
@@ -48,6 +49,8 @@ export interface Node {
   readonly metrics: Metrics;
   readonly admin: Admin;
   readonly consumers: Consumers;
+  /** An edge has none. */
+  readonly backups: Backups | undefined;
   readonly drain: Drain;
   health(): Health;
   /** Closes at once the connections that a drain has not. */
@@ -87,10 +90,13 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
 
   const events = new EventMessageHandler(parts, adapter.events, adapter.history);
   adapter.events.deliverTo(new OriginEvents(origin, adapter.events, events));
-  adapter.history.deliverTo(new OriginHistory(origin, adapter.history, events.history));
+  const historySink = new OriginHistory(origin, adapter.history, events.history);
+  adapter.history.deliverTo(historySink);
 
   const records = new RecordMessageHandler(parts, adapter.records);
-  adapter.records.deliverTo(new OriginRecords(origin, adapter.records, records));
+  const recordSink = new OriginRecords(origin, adapter.records, records);
+  adapter.records.deliverTo(recordSink);
+  const backups = adapter.now && new Backups(adapter, { records: recordSink, history: historySink }, config);
 
   const sharedListen = serveEdgeListeners(origin, adapter.listen);
   const listen = new ListenMessageHandler(parts, sharedListen, { event: events.audiences, record: records.audiences });
@@ -119,9 +125,11 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
     metrics,
     admin,
     consumers,
+    backups,
     drain: new Drain(connections, rpc.httpCallers),
     health: () => adapter.health(),
     async close() {
+      backups?.close();
       await connections.close();
       await consumerStore.settled();
       await httpSessions.close();

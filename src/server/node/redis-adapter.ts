@@ -40,6 +40,7 @@ export async function openRedisAdapter(redis: string | object, config: Config, l
     revocations,
     presence: new RedisPresence(cluster),
     listen: { event: new RedisListen(cluster, 'event'), record: new RedisListen(cluster, 'record') },
+    now: () => cluster.lease.now(),
     health: () => ({ isBusUp: cluster.bus.isUp, isStoreWritable: cluster.bus.isUp && !cluster.bus.refusesWrites }),
     async close() {
       events.flush();

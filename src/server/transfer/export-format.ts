@@ -13,11 +13,15 @@ import { fromJson, toJson } from '../json/json-values.ts';
 import type { PastEvent } from './history-access.ts';
 
 const FORMAT = 1;
+/** The data folder keeps a time in 48 bits. */
+const MAX_TIME = 2 ** 48 - 1;
 
 export interface ExportedRecord {
   readonly name: string;
   readonly version: number;
   readonly value: Uint8Array;
+  /** In milliseconds since 1970, or 0 for never. */
+  readonly expiresAt: number;
 }
 
 /** How many records and events were exported or imported. */
@@ -28,8 +32,9 @@ export interface Counts {
 
 export const HEADER_LINE = `{"type":"millrace-export","format":${FORMAT}}\n`;
 
-export function recordLine({ name, version, value }: ExportedRecord): string {
-  return `{"type":"record","name":${JSON.stringify(name)},"version":${version},"value":${toJson(decodeValue(value))}}\n`;
+export function recordLine({ name, version, value, expiresAt }: ExportedRecord): string {
+  const expiry = expiresAt ? `"expiresAt":${expiresAt},` : '';
+  return `{"type":"record","name":${JSON.stringify(name)},"version":${version},${expiry}"value":${toJson(decodeValue(value))}}\n`;
 }
 
 export function eventLine({ name, time, body }: PastEvent): string {
@@ -85,13 +90,16 @@ export class ExportReader {
     this.#stage = 'body';
   }
 
-  #readRecord({ name, version, value }: Record<string, unknown>): ExportedRecord {
+  #readRecord({ name, version, value, expiresAt }: Record<string, unknown>): ExportedRecord {
     if (typeof name === 'string' && name.startsWith(BANS)) checkBan(name, value);
     else this.#checkName(name as string);
     if (!isCount(version)) throw invalid(`The "version" must be a whole number of 1 or more, not ${show(version)}`);
+    if (expiresAt !== undefined && !(isCount(expiresAt) && expiresAt <= MAX_TIME)) {
+      throw invalid(`The "expiresAt" must be whole milliseconds since 1970, not ${show(expiresAt)}`);
+    }
     if (value === undefined) throw invalid('The record has no "value"');
     this.#count++;
-    return { name: name as string, version, value: fromJson(value, this.#limits) };
+    return { name: name as string, version, value: fromJson(value, this.#limits), expiresAt: expiresAt ?? 0 };
   }
 
   #readEvent({ name, time, ttl, sender, data }: Record<string, unknown>): PastEvent {

@@ -5,11 +5,16 @@ import { pagesOf, type Stores } from './store-access.ts';
 
 /**
  * Passes the export of `source` to `write` in pieces, and waits for each. Rejects if anything stored cannot be read.
+ * Records that have expired by `now` are left out.
  */
-export async function exportStores(source: Stores, write: (text: string) => Promise<void>): Promise<Counts> {
+export async function exportStores(
+  source: Stores,
+  write: (text: string) => Promise<void>,
+  now?: () => number,
+): Promise<Counts> {
   const counts = { records: 0, events: 0 };
   await write(HEADER_LINE);
-  for await (const records of pagesOf(source.records)) {
+  for await (const records of pagesOf(source.records, now)) {
     await write(linesOf(records, recordLine));
     counts.records += records.length;
   }

@@ -2,8 +2,8 @@ import { MillraceError, quote } from '../../protocol/errors.ts';
 import type { Limits } from '../config/limits.ts';
 import { decodeBody } from '../features/history/stored-event.ts';
 import { ExportReader, type Counts, type ExportedRecord } from './export-format.ts';
-import { eventPagesOf, putEvents, resetEpochs, type PastEvent } from './history-access.ts';
-import { pagesOf, putRecords, type Stores } from './store-access.ts';
+import { clearHistories, eventPagesOf, putEvents, resetEpochs, type PastEvent } from './history-access.ts';
+import { deletionOf, pagesOf, putRecords, scanAll, type Stores } from './store-access.ts';
 
 const UNLIMITED = Number.MAX_SAFE_INTEGER;
 
@@ -14,16 +14,16 @@ export interface ImportOptions {
   /** Empty stores, which hold everything until the whole input is known to be good. */
   readonly staging: Stores;
   readonly limits: Limits;
-  /** Whether the target may hold data already. A record or a history under an imported name is then replaced. */
-  readonly overwrite: boolean;
+  /**
+   * Without this, the target must be empty. With either value, its records and histories under imported names are
+   * replaced. `'replace'` also deletes all its others.
+   */
+  readonly mode: 'overwrite' | 'replace' | undefined;
 }
 
 /** Imports an export, given in groups of lines. Bad input changes nothing. */
-export async function importStores(
-  lines: Lines,
-  { target, staging, limits, overwrite }: ImportOptions,
-): Promise<Counts> {
-  if (!overwrite) {
+export async function importStores(lines: Lines, { target, staging, limits, mode }: ImportOptions): Promise<Counts> {
+  if (!mode) {
     await refuseUnlessEmpty(pagesOf(target.records), 'records');
     await refuseUnlessEmpty(eventPagesOf(target.history), 'history');
   }
@@ -31,23 +31,47 @@ export async function importStores(
 
   const counts = { records: 0, events: 0 };
   const unfinished = (message: string) =>
-    `${message}. ${counts.records} records and ${counts.events} events were imported: use --overwrite to try again`;
-  await copy(staging, target, counts).catch(rethrowWith(unfinished));
+    `${message}. ${counts.records} records and ${counts.events} events were imported: use --${mode ?? 'overwrite'} to try again`;
+  const logs = new Set<number>();
+  if (mode === 'replace') await deleteOthers(staging, target, logs).catch(rethrowWith(unfinished));
+  await copy(staging, target, counts, logs).catch(rethrowWith(unfinished));
   return counts;
 }
 
 async function refuseUnlessEmpty(pages: AsyncGenerator, what: string): Promise<void> {
   if ((await pages.next()).done) return;
-  const advice = 'pass --overwrite to keep what it has under other names, and replace the rest';
+  const advice = 'pass --overwrite to keep what it has under other names, or --replace to delete that';
   throw new MillraceError('CONFLICT', `The store already has ${what}: ${advice}`);
 }
 
-async function copy(staging: Stores, target: Stores, counts: Counts): Promise<void> {
-  for await (const records of pagesOf(staging.records)) {
-    await putRecords(target.records, records);
-    counts.records += records.length;
+/** Deletes the records that `staging` lacks, and all history. Adds the history logs that it changes to `logs`. */
+async function deleteOthers(staging: Stores, target: Stores, logs: Set<number>): Promise<void> {
+  for await (const records of scanAll(target.records, false)) {
+    const others = records.filter(({ name }) => !staging.records.peek(name).value);
+    await putRecords(
+      target.records,
+      others.map(({ name }) => deletionOf(name)),
+    );
   }
-  const logs = new Set<number>();
+  let lastName: string | undefined;
+  for await (const events of eventPagesOf(target.history)) {
+    const names = [...new Set(events.map(({ name }) => name))].filter((name) => name !== lastName);
+    lastName = events.at(-1)!.name;
+    for (const name of names) logs.add(target.history.logsOf(name, true)[0]!);
+    await clearHistories(target.history, names);
+  }
+}
+
+async function copy(staging: Stores, target: Stores, counts: Counts, logs: Set<number>): Promise<void> {
+  for await (const page of pagesOf(staging.records, () => 0)) {
+    // A record that has expired since the export still replaces the target's, with nothing.
+    const now = target.records.now();
+    const records = page.map((record) =>
+      record.expiresAt > 0 && record.expiresAt <= now ? deletionOf(record.name) : record,
+    );
+    await putRecords(target.records, records);
+    counts.records += records.filter(({ value }) => value).length;
+  }
   let lastName: string | undefined;
   for await (const events of eventPagesOf(staging.history)) {
     await putEvents(target.history, events, ({ name, body }) => {

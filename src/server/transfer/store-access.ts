@@ -18,7 +18,7 @@ import {
 import { RecordValue } from '../features/records/value/record-value.ts';
 import type { ExportedRecord } from './export-format.ts';
 
-const PAGE = { withValues: true, names: 1000, bytes: 1024 * 1024 };
+const PAGE = { names: 1000, bytes: 1024 * 1024 };
 /** An import gives up when a shared store has stored nothing for this long. */
 const STALL_MS = 10_000;
 
@@ -30,25 +30,43 @@ export interface Stores {
   readonly history: HistoryAdapter;
 }
 
-/** Every record in the order of their names, and then the bans. No page is empty. */
-export async function* pagesOf(store: RecordStore): AsyncGenerator<ExportedRecord[]> {
-  yield* pagesUnder(store, MULTI_WILDCARD);
-  yield* pagesUnder(store, BANS + MULTI_WILDCARD);
+/** The selectors that between them match all that is exported. */
+export const EXPORTED_SELECTORS = [MULTI_WILDCARD, BANS + MULTI_WILDCARD];
+
+/** A record to store, or without a value one to delete. */
+export type RecordState = Omit<ExportedRecord, 'value'> & { readonly value: Uint8Array | undefined };
+
+export function deletionOf(name: string): RecordState {
+  return { name, version: 0, value: undefined, expiresAt: 0 };
 }
 
-async function* pagesUnder(store: RecordStore, selector: string): AsyncGenerator<ExportedRecord[]> {
-  let after: string | undefined;
-  do {
-    const page = await new Promise<ScanPage | MillraceError>((done) => store.scan({ ...PAGE, selector, after }, done));
-    if (page instanceof MillraceError) throw page;
-    if (page.records.length > 0)
-      yield page.records.map(({ name, version, value }) => ({ name, version, value: value! }));
-    after = page.cursor;
-  } while (after !== undefined);
+/** Every record that has not expired by `now`, in the order of their names, and then the bans. No page is empty. */
+export async function* pagesOf(store: RecordStore, now = () => store.now()): AsyncGenerator<ExportedRecord[]> {
+  for await (const page of scanAll(store, true)) {
+    const time = now();
+    const records = page.flatMap(({ name, version, value, expiresAt = 0 }) =>
+      expiresAt > 0 && expiresAt <= time ? [] : { name, version, value: value!, expiresAt },
+    );
+    if (records.length > 0) yield records;
+  }
+}
+
+/** Like `pagesOf`, with expired records and empty pages. */
+export async function* scanAll(store: RecordStore, withValues: boolean): AsyncGenerator<ScanPage['records']> {
+  for (const selector of EXPORTED_SELECTORS) {
+    let after: string | undefined;
+    do {
+      const scan = { ...PAGE, withValues, selector, after };
+      const page = await new Promise<ScanPage | MillraceError>((done) => store.scan(scan, done));
+      if (page instanceof MillraceError) throw page;
+      yield page.records;
+      after = page.cursor;
+    } while (after !== undefined);
+  }
 }
 
 /** Stores records over whatever is there. Their names must be distinct. */
-export async function putRecords(store: RecordStore, records: readonly ExportedRecord[]): Promise<void> {
+export async function putRecords(store: RecordStore, records: readonly RecordState[]): Promise<void> {
   let pending = records.map((record) => ({ record, current: store.peek(record.name) }));
   let progressAt = performance.now();
   while (pending.length > 0) {
@@ -67,10 +85,10 @@ export async function putRecords(store: RecordStore, records: readonly ExportedR
 
 // A new stamp makes every client fetch the record again, even one that holds the same version. The record's last writes
 // stay, so that a write which was applied before is still not applied again.
-function replacement({ name, version, value }: ExportedRecord, known: Entry): Commit {
+function replacement({ name, version, value, expiresAt }: RecordState, known: Entry): Commit {
   // Assume that an uncached name is new, as most are. If it is not, the commit's outcome is its entry.
   const current = known === UNKNOWN_ENTRY ? NO_ENTRY : known;
-  const next = { version, stamp: randomInt(2, 2 ** 48), value: new RecordValue(value), expiresAt: 0 };
+  const next = value ? { version, stamp: randomInt(2, 2 ** 48), value: new RecordValue(value), expiresAt } : NO_ENTRY;
   // If the cluster's nodes are running, this message reaches their subscribers.
   encodeReplaced(writer, name, version, next.stamp, current.stamp, value);
   return [{ name, base: current, next, patches: undefined, writes: [], lastWrites: [], changes: writer.end().take() }];

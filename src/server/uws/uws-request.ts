@@ -8,7 +8,7 @@ import { COUNTED_REPLY_BYTES, type HttpBudget } from '../http/http-budget.ts';
 import type { HttpRequest, Reply, RequestHead } from '../http/request.ts';
 import type { UwsHttpRequest, UwsHttpResponse } from './uws-api.ts';
 
-/** An empty comment in server-sent events, which are the only replies that stream. Readers ignore it. */
+/** An empty comment in server-sent events and backups, which are the only replies that stream. Readers ignore it. */
 const FILLER = ':\n';
 const LINE_FEED = 0x0a;
 

@@ -8,7 +8,10 @@ export interface NewEvent {
   /** Opaque to the adapter, and never changed afterwards. */
   readonly body: Uint8Array;
   readonly persist: boolean;
-  /** Applies to all stored events of the name, until a later event brings another retention. */
+  /**
+   * Applies to all stored events of the name, until a later event brings another retention. An import gives a
+   * `size` of 0 to drop them all, this one included.
+   */
   readonly retention: Retention;
   /** Given by an import only. Otherwise the store's clock decides. */
   readonly time?: number;

@@ -35,6 +35,8 @@ import { checkResumeOptions } from './resumption.ts';
  * edges too. Edges use the origin's positions, so a client can resume on any of them.
  */
 export class OriginHistory implements HistorySink {
+  /** Gets every stored event too, while a backup runs. */
+  backups: HistorySink | undefined;
   readonly #edges: AttachedEdges;
   readonly #adapter: HistoryAdapter;
   readonly #handler: HistorySink;
@@ -62,6 +64,7 @@ export class OriginHistory implements HistorySink {
   }
 
   deliver(after: Position, head: Position, events: readonly StoredEvent[]): void {
+    this.backups?.deliver(after, head, events);
     this.#handler.deliver(after, head, events);
     for (const connection of this.#edges.all.keys()) connection.stateOf(HistoryRelay).deliver(after, head, events);
   }

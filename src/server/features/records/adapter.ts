@@ -72,11 +72,16 @@ export type ScanCallback = (page: ScanPage | MillraceError) => void;
 /** `isExpiryBehind` says that records have expired whose deletions are still to come, so a copy may hold such a one. */
 export type BarrierCallback = (error: MillraceError | undefined, isExpiryBehind: boolean) => void;
 
+export interface RecordChanges extends Span {
+  /** When the record expires once the commit that made these changes is stored, if it does. An edge does not know. */
+  readonly expiresAt?: number;
+}
+
 export interface RecordSink {
   /**
    * `changes` are `Replaced` and `Patched` messages, or a `Snapshot` in place of some, valid until the call returns.
    */
-  deliver(name: string, changes: Span): void;
+  deliver(name: string, changes: RecordChanges): void;
 }
 
 /**

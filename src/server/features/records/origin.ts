@@ -12,13 +12,13 @@ import {
   encodeWriteResult,
 } from '../../../protocol/codec.generated.ts';
 import { MillraceError } from '../../../protocol/errors.ts';
-import type { MessageReader, Span } from '../../../protocol/message-reader.ts';
+import type { MessageReader } from '../../../protocol/message-reader.ts';
 import type { Audiences } from '../../connection/audiences.ts';
 import { compose, type Connection } from '../../connection/connection.ts';
 import type { AttachedEdge, AttachedEdges, RemoteClient } from '../../origin/edges.ts';
 import type { OriginParts } from '../../origin/origin-parts.ts';
 import type { Wait } from '../../support/wait.ts';
-import type { RecordAdapter, RecordSink, RecordSnapshot, ScanPage } from './adapter.ts';
+import type { RecordAdapter, RecordChanges, RecordSink, RecordSnapshot, ScanPage } from './adapter.ts';
 import type { RecordMessageHandler } from './handler.ts';
 import { ConnectionWriter, decodeWrite, WRITE_TYPES, type ReceivedWrite } from './writer.ts';
 
@@ -27,6 +27,8 @@ import { ConnectionWriter, decodeWrite, WRITE_TYPES, type ReceivedWrite } from '
  * too. An edge gets answers, changes and results in the one order that the adapter gives them.
  */
 export class OriginRecords implements RecordSink {
+  /** Gets every change too, while a backup runs. */
+  backups: RecordSink | undefined;
   readonly #edges: AttachedEdges;
   readonly #audiences: Audiences;
   readonly #adapter: RecordAdapter;
@@ -59,7 +61,8 @@ export class OriginRecords implements RecordSink {
     );
   }
 
-  deliver(name: string, changes: Span): void {
+  deliver(name: string, changes: RecordChanges): void {
+    this.backups?.deliver(name, changes);
     this.#handler.deliver(name, changes);
     if (this.#edges.all.size === 0) return;
     const route = this.#audiences.route(name);

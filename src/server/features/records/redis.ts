@@ -10,6 +10,7 @@ import type { Log } from '../../support/log.ts';
 import type { RecordAdapter, RecordSink, Scan, ScanCallback, StateCallback, Write } from './adapter.ts';
 import type { ChangeLog } from './log/change-log.ts';
 import { ExpiringPipeline } from './pipeline/expiry.ts';
+import { EXPIRY_MESSAGE } from './redis/layout.ts';
 import { redisUnreachable } from './redis/scanner.ts';
 import { OUTAGE_PAUSE_MS, RedisRecordStore } from './redis/store.ts';
 
@@ -81,12 +82,18 @@ export class RedisRecords extends ExpiringPipeline implements RecordAdapter {
   }
 
   #onChanges({ buffer, byteOffset, length }: Buffer): void {
+    let expiry: { name: string; time: number } | undefined;
     for (const change = new MessageReader(new Uint8Array(buffer, byteOffset, length)); change.next();) {
       const name = change.string();
+      if (change.type === EXPIRY_MESSAGE) {
+        expiry = { name, time: change.uint() };
+        continue;
+      }
+      const expiresAt = expiry?.name === name ? expiry.time : 0;
       const deferred = this.#store.scanner.deferredFor(name);
       const { bytes, start, end } = change;
-      if (deferred) deferred.push(() => this.#sink.deliver(name, { bytes, start, end }));
-      else this.#sink.deliver(name, change);
+      if (deferred) deferred.push(() => this.#sink.deliver(name, { bytes, start, end, expiresAt }));
+      else this.#sink.deliver(name, expiresAt ? { bytes, start, end, expiresAt } : change);
     }
   }
 }

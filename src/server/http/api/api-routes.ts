@@ -1,5 +1,6 @@
 import type { Route } from '../route.ts';
 import { actOnUser, showToAdmin } from './admin.ts';
+import { sendBackup } from './backup.ts';
 import { withCors } from './cors.ts';
 import { emitBatch, emitOne } from './events.ts';
 import { listRoom } from './presence.ts';
@@ -14,5 +15,6 @@ export const API_ROUTES = {
   rpc: withCors({ POST: call }),
   presence: withCors({ GET: listRoom }),
   sse: withCors({ GET: streamEvents }),
+  backup: withCors({ POST: sendBackup }),
   admin: withCors({ GET: showToAdmin, POST: actOnUser }),
 } satisfies Record<string, Route>;

@@ -99,10 +99,11 @@ export class PendingAppend {
       ttl,
       due: undefined,
     };
-    const keepsExpiry = state.first < state.end && state.ttl === ttl;
+    const keepsExpiry = size > 0 && state.first < state.end && state.ttl === ttl;
     const dropped: StoredEvent[] = [];
     let firstKept = state.first;
-    while (state.end - firstKept >= size) dropped.push(this.#eventAt(name, firstKept++));
+    while (state.end - firstKept >= Math.max(size, 1)) dropped.push(this.#eventAt(name, firstKept++));
+    if (size === 0) dropped.push(event);
     const oldest = keepsExpiry || !ttl || firstKept === state.end ? event : this.#eventAt(name, firstKept);
 
     this.head = event.number;

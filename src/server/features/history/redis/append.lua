@@ -61,7 +61,8 @@ local function store(log, name, added)
   drop(log, name, state, earlier + added.excess)
   save_state(log, name, state)
   if state.ttl > 0 then
-    redis.call('ZADD', log .. 'due', time_of(event_at(log, name, 0)) + state.ttl, name)
+    local oldest = event_at(log, name, 0)
+    redis.call('ZADD', log .. 'due', oldest and time_of(oldest) + state.ttl or time, name)
   end
 end
 

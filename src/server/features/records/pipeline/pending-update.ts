@@ -79,6 +79,10 @@ export class PendingUpdate implements Update, Span {
     return this.next ?? this.base;
   }
 
+  get expiresAt(): number {
+    return this.state.expiresAt;
+  }
+
   get lastWrites(): readonly LastWrite[] {
     if (this.#otherWrites) return [...this.#otherWrites.values(), this.#newestWrite!];
     return this.#newestWrite ? [this.#newestWrite] : NONE;

@@ -20,6 +20,7 @@
 // Numbers are little-endian. The kind is "s" for a small value and "l" for a large one, and in upper case if the entry
 // was kept from the append-only file and the replicas.
 
+import { MessageWriter } from '../../../../protocol/message-writer.ts';
 import { packParts, Parts, type InputWriter } from '../../../adapters/redis/parts.ts';
 import { ALL_SHARDS } from '../../../adapters/shards.ts';
 import { countValues } from '../../../support/encoded.ts';
@@ -33,6 +34,13 @@ const LARGE_HEAD_BYTES = 89;
 const [SMALL, LARGE] = [0x53, 0x4c];
 const LOWER_CASE = 0x20;
 const TAGS = ALL_SHARDS.map((shard) => `{${shard}}:`);
+
+/**
+ * On a shard's channel, the changes of a record that expires follow a message of this type, with the record's name and
+ * its expiry time. No client or edge gets it.
+ */
+export const EXPIRY_MESSAGE = 0x5b;
+const writer = new MessageWriter();
 
 /** What the list of a large value holds. */
 export interface ValueList {
@@ -80,6 +88,11 @@ export function encodeEntry(
   else
     [list.items, list.patches, list.patchBytes, size].forEach((n, at) => bytes.writeUInt32LE(n, HEAD_BYTES + 4 * at));
   return bytes;
+}
+
+export function withExpiryMessage(name: string, expiresAt: number, changes: Uint8Array): Buffer {
+  const { bytes, length } = writer.clear().begin(EXPIRY_MESSAGE).string(name).uint(expiresAt).end();
+  return Buffer.concat([bytes.subarray(0, length), changes]);
 }
 
 export function encodeItem(baseStamp: number, patches: readonly Uint8Array[]): Buffer {

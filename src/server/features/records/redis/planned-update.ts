@@ -3,7 +3,16 @@ import { recordShardOf } from '../../../adapters/shards.ts';
 import { placeLastWrites } from '../last-write.ts';
 import { LARGE_VALUE_BYTES, shouldAppend, UNKNOWN_ENTRY, type Update } from '../pipeline/store.ts';
 import { BaseEntry } from './base-entry.ts';
-import { ABSENT, encodeEntry, encodeItem, isLarge, isVolatile, listOf, writeLastWrites } from './layout.ts';
+import {
+  ABSENT,
+  encodeEntry,
+  encodeItem,
+  isLarge,
+  isVolatile,
+  listOf,
+  withExpiryMessage,
+  writeLastWrites,
+} from './layout.ts';
 
 const TURNS = { take: 0x74, hold: 0x68, none: 0x6e };
 const NOTHING = Buffer.alloc(0);
@@ -140,7 +149,10 @@ export class PlannedUpdate {
       .byte(keys.shard(this.shard))
       .byte(+this.#isDurable)
       .count(next || this.entry.length > 0 ? this.#entryKey : 0);
-    input.bytes(this.entry).bytes(changes).count(this.#lastWrites.length).count(this.#commands.length);
+    input
+      .bytes(this.entry)
+      .bytes(next?.expiresAt && changes.length > 0 ? withExpiryMessage(name, next.expiresAt, changes) : changes);
+    input.count(this.#lastWrites.length).count(this.#commands.length);
     writeLastWrites(input, name, this.#lastWrites);
     for (const [command, key, ...rest] of this.#commands) {
       input.text(command).count(keys.other(this.shard, key)).byte(rest.length);

@@ -1,0 +1,13 @@
+import { Readable } from 'node:stream';
+import { MillraceError } from '../../../protocol/errors.ts';
+import { adminOnly } from './caller.ts';
+
+/** The last one keeps nginx from collecting the reply. */
+const HEADERS = { 'content-type': 'text/plain', 'cache-control': 'no-store', 'x-accel-buffering': 'no' };
+
+/** Streams a backup for `millrace export --url`. */
+export const sendBackup = adminOnly(({ node: { backups } }) => {
+  if (!backups)
+    throw new MillraceError('INVALID_OPTION', 'The node is an edge, which stores nothing: back up its origin');
+  return { status: 200, headers: HEADERS, body: Readable.from(backups.lines(), { objectMode: false }) };
+});
