@@ -2,12 +2,15 @@ import { MillraceError, quote } from '../protocol/errors.ts';
 import type { User } from '../protocol/session.ts';
 import type { Dialer } from '../session/socket.ts';
 import { ClientSession, type ClientStatus } from './client-session.ts';
+import { Deferred } from './deferred.ts';
 import { Events } from './events/events.ts';
 import { FlushTracker } from './flush-tracker.ts';
 import { BaseHandle } from './handle.ts';
 import { settingsOf, type ClientOptions } from './options.ts';
 import { Presence } from './presence/presence.ts';
 import { Records } from './records/records.ts';
+import { Replicas } from './records/replicas.ts';
+import { transact, type Transaction, type TransactionOptions } from './records/transaction.ts';
 import { Invocation } from './rpc/provider.ts';
 import { Rpc } from './rpc/rpc.ts';
 import { keepUnproxied } from './unproxied.ts';
@@ -23,6 +26,7 @@ export class Client {
   readonly presence: Presence;
   readonly #session: ClientSession;
   readonly #flushes: FlushTracker;
+  readonly #replicas: Replicas;
   #closing: Promise<void> | undefined;
 
   /** @internal */
@@ -30,7 +34,8 @@ export class Client {
     this.#session = session;
     this.#flushes = new FlushTracker(session);
     this.events = new Events(session, this.#flushes);
-    this.records = new Records(session, this.#flushes);
+    this.#replicas = new Replicas(session);
+    this.records = new Records(this.#replicas, this.#flushes);
     this.rpc = new Rpc(session);
     this.presence = new Presence(session);
   }
@@ -68,6 +73,14 @@ export class Client {
     if (event === 'status') return this.#session.statusListeners.add(listener as (status: ClientStatus) => void);
     if (event === 'error') return this.#session.errorListeners.add(listener as (error: Error) => void);
     throw new MillraceError('INVALID_OPTION', `A client has no event ${quote(String(event))}: use status or error`);
+  }
+
+  /**
+   * Applies all the writes and events of `work`, exactly once, or none. If a record that it has read changes first, it
+   * runs again. Resolves with what it returns.
+   */
+  transaction<T>(work: (tx: Transaction) => T, options?: TransactionOptions): Promise<Awaited<T>> {
+    return Deferred.of(transact(this.#replicas, work, options), this.#session.report);
   }
 
   /**

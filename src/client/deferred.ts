@@ -22,6 +22,16 @@ export class Deferred<T> {
     return deferred.promise;
   }
 
+  /** A promise that settles as `outcome` does. */
+  static of<T>(outcome: Promise<T>, report: ErrorReporter): Promise<T> {
+    const deferred = new Deferred<T>(report);
+    outcome.then(
+      (value) => deferred.resolve(value),
+      (error: unknown) => deferred.reject(error),
+    );
+    return deferred.promise;
+  }
+
   get promise(): Promise<T> {
     return this.#promise;
   }

@@ -12,7 +12,9 @@ import type { Presence } from './presence/presence.ts';
 import type { PresenceHandler, PresenceOptions, RoomMember } from './presence/room-subscription.ts';
 import type { ChangeHandler, ChangesOptions, FeedHandle } from './records/change-feed.ts';
 import type { OpenOptions, RecordHandle } from './records/open-record.ts';
-import type { ListOptions, Records, StoredRecord, WriteOptions } from './records/records.ts';
+import type { ListOptions, Records, StoredRecord } from './records/records.ts';
+import type { Transaction, TransactionOptions } from './records/transaction.ts';
+import type { WriteOptions } from './records/write-options.ts';
 import type { ThrottleOptions } from './records/record-handle.ts';
 import type { WatchHandler } from './records/watch.ts';
 import type { CallOptions } from './rpc/call.ts';
@@ -24,13 +26,34 @@ import type { Declared, Lookup, Schema } from './schema.ts';
 export type Client<S extends Schema = never> = [S] extends [never] ? UntypedClient : TypedClient<S>;
 
 /** What clients have in common, whatever their schema. */
-export type AnyClient = Omit<UntypedClient, keyof Schema>;
+export type AnyClient = Omit<UntypedClient, keyof Schema | 'transaction'>;
 
 export interface TypedClient<S extends Schema> extends AnyClient {
   readonly events: 'events' extends keyof S ? TypedEvents<S['events']> : Events;
   readonly records: 'records' extends keyof S ? TypedRecords<S['records']> : Records;
   readonly rpc: 'rpc' extends keyof S ? TypedRpc<S['rpc']> : Rpc;
   readonly presence: 'presence' extends keyof S ? TypedPresence<Rooms<S>> : Presence;
+  /** Applies all the writes and events of `work`, exactly once, or none. It runs again if what it has read changes. */
+  transaction<T>(work: (tx: TypedTransaction<S>) => T, options?: TransactionOptions): Promise<Awaited<T>>;
+}
+
+type TypedTransaction<S extends Schema> = ('records' extends keyof S
+  ? TransactionRecords<S['records']>
+  : Omit<Transaction, 'emit'>) &
+  ('events' extends keyof S ? TransactionEvents<S['events']> : Pick<Transaction, 'emit'>);
+
+interface TransactionRecords<Types> extends Pick<TypedRecords<Types>, 'get'> {
+  set<Name extends string>(name: Declared<Types, Name>, value: Lookup<Types, Name>, options?: WriteOptions): void;
+  patch<Name extends string>(
+    name: Declared<Types, Name>,
+    operations: readonly PatchOperation[],
+    options?: WriteOptions,
+  ): void;
+  delete<Name extends string>(name: Declared<Types, Name>, options?: Omit<WriteOptions, 'ttl'>): void;
+}
+
+interface TransactionEvents<Types> {
+  emit<Name extends string>(name: Declared<Types, Name>, ...data: DataThen<Lookup<Types, Name>, never>): void;
 }
 
 /** Every node has the room `$online`. */

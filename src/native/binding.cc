@@ -120,12 +120,14 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
     return copy;
   }
 
+  /// An empty name at the end of the list says that the connection is owed an End.
   Napi::Value takeSkipped(const Napi::CallbackInfo& info) {
     auto names = Napi::Array::New(Env());
     Connection* connection = hub_->find(uintOf(info[0]));
     if (const auto skipped = connection == nullptr ? nullptr : connection->takeSkipped(info[1].ToBoolean())) {
       uint32_t index = 0;
       for (const std::string& name : skipped->names()) names.Set(index++, name);
+      if (skipped->withholdsEnd()) names.Set(index, "");
     }
     return names;
   }

@@ -50,6 +50,9 @@ void applyToConnection(Hub& hub, Command command, Operands& operands) {
     case Command::NotifyWhenDrained:
       connection->notifyWhenDrained();
       break;
+    case Command::TakeGroups:
+      connection->takesGroups = true;
+      break;
     case Command::Widen:
       connection->widen();
       break;
@@ -78,6 +81,10 @@ void applyCommands(Hub& hub, std::span<const uint32_t> words, Bytes data) {
       fanOut.leave(operands.word());
     } else if (command == Command::Exclude) {
       fanOut.exclude(operands.words());
+    } else if (command == Command::BeginGroup) {
+      fanOut.beginGroup();
+    } else if (command == Command::EndGroup) {
+      fanOut.endGroup();
     } else if (command == Command::Meter) {
       Connection* connection = hub.find(operands.word());
       const Connection::Meter meter{operands.word(), operands.word(), operands.word()};

@@ -37,6 +37,11 @@ enum class Command : uint8_t {
   Exclude,
   /// connection, bytes, which overtake any output that waits for the connection's window
   SendAhead,
+  /// connection
+  TakeGroups,
+  /// No words, for this and the next
+  BeginGroup,
+  EndGroup,
 };
 
 /// Carries out `words` in order. A command for a connection that is gone does nothing.

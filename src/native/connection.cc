@@ -157,7 +157,7 @@ void Connection::setPaused(bool isPaused) {
 }
 
 bool Connection::enqueueConflatable(Range messages) {
-  if (queue_) return queue_->add(context_.arena, messages, true);
+  if (queue_) return queue_->add(context_.arena, messages, RunKind::Conflatable);
   if (!takesOutput_ || outbox_.endsWith(messages)) return false;
   if (meter_.windowBytes == 0 || isBehind()) {
     if (!skipped_) skipped_ = std::make_unique<SkippedNames>(context_.budget);
@@ -168,11 +168,19 @@ bool Connection::enqueueConflatable(Range messages) {
   const size_t size = sizeStartingWithin(context_.arena[messages], credit());
   if (size < messages.size()) {
     queue_ = std::make_unique<WindowQueue>(context_.budget);
-    queue_->add(context_.arena, messages, true, size);
+    queue_->add(context_.arena, messages, RunKind::Conflatable, size);
   }
   if (size > 0) outbox_.add({messages.begin, messages.begin + size});
   spend(size);
   return true;
+}
+
+void Connection::enqueueBoundary(Range message, RunKind kind) {
+  if (queue_) {
+    queue_->add(context_.arena, message, kind);
+  } else if (!skipped_ || skipped_->passes(kind)) {
+    enqueueAhead(message);
+  }
 }
 
 size_t Connection::credit() const {
@@ -207,8 +215,8 @@ size_t Connection::flushQueue() {
   const size_t spent = queue_->release(credit(), output);
   position_ += spent;
   // The queue gives way to conflation long before it could cost any connection its life.
-  const bool isTooLarge = queue_->heldBytes() > mostUnsentBytes() / 4 ||
-                          context_.budget.usedBytes > context_.settings.bufferedBytes / 2;
+  const bool isTooLarge =
+      queue_->heldBytes() > mostUnsentBytes() / 4 || context_.budget.usedBytes > context_.settings.bufferedBytes / 2;
   if (!queue_->isEmpty() && (meter_.windowBytes == 0 || isTooLarge)) {
     skipped_ = std::make_unique<SkippedNames>(context_.budget);
     queue_->conflate(*skipped_, output);

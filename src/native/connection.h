@@ -71,11 +71,15 @@ class Connection {
 
   /// Adds to the batch, or to the window's queue if there is one. The caller must see the connection flushed. Returns
   /// whether it was taken, and new.
-  bool enqueue(Range messages) { return queue_ ? queue_->add(context_.arena, messages, false) : enqueueAhead(messages); }
+  bool enqueue(Range messages) {
+    return queue_ ? queue_->add(context_.arena, messages, RunKind::Plain) : enqueueAhead(messages);
+  }
   /// The same, but it overtakes the window's queue.
   bool enqueueAhead(Range messages) { return takesOutput_ && outbox_.add(messages); }
   /// Like `enqueue`, within the window. If the connection is behind, only the messages' names are noted.
   bool enqueueConflatable(Range messages);
+  /// Like `enqueue`, for the Begin or End of a group. A connection that skips changes is owed its End.
+  void enqueueBoundary(Range message, RunKind kind);
   /// Returns whether the connection has a queue, and so must be flushed.
   bool setMeter(const Meter& meter);
   /// Sends one WebSocket message of its own.
@@ -110,6 +114,9 @@ class Connection {
   // Whether the connection is in the hub's read queue and the scheduler's flush queue. Theirs to change.
   bool awaitsRead = false;
   bool awaitsFlush = false;
+  // Whether the peer understands groups, and whether it has been sent the Begin of the one that the fan-out has open.
+  bool takesGroups = false;
+  bool isInGroup = false;
 
  private:
   enum class State : uint8_t { Open, Stopped, Closing, Finished };

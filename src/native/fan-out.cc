@@ -12,6 +12,7 @@ void FanOut::publish(const Recipients& recipients, Bytes messages) {
     return;
   }
   endRun();
+  if (isGrouping_) begin_ = arena_.add(kBeginMessage);
   run_ = arena_.add(messages);
   runMessages_ = countMessages(messages);
   runRecipients_ = recipients;
@@ -50,17 +51,46 @@ void FanOut::endRun() {
   if (run.size() == 0) return;
   const auto [audiences, except, isConflatable] = runRecipients_;
   const bool hasExcluded = hasExcluded_;
+  const bool isGrouping = isGrouping_;
   size_t reached = 0;
   for (const uint32_t audience : audiences) {
     for (const Audiences::Member member : audiences_.members(audience)) {
       Connection* connection = connections_.find(member.connection);
       if (connection == nullptr || member.connection == except) continue;
       if (hasExcluded && isExcluded(member.connection)) continue;
+      if (isGrouping) addToGroup(*connection);
       if (isConflatable ? connection->enqueueConflatable(run) : connection->enqueue(run)) reached++;
       scheduler_.schedule(*connection, run.begin);
     }
   }
   deliveries_ += reached * runMessages_;
+}
+
+void FanOut::beginGroup() {
+  endRun();
+  isGrouping_ = true;
+}
+
+void FanOut::addToGroup(Connection& connection) {
+  if (!connection.takesGroups || std::exchange(connection.isInGroup, true)) return;
+  grouped_.push_back(connection.handle());
+  connection.enqueueBoundary(begin_, RunKind::Begin);
+  scheduler_.schedule(connection, begin_.begin);
+}
+
+void FanOut::endGroup() {
+  endRun();
+  isGrouping_ = false;
+  if (grouped_.empty()) return;
+  const Range end = arena_.add(kEndMessage);
+  for (const Handle handle : grouped_) {
+    Connection* connection = connections_.find(handle);
+    if (connection == nullptr) continue;
+    connection->isInGroup = false;
+    connection->enqueueBoundary(end, RunKind::End);
+    scheduler_.schedule(*connection, end.begin);
+  }
+  grouped_.clear();
 }
 
 void FanOut::send(Connection& connection, Bytes messages, bool isAhead) {

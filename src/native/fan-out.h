@@ -37,6 +37,10 @@ class FanOut {
   void join(uint32_t seat, uint32_t audience, Handle connection);
   void leave(uint32_t seat);
 
+  /// What is published from here until `endGroup` comes between Begin and End, for each connection that takes groups.
+  void beginGroup();
+  void endGroup();
+
   /// Hands the open run to its recipients. It must come before anything else touches an outbox or the arena.
   void endRun();
 
@@ -48,6 +52,7 @@ class FanOut {
 
   [[nodiscard]] bool continuesRun(const Recipients& recipients) const;
   [[nodiscard]] bool isExcluded(Handle connection) const;
+  void addToGroup(Connection& connection);
 
   const HandleTable<Connection>& connections_;
   Arena& arena_;
@@ -61,6 +66,10 @@ class FanOut {
   std::vector<Exclusion> exclusions_;
   uint64_t round_ = 1;
   bool hasExcluded_ = false;
+  bool isGrouping_ = false;
+  // The connections that have had the open group's Begin, and a Begin just before the run for those that have not.
+  std::vector<Handle> grouped_;
+  Range begin_;
   Range run_;
   size_t runMessages_ = 0;
   // Its audiences lie in the command buffer, and so a run ends before that is reused.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "bytes.h"
 
 namespace millrace {
@@ -24,6 +26,13 @@ struct LengthPrefix {
 
   [[nodiscard]] size_t messageBytes() const { return size + length; }
 };
+
+/// The whole messages that enclose a group of changes. Their types are mirrored in protocol/messages.ts.
+inline constexpr std::array<uint8_t, 2> kBeginMessage{1, 0x0e};
+inline constexpr std::array<uint8_t, 2> kEndMessage{1, 0x0f};
+
+/// What a run of messages means to a connection that is behind.
+enum class RunKind : uint8_t { Plain, Conflatable, Begin, End };
 
 /// How many messages a run of whole ones holds.
 inline size_t countMessages(Bytes messages) {

@@ -25,6 +25,14 @@ class SkippedNames {
     }
   }
 
+  /// Returns whether a run that is not conflatable is to be sent. A group's End is not, since the group may lack
+  /// changes until the skipped ones are made up for. Later groups become part of that one.
+  bool passes(RunKind kind) {
+    if (kind == RunKind::End) withholdsEnd_ = true;
+    return kind == RunKind::Plain || !withholdsEnd_;
+  }
+
+  [[nodiscard]] bool withholdsEnd() const { return withholdsEnd_; }
   [[nodiscard]] const auto& names() const { return names_; }
   [[nodiscard]] size_t heldBytes() const { return charge_.bytes(); }
 
@@ -37,6 +45,7 @@ class SkippedNames {
   };
 
   std::unordered_set<std::string, Hash, std::equal_to<>> names_;
+  bool withholdsEnd_ = false;
   Charge charge_;
 };
 

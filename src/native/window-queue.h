@@ -26,10 +26,10 @@ class WindowQueue {
   [[nodiscard]] size_t heldBytes() const { return messageBytes_ + charge_.bytes(); }
 
   /// Adds a range, less its first `sentBytes`. Like `Outbox::add`, it returns false for the one that was just added.
-  bool add(Arena& arena, Range range, bool isConflatable, size_t sentBytes = 0) {
+  bool add(Arena& arena, Range range, RunKind kind, size_t sentBytes = 0) {
     if (range.end == lastEnd_) return false;
     lastEnd_ = range.end;
-    runs_.push_back({arena.share({}, range), sentBytes, isConflatable});
+    runs_.push_back({arena.share({}, range), sentBytes, kind});
     messageBytes_ += range.size();
     charge_.set(runs_.size() * kRunBytes);
     return true;
@@ -43,10 +43,11 @@ class WindowQueue {
       Run& run = runs_.front();
       const Bytes rest = run.rest();
       const size_t credit = creditBytes - std::min(spent, creditBytes);
-      const size_t size = run.isConflatable ? sizeStartingWithin(rest, credit) : rest.size();
+      const bool isConflatable = run.kind == RunKind::Conflatable;
+      const size_t size = isConflatable ? sizeStartingWithin(rest, credit) : rest.size();
       append(output, rest.first(size));
       run.sentBytes += size;
-      if (run.isConflatable) spent += size;
+      if (isConflatable) spent += size;
       if (size < rest.size()) break;
     }
     return spent;
@@ -55,9 +56,9 @@ class WindowQueue {
   /// Empties the queue: the names of conflatable messages go to `skipped`, and all other messages to `output`.
   void conflate(SkippedNames& skipped, Buffer& output) {
     for (; !runs_.empty(); pop()) {
-      if (runs_.front().isConflatable) {
+      if (runs_.front().kind == RunKind::Conflatable) {
         skipped.note(runs_.front().rest());
-      } else {
+      } else if (skipped.passes(runs_.front().kind)) {
         append(output, runs_.front().rest());
       }
     }
@@ -70,7 +71,7 @@ class WindowQueue {
   struct Run {
     std::shared_ptr<Block> block;
     size_t sentBytes;
-    bool isConflatable;
+    RunKind kind;
 
     [[nodiscard]] Bytes rest() const { return block->bytes().subspan(sentBytes); }
   };

@@ -21,7 +21,7 @@ import {
   valueOrNil,
   type Declaration,
 } from './fields.ts';
-import { CHANGES, listenKind, providerDetails } from './messages.ts';
+import { CHANGES, listenKind, providerDetails, TRANSACTIONS } from './messages.ts';
 import type { User } from './session.ts';
 
 const revocationType = oneOf('disconnect', 'reauthorize');
@@ -70,6 +70,7 @@ export const EDGE_REQUESTS = {
   Revoke:        { number: 19, fields: { type: revocationType, userId: string } },
   ReadChanges:   { number: 20, fields: { selector, start: string, isResumed: flag, limit: uint, bytes: uint }, capability: CHANGES },
   AwaitChanges:  { number: 21, fields: { selector, position: string }, capability: CHANGES },
+  Transact:      { number: 22, fields: { slot: uint, transaction: rest }, capability: TRANSACTIONS },
 } satisfies Record<string, Declaration>;
 
 // prettier-ignore

@@ -48,9 +48,12 @@ export interface FollowOptions {
 /** The capability of writes with a `ttl`, and of that setting of `topics`. */
 export const EXPIRY = 'expiry';
 
+export const TRANSACTIONS = 'transactions';
+
 /** What a `ProviderError` adds to a failure. Peers of the first release skip these fields. */
 export const providerDetails = { reason: optional(value<string | null>()), data: optional(encoded) };
 
+const transactionHeader = { id, epoch: uint, age: uint, wantsHold: flag };
 const writeHeader = { id, name, previous: uint, epoch: uint, age: uint, condition: uint, expected: uint };
 const change = { name: string, version: uint, stamp: uint, base: uint };
 
@@ -105,6 +108,8 @@ export const MESSAGES = {
   Unconflated:    { number: 0x5d, from: 'server', fields: { id }, capability: FRESHNESS },
   ExpiringPut:    { number: 0x59, from: 'client', fields: { ...writeHeader, ttl: uint, value: payload }, capability: EXPIRY },
   ExpiringPatch:  { number: 0x5a, from: 'client', fields: { ...writeHeader, ttl: uint, operations: rest }, capability: EXPIRY },
+  Transact:       { number: 0x2e, from: 'client', fields: { ...transactionHeader, parts: rest }, capability: TRANSACTIONS },
+  Outdated:       { number: 0x2f, from: 'server', fields: { id, records: rest }, capability: TRANSACTIONS },
 
   Provide:        { number: 0x30, from: 'client', fields: { id, name } },
   Call:           { number: 0x31, from: 'client', fields: { id, name, data: payload } },
@@ -144,5 +149,9 @@ export const GROUPS = {
   ChangesResult: { fields: { position: string, isCaughtUp: flag, lag: uint, changes: rest } },
   /** `position` is read as a value, which keeps it out of the cache of names. */
   Change:      { fields: { position: value<string>(), time: uint, flags: uint, name: string, version: uint, user: valueOrNil<string>(), value: payload } },
+  TransactionHeader: { fields: transactionHeader },
+  /** As many fields follow as `fieldCount` says: a value, operations or an event's data. */
+  Part:        { fields: { kind: oneOf('read', 'set', 'patch', 'delete', 'emit'), name, condition: uint, expected: uint, ttl: uint, fieldCount: uint } },
+  ChangedRecord: { fields: { name: string, version: uint, stamp: uint, value: encoded } },
   Member:      { fields: { userId: string, meta: encoded } },
 } satisfies Record<string, Declaration>;

@@ -87,7 +87,7 @@ export class Outgoing {
   /**
    * Counts memory that a feature holds for sending against the queue, until `unreserve`. Throws if the queue is full.
    */
-  reserve(bytes: number, topic: string): void {
+  reserve(bytes: number, topic: string | undefined): void {
     this.#checkQueueSpace(bytes, topic);
     this.#reservedBytes += bytes;
   }

@@ -40,6 +40,7 @@ export class Edit implements Span {
 
   /** The value of a `Put`, once it has been needed. */
   #value: Value | undefined;
+  #steps: readonly Edit[] | undefined;
 
   private constructor(type: WriteType, bytes: Uint8Array, start: number, end: number) {
     this.type = type;
@@ -73,6 +74,14 @@ export class Edit implements Span {
     return edit;
   }
 
+  /** One edit with the effect of several, for a view. It cannot be sent. */
+  static chain(edits: readonly Edit[]): Edit {
+    if (edits.length === 1) return edits[0]!;
+    const chain = new Edit(MessageType.Patch, block.bytes, 0, 0);
+    chain.#steps = edits;
+    return chain;
+  }
+
   /** An edit whose body is a copy of the first `length` of `bytes`. */
   static #copyOf(type: WriteType, bytes: Uint8Array, length: number): Edit {
     if (length > BLOCK_BYTES / 8) return new Edit(type, new Uint8Array(bytes.subarray(0, length)), 0, length);
@@ -86,6 +95,7 @@ export class Edit implements Span {
    */
   applyTo(value: Value | undefined): Value | undefined {
     if (this.type === MessageType.Delete) return undefined;
+    if (this.#steps) return this.#steps.reduce((state: Value | undefined, edit) => edit.applyTo(state), value);
     try {
       if (this.operations) return applyPatch(value, this.operations);
       return (this.#value ??= decodeValue(this.bytes, this.start, this.end));

@@ -1,8 +1,6 @@
 import { decodeGetResult, decodeListResult, encodeGet, encodeList } from '../../protocol/codec.generated.ts';
-import { MillraceError } from '../../protocol/errors.ts';
 import { checkName, checkSelector } from '../../protocol/names.ts';
 import type { PatchOperation } from '../../protocol/operations.ts';
-import { checkTtl } from '../../protocol/records.ts';
 import { decodeValue } from '../../protocol/values.ts';
 import type { ClientSession } from '../client-session.ts';
 import { Deferred } from '../deferred.ts';
@@ -15,8 +13,9 @@ import { ChangeFeed, type ChangeHandler, type ChangesOptions, type FeedHandle } 
 import { Edit } from './edit.ts';
 import { OpenRecord, type OpenOptions, type RecordHandle } from './open-record.ts';
 import type { ThrottleOptions } from './record-handle.ts';
-import { Replicas } from './replicas.ts';
+import type { Replicas } from './replicas.ts';
 import { Watch, type WatchHandler } from './watch.ts';
+import { checkCount, intentOf, type WriteOptions } from './write-options.ts';
 
 /** `client.records`: reading, writing and watching records. */
 export class Records {
@@ -24,9 +23,9 @@ export class Records {
   readonly #replicas: Replicas;
 
   /** @internal */
-  constructor(session: ClientSession, flushes: FlushTracker) {
-    this.#session = session;
-    this.#replicas = new Replicas(session);
+  constructor(replicas: Replicas, flushes: FlushTracker) {
+    this.#session = replicas.session;
+    this.#replicas = replicas;
     flushes.include(() => this.#replicas.settled());
   }
 
@@ -103,21 +102,12 @@ export class Records {
   }
 
   #write(name: string, makeEdit: () => Edit, options: WriteOptions | undefined): Promise<number> {
-    return this.#replicas.write(name, () => {
-      const edit = makeEdit();
-      if (options !== undefined) checkKeys(options, edit === Edit.DELETE ? ['ifVersion'] : ['ifVersion', 'ttl']);
-      return { edit, ifVersion: checkCount(options?.ifVersion, 'ifVersion'), ttl: checkTtl(options?.ttl) };
-    });
+    return this.#replicas.write(name, () => intentOf(makeEdit(), options));
   }
 
   /** Runs `read` once the pending writes to `name`, or else to any record, have settled. */
   #afterWrites<T>(name: string | undefined, read: () => Promise<T>): Promise<T> {
-    const deferred = new Deferred<T>(this.#session.report);
-    (this.#replicas.settled(name)?.then(read) ?? read()).then(
-      (result) => deferred.resolve(result),
-      (error: unknown) => deferred.reject(error),
-    );
-    return deferred.promise;
+    return Deferred.of(this.#replicas.settled(name)?.then(read) ?? read(), this.#session.report);
   }
 
   /** Adds to `names`, and resolves to whether there may be more. */
@@ -140,23 +130,8 @@ export interface StoredRecord<T> {
   readonly version: number;
 }
 
-export interface WriteOptions {
-  /** Fail with `CONFLICT` unless the record is at this version. 0 means that it must not exist. */
-  readonly ifVersion?: number;
-  /**
-   * Delete the record this many milliseconds after this write. The default is the topic's `ttl`. With neither, `set`
-   * makes the record permanent, and `patch` leaves its expiry as it is.
-   */
-  readonly ttl?: number;
-}
-
 export interface ListOptions {
   /** Start after this name. */
   readonly after?: string;
   readonly limit?: number;
-}
-
-function checkCount(value: number | undefined, option: string): number | undefined {
-  if (value === undefined || (Number.isSafeInteger(value) && value >= 0)) return value;
-  throw new MillraceError('INVALID_OPTION', `The option "${option}" must be a whole number, 0 or more`);
 }

@@ -15,7 +15,7 @@ import { NameRouter } from '../name-router.ts';
 import { HandlerLag } from './handler-lag.ts';
 import { LagMonitor } from './lag.ts';
 import { Notifier } from './notifier.ts';
-import { WriteQueue, type WriteIntent, type WriteTarget } from './write-queue.ts';
+import { WriteQueue, type PendingWrite, type WriteIntent, type WriteTarget } from './write-queue.ts';
 
 /** Computing the view applies every pending write, so notifying listeners is delayed by 1 ms per this many writes. */
 const WRITES_PER_MS = 200;
@@ -28,6 +28,8 @@ export class Replicas implements SessionListener {
   readonly session: ClientSession;
   /** The replicas that have pending writes. */
   readonly withWrites = new Set<Replica>();
+  /** For each commit of a transaction that has no answer yet, a promise that resolves when it has. */
+  readonly commits = new Set<Promise<unknown>>();
   /** The watches that the node has begun to serve. */
   readonly watchers = new NameRouter<Watcher>();
   readonly notifier = new Notifier(() => this.#updateStatuses());
@@ -74,7 +76,7 @@ export class Replicas implements SessionListener {
    */
   settled(name?: string): Promise<unknown> | undefined {
     if (name !== undefined) return this.#replicas.get(name)?.writes?.settled();
-    const waits = [...this.withWrites].flatMap(({ writes }) => writes?.settled() ?? []);
+    const waits = [...this.commits, ...[...this.withWrites].flatMap(({ writes }) => writes?.settled() ?? [])];
     return waits.length > 0 ? Promise.all(waits) : undefined;
   }
 
@@ -167,7 +169,7 @@ export class Replica extends RecordCopy implements WriteTarget {
   #shown: Shown | undefined;
   /** The values that the record has had while its changes were deferred. Listeners are told of each. */
   #missed: (Value | undefined)[] | undefined;
-  /** 0 outside `#notify`, 1 while it calls the listeners, and more if it must call them again. */
+  /** 0 outside `notify`, 1 while it calls the listeners, and more if it must call them again. */
   #notifyRequests = 0;
 
   constructor(owner: Replicas, name: string) {
@@ -217,21 +219,28 @@ export class Replica extends RecordCopy implements WriteTarget {
 
   /** Throws if the client's queue is full. */
   write(intent: WriteIntent): Promise<number> {
+    const { promise } = this.enqueue(intent);
+    this.writes!.send();
+    this.notify();
+    return promise;
+  }
+
+  /** Adds a write to the queue and to the view, and neither sends it nor tells the listeners. */
+  enqueue(intent: WriteIntent): PendingWrite {
     const isViewed = this.#viewListeners.length > 0;
     const before = isViewed ? this.view : undefined;
     const writes = this.writes ?? new WriteQueue(this.#owner.session, this);
-    const version = writes.add(intent, before, this.#shown ? INVALID_STAMP : this.stamp);
+    const write = writes.add(intent, before, this.#shown ? INVALID_STAMP : this.stamp);
     if (!this.writes) this.#owner.withWrites.add(this);
     this.writes = writes;
 
-    const view = isViewed && intent.edit ? freeze(reuse(before, intent.edit.applyTo(before)), before) : before;
+    const view =
+      isViewed && intent.edit && !intent.isHidden ? freeze(reuse(before, intent.edit.applyTo(before)), before) : before;
     this.#missed = undefined;
     if (this.#shown) this.#shown.view = view;
     if (!isViewed || this.#shown) this.#isViewStale = true;
     else this.#view = view;
-    writes.send();
-    this.#notify();
-    return version;
+    return write;
   }
 
   /** Applies an update, and removes the pending writes that the new state already includes. */
@@ -247,7 +256,7 @@ export class Replica extends RecordCopy implements WriteTarget {
         : type === MessageType.Replaced && !buildsOnCopy && this.writes?.knowsIncludedWrites(base, stamp) === false;
     const { notifier } = this.#owner;
     const isDeferring = notifier.defersChanges && this.isLoaded;
-    if (isDeferring && !(type === MessageType.Current && buildsOnCopy)) this.#deferChanges();
+    if (isDeferring && !(type === MessageType.Current && buildsOnCopy)) this.deferChanges();
     const outcome = isAmbiguous ? this.requestRefresh() : super.receive(update, message);
     if (outcome !== 'applied') {
       if (isDeferring) notifier.waitFor(this);
@@ -271,8 +280,8 @@ export class Replica extends RecordCopy implements WriteTarget {
     this.removeIfUnused();
     if (!this.#isViewStale && this.#viewListeners.length > 0) {
       const delayMs = (this.writes?.length ?? 0) / WRITES_PER_MS;
-      if (delayMs < 1) queueMicrotask(() => this.#notify());
-      else setTimeout(() => this.#notify(), delayMs);
+      if (delayMs < 1) queueMicrotask(() => this.notify());
+      else setTimeout(() => this.notify(), delayMs);
     }
     this.#isViewStale = true;
   }
@@ -290,7 +299,7 @@ export class Replica extends RecordCopy implements WriteTarget {
   }
 
   /** Keeps the view as it is until the notifier has all the changes that belong together. */
-  #deferChanges(): void {
+  deferChanges(): void {
     if (this.#shown || this.#viewListeners.length === 0) return;
     this.#shown = { view: this.view, version: this.version };
     const tellListeners = (): void => {
@@ -300,7 +309,7 @@ export class Replica extends RecordCopy implements WriteTarget {
         for (const listener of this.#viewListeners) listener.onViewChanged({ view: missed[index] });
       }
       this.#missed = undefined;
-      this.#notify();
+      this.notify();
     };
     this.#owner.notifier.defer(tellListeners, () => (this.#shown = undefined));
   }
@@ -312,7 +321,7 @@ export class Replica extends RecordCopy implements WriteTarget {
     this.#dropEmptyQueue();
     if (!this.#isViewStale) this.#view = this.value;
     if (this.#shown) (this.#missed ??= []).push(this.value);
-    else this.#notify();
+    else this.notify();
   }
 
   #dropEmptyQueue(): void {
@@ -322,7 +331,7 @@ export class Replica extends RecordCopy implements WriteTarget {
   }
 
   /** A listener that writes is called again once it has returned, and not from within itself. */
-  #notify(): void {
+  notify(): void {
     if (this.#notifyRequests++ > 0) return;
     do {
       this.#notifyRequests = 1;

@@ -60,12 +60,15 @@ export class WriteQueue {
   /**
    * `view` is what the application saw, and `stamp` that of the copy beneath it. Throws if the client's queue is full.
    */
-  add(intent: WriteIntent, view: Value | undefined, stamp: number): Promise<number> {
+  add(intent: WriteIntent, view: Value | undefined, stamp: number): PendingWrite {
     const session = this.#session;
-    const write = new PendingWrite(this, session.nextId(), intent, session.report);
-    write.reservedBytes = WRITE_BYTES + (intent.edit?.size ?? 0);
-    session.outgoing.reserve(write.reservedBytes, this.#target.name);
-    session.exchanges.set(write.id, write);
+    const { commit } = intent;
+    const write = new PendingWrite(this, commit?.id ?? session.nextId(), intent, commit ? () => {} : session.report);
+    if (!commit) {
+      write.reservedBytes = WRITE_BYTES + (intent.edit?.size ?? 0);
+      session.outgoing.reserve(write.reservedBytes, this.#target.name);
+      session.exchanges.set(write.id, write);
+    }
     if (intent.rebase) write.base = view;
     // The write was made without the stored value. `INVALID_STAMP` forces a conflict, whose reply brings that value.
     if (!intent.edit || (this.#last && !this.#target.isLoaded)) write.baseStamp = INVALID_STAMP;
@@ -78,13 +81,20 @@ export class WriteQueue {
     this.#first ??= write;
     this.#firstUnconfirmed ??= write;
     this.#nextToSend ??= write;
-    return write.promise;
+    return write;
+  }
+
+  /** Whether all writes before this one have been answered. */
+  isFirst(write: PendingWrite): boolean {
+    return this.#firstUnconfirmed === write;
   }
 
   /** `value` with every write on top. */
   overlay(value: Value | undefined): Value | undefined {
     let view = value;
-    for (let write = this.#first; write; write = write.later) if (write.edit) view = write.edit.applyTo(view);
+    for (let write = this.#first; write; write = write.later) {
+      if (write.edit && !write.isHidden) view = write.edit.applyTo(view);
+    }
     return view;
   }
 
@@ -104,6 +114,7 @@ export class WriteQueue {
     }
     while (!this.#isHalted && this.#session.outgoing.isOnline) {
       const write = this.#nextToSend;
+      if (write?.commit) return write.commit.sendIfFirst();
       if (!write || (this.#inFlight >= this.#window && write.unansweredSince === undefined)) return;
       this.#nextToSend = write.later;
       try {
@@ -119,6 +130,7 @@ export class WriteQueue {
     let count = 1;
     for (let write = this.#firstUnconfirmed!; write !== last; write = write.later!) count++;
     this.#window += count;
+    if (last.commit) this.#expectedStamp = INVALID_STAMP;
     while (count-- > 0) {
       const write = this.#firstUnconfirmed!;
       write.version = version - count;
@@ -183,6 +195,7 @@ export class WriteQueue {
   dropOwnUpdate(base: number, stamp: number, version: number): boolean {
     if (!this.#isOldestWrite(base, stamp)) return false;
     const write = this.#first!;
+    if (write.version === undefined) write.commit?.onOk();
     if (write.version === undefined) this.onConfirmed(write, version);
     if (this.#first === write) this.#unlink(write);
     return true;
@@ -270,7 +283,7 @@ export class WriteQueue {
    */
   #settle(write: PendingWrite): void {
     this.#markAnswered(write);
-    this.#session.exchanges.delete(write.id);
+    if (!write.commit) this.#session.exchanges.delete(write.id);
     if (this.#nextToSend === write) this.#nextToSend = write.later;
     const isOldest = this.#firstUnconfirmed === write;
     if (isOldest) this.#firstUnconfirmed = write.later;
@@ -302,12 +315,24 @@ export interface WriteTarget {
   onWritesChanged(): void;
 }
 
+/** A transaction's commit. It has a write in the queue of each of its records, and sends and settles them itself. */
+export interface SharedCommit {
+  readonly id: number;
+  /** Sends the commit if all of its writes are first in their queues. */
+  sendIfFirst(): void;
+  /** The commit is stored. */
+  onOk(): void;
+}
+
 /** What the application asked for. */
 export interface WriteIntent {
   /** `undefined` for an `update` whose function has had no value to run on yet. */
   readonly edit: Edit | undefined;
   readonly ifVersion?: number | undefined;
   readonly ttl?: number | undefined;
+  readonly commit?: SharedCommit;
+  /** Whether views leave it out until it is stored. */
+  readonly isHidden?: boolean;
   /**
    * Set for a write that is valid only on the value it was made from. After a conflict, it returns the edit to send
    * instead: `local` was made from `base`, and the record is at `remote`.
@@ -321,7 +346,9 @@ export class PendingWrite extends Deferred<number> implements Exchange {
   readonly ifVersion: number | undefined;
   readonly ttl: number | undefined;
   readonly rebase: WriteIntent['rebase'];
+  readonly commit: SharedCommit | undefined;
   edit: Edit | undefined;
+  isHidden: boolean | undefined;
   /** The bytes that the write counts against the client's `queueBytes`. */
   reservedBytes = 0;
   /** The value that the write was made from, if it can be rebased. */
@@ -351,7 +378,18 @@ export class PendingWrite extends Deferred<number> implements Exchange {
     this.ifVersion = intent.ifVersion;
     this.ttl = intent.ttl;
     this.rebase = intent.rebase;
+    this.commit = intent.commit;
     this.edit = intent.edit;
+    this.isHidden = intent.isHidden;
+  }
+
+  get isFirst(): boolean {
+    return this.#queue.isFirst(this);
+  }
+
+  /** For a write of a commit, whose version nobody asks for. */
+  confirm(): void {
+    this.#queue.onConfirmed(this, 0);
   }
 
   onOk(result: MessageReader): void {

@@ -36,8 +36,10 @@ export interface Limits {
   readonly unsentBytes: number;
   /** Unsent output and half-received input of all connections together. Default: 256 MiB, or 8 × `valueBytes`. */
   readonly bufferedBytes: number;
-  /** Operations in one patch. Default: 10,000. */
+  /** Operations in one patch or transaction. Default: 10,000. */
   readonly operations: number;
+  /** The reads, writes and events of one transaction. Default: 1,000. */
+  readonly transactionParts: number;
   /** For how long after it was first sent a write can be sent again and still count once. Default: 600,000. */
   readonly repeatMs: number;
   /** How long a read or a write waits while Redis or an edge's origin is away. Default: 10,000. */
@@ -76,6 +78,7 @@ export const limitsSchema = v.pipe(
     unsentBytes: v.optional(integer(KIB)),
     bufferedBytes: v.optional(integer(MIB)),
     operations: v.optional(integer(1), 10_000),
+    transactionParts: v.optional(integer(1, 10_000), 1000),
     outageMs: v.optional(duration(1), 10_000),
     repeatMs: v.optional(duration(1), 600_000),
     loginMs: v.optional(duration(1), 10_000),

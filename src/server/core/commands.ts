@@ -10,10 +10,12 @@ const LEAVE = 3;
 const SEND_FRAME = 4;
 const SEND_LINES = 5;
 const CLOSE = 6;
-export const Control = { Abort: 7, Pause: 8, Resume: 9, NotifyWhenDrained: 10, Widen: 11 } as const;
+export const Control = { Abort: 7, Pause: 8, Resume: 9, NotifyWhenDrained: 10, Widen: 11, TakeGroups: 15 } as const;
 const METER = 12;
 const EXCLUDE = 13;
 const SEND_AHEAD = 14;
+const BEGIN_GROUP = 16;
+const END_GROUP = 17;
 export type Control = (typeof Control)[keyof typeof Control];
 
 export const COMMAND_WORDS = 64 * 1024;
@@ -122,6 +124,11 @@ export class Commands {
   leave(seat: number): void {
     this.#words[this.#begin(LEAVE, 2) + 1] = seat;
     this.#end(2);
+  }
+
+  setGrouping(isGrouping: boolean): void {
+    this.#begin(isGrouping ? BEGIN_GROUP : END_GROUP, 1);
+    this.#end(1);
   }
 
   control(connection: ConnectionHandle, control: Control): void {

@@ -1,6 +1,8 @@
 import type { Span } from '../../protocol/message-reader.ts';
 import { NO_HANDLE, type ConnectionHandle } from './addon.ts';
-import type { Commands } from './commands.ts';
+import { Control, type Commands } from './commands.ts';
+
+export const WITHHELD_END = '';
 
 /**
  * Manages audiences: sets of connections to which the core sends the same bytes. A seat is one connection's membership
@@ -10,6 +12,7 @@ export class FanOut {
   readonly #commands: Commands;
   readonly #audiences = new IdPool();
   readonly #seats = new IdPool();
+  #groupDepth = 0;
 
   constructor(commands: Commands) {
     this.#commands = commands;
@@ -34,6 +37,24 @@ export class FanOut {
   leave(seat: number): void {
     this.#commands.leave(seat);
     this.#seats.release(seat);
+  }
+
+  /** Says that the connection's peer understands `Begin` and `End`. */
+  enableGroups(connection: ConnectionHandle): void {
+    this.#commands.control(connection, Control.TakeGroups);
+  }
+
+  /**
+   * Puts what `publish` publishes between `Begin` and `End`, for each connection that gets any of it. For one that is
+   * skipping changes the `End` is withheld, and its list of skipped names then has `WITHHELD_END`.
+   */
+  group(publish: () => void): void {
+    if (this.#groupDepth++ === 0) this.#commands.setGrouping(true);
+    try {
+      publish();
+    } finally {
+      if (--this.#groupDepth === 0) this.#commands.setGrouping(false);
+    }
   }
 
   /** Sends `messages` once to each connection in any of `audiences`. */

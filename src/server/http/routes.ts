@@ -15,6 +15,7 @@ const ROUTES: ReadonlyMap<string, Route | ApiRoute> = new Map<string, Route | Ap
   ['/events', 'batch'],
   ['/events/*', 'events'],
   ['/records/*', 'records'],
+  ['/transaction', 'transaction'],
   ['/rpc/*', 'rpc'],
   ['/presence/*', 'presence'],
   ['/sse', 'sse'],

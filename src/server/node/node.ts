@@ -93,7 +93,9 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
   const historySink = new OriginHistory(origin, adapter.history, events.history);
   adapter.history.deliverTo(historySink);
 
-  const records = new RecordMessageHandler(parts, adapter.records);
+  const records = new RecordMessageHandler(parts, adapter.records, (writer, event) =>
+    events.publishChecked(writer, event),
+  );
   const recordSink = new OriginRecords(origin, adapter.records, records);
   adapter.records.deliverTo(recordSink);
   const backups = adapter.now && new Backups(adapter, { records: recordSink, history: historySink }, config);

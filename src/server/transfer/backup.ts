@@ -32,7 +32,7 @@ export interface BackupSource {
 
 /** The node's sinks, which pass on to `backups` whatever they get. */
 export interface BackupTaps {
-  readonly records: { backups: RecordSink | undefined };
+  readonly records: { backups: Pick<RecordSink, 'deliver'> | undefined };
   readonly history: { backups: HistorySink | undefined };
 }
 

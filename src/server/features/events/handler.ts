@@ -20,6 +20,7 @@ import { compose, type Connection, type ConnectionState } from '../../connection
 import { hasDeclaredFields } from '../../connection/dispatcher.ts';
 import type { NodeParts } from '../../connection/node-parts.ts';
 import { WriteBacklog, type WriteLoad } from '../../connection/write-backlog.ts';
+import { NO_HANDLE } from '../../core/addon.ts';
 import type { FanOut } from '../../core/fan-out.ts';
 import { Memo } from '../../support/memo.ts';
 import { after, type Wait } from '../../support/wait.ts';
@@ -83,6 +84,17 @@ export class EventMessageHandler implements EventSink {
   deliver(name: string, event: Span, except?: Publisher): void {
     const route = this.#emitted?.name === name ? this.#routeOf(this.#emitted) : this.audiences.route(name);
     this.#fanOut.publish(route, event, except?.handle);
+  }
+
+  /** Publishes an event of a transaction that is committed. */
+  publishChecked(
+    { user, clientId }: Omit<Publisher, 'handle'>,
+    { name, data }: { name: string; data: Uint8Array },
+  ): void {
+    const topic = this.#topics.find(name) ?? this.#addTopic(name);
+    const publisher = { user, clientId, handle: NO_HANDLE };
+    if (topic.settings.history) return this.history.appendChecked(publisher, topic, data);
+    void this.#adapter.publish(topic, composeEvent(publisher, topic, data), publisher, true);
   }
 
   #routeOf(topic: CachedTopic): readonly number[] {

@@ -59,6 +59,22 @@ export class EventHistory implements HistorySink {
     return listener.count(event);
   }
 
+  /** Stores an event of a transaction that is committed. */
+  appendChecked(
+    { user }: Pick<Connection, 'user'>,
+    { name, settings }: { name: string; settings: TopicSettings },
+    data: Uint8Array,
+  ): void {
+    const retention = settings.history!;
+    const body = encodeBody({
+      sender: settings.sender ? user.id : undefined,
+      except: undefined,
+      ttl: retention.ttl,
+      data,
+    });
+    this.#adapter.append({ name, body, persist: settings.persist, retention, listener: { onStored() {} } });
+  }
+
   /** Makes a subscription that has yet to join its audience, unless no name under `selector` has history. */
   subscription(
     connection: Connection,

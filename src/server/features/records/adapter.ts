@@ -66,6 +66,45 @@ export interface Writer {
   onRefused(write: Write, error: unknown): void;
 }
 
+/** One transaction as a client sent it. Its client has no other write to its records that is unanswered. */
+export interface Transaction extends Pick<Write, 'writer' | 'id' | 'epoch' | 'age'> {
+  /** Whether, if its reads are outdated, other writes to its records should wait for its next try. */
+  readonly wantsHold: boolean;
+  readonly reads: readonly TransactionRead[];
+  /** One for each record, and then any that only serves to recognise a repeat. Their writer's callbacks are not used. */
+  readonly writes: readonly TransactionWrite[];
+  readonly recordCount: number;
+  readonly events: readonly TransactionEvent[];
+  /** All of the above as the fields of the message, which an edge relays. */
+  readonly parts: Uint8Array;
+  readonly listener: TransactionListener;
+  /** Called after its changes are delivered, on the node that has committed it. */
+  publishEvents(): void;
+}
+
+export type TransactionRead = Pick<Write, 'name' | 'condition' | 'expected'>;
+
+export interface TransactionWrite extends Write {
+  /** Operations that must apply to the stored value, although the write then replaces their result. */
+  readonly guard: Uint8Array | undefined;
+}
+
+export interface TransactionEvent {
+  readonly name: string;
+  readonly data: Uint8Array;
+}
+
+export type ChangedRecord = RecordSnapshot & { readonly name: string };
+
+/** Exactly one of these is called for each transaction. */
+export interface TransactionListener {
+  /** It is stored, and has made these versions of its records. */
+  onCommitted(versions: readonly number[]): void;
+  /** These of its reads have changed, so it must run again. The list may be left empty. */
+  onOutdated(changed: readonly ChangedRecord[]): void;
+  onRefused(error: unknown): void;
+}
+
 export type StateCallback = (state: RecordSnapshot | MillraceError) => void;
 export type ScanCallback = (page: ScanPage | MillraceError) => void;
 
@@ -82,6 +121,8 @@ export interface RecordSink {
    * `changes` are `Replaced` and `Patched` messages, or a `Snapshot` in place of some, valid until the call returns.
    */
   deliver(name: string, changes: RecordChanges): void;
+  /** Calls `deliver`, which delivers the changes of whole commits. Readers are to be shown those in one step. */
+  deliverTogether(deliver: () => void): void;
 }
 
 /**
@@ -111,6 +152,8 @@ export interface RecordAdapter extends Broker {
   /** Called once, before anything else. */
   deliverTo(sink: RecordSink): void;
   write(write: Write): void;
+  /** Stores all of its writes or none, at a moment when its reads hold. Its changes are delivered together. */
+  transact(transaction: Transaction): void;
   /** The result comes after the answers to the record's earlier writes that came over `connection`. It waits for no others. */
   read(name: string, done: StateCallback, connection?: object): void;
   scan(scan: Scan, done: ScanCallback): void;

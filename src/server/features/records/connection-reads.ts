@@ -5,12 +5,13 @@ import type { AudienceMember } from '../../connection/audiences.ts';
 import { compose, type Connection, type ConnectionState } from '../../connection/connection.ts';
 import type { NodeParts } from '../../connection/node-parts.ts';
 import { ReadPacer, type PacedRead } from '../../connection/read-pacer.ts';
+import { WITHHELD_END } from '../../core/fan-out.ts';
 import type { RecordAdapter, RecordSnapshot, StateCallback } from './adapter.ts';
 import { FlowControl } from './flow-control.ts';
 
 /** The memory of one name in `ConnectionReads`'s set of conflated records. */
 const CONFLATED_NAME_BYTES = 64;
-/** The longest time between `Begin` and `End`, since the peer shows no change meanwhile. */
+/** The longest time between `Begin` and `End`, unless a transaction was skipped. The peer shows no change meanwhile. */
 const GROUP_MS = 200;
 
 /**
@@ -32,16 +33,18 @@ export class ConnectionReads implements ConnectionState {
   /** The connection's opens and watches. Built on first use, since only refreshes need it. */
   #subscriptions: SelectorIndex<Set<AudienceMember>> | undefined;
 
-  readonly #core: NodeParts['core'];
+  readonly #parts: Pick<NodeParts, 'core' | 'fanOut'>;
   /** Set from the connection's first subscription on. */
   #flow: FlowControl | undefined;
   /** Set between `Begin` and `End`. */
   #groupTimer: NodeJS.Timeout | undefined;
   /** During a group's first round of snapshots: the records with a skipped change that no snapshot has included. */
   #skippedInGroup: Set<string> | undefined;
+  /** The groups of transactions that end once the snapshots have been sent. */
+  #withheldEnds = 0;
 
-  constructor(connection: Connection, adapter: RecordAdapter, core: NodeParts['core']) {
-    this.#core = core;
+  constructor(connection: Connection, adapter: RecordAdapter, parts: Pick<NodeParts, 'core' | 'fanOut'>) {
+    this.#parts = parts;
     this.connection = connection;
     this.adapter = adapter;
     this.pacer = new ReadPacer(connection, (count) => this.#takeConflated(count));
@@ -53,7 +56,10 @@ export class ConnectionReads implements ConnectionState {
   }
 
   onJoin(member: AudienceMember): void {
-    this.#flow ??= new FlowControl(this.connection, this.#core);
+    if (!this.#flow) {
+      this.#flow = new FlowControl(this.connection, this.#parts.core);
+      if (this.#flow.hasMarkers) this.#parts.fanOut.enableGroups(this.connection.handle);
+    }
     const members = this.#subscriptions?.get(member.action.name);
     if (members) members.add(member);
     else this.#subscriptions?.set(member.action.name, new Set([member]));
@@ -100,7 +106,7 @@ export class ConnectionReads implements ConnectionState {
    * Queues snapshots of the skipped records. Closes the connection if their names alone exceed `limits.unsentBytes`.
    */
   onDrained(skipped: readonly string[]): void {
-    for (const name of skipped) this.#conflated.add(name);
+    this.#noteSkipped(skipped, this.#conflated);
     if (skipped.length > 0) this.#beginGroup();
     if (this.#conflated.size * CONFLATED_NAME_BYTES > this.connection.limits.unsentBytes)
       this.connection.close('slowReader');
@@ -146,12 +152,26 @@ export class ConnectionReads implements ConnectionState {
     const hasMore = this.#conflateSkippedInGroup();
     this.connection.send(encodeEnd(compose()));
     this.#flow!.overrideWindow(undefined);
-    if (hasMore) this.pacer.run();
+    if (this.#withheldEnds > 0) this.pacer.onIdle = () => this.#sendWithheldEnds();
+    if (hasMore || this.#withheldEnds > 0) this.pacer.run();
+  }
+
+  #sendWithheldEnds(): void {
+    this.pacer.onIdle = undefined;
+    for (; this.#withheldEnds > 0; this.#withheldEnds--) this.connection.send(encodeEnd(compose()));
+  }
+
+  /** `skipped` is a list from the core. */
+  #noteSkipped(skipped: readonly string[], names: Set<string>): void {
+    for (const name of skipped) {
+      if (name === WITHHELD_END) this.#withheldEnds++;
+      else names.add(name);
+    }
   }
 
   #updateSkippedInGroup(): Set<string> | undefined {
     const names = this.#skippedInGroup;
-    if (names) for (const name of this.#core.takeSkipped(this.connection.handle)) names.add(name);
+    if (names) this.#noteSkipped(this.#parts.core.takeSkipped(this.connection.handle), names);
     return names;
   }
 

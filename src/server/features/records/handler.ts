@@ -8,7 +8,9 @@ import {
   encodeUnconflated,
   MessageType,
 } from '../../../protocol/codec.generated.ts';
+import { MillraceError } from '../../../protocol/errors.ts';
 import type { MessageReader, Span } from '../../../protocol/message-reader.ts';
+import { TRANSACTIONS } from '../../../protocol/messages.ts';
 import { INVALID_STAMP } from '../../../protocol/records.ts';
 import type { Action } from '../../access/access.ts';
 import type { Config } from '../../config/config.ts';
@@ -19,12 +21,20 @@ import type { NodeParts } from '../../connection/node-parts.ts';
 import type { WriteLoad } from '../../connection/write-backlog.ts';
 import type { FanOut } from '../../core/fan-out.ts';
 import { after, type Wait } from '../../support/wait.ts';
-import type { RecordAdapter, RecordSink } from './adapter.ts';
+import type { RecordAdapter, RecordSink, TransactionEvent, Writer } from './adapter.ts';
 import { ConnectionReads } from './connection-reads.ts';
 import { GetRead, ListRead } from './one-off-reads.ts';
 import { OpenRecord, Watch } from './subscriptions.ts';
 import { ThrottledAudiences } from './throttled-audiences.ts';
+import { TransactionAnswers } from './transactions/answers.ts';
+import { decodeTransaction } from './transactions/decode.ts';
 import { ClientWriter, decodeWrite, WRITE_TYPES } from './writer.ts';
+
+/** The memory of one waiting part of a transaction, beyond its bytes. */
+const PART_BYTES = 512;
+
+/** Sends an event of a transaction that is committed, and so has been checked. */
+export type EventPublisher = (writer: Writer, event: TransactionEvent) => void;
 
 type ReadHandler = (reads: ConnectionReads, message: MessageReader) => Wait;
 
@@ -36,11 +46,12 @@ export class RecordMessageHandler implements RecordSink {
   readonly audiences: Audiences;
   /** Gives `Connection.stateOf` each connection's reader. */
   readonly readsByConnection = {
-    createState: (connection: Connection) => new ConnectionReads(connection, this.#adapter, this.#core),
+    createState: (connection: Connection) => new ConnectionReads(connection, this.#adapter, this.#parts),
   };
 
   readonly #adapter: RecordAdapter;
-  readonly #core: NodeParts['core'];
+  readonly #parts: NodeParts;
+  readonly #publishEvent: EventPublisher;
   readonly #fanOut: FanOut;
   readonly #throttled: ThrottledAudiences;
   readonly #config: Config;
@@ -51,9 +62,11 @@ export class RecordMessageHandler implements RecordSink {
       new ClientWriter(connection, this.#load, connection.source.isHttp === true && !this.#adapter.mayRepeatWrites),
   };
 
-  constructor({ core, fanOut, config, dispatcher }: NodeParts, adapter: RecordAdapter) {
+  constructor(parts: NodeParts, adapter: RecordAdapter, publishEvent: EventPublisher) {
+    const { fanOut, config, dispatcher } = parts;
     this.#adapter = adapter;
-    this.#core = core;
+    this.#parts = parts;
+    this.#publishEvent = publishEvent;
     this.#fanOut = fanOut;
     this.#config = config;
     this.audiences = new Audiences(fanOut, adapter);
@@ -61,6 +74,8 @@ export class RecordMessageHandler implements RecordSink {
 
     for (const type of WRITE_TYPES)
       dispatcher.on(type, (connection, message) => this.#onWrite(connection, type, message));
+
+    dispatcher.on(MessageType.Transact, (connection, message) => this.#onTransact(connection, message));
 
     const { limits } = config;
     const paced =
@@ -111,6 +126,16 @@ export class RecordMessageHandler implements RecordSink {
     if (!this.#throttled.isEmpty) this.#throttled.deliver(name, changes);
   }
 
+  deliverTogether(deliver: () => void): void {
+    this.#fanOut.group(deliver);
+  }
+
+  /** Passes a transaction to the adapter, be it a client's or one that an edge relays. */
+  transact(decoded: ReturnType<typeof decodeTransaction>, listener: TransactionAnswers): void {
+    const publishEvents = (): void => decoded.events.forEach((event) => this.#publishEvent(decoded.writer, event));
+    this.#adapter.transact(Object.assign(decoded, { listener, publishEvents }));
+  }
+
   /** Sends the changes of one record to some audiences. Where the topic conflates, a slow reader skips them. */
   publish(route: readonly number[], name: string, changes: Span): void {
     if (route.length === 0) return;
@@ -123,6 +148,22 @@ export class RecordMessageHandler implements RecordSink {
     const write = decodeWrite(writer, type, message, this.#config.limits);
     this.#adapter.write(write);
     return writer.count(write);
+  }
+
+  #onTransact(connection: Connection, message: MessageReader): Wait {
+    if (!connection.source.isHttp && !connection.capabilities.includes(TRANSACTIONS)) {
+      throw new MillraceError('INVALID_MESSAGE', `List the capability "${TRANSACTIONS}" in Hello first`);
+    }
+    const writer = connection.stateOf(this.#writers);
+    const decoded = decodeTransaction(writer, message, this.#config);
+    const { id, parts, reads, writes, events } = decoded;
+    const bytes = parts.length + PART_BYTES * (reads.length + writes.length + events.length);
+    const onAnswered = (isCommitted: boolean): void => {
+      if (isCommitted && writer.onConfirmed) for (const { name } of writes) writer.onConfirmed(name);
+      writer.backlog.remove(bytes);
+    };
+    this.transact(decoded, new TransactionAnswers(connection, id, onAnswered));
+    return writer.backlog.add(bytes);
   }
 
   #subscribe(selector: string, subscription: OpenRecord | Watch, everyMs = 0): Wait {

@@ -1,6 +1,7 @@
 import {
   decodeEdgeRead,
   decodeEdgeScan,
+  decodeEdgeTransact,
   decodeEdgeWrite,
   EdgeRequestType,
   encodeBarrierResult,
@@ -20,6 +21,8 @@ import type { OriginParts } from '../../origin/origin-parts.ts';
 import type { Wait } from '../../support/wait.ts';
 import type { RecordAdapter, RecordChanges, RecordSink, RecordSnapshot, ScanPage } from './adapter.ts';
 import type { RecordMessageHandler } from './handler.ts';
+import { TransactionAnswers } from './transactions/answers.ts';
+import { decodeTransaction } from './transactions/decode.ts';
 import { ConnectionWriter, decodeWrite, WRITE_TYPES, type ReceivedWrite } from './writer.ts';
 
 /**
@@ -28,14 +31,14 @@ import { ConnectionWriter, decodeWrite, WRITE_TYPES, type ReceivedWrite } from '
  */
 export class OriginRecords implements RecordSink {
   /** Gets every change too, while a backup runs. */
-  backups: RecordSink | undefined;
+  backups: Pick<RecordSink, 'deliver'> | undefined;
   readonly #edges: AttachedEdges;
   readonly #audiences: Audiences;
   readonly #adapter: RecordAdapter;
   readonly #handler: RecordMessageHandler;
   readonly #writers = new WeakMap<RemoteClient, RemoteWriter>();
 
-  constructor({ edges, subscriptions }: OriginParts, adapter: RecordAdapter, handler: RecordMessageHandler) {
+  constructor({ edges, subscriptions, config }: OriginParts, adapter: RecordAdapter, handler: RecordMessageHandler) {
     this.#edges = edges;
     this.#audiences = subscriptions.record;
     this.#adapter = adapter;
@@ -53,6 +56,10 @@ export class OriginRecords implements RecordSink {
     edges.onRequest(EdgeRequestType.Read, ({ connection }, id, message) => this.#onRead(connection, id, message));
     edges.onRequest(EdgeRequestType.Scan, ({ connection }, id, message) => this.#onScan(connection, id, message));
     edges.onRequest(EdgeRequestType.Write, (edge, id, message) => this.#onWrite(edge, id, message));
+    edges.onRequest(EdgeRequestType.Transact, (edge, id, message) => {
+      const writer = this.#writerIn(edge, decodeEdgeTransact(message).slot);
+      handler.transact(decodeTransaction(writer, message, config), new TransactionAnswers(edge.connection, id));
+    });
     edges.onRequest(EdgeRequestType.Barrier, ({ connection }, id) =>
       adapter.barrier((error, isExpiryBehind) => {
         if (error) connection.fail(id, error);
@@ -70,14 +77,22 @@ export class OriginRecords implements RecordSink {
     this.#handler.publish(route, name, changes);
   }
 
+  deliverTogether(deliver: () => void): void {
+    this.#handler.deliverTogether(deliver);
+  }
+
+  #writerIn(edge: AttachedEdge, slot: number): RemoteWriter {
+    const client = edge.clientIn(slot);
+    let writer = this.#writers.get(client);
+    if (!writer) this.#writers.set(client, (writer = new RemoteWriter(edge.connection, client)));
+    return writer;
+  }
+
   /** The write keeps its client's identity and id, so it is applied once whichever way it comes. */
   #onWrite(edge: AttachedEdge, id: number, message: MessageReader): void {
     const { slot, type } = decodeEdgeWrite(message);
     if (!WRITE_TYPES.includes(type)) throw new MillraceError('INVALID_MESSAGE', 'That is not a write');
-    const client = edge.clientIn(slot);
-    let writer = this.#writers.get(client);
-    if (!writer) this.#writers.set(client, (writer = new RemoteWriter(edge.connection, client)));
-    this.#adapter.write(decodeWrite(writer, type, message, edge.connection.limits, id));
+    this.#adapter.write(decodeWrite(this.#writerIn(edge, slot), type, message, edge.connection.limits, id));
   }
 
   #onRead(connection: Connection, id: number, message: MessageReader): Wait {

@@ -1,3 +1,4 @@
+import { MessageType } from '../../../protocol/codec.generated.ts';
 import { MillraceError } from '../../../protocol/errors.ts';
 import { MessageReader } from '../../../protocol/message-reader.ts';
 import type { BrokerListener } from '../../adapters/broker.ts';
@@ -7,7 +8,7 @@ import type { Bus } from '../../adapters/redis/bus.ts';
 import type { Cluster } from '../../adapters/redis/cluster.ts';
 import { recordShardsOf } from '../../adapters/shards.ts';
 import type { Log } from '../../support/log.ts';
-import type { RecordAdapter, RecordSink, Scan, ScanCallback, StateCallback, Write } from './adapter.ts';
+import type { RecordAdapter, RecordSink, Scan, ScanCallback, StateCallback, Transaction, Write } from './adapter.ts';
 import type { ChangeLog } from './log/change-log.ts';
 import { ExpiringPipeline } from './pipeline/expiry.ts';
 import { EXPIRY_MESSAGE } from './redis/layout.ts';
@@ -40,7 +41,8 @@ export class RedisRecords extends ExpiringPipeline implements RecordAdapter {
     );
     this.#outageMs = config.limits.outageMs;
     store.stream.listener = {
-      onChanges: (changes) => this.#onChanges(changes),
+      onChanges: (changes) => this.#onChanges(changes, true),
+      onCommitParts: (parts) => this.#onCommitParts(parts),
       onGap: (shard) => this.#broker.reportGap(shard),
     };
   }
@@ -57,6 +59,11 @@ export class RedisRecords extends ExpiringPipeline implements RecordAdapter {
   override write(write: Write): void {
     super.write(write);
     this.#store.onRequest(write.name, false);
+  }
+
+  override transact(transaction: Transaction): void {
+    super.transact(transaction);
+    this.#store.onRequest((transaction.writes[0] ?? transaction.reads[0])?.name ?? '', false);
   }
 
   override read(name: string, done: StateCallback, connection?: object): void {
@@ -81,16 +88,23 @@ export class RedisRecords extends ExpiringPipeline implements RecordAdapter {
     attempt();
   }
 
-  #onChanges({ buffer, byteOffset, length }: Buffer): void {
+  /** A commit cannot be split around the page of a scan, so none of its changes waits for one. */
+  #onCommitParts(parts: readonly Buffer[]): void {
+    this.#store.scanner.deliverDeferred();
+    this.#sink.deliverTogether(() => parts.forEach((changes) => this.#onChanges(changes, false)));
+  }
+
+  #onChanges({ buffer, byteOffset, length }: Buffer, mayDefer: boolean): void {
     let expiry: { name: string; time: number } | undefined;
     for (const change = new MessageReader(new Uint8Array(buffer, byteOffset, length)); change.next();) {
+      if (change.type === MessageType.Begin) continue;
       const name = change.string();
       if (change.type === EXPIRY_MESSAGE) {
         expiry = { name, time: change.uint() };
         continue;
       }
       const expiresAt = expiry?.name === name ? expiry.time : 0;
-      const deferred = this.#store.scanner.deferredFor(name);
+      const deferred = mayDefer && this.#store.scanner.deferredFor(name);
       const { bytes, start, end } = change;
       if (deferred) deferred.push(() => this.#sink.deliver(name, { bytes, start, end, expiresAt }));
       else this.#sink.deliver(name, expiresAt ? { bytes, start, end, expiresAt } : change);

@@ -13,10 +13,12 @@ import type {
   ScanCallback,
   ScanPage,
   StateCallback,
+  Transaction,
   Write,
 } from './adapter.ts';
 import { RecordCache } from './upstream/cache.ts';
 import { OriginReads } from './upstream/reads.ts';
+import { TransactionRequest } from './upstream/transactions.ts';
 import { UpstreamWrites } from './upstream/writes.ts';
 
 /** The reads of one loop turn that the edge's caches may be able to answer. */
@@ -51,6 +53,7 @@ export class UpstreamRecords implements RecordAdapter {
     this.#writes = new UpstreamWrites(uplink, valueBytes, (name, version, isRepeat) => {
       for (const cache of this.#cachesOf(name)) cache.onWriteConfirmed(name, version, isRepeat);
     });
+    uplink.groups.around = (handle) => this.#sink.deliverTogether(handle);
     // A `Snapshot` stands in for the changes that a slow edge has skipped. Its clients take it in the same way.
     for (const type of UPDATE_TYPES) {
       uplink.route(type, (message) => {
@@ -71,6 +74,10 @@ export class UpstreamRecords implements RecordAdapter {
 
   write(write: Write): void {
     this.#writes.add(write);
+  }
+
+  transact(transaction: Transaction): void {
+    new TransactionRequest(this.#writes, transaction).start();
   }
 
   read(name: string, done: StateCallback, connection?: object): void {

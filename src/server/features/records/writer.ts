@@ -136,7 +136,7 @@ export abstract class ConnectionWriter implements Writer {
 export class ClientWriter extends ConnectionWriter implements ConnectionState {
   /** Called with the record's name after a write is confirmed, or after the last of several in a row. */
   onConfirmed: ((name: string) => void) | undefined;
-  readonly #backlog: WriteBacklog;
+  readonly backlog: WriteBacklog;
 
   /** `isSentOnce` says that nobody will send any of its writes again, so that the store need not remember them. */
   constructor(connection: Connection, load: WriteLoad, isSentOnce: boolean) {
@@ -145,12 +145,12 @@ export class ClientWriter extends ConnectionWriter implements ConnectionState {
     const writerId = identity === undefined ? ONE_OFF_WRITER : hash('sha256', identity, 'base64url').slice(0, 16);
     // All writes with an idempotency key have the same id, so only their seeds make their stamps differ.
     super(connection, connection, writerId, writerKey === undefined ? seedOf(clientId) : randomInt(2 ** 31));
-    this.#backlog = new WriteBacklog(load);
+    this.backlog = new WriteBacklog(load);
   }
 
   /** Counts a write until it is answered. The connection's later messages must wait for any returned promise. */
   count(write: Write): Wait {
-    return this.#backlog.add(write.body.length);
+    return this.backlog.add(write.body.length);
   }
 
   onApplied(write: ReceivedWrite, version: number, isCovered: boolean): void {
@@ -162,7 +162,7 @@ export class ClientWriter extends ConnectionWriter implements ConnectionState {
   release(): void {}
 
   protected override onAnswered(write: Write): void {
-    this.#backlog.remove(write.body.length);
+    this.backlog.remove(write.body.length);
   }
 }
 
@@ -170,7 +170,7 @@ export class ClientWriter extends ConnectionWriter implements ConnectionState {
  * Each `Conflict` carries the record's value, so many at once could make a slow reader of any connection. Past this
  * budget, and until the socket has drained, a conflicting write is answered with `Skipped` and is sent again.
  */
-class ConflictBudget implements ConnectionState {
+export class ConflictBudget implements ConnectionState {
   readonly #connection: Connection;
   #spentBytes = 0;
 

@@ -7,11 +7,13 @@ import { listRoom } from './presence.ts';
 import { deleteRecord, getRecord, patchRecord, putRecord } from './records.ts';
 import { call } from './rpc.ts';
 import { streamEvents } from './sse/route.ts';
+import { postTransaction } from './transaction.ts';
 
 export const API_ROUTES = {
   batch: withCors({ POST: emitBatch }),
   events: withCors({ POST: emitOne }),
   records: withCors({ GET: getRecord, PUT: putRecord, PATCH: patchRecord, DELETE: deleteRecord }),
+  transaction: withCors({ POST: postTransaction }),
   rpc: withCors({ POST: call }),
   presence: withCors({ GET: listRoom }),
   sse: withCors({ GET: streamEvents }),

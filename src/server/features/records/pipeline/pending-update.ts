@@ -37,7 +37,7 @@ export type WriteOutcome =
 export interface BatchParts {
   readonly store: RecordStore;
   readonly config: Config;
-  /** Holds the messages for subscribers. One update is filled at a time, so its messages lie together. */
+  /** Holds the messages for subscribers. Each update keeps its own together. */
   readonly messages: MessageWriter;
 }
 
@@ -58,7 +58,7 @@ export class PendingUpdate implements Update, Span {
   /** One for each of `writes`. */
   outcomes: WriteOutcome[] = NONE;
   turn: Update['turn'];
-  readonly start: number;
+  start: number;
   end: number;
 
   readonly #parts: BatchParts;
@@ -101,6 +101,7 @@ export class PendingUpdate implements Update, Span {
    * record wait for this one. Throws a `StoreReadError` if the writer's last write cannot be read.
    */
   add(write: Write, isHeld = false): RuleWait | undefined {
+    if (this.end < this.#parts.messages.length) this.#moveMessagesToEnd();
     const lastWrite = this.#lastWriteOf(write);
     let outcome: WriteOutcome;
     try {
@@ -114,12 +115,28 @@ export class PendingUpdate implements Update, Span {
     return undefined;
   }
 
+  /** The outcome of a write that is not to be tried, such as a repeat. It adds nothing. Throws like `add`. */
+  outcomeUnlessNew(write: Write): Exclude<WriteOutcome, number> | undefined {
+    return this.#outcomeUnlessNew(write, this.#lastWriteOf(write));
+  }
+
+  /** For a write whose transaction is not applied. Unless `isRefused`, it may come again with the same id. */
+  leaveUnapplied(write: Write, isRefused: boolean): void {
+    if (write.age === 0) return;
+    const lastWrite = this.#lastWriteOf(write);
+    if (this.#outcomeUnlessNew(write, lastWrite)) return;
+    this.#noteUnapplied(write, lastWrite, isRefused ? write.id : 0);
+  }
+
   /**
    * This is what makes a write count exactly once. A client that reconnects sends its unanswered writes again, with an
    * `age` above 0: such a write is called a repeat. Each write names the `previous` one of its writer, and applies only
    * directly after that. So an unanswered write whose id is not above that of the writer's last write has been applied.
    */
-  #outcomeUnlessNew({ id, previous, epoch, age }: Write, lastWrite: LastWrite | undefined): WriteOutcome | undefined {
+  #outcomeUnlessNew(
+    { id, previous, epoch, age }: Write,
+    lastWrite: LastWrite | undefined,
+  ): Exclude<WriteOutcome, number> | undefined {
     if (lastWrite && epoch !== lastWrite.epoch && epoch >= FIRST_FINGERPRINT) {
       const message = 'The Idempotency-Key was used for a different request to this record: use a new key for each';
       return { kind: 'refused', error: new MillraceError('INVALID_OPTION', message) };
@@ -131,6 +148,14 @@ export class PendingUpdate implements Update, Span {
       return { kind: 'refused', error: new MillraceError('OUTCOME_UNKNOWN', message) };
     }
     return previous === 0 || previous === lastWrite?.id ? undefined : { kind: 'skipped' };
+  }
+
+  /** The updates of a transaction are all made before any is filled. */
+  #moveMessagesToEnd(): void {
+    const { messages } = this.#parts;
+    const { length } = messages;
+    this.end = messages.appendSpan(this).length;
+    this.start = length;
   }
 
   #mayHaveForgotten(age: number): boolean {

@@ -15,16 +15,29 @@ interface Read {
   readonly ahead: readonly Write[];
 }
 
-/** The writes and reads that wait for one record. Each leaves the queue when it is answered. */
+/** A place in the line of a record's transactions. */
+export type Turn = object;
+
+/** The writes, reads and transactions that wait for one record. Each leaves the queue when it is answered. */
 export class RecordQueue {
   readonly name: string;
   /** Whether the queue is in line for a batch, or in one. */
   isScheduled = false;
+  /** The transactions that involve the record. Only the first is tried. */
+  line: Turn[] = NONE;
+  /** Whether single writes wait for the first in `line`. */
+  isReserved = false;
+  /** Whether the record is part of a transaction in the batch under way. */
+  isInTransaction = false;
 
   readonly #onRuleAnswered: (queue: RecordQueue) => void;
   /** The writes that are neither in the pending update nor behind a rule, in order of arrival. */
   #writes: Write[] = NONE;
   #waiting: WaitingWriters | undefined;
+  /** For each unanswered transaction, in `line` or not, its write to the record if it has one. */
+  #parts: (Write | undefined)[] = NONE;
+  /** Whether the record's last commit was a transaction's, so that its single writes and reads come next. */
+  #wasInTransaction = false;
   #pending: PendingUpdate | undefined;
   #reads: Read[] = NONE;
   /** How many reads came before the pending update was made. Its outcome may be too old for later ones. */
@@ -46,6 +59,7 @@ export class RecordQueue {
   /** Whether a batch could do anything for it now. */
   get hasWork(): boolean {
     const waiting = this.#waiting;
+    if (this.isReserved) return this.#hasReadyRead();
     if ((this.#writes.length > 0 && !waiting?.isHeld) || waiting?.hasWork) return true;
     return this.#isInLine || this.#hasReadyRead();
   }
@@ -53,6 +67,38 @@ export class RecordQueue {
   /** Whether something in it waits for an access rule. */
   get isWaiting(): boolean {
     return this.#waiting?.isEmpty === false;
+  }
+
+  /** Whether the queue is needed although it has no work. */
+  get isInUse(): boolean {
+    return this.isWaiting || this.#parts.length > 0 || this.line.length > 0;
+  }
+
+  get admitsTransaction(): boolean {
+    return !this.#waiting?.isHeld && !(this.#wasInTransaction && this.hasWork);
+  }
+
+  addTransaction(write: Write | undefined): void {
+    if (this.line === NONE) this.line = [];
+    this.#parts = withItem(this.#parts, write);
+  }
+
+  removeTransaction(write: Write | undefined): void {
+    this.#parts.splice(this.#parts.indexOf(write), 1);
+    if (write) this.#awaited?.delete(write);
+  }
+
+  /** `hasHadTurn` lets the record's other requests go before the next transaction, or the next try of this one. */
+  endTransaction(hasHadTurn: boolean): void {
+    this.isInTransaction = false;
+    this.#wasInTransaction = hasHadTurn;
+  }
+
+  /** `endsTurn` says that a shared store may still be keeping other nodes waiting. */
+  endReservation(endsTurn: boolean): void {
+    this.isReserved = false;
+    this.#wasInTransaction = true;
+    this.#isInLine ||= endsTurn;
   }
 
   addWrite(write: Write): void {
@@ -67,8 +113,10 @@ export class RecordQueue {
         for (const write of writes) if (write.writer.connection === connection) newest.set(write.writer, write);
       }
     }
-    for (const write of newest.values()) (this.#awaited ??= new Set()).add(write);
-    this.#reads = withItem(this.#reads, { done, ahead: newest.size > 0 ? [...newest.values()] : NONE });
+    let ahead: Write[] = newest.size > 0 ? [...newest.values()] : NONE;
+    for (const part of this.#parts) if (part && part.writer.connection === connection) ahead = withItem(ahead, part);
+    for (const write of ahead) (this.#awaited ??= new Set()).add(write);
+    this.#reads = withItem(this.#reads, { done, ahead });
   }
 
   /**
@@ -78,7 +126,7 @@ export class RecordQueue {
   fill(update: PendingUpdate, hasTime: () => boolean): boolean {
     this.#pending = update;
     this.#readsInUpdate = this.#reads.length;
-    const isRead = update.base === UNKNOWN_ENTRY || (this.#readsGoFirst && this.#hasReadyRead());
+    const isRead = update.base === UNKNOWN_ENTRY || this.isReserved || (this.#readsGoFirst && this.#hasReadyRead());
     const wasHeld = this.#waiting?.isHeld;
     this.#readsGoFirst = false;
     if (!isRead) this.#tryWrites(update, hasTime);
@@ -111,7 +159,7 @@ export class RecordQueue {
   /** Refuses the writes of the update, which the store refused, except for repeats that an earlier commit holds. */
   fail(error: MillraceError, store: RecordStore): void {
     const { writes, outcomes, base, next, turn } = this.#endUpdate(false);
-    this.#isInLine = false;
+    this.#isInLine = this.#wasInTransaction = false;
     for (const [index, write] of writes.entries()) {
       const outcome = outcomes[index]!;
       const lastWrite = typeof outcome === 'object' && outcome.kind === 'repeated' && store.lastWriteOf(write, base);
@@ -188,6 +236,7 @@ export class RecordQueue {
   #endUpdate(isStored: boolean): PendingUpdate {
     const update = this.#pending!;
     this.#pending = undefined;
+    if (isStored) this.#wasInTransaction = false;
     if (update.turn === 'none') return update;
     this.#isInLine = this.#readsGoFirst = !isStored;
     if (isStored) this.#stalledSince = undefined;
@@ -235,7 +284,7 @@ function isForgotten(outcome: WriteOutcome): outcome is Extract<WriteOutcome, { 
   return outcome.error instanceof MillraceError && outcome.error.code === 'OUTCOME_UNKNOWN';
 }
 
-function snapshotOf({ version, stamp, value }: Entry): RecordSnapshot {
+export function snapshotOf({ version, stamp, value }: Entry): RecordSnapshot {
   return { version, stamp, value: value?.bytes };
 }
 

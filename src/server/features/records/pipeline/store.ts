@@ -1,6 +1,7 @@
 // What the write pipeline needs from a place that keeps records: memory, a data folder or Redis.
 
-import type { MillraceError } from '../../../../protocol/errors.ts';
+import { MillraceError } from '../../../../protocol/errors.ts';
+import type { Limits } from '../../../config/limits.ts';
 import type { Scan, ScanPage, Write } from '../adapter.ts';
 import type { LastWrite } from '../last-write.ts';
 import type { ChangeLog } from '../log/change-log.ts';
@@ -136,6 +137,16 @@ export interface RecordStore {
   commit(commits: readonly Commit[], done: (outcomes: readonly CommitOutcome[]) => void): void;
   scan(scan: Scan, done: (page: ScanPage | MillraceError) => void): void;
   close(): Promise<void>;
+}
+
+/** The most that the stored values of one transaction's records may take, since a store loads all of them at once. */
+export function maxCommitBytes({ valueBytes }: Limits): number {
+  return 8 * Math.max(valueBytes, 1024 * 1024);
+}
+
+export function tooManyBytes(limits: Limits): MillraceError {
+  const message = `The records of a transaction can hold ${maxCommitBytes(limits)} bytes together: split it`;
+  return new MillraceError('LIMIT_EXCEEDED', message);
 }
 
 /** A value of fewer bytes is always stored whole, which costs about as much as storing a patch would. */

@@ -4,7 +4,7 @@
 
 import { MillraceError } from '../../../../protocol/errors.ts';
 import type { Value } from '../../../../protocol/values.ts';
-import type { Access } from '../../../access/access.ts';
+import type { Access, Action } from '../../../access/access.ts';
 import type { Change } from '../../../config/rules.ts';
 import { after, type Wait } from '../../../support/wait.ts';
 import type { Write } from '../adapter.ts';
@@ -14,8 +14,16 @@ import type { Entry } from './store.ts';
 /** How often a rule runs for one write while others go on changing the record. Then they wait for the next run. */
 const UNHELD_RUNS = 2;
 
-/** May the writer read the record, make its write, or write the record back as it is? */
-type Question = 'read' | 'write' | 'rewrite';
+/**
+ * May the writer read the record, make its write, write the record back as it is, or emit the event? `hold` is like
+ * `rewrite`, but its verdict stands even if the record changes.
+ */
+type Question = 'read' | 'write' | 'rewrite' | 'hold' | 'emit';
+
+/** What verdicts are kept for: a write, or a read or an event of a transaction. */
+export interface Subject extends Pick<Write, 'name' | 'writer' | 'ttl'> {
+  readonly data?: Uint8Array;
+}
 
 interface Verdict {
   /** What the rule rejected with, or nothing if it allowed the write. */
@@ -29,7 +37,7 @@ interface Verdict {
 /** The verdicts on one write so far. `running` is the rule that has yet to answer, if there is one. */
 type Verdicts = Partial<Record<Question, Verdict>> & { readonly running?: RuleWait | undefined };
 
-const verdicts = new WeakMap<Write, Verdicts>();
+const verdicts = new WeakMap<Subject, Verdicts>();
 
 /** Why a write cannot be decided yet. */
 export class RuleWait {
@@ -70,11 +78,10 @@ export class RecordChange implements Change {
 
 /**
  * Returns if the rules say yes. Otherwise throws their refusal, or a `RuleWait`. `change` is for all questions but
- * `read`, and `isHeld` says that other writes to the record wait for this one.
+ * `read` and `emit`, and `isHeld` says that other writes to the record wait for this one.
  */
-export function ask(question: Question, write: Write, change?: RecordChange, isHeld = false): void {
-  const { name, writer } = write;
-  const { access } = writer;
+export function ask(question: Question, write: Subject, change?: RecordChange, isHeld = false): void {
+  const { access } = write.writer;
   const earlier = verdicts.get(write);
   if (earlier?.running) throw earlier.running;
   const known = earlier?.[question];
@@ -85,9 +92,7 @@ export function ask(question: Question, write: Write, change?: RecordChange, isH
     }
     if (known.runs >= UNHELD_RUNS && !isHeld) throw new RuleWait(undefined);
   }
-  const wait: Wait = change
-    ? checkWrite(write, change, question)
-    : access.check({ verb: 'read', kind: 'record', name });
+  const wait: Wait = change ? checkWrite(write, change, question) : access.check(actionOf(question, write));
   if (!wait) return;
   const running = new RuleWait(keepVerdict(wait, question, write, change, (known?.runs ?? 0) + 1));
   verdicts.set(write, { ...earlier, running });
@@ -95,7 +100,7 @@ export function ask(question: Question, write: Write, change?: RecordChange, isH
 }
 
 /** A write with a `ttl` of its own deletes the record later, so the rule must allow its writer a deletion too. */
-function checkWrite({ name, ttl, writer: { access } }: Write, change: RecordChange, question: Question): Wait {
+function checkWrite({ name, ttl, writer: { access } }: Subject, change: RecordChange, question: Question): Wait {
   const wait = access.checkWrite(name, change);
   if (!ttl || question !== 'write') return wait;
   const deletion: Change = {
@@ -120,6 +125,28 @@ function explainTtl(error: unknown): never {
   throw new MillraceError(error.code, message, { topic: error.topic });
 }
 
+/** Calls `askOne` for each item, so that their async rules run side by side. Throws one `RuleWait` for them all. */
+export function askAll<T>(items: readonly T[], askOne: (item: T) => void): void {
+  let answers: RuleWait['answered'][] | undefined;
+  for (const item of items) {
+    try {
+      askOne(item);
+    } catch (error) {
+      if (!(error instanceof RuleWait)) throw error;
+      (answers ??= []).push(error.answered);
+    }
+  }
+  if (!answers) return;
+  const running = answers.filter((answered) => answered !== undefined);
+  throw new RuleWait(running.length === answers.length ? Promise.all(running).then(() => {}) : undefined);
+}
+
+function actionOf(question: Question, { name, data }: Subject): Action {
+  return question === 'emit'
+    ? { verb: 'emit', kind: 'event', name, data: data! }
+    : { verb: 'read', kind: 'record', name };
+}
+
 /** A client can choose the ids of its writes so that another value gets the same stamp, so the values are compared too. */
 function isSameState({ stamp, value }: Entry, other: Entry): boolean {
   if (stamp !== other.stamp) return false;
@@ -130,7 +157,7 @@ function isSameState({ stamp, value }: Entry, other: Entry): boolean {
 async function keepVerdict(
   wait: Promise<void>,
   question: Question,
-  write: Write,
+  write: Subject,
   change: RecordChange | undefined,
   runs: number,
 ): Promise<void> {
@@ -141,7 +168,8 @@ async function keepVerdict(
     refusal = error as MillraceError;
   }
   // A rule that has failed or timed out is not run again, since others might then have to wait for it.
-  const state = change?.dependsOnRecord && refusal?.code !== 'UNAVAILABLE' ? change.state : undefined;
+  const state =
+    question !== 'hold' && change?.dependsOnRecord && refusal?.code !== 'UNAVAILABLE' ? change.state : undefined;
   const verdict: Verdict = { refusal, access: write.writer.access, state, runs };
   verdicts.set(write, { ...verdicts.get(write), [question]: verdict, running: undefined });
 }

@@ -4,7 +4,9 @@ import { StoreReadError } from '../../../adapters/read-failures.ts';
 import type { Config } from '../../../config/config.ts';
 import { FairQueue } from '../../../support/fair-queue.ts';
 import { withItem } from '../../../support/with-item.ts';
-import type { RecordSink, Scan, ScanCallback, StateCallback, Write } from '../adapter.ts';
+import type { RecordSink, Scan, ScanCallback, StateCallback, Transaction, Write } from '../adapter.ts';
+import type { PendingTransaction } from '../transactions/pending-transaction.ts';
+import { TransactionScheduler } from '../transactions/scheduler.ts';
 import { Overtaking } from './overtaking.ts';
 import { PendingUpdate, type BatchParts } from './pending-update.ts';
 import { RecordQueue } from './record-queue.ts';
@@ -13,6 +15,9 @@ import { hasExpired, type CommitOutcome, type RecordStore } from './store.ts';
 /** A batch takes in no more records after this long or this many bytes, so that the event loop is not held up. */
 const BATCH_MS = 4;
 const BATCH_BYTES = 8 * 1024 * 1024;
+/** A batch takes in no more transactions once they have this many records, since the clock is not read for each. */
+const TRANSACTION_RECORDS = 512;
+const NONE: never[] = [];
 /** The map of queues is replaced once it has had this many, but only while it has few, and so is cheap to copy. */
 const QUEUES = { many: 128, few: 32 };
 const RESOLVED = Promise.resolve();
@@ -29,6 +34,7 @@ const RESOLVED = Promise.resolve();
  * 4. Once an update is stored, its writers are answered, its changes go to the sink, which sends them to subscribers,
  *    and then the record's reads are answered.
  *
+ * A transaction takes the same steps with an update for each of its records, and the store gets those as one commit.
  * Reads and scans go through the same batches, so answers, changes and results form one ordered stream.
  *
  * If another node wrote first, the same writes are tried again on the entry that it stored. If the store is out of
@@ -46,6 +52,7 @@ export class WritePipeline {
   #ready: RecordQueue[] = [];
   readonly #overtaking = new Overtaking<RecordQueue>();
   readonly #scans = new FairQueue<{ scan: Scan; done: ScanCallback }>();
+  readonly #transactions: TransactionScheduler;
   #isRunning = false;
   /** How many pieces of work the batch has begun, and when it must stop, by `performance.now`. */
   #tries = 0;
@@ -55,6 +62,13 @@ export class WritePipeline {
   constructor(store: RecordStore, config: Config) {
     this.#store = store;
     this.#parts = { store, config, messages: new MessageWriter() };
+    this.#transactions = new TransactionScheduler({
+      parts: this.#parts,
+      sink: () => this.#sink,
+      queueOf: (name) => this.#queues.get(name) ?? this.#addQueue(name),
+      review: (queue) => this.#review(queue),
+      scheduleBatch: () => this.#scheduleBatch(),
+    });
   }
 
   deliverTo(sink: RecordSink): void {
@@ -63,6 +77,10 @@ export class WritePipeline {
 
   write(write: Write): void {
     this.#queueOf(write.name, write.writer.connection).addWrite(write);
+  }
+
+  transact(transaction: Transaction): void {
+    this.#transactions.add(transaction);
   }
 
   read(name: string, done: StateCallback, connection?: object): void {
@@ -85,14 +103,17 @@ export class WritePipeline {
 
   /** The record's queue, which is in line for a batch from now on. */
   #queueOf(name: string, connection?: object): RecordQueue {
-    let queue = this.#queues.get(name);
-    if (!queue) {
-      this.#queues.set(name, (queue = new RecordQueue(name, this.#makeReady)));
-      this.#queuesMade++;
-    }
+    const queue = this.#queues.get(name) ?? this.#addQueue(name);
     const isNew = !queue.isScheduled;
     this.#makeReady(queue);
     if (connection) this.#overtaking.onRequest(this.#ready, connection, isNew);
+    return queue;
+  }
+
+  #addQueue(name: string): RecordQueue {
+    const queue = new RecordQueue(name, this.#makeReady);
+    this.#queues.set(name, queue);
+    this.#queuesMade++;
     return queue;
   }
 
@@ -111,12 +132,13 @@ export class WritePipeline {
   }
 
   readonly #runBatch = (): void => {
+    this.#parts.messages.clear();
+    const transactions = this.#transactions.hasWork ? this.#prepareTransactions() : NONE;
     const ready = this.#ready;
     let queues: RecordQueue[] = [];
-    let commits: [PendingUpdate][] = [];
+    let commits: PendingUpdate[][] = transactions.map(({ updates }) => updates);
     this.#ready = [];
     this.#tries = 0;
-    this.#parts.messages.clear();
     let taken = 0;
     for (let bytes = 0; taken < ready.length && bytes < BATCH_BYTES && this.#hasTime();) {
       const queue = ready[taken++]!;
@@ -131,12 +153,27 @@ export class WritePipeline {
 
     if (commits.length === 0) return this.#runScan();
     this.#store.commit(commits, (outcomes) => {
-      for (let index = 0; index < queues.length; index++) {
-        this.#settle(queues[index]!, commits[index]![0], outcomes[index]);
-      }
+      let index = 0;
+      for (const transaction of transactions) this.#transactions.settle(transaction, outcomes[index++]);
+      for (const queue of queues) this.#settle(queue, commits[index]![0]!, outcomes[index++]);
       this.#runScan();
     });
   };
+
+  /** Transactions come first in a batch, and have time and bytes of their own. */
+  #prepareTransactions(): PendingTransaction[] {
+    const prepared: PendingTransaction[] = [];
+    let [records, bytes] = [0, 0];
+    this.#tries = 0;
+    while (this.#transactions.hasWork && records < TRANSACTION_RECORDS && bytes < BATCH_BYTES && this.#hasTime()) {
+      const transaction = this.#transactions.next();
+      if (!transaction) continue;
+      prepared.push(transaction);
+      records += transaction.updates.length;
+      for (const { state } of transaction.updates) bytes += state.value?.size ?? 0;
+    }
+    return prepared;
+  }
 
   /** Called before each piece of a batch's work. It reads the clock only every eighth time, so a small batch never does. */
   readonly #hasTime = (): boolean => {
@@ -151,6 +188,7 @@ export class WritePipeline {
 
   /** Tries a queue's writes. Returns nothing if all wait for access rules, or the record cannot be read. */
   #prepare(queue: RecordQueue): PendingUpdate | undefined {
+    if (queue.isInTransaction) return void this.#ready.push(queue);
     try {
       const update = new PendingUpdate(queue.name, this.#store.peek(queue.name), this.#parts);
       if (queue.fill(update, this.#hasTime)) return update;
@@ -193,7 +231,15 @@ export class WritePipeline {
   #requeue(queue: RecordQueue): void {
     queue.isScheduled = queue.hasWork;
     if (queue.isScheduled) this.#ready.push(queue);
-    else if (!queue.isWaiting) this.#queues.delete(queue.name);
+    else if (!queue.isInUse) this.#queues.delete(queue.name);
+    if (queue.line.length > 0) this.#transactions.wake(queue);
+  }
+
+  /** The same for a queue that a transaction has changed, which may be in line already. */
+  #review(queue: RecordQueue): void {
+    if (queue.hasWork) this.#makeReady(queue);
+    else if (!queue.isScheduled && !queue.isInUse) this.#queues.delete(queue.name);
+    this.#transactions.wake(queue);
   }
 
   /** Runs one scan per batch, so that neither scans nor writes can starve the other. */
@@ -213,7 +259,7 @@ export class WritePipeline {
       this.#queues = new Map(this.#queues);
       this.#queuesMade = 0;
     }
-    this.#isRunning = !this.#onIdle && (this.#ready.length > 0 || !this.#scans.isEmpty);
+    this.#isRunning = !this.#onIdle && (this.#ready.length > 0 || !this.#scans.isEmpty || this.#transactions.hasWork);
     if (this.#isRunning) setImmediate(this.#runBatch);
     else this.#onIdle?.();
   }

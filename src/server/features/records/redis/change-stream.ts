@@ -1,5 +1,6 @@
 import type { Bus } from '../../../adapters/redis/bus.ts';
 import { defineKeyedScript } from '../../../adapters/redis/scripts.ts';
+import { addShardsOfParts, hasParts } from './commit-parts.ts';
 import { tagOf } from './layout.ts';
 
 const HEAD = defineKeyedScript(new URL('lua/head.lua', import.meta.url), {
@@ -22,6 +23,8 @@ export interface ShardPosition {
 export interface ChangeListener {
   /** `changes` are protocol messages that another node has committed. */
   onChanges(changes: Buffer): void;
+  /** The same for several shards, among which the changes of some commits are spread. */
+  onCommitParts(parts: readonly Buffer[]): void;
   /** Some of the shard's changes have been lost. */
   onGap(shard: number): void;
 }
@@ -42,12 +45,22 @@ interface Message {
   readonly number: number;
   /** Nothing for a gap that ends at `number`. */
   readonly changes: Buffer | undefined;
+  /** If it has part of a commit, the messages with all the parts that this node gets. It is the first of them. */
+  readonly siblings?: readonly Message[];
+}
+
+/** The messages with parts of commits that have arrived, while others of the same script are still to come. */
+interface Gathering {
+  readonly messages: Map<Channel, Buffer>;
+  /** The shards that those commits have parts in. */
+  readonly shards: Set<number>;
+  timer?: NodeJS.Timeout;
 }
 
 /**
  * Merges other nodes' changes and the replies of this node's scripts into one order. The two come over different
  * sockets, so a shard's messages are numbered, and a reply says at which number its script ran. A missing number is
- * reported as a gap. One group of scripts at a time may go from `hold` to `handOver`.
+ * reported as a gap. A commit that spans shards is delivered once all its parts are here. One group of scripts at a time may go from `hold` to `handOver`.
  */
 export class ChangeStream {
   /** Must be set before `open` is called. */
@@ -60,6 +73,7 @@ export class ChangeStream {
   #held: Message[] = [];
   #due: { readonly positions: readonly ShardPosition[]; readonly done: () => void } | undefined;
   #overdueTimer: NodeJS.Timeout | undefined;
+  #gathering: Gathering | undefined;
 
   constructor(bus: Bus) {
     this.#bus = bus;
@@ -90,6 +104,7 @@ export class ChangeStream {
     return () => {
       this.#channels.delete(shard);
       unsubscribe();
+      if (this.#gathering) queueMicrotask(() => this.#endGatheringIfWhole());
       if (this.#due) queueMicrotask(() => this.#handOverIfReady());
     };
   }
@@ -130,14 +145,56 @@ export class ChangeStream {
   }
 
   #onMessage(channel: Channel, message: Buffer): void {
-    const { shard, received } = channel;
-    if (received === undefined) return void channel.early.push(message);
+    if (channel.received === undefined) return void channel.early.push(message);
+    if (this.#gathering?.messages.has(channel)) this.#endGathering();
+    if (hasParts(message.subarray(8))) return this.#gather(channel, message);
+    const next = this.#take(channel, message);
+    if (next) this.#add(next);
+    this.#handOverIfReady();
+  }
+
+  /** Counts a message as received, after reporting any gap before it. Returns nothing if it is an old one. */
+  #take(channel: Channel, message: Buffer): Message | undefined {
     const number = message.readDoubleLE();
-    if (number <= received) return;
-    if (number > received + 1) this.#skipTo(channel, number - 1);
+    if (number <= channel.received!) return undefined;
+    if (number > channel.received! + 1) this.#skipTo(channel, number - 1);
     channel.received = number;
     channel.isQuiet = false;
-    this.#add({ shard, number, changes: message.subarray(8) });
+    return { shard: channel.shard, number, changes: message.subarray(8) };
+  }
+
+  /** A script publishes its messages one after another, so the other parts are about to arrive. */
+  #gather(channel: Channel, message: Buffer): void {
+    const gathering: Gathering = (this.#gathering ??= { messages: new Map(), shards: new Set() });
+    gathering.messages.set(channel, message);
+    addShardsOfParts(message.subarray(8), gathering.shards);
+    this.#endGatheringIfWhole();
+    if (this.#gathering !== gathering) return;
+    const giveUp = (): void => {
+      if (this.#gathering === gathering) this.#endGathering();
+    };
+    gathering.timer ??= setTimeout(() => this.#bus.afterMessages(giveUp), OVERDUE_MS);
+  }
+
+  #endGatheringIfWhole(): void {
+    if (this.#gathering && this.#missingParts(this.#gathering).next().done) this.#endGathering();
+  }
+
+  *#missingParts({ messages, shards }: Gathering): Generator<Channel, void> {
+    for (const shard of shards) {
+      const channel = this.#channels.get(shard);
+      if (channel?.received !== undefined && !messages.has(channel)) yield channel;
+    }
+  }
+
+  /** A part that has not come is reported as a gap before the others are delivered. */
+  #endGathering(): void {
+    const gathering = this.#gathering!;
+    this.#gathering = undefined;
+    clearTimeout(gathering.timer);
+    for (const channel of this.#missingParts(gathering)) this.#skipTo(channel, channel.received!);
+    const siblings = [...gathering.messages].flatMap(([channel, message]) => this.#take(channel, message) ?? []);
+    if (siblings[0]) this.#add({ ...siblings[0], siblings });
     this.#handOverIfReady();
   }
 
@@ -149,12 +206,15 @@ export class ChangeStream {
   }
 
   #add(message: Message): void {
-    if (this.#held.length > 0 || this.#heldShards.has(message.shard)) this.#held.push(message);
+    const isHeld =
+      message.siblings?.some(({ shard }) => this.#heldShards.has(shard)) ?? this.#heldShards.has(message.shard);
+    if (this.#held.length > 0 || isHeld) this.#held.push(message);
     else this.#deliver(message);
   }
 
-  #deliver({ shard, changes }: Message): void {
-    if (changes) this.listener.onChanges(changes);
+  #deliver({ shard, changes, siblings }: Message): void {
+    if (siblings) this.listener.onCommitParts(siblings.map((sibling) => sibling.changes!));
+    else if (changes) this.listener.onChanges(changes);
     else this.listener.onGap(shard);
   }
 
@@ -179,9 +239,10 @@ export class ChangeStream {
     const byShard = new Map(positions.map((position) => [position.shard, position]));
     const later: Message[] = [];
     for (const message of this.#held.splice(0)) {
-      const position = byShard.get(message.shard);
-      if (position ? message.number <= position.before : later.length === 0) this.#deliver(message);
-      else if (!position || message.number > position.after || !message.changes) later.push(message);
+      const { shard, number } = message.siblings?.find((sibling) => byShard.has(sibling.shard)) ?? message;
+      const position = byShard.get(shard);
+      if (position ? number <= position.before : later.length === 0) this.#deliver(message);
+      else if (!position || number > position.after || !message.changes) later.push(message);
     }
     return later;
   }
@@ -213,6 +274,8 @@ export class ChangeStream {
   /** Every listener is stale from here on, so no message is waited for or delivered. */
   #onDown(): void {
     this.#held = [];
+    clearTimeout(this.#gathering?.timer);
+    this.#gathering = undefined;
     for (const channel of this.#channels.values()) {
       channel.received = channel.heldAt = undefined;
       channel.early = [];

@@ -61,6 +61,8 @@ export class PlannedUpdate {
   readonly base: BaseEntry;
   /** The new contents of `entry:NAME`. It is empty unless the record gets a new value or a new last write. */
   readonly entry: Buffer = NOTHING;
+  /** What is published on its shard. */
+  changes: Uint8Array | undefined;
   /** Whether it stores anything, and whether all that it does is delete a record. */
   readonly isWrite: boolean;
   readonly isDeletion: boolean;
@@ -75,6 +77,7 @@ export class PlannedUpdate {
   constructor(update: Update, isPersistent: boolean) {
     const { name, base, next, lastWrites } = update;
     this.update = update;
+    this.changes = update.changes;
     this.shard = recordShardOf(name);
     this.base = base instanceof BaseEntry ? base : new BaseEntry(ABSENT);
     const { inHead, others } = placeLastWrites(this.base.inHead, lastWrites, (next ?? base).value !== undefined);
@@ -144,7 +147,8 @@ export class PlannedUpdate {
 
   /** Call after `writeConditions`. */
   writeEffects(input: InputWriter, keys: CallKeys): void {
-    const { name, next, changes = NOTHING } = this.update;
+    const { name, next } = this.update;
+    const { changes = NOTHING } = this;
     input
       .byte(keys.shard(this.shard))
       .byte(+this.#isDurable)

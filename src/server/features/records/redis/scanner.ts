@@ -73,6 +73,11 @@ export class Scanner {
       : undefined;
   }
 
+  /** Delivers the changes that wait for the scan under way. Its page may then lack records that they have made. */
+  deliverDeferred(): void {
+    for (const deliver of this.#reading?.deferred.splice(0) ?? []) deliver();
+  }
+
   #list(scan: Scan, done: (listing: Listing | MillraceError) => void): void {
     const { selector } = scan;
     const shards = recordShardsOf(selector);

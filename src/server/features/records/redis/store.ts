@@ -7,6 +7,8 @@ import type { Config } from '../../../config/config.ts';
 import type { Scan, ScanCallback, Write } from '../adapter.ts';
 import { decodeLastWrite, type LastWrite } from '../last-write.ts';
 import {
+  maxCommitBytes,
+  tooManyBytes,
   UNKNOWN_ENTRY,
   type Commit,
   type CommitOutcome,
@@ -18,6 +20,7 @@ import { BaseEntry } from './base-entry.ts';
 import { RedisChangeLog } from './change-log.ts';
 import { ChangeStream } from './change-stream.ts';
 import { CommitCaller, type CommitReply, type Found, type PlannedCommit } from './commit-call.ts';
+import { markParts } from './commit-parts.ts';
 import { EntryCache } from './entry-cache.ts';
 import { ExpirySets } from './expiry-sets.ts';
 import { ABSENT, decodeEntry, decodeHead, isLarge } from './layout.ts';
@@ -164,7 +167,9 @@ export class RedisRecordStore implements RecordStore {
       // `peek` hides the cached entry during a wait, but a read need not fetch all of it again.
       const cached = commit.length === 1 && isFetch(commit[0]!) && this.#turns.isWaiting(name) && this.#cache.get(name);
       const updates = cached ? [readOf(name, cached)] : commit;
-      return { budget, updates: updates.map((each) => new PlannedUpdate(each, topics.settingsOf(each.name).persist)) };
+      const planned = updates.map((each) => new PlannedUpdate(each, topics.settingsOf(each.name).persist));
+      if (planned.length > 1) markParts(planned);
+      return { budget, updates: planned };
     });
   }
 
@@ -217,6 +222,8 @@ export class RedisRecordStore implements RecordStore {
         return this.#failures.report(cause, update.name);
       }
     }
+    const { limits } = this.#config;
+    if (updates.length > 1 && omittedBytes > maxCommitBytes(limits)) return tooManyBytes(limits);
     const isComplete = entries.length === updates.length;
     if (isComplete) this.#omitted.delete(updates[0]!.update.name);
     else this.#omitted.add(updates[0]!.update.name, omittedBytes);

@@ -49,8 +49,13 @@ export class UpstreamWrites {
   }
 
   add(write: Write): void {
-    this.#pending.set(write.name, (this.#pending.get(write.name) ?? new Map()).set(write, undefined));
+    this.track(write);
     this.uplink.requests.send(new WriteRequest(this, write));
+  }
+
+  /** Counts the write as unanswered until `remove`. */
+  track(write: Write): void {
+    this.#pending.set(write.name, (this.#pending.get(write.name) ?? new Map()).set(write, undefined));
   }
 
   remove(write: Write): void {
@@ -101,16 +106,7 @@ class WriteRequest implements OriginRequest {
     if (this.#write.body.length > valueBytes + ENVELOPE_BYTES - REQUEST_FIELD_BYTES)
       throw valueTooLarge(valueBytes, name);
     if (isAdminName(name)) return access.check({ verb: 'write', kind: 'record', name });
-    if (validLogins.has(access)) return;
-    try {
-      // This tests whether the login is still valid, since no rule applies to an admin-only name. `DENIED` is the normal
-      // answer for a user who is no admin. Any other error means that the login has ended.
-      const wait = access.check({ verb: 'write', kind: 'record', name: UNUSED_ADMIN_NAME });
-      if (wait) return wait;
-    } catch (error) {
-      if ((error as MillraceError).code !== 'DENIED') throw error;
-    }
-    validLogins.add(access);
+    return checkLogin(access);
   }
 
   encode(to: MessageWriter, requestId: number): MessageWriter {
@@ -167,4 +163,18 @@ class WriteRequest implements OriginRequest {
     this.#owner.remove(this.#write);
     this.#write.writer.onApplied(this.#write, version, isCovered);
   }
+}
+
+/** Throws if the login has ended. */
+export function checkLogin(access: Access): Wait {
+  if (validLogins.has(access)) return;
+  try {
+    // This tests whether the login is still valid, since no rule applies to an admin-only name. `DENIED` is the normal
+    // answer for a user who is no admin. Any other error means that the login has ended.
+    const wait = access.check({ verb: 'write', kind: 'record', name: UNUSED_ADMIN_NAME });
+    if (wait) return wait;
+  } catch (error) {
+    if ((error as MillraceError).code !== 'DENIED') throw error;
+  }
+  validLogins.add(access);
 }
