@@ -18,6 +18,7 @@ import { counter, patch, requests } from './round-trips.ts';
 import { sparse } from './sparse.ts';
 import { sparseLarge } from './sparse-large.ts';
 import { sweep } from './sweep.ts';
+import { transactions } from './transactions.ts';
 import { writeCosts } from './write-cost.ts';
 
 /** In the order they run. */
@@ -38,6 +39,7 @@ export const workloads: readonly Workload[] = [
   patch,
   ...largePatches,
   counter,
+  ...transactions,
   ...requests,
   http,
   ...clusterEvents,
