@@ -2,7 +2,7 @@ import { root, ScriptError } from './shell.js';
 
 /** By the name of the file in `dist/commonjs`. */
 const BUNDLES = {
-  client: { entry: 'client', platform: 'node', external: ['msgpackr', 'ws'] },
+  client: { entry: 'client', platform: 'node', external: ['#msgpackr', 'ws'] },
   // For Jest's jsdom, which takes packages' builds for browsers. That of msgpackr is an ES module, so it is bundled.
   'client-browser': { entry: 'client', platform: 'browser', external: [] },
   react: { entry: 'react', platform: 'browser', external: ['react'] },

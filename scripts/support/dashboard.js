@@ -15,7 +15,7 @@ export async function bundleDashboard() {
     ],
     outdir: OUTPUT,
     // The page's content policy forbids eval, which msgpackr's usual build tries as it loads.
-    alias: { msgpackr: 'msgpackr/index-no-eval' },
+    alias: { '#msgpackr': 'msgpackr/unpack-no-eval' },
     // Only DDSketch's toProto and fromProto load this, and neither is used.
     external: ['protobufjs/minimal'],
     banner: { js: '// The licences of the libraries in this file are in licences.txt.' },

@@ -9,14 +9,10 @@ import { buildIfStale } from './staleness.js';
 const BUNDLE = 'dist/client.js';
 /** msgpackr's options and internal properties. Nothing outside the bundle sees them, so they can have short names. */
 const MSGPACKR_PROPERTIES = `
-  allowArraysInMapKeys bundleStrings coercibleKeyAsNumber copyBuffers encodeUndefinedAsNil freezeData getStructures
-  highByte idsToInsert int64AsNumber int64AsType isCompatible largeBigIntToFloat largeBigIntToString
-  lastNamedStructuresLength mapAsEmptyObject mapsAsObjects maxOwnStructures maxSharedStructures moreTypes nextOwnId
-  onInvalidDate postBundlePosition progressiveRecords restoreStructures saveStructures setAsEmptyObject sharedLength
-  shouldShareStructure skipValues stringsPosition structuredClone structures SUPPORTS_STRUCT_HOOKS transitions
-  typedStructs uninitialized unpackMultiple useBigIntExtension useFloat32 useRecords useTimestamp32 useToJSON
-  variableMapSize writeFunction _mergeStructures _onLoadedStructures _onSaveState _prepareStructures _readStruct
-  _writeStruct`
+  allowArraysInMapKeys copyBuffers freezeData getStructures highByte int64AsNumber int64AsType mapsAsObjects
+  maxSharedStructures postBundlePosition restoreStructures sharedLength structuredClone structures
+  SUPPORTS_STRUCT_HOOKS uninitialized unpackMultiple useFloat32 useRecords _mergeStructures _onLoadedStructures
+  _onSaveState _readStruct`
   .trim()
   .split(/\s+/);
 /** The same for the client's own. None may be in its public API, in a map on the wire, or in a browser's API. */

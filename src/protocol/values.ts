@@ -1,4 +1,5 @@
-import { isNativeAccelerationEnabled, Unpackr } from 'msgpackr';
+// Outside Node this is msgpackr's decoder alone, since bundlers cannot leave out its encoder.
+import { isNativeAccelerationEnabled, Unpackr } from '#msgpackr';
 import { textAt } from './bytes.ts';
 import { messageOf, MillraceError } from './errors.ts';
 import { skipHead, uintAt } from './msgpack.ts';
