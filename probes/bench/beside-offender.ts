@@ -1,8 +1,12 @@
 // Measures a quiet client while another process misbehaves.
+import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { MisbehaviourName, Played } from '../bystander/offender.ts';
 import type { Report, Route } from '../bystander/quiet-client.ts';
 import { watchCeiling } from '../servers/memory-watch.ts';
+import { longestStall, monotonicMs } from '../servers/stalls.ts';
 import type { RunningServer, ServerSetup, SystemUnderTest } from '../servers/system-under-test.ts';
 import { built, Child } from './child.ts';
 import { readMemory, readPeakMb, readUsage } from './usage.ts';
@@ -28,7 +32,9 @@ export interface Offence {
 /** Rejects with `TooSlow` if the server passes the ceiling on its memory, or stops answering the quiet client. */
 export async function besideOffender(system: SystemUnderTest, offence: Offence): Promise<Metrics> {
   const { misbehaviour, size, route = 'topic', setup, ceilingMb = CEILING_MB } = offence;
-  const server = await system.start({ ...setup, hasStockLimits: true });
+  const folder = mkdtempSync(join(tmpdir(), 'millrace-stalls-'));
+  const stallLog = join(folder, 'stalls.jsonl');
+  const server = await system.start({ ...setup, hasStockLimits: true, stallLog });
   const children: Child[] = [];
   const start = (niceness: number, script: string, ...args: string[]) => {
     const command = [process.execPath, built(`bystander/${script}.js`), system.dialect, `${server.port}`, ...args];
@@ -48,7 +54,7 @@ export async function besideOffender(system: SystemUnderTest, offence: Offence):
     const offender = start(10, 'offender', misbehaviour, `${size}`);
     await offender.readLine();
     ended.signal.throwIfAborted();
-    return measure(server, offender, start(0, 'quiet-client', route));
+    return measure(server, offender, start(0, 'quiet-client', route), stallLog);
   };
   try {
     return { ...(await Promise.race([play(), overCeiling, overdue])), size };
@@ -56,10 +62,16 @@ export async function besideOffender(system: SystemUnderTest, offence: Offence):
     // The ceiling holds while a profiled node writes its profile.
     await server.stop().finally(() => ended.abort());
     await Promise.all(children.map((child) => child.stop()));
+    rmSync(folder, { recursive: true });
   }
 }
 
-async function measure({ pids }: RunningServer, offender: Child, quietClient: Child): Promise<Metrics> {
+async function measure(
+  { pids }: RunningServer,
+  offender: Child,
+  quietClient: Child,
+  stallLog: string,
+): Promise<Metrics> {
   const readReport = async () => {
     const report = JSON.parse(await quietClient.readLine()) as Report;
     if ('silentMs' in report) throw new TooSlow(`the bystander had no answer for ${report.silentMs / 1000} s`);
@@ -77,7 +89,11 @@ async function measure({ pids }: RunningServer, offender: Child, quietClient: Ch
   // A cluster lists its node before its Redis.
   const node = pids.slice(0, 1);
   const [before, beforeMb] = [readUsage(pids), readMemory(node, 'now') / 2 ** 20];
+  const beganMs = monotonicMs();
   quietClient.writeLine('');
   const [report, played] = await Promise.all([readReport(), misbehave()]);
-  return { ...report, ...played, cpuMs: readUsage(pids).cpuMs - before.cpuMs, beforeMb, peakMb: readPeakMb(node) };
+  const cpuMs = readUsage(pids).cpuMs - before.cpuMs;
+  // Only Millrace writes the log.
+  const stall = existsSync(stallLog) ? longestStall(stallLog, beganMs) : {};
+  return { ...report, ...played, ...stall, cpuMs, beforeMb, peakMb: readPeakMb(node) };
 }

@@ -22,6 +22,8 @@ export interface ServerSetup {
   readonly nodeFlags?: readonly string[];
   /** The node writes a CPU profile when it stops, to a file whose path starts with this. */
   readonly profile?: string;
+  /** The node appends the stalls of its event loop to this file. */
+  readonly stallLog?: string;
 }
 
 export interface RunningServer {

@@ -117,6 +117,8 @@ function workloadOf(offence: Case, factor: number): Workload {
     columns: {
       p99Ms: "Bystander's p99 ms",
       maxMs: 'Worst ms',
+      stallMs: 'Longest stall ms',
+      preemptedMs: 'Of that preempted',
       peakMb: 'Peak MB',
       beforeMb: 'MB before',
       size: 'Size',
