@@ -18,6 +18,8 @@
         "src/native/inbox.cc",
         "src/native/message-splitter.cc",
         "src/native/outbox.cc",
+        "src/native/poll-set.cc",
+        "src/native/read-scheduler.cc",
         "src/native/socket-transport.cc",
         "src/native/utf8.cc",
         "src/native/value-scanner.cc"

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "hub.h"
+#include "poll-set.h"
 #include "socket-transport.h"
 
 namespace millrace {
@@ -212,10 +213,29 @@ Napi::Value unsentBytesOfSocket(const Napi::CallbackInfo& info) {
   return Napi::Number::New(info.Env(), static_cast<double>(unsentBytesOf(info[0].As<Napi::Number>().Int32Value())));
 }
 
+Napi::Value openSet(const Napi::CallbackInfo& info) { return Napi::Number::New(info.Env(), openPollSet()); }
+
+Napi::Value addToSet(const Napi::CallbackInfo& info) {
+  const int set = info[0].As<Napi::Number>().Int32Value();
+  return Napi::Boolean::New(info.Env(), addToPollSet(set, info[1].As<Napi::Number>().Int32Value()));
+}
+
+Napi::Value takeReadyOfSet(const Napi::CallbackInfo& info) {
+  auto sockets = Napi::Array::New(info.Env());
+  uint32_t index = 0;
+  for (const int socket : takeReady(info[0].As<Napi::Number>().Int32Value(), uintOf(info[1]))) {
+    sockets.Set(index++, socket);
+  }
+  return sockets;
+}
+
 Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   exports.Set("Hub", HubBinding::define(env));
   exports.Set("lockFile", Napi::Function::New<lockFile>(env));
   exports.Set("unsentBytesOf", Napi::Function::New<unsentBytesOfSocket>(env));
+  exports.Set("openPollSet", Napi::Function::New<openSet>(env));
+  exports.Set("addToPollSet", Napi::Function::New<addToSet>(env));
+  exports.Set("takeReady", Napi::Function::New<takeReadyOfSet>(env));
   return exports;
 }
 

@@ -1,12 +1,18 @@
 #include "connection.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "utf8.h"
 #include "value-scanner.h"
 
 namespace millrace {
+namespace {
+
+constexpr size_t kShortInputBytes = 512;
+
+}  // namespace
 
 Connection::Connection(Handle handle, Format format, std::unique_ptr<Transport> transport, const Context& context)
     : outbox_(format != Format::Bare, context.budget),
@@ -24,7 +30,9 @@ void Connection::compress(uint8_t windowBits) {
 }
 
 Connection::Read Connection::read() {
+  isMuted_ = false;
   if (!wantsInput()) return Read::Done;
+  isNew_ = false;
   // A transport that had more to give before the held input does not say so again.
   Read result = Read::More;
   if (holdsInput()) {
@@ -34,7 +42,27 @@ Connection::Read Connection::read() {
   }
   if (result == Read::PeerGone) return result;
   drain();
-  return holdsInput() ? Read::More : result;
+  mayHaveMore_ = holdsInput() || result == Read::More;
+  return mayHaveMore_ ? Read::More : Read::Done;
+}
+
+void Connection::muteUntilRead() {
+  if (!std::exchange(isMuted_, true)) watch();
+}
+
+Connection::Input Connection::peek() const {
+  if (isNew_) return {Input::Kind::OpenOrClose};
+  std::array<uint8_t, kShortInputBytes + 1> bytes{};
+  const size_t held = holdsInput() ? deflated_->inflated.size() + deflated_->waiting.size() : 0;
+  const size_t size = held + transport_->peek(bytes);
+  // A transport that is reported as readable and has no bytes has hung up.
+  if (size == 0 && !mayHaveMore_) return {Input::Kind::OpenOrClose};
+  if (size > kShortInputBytes) return {Input::Kind::Long};
+
+  // A message's type follows one byte of length. In a frame, both follow the mask that covers them.
+  if (format_ == Format::Bare) return {Input::Kind::Short, bytes[1]};
+  const size_t mask = (bytes[1] & 0x7f) < 126 ? 2 : 4;
+  return {Input::Kind::Short, static_cast<uint8_t>(bytes[mask + 1] ^ bytes[mask + 5])};
 }
 
 Connection::Read Connection::readTransport() {
@@ -285,7 +313,7 @@ void Connection::afterWrite() {
   watch();
 }
 
-void Connection::watch() { transport_->watch(wantsInput(), outbox_.backlogBytes() > 0); }
+void Connection::watch() { transport_->watch(wantsInput() && !isMuted_, outbox_.backlogBytes() > 0); }
 
 void Connection::shed(Fault fault) {
   // After a hole in the stream nothing may follow but the farewell.

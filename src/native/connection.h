@@ -54,6 +54,14 @@ class Connection {
 
   enum class Read : uint8_t { Done, More, PeerGone };
 
+  /// What waits to be read.
+  struct Input {
+    enum class Kind : uint8_t { Short, Long, OpenOrClose };
+    Kind kind;
+    /// For short input that starts with a small, uncompressed message, that message's type. Otherwise any number.
+    uint8_t type = 0;
+  };
+
   Connection(Handle handle, Format format, std::unique_ptr<Transport> transport, const Context& context);
 
   [[nodiscard]] Handle handle() const { return handle_; }
@@ -66,6 +74,12 @@ class Connection {
   Read read();
   void setPaused(bool isPaused);
   [[nodiscard]] bool wantsInput() const { return state_ != State::Open || !isPaused_; }
+  /// Until the next `read`, the transport does not report input again.
+  void muteUntilRead();
+  /// Whether nothing has been read from it yet.
+  [[nodiscard]] bool isNew() const { return isNew_; }
+  /// Says what `read` would find, without taking it. It may cost a system call.
+  [[nodiscard]] Input peek() const;
   /// Whether `read` has work to do that the transport does not know of.
   [[nodiscard]] bool holdsInput() const { return state_ == State::Open && deflated_ && deflated_->hasWork(); }
 
@@ -111,7 +125,7 @@ class Connection {
   /// On an opaque connection the farewell is text.
   void close(Bytes farewell, Bytes closePayload);
 
-  // Whether the connection is in the hub's read queue and the scheduler's flush queue. Theirs to change.
+  // Whether the connection is in the queues of the read scheduler and the flush scheduler. Theirs to change.
   bool awaitsRead = false;
   bool awaitsFlush = false;
   // Whether the peer understands groups, and whether it has been sent the Begin of the one that the fan-out has open.
@@ -154,6 +168,9 @@ class Connection {
   Format format_;
   State state_ = State::Open;
   bool isPaused_ = false;
+  bool isMuted_ = false;
+  bool isNew_ = true;
+  bool mayHaveMore_ = false;
   bool wantsDrained_ = false;
   bool isWide_ = false;
   const Context& context_;

@@ -13,13 +13,14 @@ class HostedTransport final : public Transport {
       : connection_(connection), listener_(listener), inbox_(inbox), inputCharge_(budget), outputCharge_(budget) {}
 
   void feed(Bytes bytes);
-  [[nodiscard]] size_t unreadBytes() const override { return input_.size(); }
+  [[nodiscard]] size_t unreadBytes() const { return input_.size(); }
   /// The stream has no more to give.
   void hangUp();
   /// Whole frames or, without framing, whole messages.
   [[nodiscard]] Buffer collect();
 
   std::optional<size_t> read(MutableBytes into) override;
+  [[nodiscard]] size_t peek(MutableBytes into) const override { return input_.peek(into); }
   size_t write(Bytes head, Bytes body) override;
   void watch(bool readable, bool writable) override;
   void finish() override;

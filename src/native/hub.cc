@@ -9,7 +9,6 @@
 namespace millrace {
 namespace {
 
-constexpr size_t kShortReadBytes = 512;
 constexpr uint64_t kLongTurnNs = 4'000'000;
 constexpr uint64_t kMaxWritingNs = 8'000'000;
 
@@ -63,7 +62,7 @@ void Hub::setPaused(Connection& connection, bool isPaused) {
 }
 
 void Hub::onReadable(Handle handle) {
-  if (!std::exchange(find(handle)->awaitsRead, true)) readable_.push_back(handle);
+  reads_.add(*find(handle));
   wake();
 }
 
@@ -73,7 +72,7 @@ void Hub::onWritable(Handle handle) {
 }
 
 void Hub::turn() {
-  if (!scheduler_.isCatchingUp()) readWithinBudget();
+  if (!scheduler_.isCatchingUp()) reads_.run();
   isCrossing_ = true;
   if (const uint32_t notices = inbox_.seal(); notices > 0) cross_(notices);
   isCrossing_ = false;
@@ -83,7 +82,7 @@ void Hub::turn() {
   if (scheduler_.isInPass()) passPausedNs_ = uv_hrtime();
   if (!nextFlush) deflater_.forgetBatches();
   enforceBudget();
-  sleepFor(readable_.empty() && shortReads_.empty() && !inbox_.hasPosts() ? nextFlush : 0);
+  sleepFor(reads_.isEmpty() && !inbox_.hasPosts() ? nextFlush : 0);
 }
 
 // At one slice a turn, a pass over thousands of sockets would take seconds while other work makes the turns long. So
@@ -101,41 +100,6 @@ void Hub::keepUpWith(Handle handle) {
     return hosted != nullptr && hosted->unreadBytes() > 2 * Inbox::kReadBytes && find(handle)->wantsInput();
   };
   while (!isCrossing_ && isAhead()) turn();
-}
-
-void Hub::readWithinBudget() {
-  if (longReads_ > 0) promoteShortReads();
-  while (!shortReads_.empty() && inbox_.isUnderHalfFull()) readFirst(shortReads_);
-  while (!readable_.empty() && inbox_.hasRoom()) {
-    if (longReads_ > 0) longReads_--;
-    readFirst(readable_);
-  }
-  if (!readable_.empty()) promoteShortReads();
-}
-
-void Hub::readFirst(std::deque<Handle>& queue) {
-  Connection* connection = find(queue.front());
-  queue.pop_front();
-  if (connection == nullptr) return;
-  connection->awaitsRead = false;
-  const Connection::Read result = connection->read();
-  if (result == Connection::Read::More) onReadable(connection->handle());
-  if (result == Connection::Read::PeerGone) remove(*connection);
-}
-
-// Asks each connection once, and only while there is more to read than a turn's budget allows.
-void Hub::promoteShortReads() {
-  for (size_t at = longReads_; at < readable_.size(); at++) {
-    const Handle handle = readable_[at];
-    const Connection* connection = find(handle);
-    if (connection == nullptr) continue;
-    if (!connection->holdsInput() && connection->transport().unreadBytes() <= kShortReadBytes) {
-      shortReads_.push_back(handle);
-    } else {
-      readable_[longReads_++] = handle;
-    }
-  }
-  readable_.resize(longReads_);
 }
 
 void Hub::apply(uint32_t words, Bytes data) {

@@ -3,7 +3,6 @@
 #include <uv.h>
 
 #include <algorithm>
-#include <deque>
 #include <functional>
 #include <utility>
 
@@ -11,6 +10,7 @@
 #include "fan-out.h"
 #include "flush-scheduler.h"
 #include "hosted-transport.h"
+#include "read-scheduler.h"
 #include "uv-handle.h"
 
 namespace millrace {
@@ -62,9 +62,6 @@ class Hub final : private Transport::Listener {
   void onWritable(Handle handle) override;
 
   void turn();
-  void readWithinBudget();
-  void readFirst(std::deque<Handle>& queue);
-  void promoteShortReads();
   void writeAfterLongTurn();
   void enforceBudget();
   void sleepFor(std::optional<uint64_t> nanoseconds);
@@ -84,12 +81,7 @@ class Hub final : private Transport::Listener {
   HandleTable<Connection> connections_;
   FlushScheduler scheduler_{settings_.windowMs, connections_, arena_};
   FanOut fanOut_{connections_, arena_, scheduler_};
-  // Those that a turn's budget does not reach keep their place, so a flood from some starves no other.
-  std::deque<Handle> readable_;
-  // Those of them that have little to read. They get the first half of a turn, so they do not wait behind a flood.
-  std::deque<Handle> shortReads_;
-  // How many at the front of `readable_` are known to have more than a little.
-  size_t longReads_ = 0;
+  ReadScheduler reads_{connections_, inbox_, [this](Connection& connection) { remove(connection); }};
   bool isCrossing_ = false;
   // When the last turn that left a pass unfinished ended.
   uint64_t passPausedNs_ = 0;

@@ -61,10 +61,10 @@ std::optional<size_t> SocketTransport::read(MutableBytes into) {
   return std::nullopt;
 }
 
-size_t SocketTransport::unreadBytes() const {
-  int bytes = 0;
-  ioctl(descriptor_, FIONREAD, &bytes);
-  return head_.size() + static_cast<size_t>(bytes);
+size_t SocketTransport::peek(MutableBytes into) const {
+  if (!head_.empty()) return head_.peek(into);
+  const ssize_t size = recv(descriptor_, into.data(), into.size(), MSG_PEEK);
+  return size > 0 ? size : 0;
 }
 
 size_t SocketTransport::write(Bytes head, Bytes body) {

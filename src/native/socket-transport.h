@@ -20,7 +20,7 @@ class SocketTransport final : public Transport {
   [[nodiscard]] bool isOpen() const { return poll_.get() != nullptr; }
 
   std::optional<size_t> read(MutableBytes into) override;
-  [[nodiscard]] size_t unreadBytes() const override;
+  [[nodiscard]] size_t peek(MutableBytes into) const override;
   size_t write(Bytes head, Bytes body) override;
   void watch(bool readable, bool writable) override;
   void finish() override;

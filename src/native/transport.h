@@ -22,8 +22,8 @@ class Transport : public Sink {
   /// Returns the bytes read, 0 if there are none yet, or nothing once the peer is gone.
   virtual std::optional<size_t> read(MutableBytes into) = 0;
 
-  /// How many bytes wait to be read. It may cost a system call.
-  [[nodiscard]] virtual size_t unreadBytes() const = 0;
+  /// Copies what waits to be read, without taking it, and returns the bytes copied.
+  [[nodiscard]] virtual size_t peek(MutableBytes into) const = 0;
 
   /// Says what the listener needs to hear of from now on.
   virtual void watch(bool readable, bool writable) = 0;
@@ -54,9 +54,14 @@ class FedBytes {
     append(bytes_, bytes);
   }
 
-  size_t read(MutableBytes into) {
+  [[nodiscard]] size_t peek(MutableBytes into) const {
     const size_t size = std::min(into.size(), bytes_.size() - position_);
     std::copy_n(bytes_.data() + position_, size, into.data());
+    return size;
+  }
+
+  size_t read(MutableBytes into) {
+    const size_t size = peek(into);
     position_ += size;
     if (position_ == bytes_.size()) *this = {};
     return size;

@@ -133,8 +133,10 @@ export class Connection {
   heldBytes = 0;
   /** True from `notifyWhenDrained` until the socket has taken all output. */
   awaitsDrain = false;
-  /** Set if the connection has ended, and its registrations are being released in slices. Never rejects. */
+  /** Set if the release of one registration, or of all at the connection's end, goes on in slices. Never rejects. */
   releasing: Promise<void> | undefined;
+  /** If set, the registrations that are left at the end are released for this reason, however the connection ended. */
+  releaseReason: EndReason | undefined;
 
   readonly #output: ConnectionOutput;
   readonly #log: Log;
@@ -233,9 +235,9 @@ export class Connection {
   refuse(id: number, error: unknown): Wait {
     if (!this.isLoggedIn) return this.close('noHello', messageOf(error));
     // The client takes a failure under a registration's id as the end of that registration.
-    this.release(id, 'revoked');
+    const released = this.releaseForMessage(id, 'revoked');
     this.fail(id, error);
-    if (++this.#refusals % REFUSALS_PER_PAUSE === 0) return sleep(1);
+    return released ?? (++this.#refusals % REFUSALS_PER_PAUSE === 0 ? sleep(1) : undefined);
   }
 
   /**
@@ -267,6 +269,13 @@ export class Connection {
     if (registration.action.verb === 'call') this.#calls--;
     this.heldBytes -= bytesHeldBy(registration);
     registration.release(reason);
+  }
+
+  /** Like `release`, for a message that asks for it. Later messages must wait for any returned promise. */
+  releaseForMessage(id: number, reason: EndReason): Wait {
+    this.releasing = undefined;
+    this.release(id, reason);
+    return this.releasing;
   }
 
   /** Ends a registration, and tells the client why. */
@@ -332,7 +341,7 @@ export class Connection {
     clearTimeout(this.#loginDeadline);
     const { size } = this.#registrations;
     const work = this.#releaseAll(reason);
-    const released = size <= RELEASES_PER_STEP ? atOnce(work) : whileTurnLasts(size * RELEASE_BYTES, work);
+    const released = size <= RELEASES_PER_STEP ? atOnce(work) : whileTurnLasts(size * RELEASE_BYTES, work, 'release');
     this.releasing = released?.catch((err: unknown) => this.#log.error({ err }, 'A connection could not be released'));
     for (const observer of this.#observers) {
       if (this.isLoggedIn) observer.onEnd?.(this, reason);
@@ -343,7 +352,7 @@ export class Connection {
   *#releaseAll(reason: EndReason): Work<void> {
     let count = 0;
     for (const id of this.#registrations.ids()) {
-      this.release(id, reason);
+      this.release(id, this.releaseReason ?? reason);
       if (++count % RELEASES_PER_STEP === 0) yield;
     }
     for (const state of this.#states?.values() ?? []) state.release?.(reason);

@@ -6,6 +6,7 @@ import type { Channel } from '../core/channel.ts';
 import type { Core } from '../core/core.ts';
 import { openJsonChannel } from '../json/json-channel.ts';
 import type { Log } from '../support/log.ts';
+import { whileTurnLasts, type Work } from '../support/slices.ts';
 import { ThrottledLog } from '../support/throttled-log.ts';
 import { waitAtMost } from '../support/timers.ts';
 import type { Wait } from '../support/wait.ts';
@@ -40,12 +41,17 @@ export class Connections {
     this.#config = config;
     this.#log = log;
     this.#warnings = new ThrottledLog(log, 'warn');
-    this.#heartbeat = setInterval(() => this.#sendHeartbeats(), config.heartbeatMs).unref();
+    this.#heartbeat = setInterval(
+      () => void whileTurnLasts(this.#receivers.size, this.#sendHeartbeats()),
+      config.heartbeatMs,
+    ).unref();
 
     // Any message resets the silence counter, so the answer to a heartbeat needs no handling.
     dispatcher.on(MessageType.Heartbeat, () => {});
     dispatcher.on(MessageType.Flush, (connection, message) => connection.flush(decodeFlush(message).id));
-    dispatcher.on(MessageType.Release, (connection, message) => connection.release(decodeRelease(message).id, 'left'));
+    dispatcher.on(MessageType.Release, (connection, message) =>
+      connection.releaseForMessage(decodeRelease(message).id, 'left'),
+    );
   }
 
   *[Symbol.iterator](): Iterator<Connection> {
@@ -93,11 +99,12 @@ export class Connections {
     if (this.#receivers.size === 0) this.#onEmpty?.();
   };
 
-  #sendHeartbeats(): void {
-    for (const receiver of this.#receivers.values()) {
+  *#sendHeartbeats(): Work<void> {
+    for (const receiver of Array.from(this.#receivers.values())) {
       if (!receiver.connection.isLoggedIn) continue;
       receiver.onHeartbeatTick();
       receiver.connection.send(encodeHeartbeat(compose()));
+      yield;
     }
   }
 }

@@ -84,7 +84,9 @@ export class InputQueue {
       this.isRunnable = true;
       this.#seal();
       const work = this.#runUntilWait(this.#last);
-      await (this.#mayYield ? whileTurnLasts(this.#queuedBytes, work) : atOnce(work));
+      // Many clients that all send one type of message then do not delay a client that sends another.
+      const kind = this.#first?.task instanceof MessageReader ? this.#first.task.type : 'input';
+      await (this.#mayYield ? whileTurnLasts(this.#queuedBytes, work, kind) : atOnce(work));
     }
     if (this.#queuedBytes > PAUSE_BYTES) this.#channel.resume();
     onEmpty();

@@ -1,5 +1,5 @@
 import { MillraceError } from '../../protocol/errors.ts';
-import { isTurnOver, nextSlice, SLICE_BYTES } from '../support/slices.ts';
+import { isTurnOver, nextSlice, SLICE_BYTES, waitIfBusy } from '../support/slices.ts';
 import type { Wait } from '../support/wait.ts';
 import type { Connection } from './connection.ts';
 
@@ -8,11 +8,15 @@ const CREDIT_BYTES = 256 * 1024;
 const MAX_CONCURRENT_READS = 512;
 /** With this many reads queued, the connection's input is paused until fewer than half are left. */
 const MAX_QUEUED_READS = 4096;
+/** A small read takes about as long as handling this many bytes. */
+const READ_COST = 4096;
 
 /** Something to read from the adapter and send. It may be fetched more than once. */
 export interface PacedRead<T = unknown> {
   /** Checked before fetching, and again before sending. */
   readonly isWanted: boolean;
+  /** For a read of a page, the size that it asks for. */
+  readonly pageBytes?: number;
   fetch(done: (result: T | MillraceError) => void): void;
   /** The size of a result that may be large, so that the node can put off sending it while it is busy. */
   sizeOf?(result: T): number;
@@ -24,7 +28,8 @@ export interface PacedRead<T = unknown> {
 /**
  * Runs a connection's reads no faster than it drains, so that a client which requests much is not closed as a slow
  * reader. A result is either sent at once, or dropped and fetched again later: a buffered one would be overtaken by
- * updates.
+ * updates. While the node is busy, each group of reads waits for a slice before it starts, so that many connections
+ * together cannot flood the adapter.
  */
 export class ReadPacer {
   readonly creditBytes: number;
@@ -40,6 +45,7 @@ export class ReadPacer {
   #largestBytes = 0;
   /** `'waiting'` after a large result was put off, and then `'due'` until one has been sent. */
   #slice: 'waiting' | 'due' | undefined;
+  #isWaitingToStart = false;
   readonly #backpressureWaiters: (() => void)[] = [];
 
   /** `moreReads` returns up to `count` further reads that the node itself initiates. */
@@ -71,16 +77,36 @@ export class ReadPacer {
   }
 
   run(): void {
-    while (this.#running === 0 && this.#credit > 0 && this.#slice !== 'waiting' && this.#connection.isOpen) {
+    while (this.#mayStart) {
       const reads = [...this.#reads.splice(0, this.#concurrency), ...this.#moreReads(this.#concurrency)];
       if (reads.length === 0) return this.onIdle?.();
       if (this.#reads.length < MAX_QUEUED_READS / 2) this.#resume();
-      this.#largestBytes = 1;
-      for (const read of reads) {
-        if (!read.isWanted) continue;
-        this.#running++;
-        read.fetch((result) => this.#onResult(read, result));
-      }
+      const cost = reads.reduce((sum, { pageBytes = READ_COST }) => sum + pageBytes, 0);
+      const turn = waitIfBusy('read', cost);
+      if (turn) void this.#startAfter(turn, reads);
+      else this.#start(reads);
+    }
+  }
+
+  get #mayStart(): boolean {
+    const isBusy = this.#running > 0 || this.#isWaitingToStart || this.#slice === 'waiting';
+    return !isBusy && this.#credit > 0 && this.#connection.isOpen;
+  }
+
+  async #startAfter(turn: Promise<void>, reads: readonly PacedRead[]): Promise<void> {
+    this.#isWaitingToStart = true;
+    await turn;
+    this.#isWaitingToStart = false;
+    if (this.#connection.isOpen) this.#start(reads);
+    this.run();
+  }
+
+  #start(reads: readonly PacedRead[]): void {
+    this.#largestBytes = 1;
+    for (const read of reads) {
+      if (!read.isWanted) continue;
+      this.#running++;
+      read.fetch((result) => this.#onResult(read, result));
     }
   }
 
@@ -108,7 +134,7 @@ export class ReadPacer {
     }
     if (!this.#slice && isTurnOver()) {
       this.#slice = 'waiting';
-      void nextSlice(bytes).then(() => {
+      void nextSlice('result', bytes).then(() => {
         this.#slice = 'due';
         this.run();
       });

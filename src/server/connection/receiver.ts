@@ -120,6 +120,7 @@ export class Receiver implements ChannelListener, MessageConsumer {
   }
 
   onPeerClose(status: number | undefined): void {
+    if (!this.#queue && isTurnOver()) this.#startQueue(undefined, true);
     this.#inOrder(() => {
       // Any other code comes from a page that reloads, or a client that gave up on the connection and will be back.
       this.connection.end((status ?? 1000) === 1000 ? 'left' : 'dropped');
@@ -160,8 +161,9 @@ export class Receiver implements ChannelListener, MessageConsumer {
   }
 
   /**
-   * Whether the message should wait for a later slice. The first of a connection's messages in a row never does. Input
-   * that cannot be paused would pile up, so of that only registrations wait, whose number is limited.
+   * Whether the message should wait for a later slice. The first of a connection's messages in a row does so only if
+   * it is a registration. Input that cannot be paused would pile up, so of that only registrations wait, whose number
+   * is limited.
    */
   #isOverShare({ type }: MessageReader): boolean {
     if (turn.credit >= 0) return false;
@@ -174,7 +176,7 @@ export class Receiver implements ChannelListener, MessageConsumer {
     const isFirst = handle !== turn.lastHandle;
     turn.credit = 0;
     turn.lastHandle = handle;
-    return !isFirst && (canPause || this.mayOverlap(type));
+    return this.mayOverlap(type) || (!isFirst && canPause);
   }
 
   #refuse(type: number, id: number, bytes: number, makeError: () => unknown): void {

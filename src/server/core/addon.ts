@@ -90,6 +90,10 @@ interface Addon {
   lockFile(descriptor: number): number;
   /** What the kernel has queued for a TCP socket and not yet sent. */
   unsentBytesOf(descriptor: number): number;
+  /** These three are described in native/poll-set.h. */
+  openPollSet(): number;
+  addToPollSet(set: number, descriptor: number): boolean;
+  takeReady(set: number, most: number): number[];
 }
 
 export function loadAddon(): Addon {

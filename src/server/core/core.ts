@@ -198,7 +198,7 @@ export class Core {
   }
 }
 
-function descriptorOf(stream: unknown): number | undefined {
+export function descriptorOf(stream: unknown): number | undefined {
   if (!(stream instanceof Socket)) return undefined;
   // Node has no public way to a socket's descriptor.
   const descriptor = (stream as { _handle?: { fd?: number } })._handle?.fd ?? -1;

@@ -5,13 +5,14 @@ import type { Config } from '../config/config.ts';
 import { Format } from '../core/addon.ts';
 import type { Node } from '../node/node.ts';
 import type { Log } from '../support/log.ts';
+import { waitIfBusy } from '../support/slices.ts';
 import { ThrottledLog } from '../support/throttled-log.ts';
 import { addressOf, objectionTo } from './admission.ts';
 import { agreeOnCompression } from './compression.ts';
 import { acceptUpgrade, refuseUpgrade, subprotocolOf, type UpgradeRefusal } from './handshake.ts';
 import { HttpBudget } from './http-budget.ts';
 import { headOf, NodeRequest } from './node-http.ts';
-import { awaitPipeline } from './pipelining.ts';
+import { awaitTurn } from './pipelining.ts';
 import type { RequestHead } from './request.ts';
 import type { RouteContext } from './route.ts';
 import { answer } from './routes.ts';
@@ -40,7 +41,7 @@ export class Endpoint implements RouteContext {
   /** `path` is what follows the place where the node is attached. */
   async onRequest(path: string, incoming: IncomingMessage, response: ServerResponse): Promise<void> {
     const request = new NodeRequest(headOf(incoming), incoming, response);
-    const turn = awaitPipeline(incoming, response);
+    const turn = awaitTurn(incoming, response);
     if (turn) await turn;
     if (turn && incoming.socket.destroyed) return;
     request.reply(await answer(request, this, path), this.budget);
@@ -49,6 +50,12 @@ export class Endpoint implements RouteContext {
   onUpgrade(incoming: IncomingMessage, socket: Duplex, firstBytes: Buffer): void {
     // Node has removed its own listener, so a connection reset would be an uncaught error.
     socket.on('error', ignore);
+    const turn = waitIfBusy('upgrade');
+    if (turn) void turn.then(() => socket.destroyed || this.#upgrade(incoming, socket, firstBytes));
+    else this.#upgrade(incoming, socket, firstBytes);
+  }
+
+  #upgrade(incoming: IncomingMessage, socket: Duplex, firstBytes: Buffer): void {
     const request = headOf(incoming);
     const subprotocol = this.considerUpgrade(request);
     if (typeof subprotocol !== 'string') return refuseUpgrade(socket, subprotocol);

@@ -6,6 +6,7 @@ import type { Config } from '../config/config.ts';
 import type { Log } from '../support/log.ts';
 import type { Endpoint } from './endpoint.ts';
 import { declineUpgrade, offersHttp2 } from './h2c.ts';
+import { paceNewSockets } from './new-sockets.ts';
 import { pathOf } from './request.ts';
 
 /** Longer than a load balancer's usual 60 s, so that it never reuses a connection just as the node closes it. */
@@ -17,6 +18,7 @@ const ACCEPT_BACKLOG = 8192;
 export async function listen(endpoint: Endpoint, config: Config, log: Log): Promise<{ http: Server; url: string }> {
   const { host, port, tls } = config;
   const http = tls ? await createSecureServer(tls, config, log) : createServer({ keepAliveTimeout: KEEP_ALIVE_MS });
+  paceNewSockets(http, tls ? config.limits.loginMs : http.headersTimeout);
   http.on('request', (request, response) => void endpoint.onRequest(pathOf(request), request, response));
   http.on('upgrade', (request, socket, head) => {
     if (offersHttp2(request)) declineUpgrade(http, request, socket, head);

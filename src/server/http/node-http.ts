@@ -4,8 +4,10 @@ import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:
 import type { Socket } from 'node:net';
 import { pipeline, Readable } from 'node:stream';
 import { MillraceError } from '../../protocol/errors.ts';
+import { SLICE_BYTES, waitIfBusy } from '../support/slices.ts';
 import { COUNTED_REPLY_BYTES, type HttpBudget, type ReplyHolder } from './http-budget.ts';
 import type { HttpRequest, Reply, RequestHead } from './request.ts';
+import { closeInSlices } from './sliced-close.ts';
 
 /**
  * The replies of this loop turn. Waking a proxy or a busy caller is most of the cost of a write, and writing the
@@ -57,6 +59,10 @@ export class NodeRequest implements HttpRequest {
       this.#incoming.on('data', (chunk: Buffer) => {
         if (chunks && count(chunk.length) && (size += chunk.length) <= maxBytes) chunks.push(chunk);
         else resolve((chunks = undefined));
+        const turn = chunk.length >= SLICE_BYTES && waitIfBusy('body', chunk.length);
+        if (!turn) return;
+        this.#incoming.pause();
+        void turn.then(() => this.#incoming.resume());
       });
       this.#incoming.on('end', () => resolve(chunks?.length === 1 ? chunks[0] : chunks && Buffer.concat(chunks)));
       this.onAbandoned(() => {
@@ -79,7 +85,10 @@ export class NodeRequest implements HttpRequest {
 
   reply({ status, headers, body }: Reply, budget: HttpBudget): void {
     const response = this.#response;
-    if (body instanceof Readable) return void pipeline(body, response.writeHead(status, headers), () => {});
+    if (body instanceof Readable) {
+      closeInSlices(this.socket);
+      return void pipeline(body, response.writeHead(status, headers), () => {});
+    }
     const bytes = body === undefined ? 0 : Buffer.byteLength(body);
     if (bytes >= COUNTED_REPLY_BYTES) {
       const { socket } = this.#incoming;

@@ -1,4 +1,5 @@
 import { MillraceError, quote } from '../../protocol/errors.ts';
+import { nextSlice } from '../support/slices.ts';
 import type { API_ROUTES } from './api/api-routes.ts';
 import { adminOnly, type HttpCaller } from './api/caller.ts';
 import { DASHBOARD_FILES, sendClient } from './built-files.ts';
@@ -30,6 +31,7 @@ const ROUTES: ReadonlyMap<string, Route | ApiRoute> = new Map<string, Route | Ap
 
 /** Loaded when it is first used, which on many nodes is never. */
 let api: typeof API_ROUTES | undefined;
+let requestsAwaitingApi = 0;
 
 export function hasRoute(path: string): boolean {
   return find(path) !== undefined;
@@ -40,10 +42,7 @@ export async function answer(request: HttpRequest, context: RouteContext, path: 
   try {
     const found = find(path);
     if (!found) throw new MillraceError('NOT_FOUND', `This Millrace node has no route ${quote(path)}`);
-    const route =
-      typeof found.route === 'string'
-        ? (api ??= (await import('./api/api-routes.ts')).API_ROUTES)[found.route]
-        : found.route;
+    const route = typeof found.route === 'string' ? (api ?? (await loadApi()))[found.route] : found.route;
     const handler = route[(request.method === 'HEAD' ? 'GET' : request.method) as keyof Route];
     if (!handler) throw wrongMethod(route);
     return await handler(request, context, found.rest);
@@ -52,6 +51,15 @@ export async function answer(request: HttpRequest, context: RouteContext, path: 
     context.log.error({ err: error }, 'An HTTP request could not be handled');
     return errorReply(new MillraceError('INTERNAL', 'The node failed to handle the request: see its log'));
   }
+}
+
+/** The requests that came during the import start in slices, and later ones join their line until it is empty. */
+async function loadApi(): Promise<typeof API_ROUTES> {
+  requestsAwaitingApi++;
+  const routes = (await import('./api/api-routes.ts')).API_ROUTES;
+  await nextSlice('import');
+  if (--requestsAwaitingApi === 0) api = routes;
+  return routes;
 }
 
 /**

@@ -20,6 +20,8 @@ const CLOSE_LIST = 0x5d;
 const OPEN_OBJECT = 0x7b;
 const CLOSE_OBJECT = 0x7d;
 
+/** A piece ends with the member that takes it past this, since text may hold a list in every other byte. */
+const PIECE_BYTES = SLICE_BYTES / 4;
 /** Encoding a map's members one by one is slow, so that work yields more often than parsing does. */
 const ENCODE_BYTES = 2048;
 
@@ -169,7 +171,7 @@ export class JsonReader {
     const start = this.#at;
     const limit = Math.min(text.length, start + SLICE_BYTES);
     let end = start;
-    for (let at = start, depth = 0; at < limit && depth >= 0; at++) {
+    for (let at = start, depth = 0; at < limit && depth >= 0 && end - start < PIECE_BYTES; at++) {
       const byte = text[at];
       if (byte === QUOTE) at = this.#closingQuote(at + 1, limit);
       else if (byte === OPEN_LIST || byte === OPEN_OBJECT) depth++;

@@ -183,8 +183,8 @@ export class AttachedEdge implements Registration {
   release(reason: EndReason): void {
     const { connection } = this;
     clearInterval(this.#lease);
+    connection.releaseReason = 'dropped';
     connection.close('loginLapsed', "The edge's login is no longer an admin's");
-    for (const { id } of connection.registrations.values()) connection.release(id, 'dropped');
     this.#onEnd(reason);
   }
 }

@@ -2,31 +2,43 @@
 // of messages. In each turn of the loop, new work runs at once for `DIRECT_MS`. What does not fit becomes a job, and
 // the jobs together get `JOBS_MS` more. All nodes of a thread share this state, as they share the event loop.
 
+import type { Wait } from './wait.ts';
+
 /** Work on up to this many bytes is done at once. Longer work yields after about as many. */
 export const SLICE_BYTES = 32 * 1024;
 const DIRECT_MS = 5;
 const JOBS_MS = 4;
 /** The jobs also stop once those of this total size have finished, since their callers go on to copy or send results. */
 const FINISHED_BYTES = 2 * 1024 * 1024;
+/** The total size of the steps that `waitIfBusy` lets through at once in a turn. Their cost may show only later. */
+const DIRECT_BYTES = 1024 * 1024;
+/** The size that a step counts as if it is given none. */
+const STEP_BYTES = 1024;
 
 /** A computation that yields wherever it can be interrupted. It must end, since others of its size wait for that. */
 export type Work<T> = Generator<void, T, void>;
 
+/** Any label. A job never waits in line behind those of another kind. */
+type Kind = string | number;
+
 interface Job {
   readonly bytes: number;
-  readonly work: Work<unknown>;
+  /** Missing if the caller does the work, once it is resolved. */
+  readonly work: Work<unknown> | undefined;
   resolve(result: unknown): void;
   reject(error: unknown): void;
 }
 
 /**
- * One queue for each class of sizes, of which only the first job is under way. The queues take turns, so a job never
- * waits for a much larger one, and only a few jobs hold their working memory at a time.
+ * One queue for each kind and class of sizes, of which only the first job is under way. The queues take turns, so a job
+ * never waits for a much larger one or for a flood of another kind, and only a few jobs hold their working memory at a
+ * time.
  */
-const queues = new Map<number, Job[]>();
+const queues = new Map<string, Job[]>();
 let isScheduled = false;
 /** When this turn's time for new work ends, or 0 if nobody has asked yet. */
 let directUntil = 0;
+let directBytes = 0;
 
 /** Whether new work has used up this turn's time, which counts from the first call. It reads the clock. */
 export function isTurnOver(): boolean {
@@ -43,34 +55,32 @@ export function inSlices<T>(bytes: number, work: Work<T>): T | Promise<T> {
 }
 
 /** Runs `work` at once for as long as the turn has time, and the rest of it as a job. */
-export function whileTurnLasts<T>(bytes: number, work: Work<T>): T | Promise<T> {
+export function whileTurnLasts<T>(bytes: number, work: Work<T>, kind?: Kind): T | Promise<T> {
   while (!isTurnOver()) {
     const step = work.next();
     if (step.done) return step.value;
   }
-  return asJob(bytes, work);
+  return asJob(bytes, work, kind);
 }
 
-/** Runs `work` in slices, after the earlier jobs of about its size. `bytes` measures its input. */
-export function asJob<T>(bytes: number, work: Work<T>): Promise<T> {
-  return new Promise<T>((resolve, reject) => {
-    const sizeClass = Math.floor(Math.log2(bytes) / 2);
-    const queue = queues.get(sizeClass) ?? [];
-    queue.push({ bytes, work, resolve, reject });
-    queues.set(sizeClass, queue);
-    schedule();
-  });
+/** Runs `work` in slices, after the earlier jobs of its kind and about its size. `bytes` measures its input. */
+export function asJob<T>(bytes: number, work: Work<T>, kind: Kind = ''): Promise<T> {
+  return new Promise<T>((resolve, reject) => enqueue(kind, { bytes, work, resolve, reject }));
 }
 
 /**
- * For async code that is about to do a short step, or to handle `bytes`: resolves in its turn. Only a few steps are let
- * through in each turn of the loop.
+ * For async code that is about to do a short step, or to handle `bytes`: resolves in its turn. What the caller then
+ * does, up to its next wait for I/O, counts as the jobs' time.
  */
-export function nextSlice(bytes = SLICE_BYTES): Promise<void> {
-  return asJob(bytes, noWork());
+export function nextSlice(kind: Kind = '', bytes = STEP_BYTES): Promise<void> {
+  return new Promise<void>((resolve, reject) => enqueue(kind, { bytes, work: undefined, resolve, reject }));
 }
 
-function* noWork(): Work<void> {}
+/** Like `nextSlice`, but returns nothing if the step may run at once. */
+export function waitIfBusy(kind: Kind, bytes = STEP_BYTES): Wait {
+  if (isTurnOver() || directBytes >= DIRECT_BYTES) return nextSlice(kind, bytes);
+  directBytes += bytes;
+}
 
 export function atOnce<T>(work: Work<T>): T {
   for (;;) {
@@ -79,37 +89,56 @@ export function atOnce<T>(work: Work<T>): T {
   }
 }
 
+function enqueue(kind: Kind, job: Job): void {
+  const key = `${kind} ${Math.floor(Math.log2(job.bytes) / 2)}`;
+  const queue = queues.get(key);
+  if (queue) queue.push(job);
+  else queues.set(key, [job]);
+  schedule();
+}
+
 function schedule(): void {
   if (isScheduled) return;
   isScheduled = true;
-  setImmediate(endTurn);
+  setImmediate(startJobs);
+}
+
+function startJobs(): void {
+  if (queues.size > 0) runJobs(performance.now() + JOBS_MS, 0);
+  else endTurn();
+}
+
+function runJobs(deadline: number, finishedBytes: number): void {
+  const hasTime = (): boolean => finishedBytes < FINISHED_BYTES && performance.now() < deadline;
+  // A queue is moved to the end of the map after each step, where this loop meets it again.
+  for (const [key, queue] of queues) {
+    const job = queue[0]!;
+    if (advance(job)) finishedBytes += queue.shift()!.bytes;
+    queues.delete(key);
+    if (queue.length > 0) queues.set(key, queue);
+    if (!job.work) return afterMicrotasks(() => (hasTime() ? runJobs(deadline, finishedBytes) : endTurn()));
+    if (!hasTime()) break;
+  }
+  endTurn();
+}
+
+/** Node runs a tick that a microtask has queued only when no microtask is left. */
+function afterMicrotasks(callback: () => void): void {
+  queueMicrotask(() => process.nextTick(callback));
 }
 
 function endTurn(): void {
-  if (queues.size > 0) runJobs();
-  directUntil = 0;
+  directUntil = directBytes = 0;
   isScheduled = false;
   if (queues.size > 0) schedule();
-}
-
-function runJobs(): void {
-  const deadline = performance.now() + JOBS_MS;
-  let finishedBytes = 0;
-  // A queue is moved to the end of the map after each step, where this loop meets it again.
-  for (const [sizeClass, queue] of queues) {
-    if (advance(queue[0]!)) finishedBytes += queue.shift()!.bytes;
-    queues.delete(sizeClass);
-    if (queue.length > 0) queues.set(sizeClass, queue);
-    if (finishedBytes >= FINISHED_BYTES || performance.now() >= deadline) break;
-  }
 }
 
 /** Returns whether the job has finished. */
 function advance(job: Job): boolean {
   try {
-    const step = job.work.next();
-    if (!step.done) return false;
-    job.resolve(step.value);
+    const step = job.work?.next();
+    if (step && !step.done) return false;
+    job.resolve(step?.value);
   } catch (error) {
     job.reject(error);
   }

@@ -4,6 +4,7 @@ import type { Mount } from '../http/mount.ts';
 import { textReply } from '../http/replies.ts';
 import type { RequestHead } from '../http/request.ts';
 import { answer, CLIENT_PATH } from '../http/routes.ts';
+import { waitIfBusy } from '../support/slices.ts';
 import {
   ABNORMAL,
   SHARED_COMPRESSION,
@@ -37,7 +38,10 @@ export function attachUws(endpoint: Endpoint, app: Router, mount: Mount): () => 
     const route = mount.routeOf(incoming.getUrl());
     if (!route) return incoming.setYield(true);
     const request = new UwsRequest(headOf(response, incoming), response, endpoint.config.limits.batchBytes);
-    void answer(request, endpoint, route).then((reply) => request.reply(reply, endpoint.budget));
+    const start = () => answer(request, endpoint, route);
+    // A body cannot be paused, and would pile up uncounted while its request waited.
+    const turn = request.method === 'GET' ? waitIfBusy('request') : undefined;
+    void (turn?.then(start) ?? start()).then((reply) => request.reply(reply, endpoint.budget));
   };
   for (const method of METHODS) app[method](prefix === undefined ? CLIENT_PATH : `${prefix}/*`, onRequest);
 

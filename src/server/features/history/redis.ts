@@ -7,6 +7,7 @@ import { Parts } from '../../adapters/redis/parts.ts';
 import { defineScript } from '../../adapters/redis/scripts.ts';
 import { luaPatternOf, rangeOf } from '../../adapters/redis/selectors.ts';
 import { SHARDS, shardsOf } from '../../adapters/shards.ts';
+import { nextSlice } from '../../support/slices.ts';
 import {
   FEW_NAMES,
   STEP_BYTES,
@@ -36,6 +37,8 @@ const SWEEP_MS = 1000;
 const READ_WINDOW_BYTES = 2 * 1024 * 1024;
 /** A read counts as at least this large, since a page can exceed its size by a whole event. */
 const MIN_READ_BYTES = READ_WINDOW_BYTES / 16;
+/** Fewer reads are in flight while pages are large, since all their answers may have to be handled in one loop turn. */
+const TURN_BYTES = 256 * 1024;
 
 /**
  * History in Redis, with one log for each shard. Redis numbers each event and publishes it on the shard's channel, from
@@ -50,6 +53,7 @@ export class RedisHistory implements HistoryAdapter {
   /** The reads that wait for room in the window, oldest first. */
   readonly #reads: { readonly query: HistoryQuery; readonly done: HistoryPageCallback }[] = [];
   #readingBytes = 0;
+  #windowBytes = 2 * MIN_READ_BYTES;
   #sink: HistorySink | undefined;
   #sweeper: NodeJS.Timeout | undefined;
 
@@ -105,13 +109,16 @@ export class RedisHistory implements HistoryAdapter {
   }
 
   #sendReads(): void {
-    while (this.#reads.length > 0 && this.#readingBytes < READ_WINDOW_BYTES) {
+    while (this.#reads.length > 0 && this.#readingBytes < this.#windowBytes) {
       const { query, done } = this.#reads.shift()!;
       const bytes = Math.max(query.bytes, MIN_READ_BYTES);
       this.#readingBytes += bytes;
       this.#sendRead(query, (page) => {
         this.#readingBytes -= bytes;
-        this.#sendReads();
+        const size = page instanceof MillraceError ? 0 : page.events.reduce((sum, { body }) => sum + body.length, 0);
+        this.#windowBytes = Math.min(READ_WINDOW_BYTES, this.#windowBytes + bytes, (bytes * TURN_BYTES) / size);
+        // Redis may answer so fast that one turn of the loop would handle page after page.
+        if (this.#reads.length > 0) void nextSlice('read', bytes).then(() => this.#sendReads());
         done(page);
       });
     }

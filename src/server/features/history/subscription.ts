@@ -187,6 +187,7 @@ class Cursor {
       get isWanted() {
         return isWanted();
       },
+      pageBytes: bytes,
       fetch: (done) => subscriber.adapter.read(query, done),
       send: (page) => this.#onPage(page, bytes, behind),
       fail: (error) => subscription.fail(error),

@@ -14,6 +14,7 @@ import { GracePeriods } from '../../connection/grace-periods.ts';
 import type { AttachedEdge } from '../../origin/edges.ts';
 import { MapRelay } from '../../origin/map-relay.ts';
 import type { OriginParts } from '../../origin/origin-parts.ts';
+import { whileTurnLasts, type Work } from '../../support/slices.ts';
 import {
   mergeDemand,
   type Demand,
@@ -66,8 +67,11 @@ class OriginListen implements ListenAdapter {
   /** Demand by name, for each source: this node itself, or an edge. */
   readonly #demands = new Map<object, Map<string, Demand>>();
   /** An edge's demand outlasts its connection for a moment, so that providers do not stop over a reconnect. */
-  readonly #grace = new GracePeriods<AttachedEdge>((edge) => this.#forget(edge));
+  readonly #grace = new GracePeriods<AttachedEdge>((edge) => {
+    void whileTurnLasts(this.#demands.get(edge)?.size ?? 0, this.#forget(edge), 'release');
+  });
   #edgesEnded = 0;
+  #isClosed = false;
 
   constructor(adapter: ListenAdapter) {
     this.#adapter = adapter;
@@ -112,11 +116,16 @@ class OriginListen implements ListenAdapter {
 
   /** Call it after all connections have ended. */
   close(): void {
+    this.#isClosed = true;
     this.#grace.close();
   }
 
-  #forget(edge: AttachedEdge): void {
-    for (const name of this.#demands.get(edge)?.keys() ?? []) this.setDemand(name, undefined, edge);
+  *#forget(edge: AttachedEdge): Work<void> {
+    for (const name of this.#demands.get(edge)?.keys() ?? []) {
+      if (this.#isClosed) return;
+      this.setDemand(name, undefined, edge);
+      yield;
+    }
     this.#demands.delete(edge);
   }
 }

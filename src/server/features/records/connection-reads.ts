@@ -1,16 +1,19 @@
 import { encodeBegin, encodeCurrent, encodeEnd, encodeSnapshot } from '../../../protocol/codec.generated.ts';
 import type { MillraceError } from '../../../protocol/errors.ts';
+import { matches } from '../../../protocol/names.ts';
 import { SelectorIndex } from '../../../protocol/selector-index.ts';
 import type { AudienceMember } from '../../connection/audiences.ts';
 import { compose, type Connection, type ConnectionState } from '../../connection/connection.ts';
 import type { NodeParts } from '../../connection/node-parts.ts';
 import { ReadPacer, type PacedRead } from '../../connection/read-pacer.ts';
 import { WITHHELD_END } from '../../core/fan-out.ts';
+import { whileTurnLasts, type Work } from '../../support/slices.ts';
 import type { RecordAdapter, RecordSnapshot, StateCallback } from './adapter.ts';
 import { FlowControl } from './flow-control.ts';
 
 /** The memory of one name in `ConnectionReads`'s set of conflated records. */
 const CONFLATED_NAME_BYTES = 64;
+const NAMES_PER_STEP = 1024;
 /** The longest time between `Begin` and `End`, unless a transaction was skipped. The peer shows no change meanwhile. */
 const GROUP_MS = 200;
 
@@ -32,6 +35,12 @@ export class ConnectionReads implements ConnectionState {
   readonly #conflated = new Set<string>();
   /** The connection's opens and watches. Built on first use, since only refreshes need it. */
   #subscriptions: SelectorIndex<Set<AudienceMember>> | undefined;
+
+  /**
+   * By the id of an open that has yet to be sent a first result: the stamp of the copy that the client came with, or
+   * `INVALID_STAMP`. A field of the open would outlast that, and take 4 MB in the benchmark `sparse`.
+   */
+  #clientStamps: Map<number, number> | undefined;
 
   readonly #parts: Pick<NodeParts, 'core' | 'fanOut'>;
   /** Set from the connection's first subscription on. */
@@ -70,14 +79,27 @@ export class ConnectionReads implements ConnectionState {
     if (members?.delete(member) && members.size === 0) this.#subscriptions?.delete(member.action.name);
   }
 
+  keepClientStamp(id: number, stamp: number): void {
+    (this.#clientStamps ??= new Map()).set(id, stamp);
+  }
+
+  clientStampOf(id: number): number | undefined {
+    return this.#clientStamps?.get(id);
+  }
+
+  forgetClientStamp(id: number): void {
+    if (this.#clientStamps?.delete(id) && this.#clientStamps.size === 0) this.#clientStamps = undefined;
+  }
+
   /** Sends the current state of a record that the connection opens or watches. Any other name is ignored. */
   refresh(name: string): void {
     if (!this.#conflated.has(name)) this.pacer.add(new RefreshRead(this, name));
   }
 
-  refreshAll(names: readonly string[]): void {
-    for (const name of names) this.#conflated.add(name);
-    this.pacer.run();
+  /** For a subscription that is being released: refreshes those of `names` that its selector matches. */
+  refreshMatching(selector: string, names: readonly string[]): void {
+    const rest = whileTurnLasts(names.length, this.#refreshMatching(selector, names), 'release');
+    if (rest) this.connection.releasing = rest;
   }
 
   subscriptionsTo(name: string): AudienceMember[] {
@@ -181,6 +203,14 @@ export class ConnectionReads implements ConnectionState {
     this.#skippedInGroup = undefined;
     for (const name of names) this.#conflated.add(name);
     return names.size > 0;
+  }
+
+  *#refreshMatching(selector: string, names: readonly string[]): Work<void> {
+    for (let at = 0; at < names.length && this.connection.isOpen; at++) {
+      if (matches(selector, names[at]!)) this.#conflated.add(names[at]!);
+      if (at % NAMES_PER_STEP === NAMES_PER_STEP - 1) yield;
+    }
+    this.pacer.run();
   }
 
   #takeConflated(count: number): RefreshRead[] {

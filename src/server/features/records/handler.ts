@@ -88,7 +88,7 @@ export class RecordMessageHandler implements RecordSink {
       MessageType.Open,
       paced((reads, message) => {
         const { id, name, stamp = INVALID_STAMP, everyMs } = decodeOpen(message, limits);
-        return this.#subscribe(name, new OpenRecord(reads, id, stamp), everyMs);
+        return this.#subscribe(name, new OpenRecord(reads, id), everyMs, stamp);
       }),
     );
     dispatcher.onRegistration(
@@ -166,12 +166,18 @@ export class RecordMessageHandler implements RecordSink {
     return writer.backlog.add(bytes);
   }
 
-  #subscribe(selector: string, subscription: OpenRecord | Watch, everyMs = 0): Wait {
+  #subscribe(selector: string, subscription: OpenRecord | Watch, everyMs = 0, clientStamp?: number): Wait {
     const action: Action = { verb: 'read', kind: 'record', name: selector };
     const { reads, id } = subscription;
     return reads.connection.register(id, action, () => {
-      if (everyMs > 0) this.#joinThrottled(action, subscription, everyMs);
-      else this.audiences.join(action, subscription);
+      if (clientStamp !== undefined) reads.keepClientStamp(id, clientStamp);
+      try {
+        if (everyMs > 0) this.#joinThrottled(action, subscription, everyMs);
+        else this.audiences.join(action, subscription);
+      } catch (error) {
+        reads.forgetClientStamp(id);
+        throw error;
+      }
       reads.onJoin(subscription);
       if (reads.hasMarkers && !this.#config.topics.conflatesAll(selector))
         reads.connection.send(encodeUnconflated(compose(), id));

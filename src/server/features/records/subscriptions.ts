@@ -10,14 +10,8 @@ import type { LastKnownRecords, RecordSnapshot, ScanPage } from './adapter.ts';
 import type { ConnectionReads } from './connection-reads.ts';
 
 /** The names that one page of a watch looks at. */
-const PAGE_NAMES = 2048;
+const PAGE_NAMES = 1024;
 const FIRST_NAME = { after: undefined, withValues: false, names: 1, bytes: 1 };
-
-/**
- * The stamp of the copy that a client came with, or `INVALID_STAMP`, until its open is sent a first result. A field would
- * outlast that, and take 4 MB in the benchmark `sparse`.
- */
-const clientStamps = new WeakMap<OpenRecord, number>();
 
 export abstract class RecordSubscription extends AudienceMember {
   readonly reads: ConnectionReads;
@@ -36,17 +30,13 @@ export abstract class RecordSubscription extends AudienceMember {
   }
 
   override release(reason: EndReason): void {
+    this.reads.forgetClientStamp(this.id);
     this.reads.onLeave(this);
     super.release(reason);
   }
 }
 
 export class OpenRecord extends RecordSubscription implements PacedRead<RecordSnapshot> {
-  constructor(reads: ConnectionReads, id: number, clientStamp: number) {
-    super(reads, id);
-    clientStamps.set(this, clientStamp);
-  }
-
   get isWanted(): boolean {
     return this.audience?.isLive ?? false;
   }
@@ -65,7 +55,7 @@ export class OpenRecord extends RecordSubscription implements PacedRead<RecordSn
   override onStale(): void {
     super.onStale();
     const readLastKnown = (): RecordSnapshot | undefined =>
-      clientStamps.get(this) === INVALID_STAMP && this.audience
+      this.reads.clientStampOf(this.id) === INVALID_STAMP && this.audience
         ? this.reads.adapter.lastKnown?.read(this.action.name)
         : undefined;
     if (!readLastKnown()) return;
@@ -86,12 +76,12 @@ export class OpenRecord extends RecordSubscription implements PacedRead<RecordSn
   }
 
   sizeOf({ stamp, value }: RecordSnapshot): number {
-    return (clientStamps.get(this) ?? stamp) === stamp ? 0 : (value?.length ?? 0);
+    return (this.reads.clientStampOf(this.id) ?? stamp) === stamp ? 0 : (value?.length ?? 0);
   }
 
   send(state: RecordSnapshot): number {
-    const mayBeCurrent = (clientStamps.get(this) ?? state.stamp) === state.stamp;
-    clientStamps.delete(this);
+    const mayBeCurrent = (this.reads.clientStampOf(this.id) ?? state.stamp) === state.stamp;
+    this.reads.forgetClientStamp(this.id);
     const { reads, action } = this;
     const bytes = mayBeCurrent ? reads.sendCurrent(action.name, state) : reads.sendSnapshot(action.name, state);
     this.connection.ok(this.id);

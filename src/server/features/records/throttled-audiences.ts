@@ -1,7 +1,7 @@
 import { encodeSnapshot } from '../../../protocol/codec.generated.ts';
 import { MillraceError } from '../../../protocol/errors.ts';
 import { MessageReader, type Span } from '../../../protocol/message-reader.ts';
-import { hasWildcard, matches } from '../../../protocol/names.ts';
+import { hasWildcard } from '../../../protocol/names.ts';
 import { MAX_EVERY_MS } from '../../../protocol/records.ts';
 import { SelectorIndex } from '../../../protocol/selector-index.ts';
 import { Throttle } from '../../../protocol/throttle.ts';
@@ -165,8 +165,8 @@ export class ThrottledAudiences implements AudienceObserver {
 
 /** The connection's slower subscriptions relied on this one, which may have had snapshots still to send. */
 function refreshThrottled({ reads }: RecordSubscription, { throttle }: Tier, selector: string): void {
-  const names = hasWildcard(selector) ? [...throttle.keys()] : [selector];
-  reads.refreshAll(names.filter((name) => throttle.has(name) && matches(selector, name)));
+  if (hasWildcard(selector)) reads.refreshMatching(selector, [...throttle.keys()]);
+  else if (throttle.has(selector)) reads.refreshMatching(selector, [selector]);
 }
 
 function routeIn({ audiences }: Tier, name: string): number[] {
