@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
-import { readFileSync, symlinkSync } from 'node:fs';
+import { readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { getPriority } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { temporaryFolder } from '../support/folders.js';
@@ -36,6 +37,16 @@ describe('millrace start', () => {
     symlinkSync(CLI, link);
     const [, bytes] = await new TestProcess(link, ['start'], { cwd }).waitFor('stderr', /young (\d+)\n/);
     assert.ok(Number(bytes) <= 8 * 2 ** 20, bytes);
+  });
+
+  it("lowers the priority of V8's threads, and of no others, if it has one core @slow", async () => {
+    const [, core] = /^Cpus_allowed_list:\s*(\d+)/m.exec(readFileSync('/proc/self/status', 'utf8'));
+    const cwd = withConfig(`console.error('pid', process.pid); export default { port: 0, data: false };`);
+    const node = new TestProcess('taskset', ['--cpu-list', core, process.execPath, CLI, 'start'], { cwd });
+    const [, pid] = await node.waitFor('stderr', /pid (\d+)\n/);
+    await node.waitFor('stdout', /listening on/);
+    const lowered = readdirSync(`/proc/${pid}/task`).filter((id) => getPriority(Number(id)) > getPriority());
+    assert.deepEqual([lowered.length, lowered.includes(pid)], [5, false]);
   });
 
   for (const [mib, how, flags] of [

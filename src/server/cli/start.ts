@@ -2,7 +2,7 @@ import { Option, type Command } from 'commander';
 import { booleanVariable, dataFromVariables, invalidOption, parseInteger, variable } from './arguments.ts';
 import { DEFAULT_CONFIG_FILE, loadConfig, type RawOptions } from './config-file.ts';
 import { allowYoungGenerationGrowth, setHeapFlags, setInliningFlag } from './v8-flags.ts';
-import { lowerBackgroundPriority } from './v8-threads.ts';
+import { favourEventLoop } from './v8-threads.ts';
 import { examples } from './terminal.ts';
 
 interface StartFlags {
@@ -56,7 +56,7 @@ export function addStart(program: Command): void {
 async function start(flags: StartFlags): Promise<void> {
   setHeapFlags();
   setInliningFlag();
-  lowerBackgroundPriority();
+  favourEventLoop();
   const options = await resolveOptions(flags);
   const { createServer } = await import('../index.ts');
   const server = createServer(options);

@@ -14,7 +14,7 @@ const PARALLEL_FLAGS = ['scavenge', 'compaction', 'pointer-update'];
  * Lowers the priority of V8's background threads, if the process has only one core. Whenever new code gets hot they all
  * compile at once, and would leave the event loop a fifth of that core. Only Linux has a priority for each thread.
  */
-export function lowerBackgroundPriority(): void {
+export function favourEventLoop(): void {
   if (process.platform !== 'linux' || availableParallelism() > 1) return;
   for (const flag of PARALLEL_FLAGS) setFlagsFromString(`--no-parallel-${flag}`);
   try {

@@ -14,12 +14,17 @@ import { InputQueue, MESSAGE_COST, UNCHECKED_COST, type MessageConsumer } from '
 /** How long queued messages may still wait after their socket has closed, when no limit counts their memory. */
 const QUEUE_AFTER_CLOSE_MS = 3000;
 
+/** The cost of a run of messages that is cheaper to handle than to queue. */
+const SHORT_RUN_COST = 8 * MESSAGE_COST;
+
 /** What all connections share to tell when the loop turn has no time left. */
 const turn = {
   /** The cost of the messages that may be handled before the clock is read again. */
   credit: 0,
   /** The connection of the last message, while the turn is over. */
   lastHandle: NO_HANDLE,
+  /** The cost of that connection's messages in a row. */
+  runCost: 0,
 };
 
 /**
@@ -161,11 +166,11 @@ export class Receiver implements ChannelListener, MessageConsumer {
   }
 
   /**
-   * Whether the message should wait for a later slice. The first of a connection's messages in a row does so only if
-   * it is a registration. Input that cannot be paused would pile up, so of that only registrations wait, whose number
+   * Whether the message should wait for a later slice. Of the first few of a connection's messages in a row, only
+   * registrations do. Input that cannot be paused would pile up, so of that only registrations wait, whose number
    * is limited.
    */
-  #isOverShare({ type }: MessageReader): boolean {
+  #isOverShare({ type, start, end }: MessageReader): boolean {
     if (turn.credit >= 0) return false;
     if (!isTurnOver()) {
       turn.credit = 2 * UNCHECKED_COST;
@@ -176,7 +181,8 @@ export class Receiver implements ChannelListener, MessageConsumer {
     const isFirst = handle !== turn.lastHandle;
     turn.credit = 0;
     turn.lastHandle = handle;
-    return this.mayOverlap(type) || (!isFirst && canPause);
+    turn.runCost = (isFirst ? 0 : turn.runCost) + MESSAGE_COST + end - start;
+    return this.mayOverlap(type) || (!isFirst && turn.runCost > SHORT_RUN_COST && canPause);
   }
 
   #refuse(type: number, id: number, bytes: number, makeError: () => unknown): void {

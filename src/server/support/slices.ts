@@ -6,8 +6,8 @@ import type { Wait } from './wait.ts';
 
 /** Work on up to this many bytes is done at once. Longer work yields after about as many. */
 export const SLICE_BYTES = 32 * 1024;
-const DIRECT_MS = 5;
-const JOBS_MS = 4;
+const DIRECT_MS = 3;
+const JOBS_MS = 3;
 /** The jobs also stop once those of this total size have finished, since their callers go on to copy or send results. */
 const FINISHED_BYTES = 2 * 1024 * 1024;
 /** The total size of the steps that `waitIfBusy` lets through at once in a turn. Their cost may show only later. */
