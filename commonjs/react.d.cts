@@ -7,5 +7,6 @@ export declare const typedHooks: typeof esm.typedHooks;
 export declare const useClient: typeof esm.useClient;
 export declare const useEvent: typeof esm.useEvent;
 export declare const usePresence: typeof esm.usePresence;
+export declare const useQuery: typeof esm.useQuery;
 export declare const useRecord: typeof esm.useRecord;
 export declare const useStatus: typeof esm.useStatus;

@@ -1,6 +1,7 @@
 // The client as a schema types it. Each interface here restates the methods of one feature that carry data.
 
 import type { PatchOperation } from '../protocol/operations.ts';
+import type { FieldPath, Query, Selected } from '../protocol/query.ts';
 import type { Client as UntypedClient } from './client.ts';
 import type { EmitOptions, Events } from './events/events.ts';
 import type { EventHandler, SubscribeOptions } from './events/subscription.ts';
@@ -12,6 +13,7 @@ import type { Presence } from './presence/presence.ts';
 import type { PresenceHandler, PresenceOptions, RoomMember } from './presence/room-subscription.ts';
 import type { ChangeHandler, ChangesOptions, FeedHandle } from './records/change-feed.ts';
 import type { OpenOptions, RecordHandle } from './records/open-record.ts';
+import type { QueryHandle, QueryResult } from './records/query.ts';
 import type { ListOptions, Records, StoredRecord } from './records/records.ts';
 import type { Transaction, TransactionOptions } from './records/transaction.ts';
 import type { WriteOptions } from './records/write-options.ts';
@@ -93,6 +95,10 @@ type NameUnder<Selector extends string> = Selector extends `${infer Before}*${in
   ? `${Before}${string}${After extends '*' ? '' : NameUnder<After>}`
   : Selector;
 
+/** A query whose `select` gives the type of its rows. */
+export type SelectingQuery<T, Paths> = NoInfer<Omit<Query<T>, 'select'>> & { readonly select?: readonly Paths[] };
+export type SelectablePath<T> = FieldPath<T> | readonly (string | number)[];
+
 interface TypedRecords<Types> {
   /** Keeps a copy of one record up to date. Opening does not create it. */
   open<Name extends string>(
@@ -111,6 +117,16 @@ interface TypedRecords<Types> {
     handler: ChangeHandler<Lookup<Types, Selector>>,
     options?: ChangesOptions,
   ): FeedHandle;
+  /** Keeps a sorted, filtered window on the records that match `selector` up to date. */
+  query<Selector extends string, Paths extends SelectablePath<Lookup<Types, Selector>> = never>(
+    selector: Declared<Types, Selector>,
+    query?: SelectingQuery<Lookup<Types, Selector>, Paths>,
+  ): QueryHandle<Lookup<Types, Selector>, Selected<Lookup<Types, Selector>, Paths>>;
+  /** The rows of a query at one moment, after this client's earlier writes. */
+  find<Selector extends string, Paths extends SelectablePath<Lookup<Types, Selector>> = never>(
+    selector: Declared<Types, Selector>,
+    query?: SelectingQuery<Lookup<Types, Selector>, Paths>,
+  ): Promise<QueryResult<Selected<Lookup<Types, Selector>, Paths>>>;
   /** Calls `handler` when a record that matches `selector` is held by name and this client is to provide it. */
   listen<Selector extends string>(selector: Declared<Types, Selector>, handler: NamedListener<Selector>): Handle;
   /** The stored record, after this client's earlier writes to it, or `undefined` if there is none. */

@@ -53,6 +53,10 @@ export const TRANSACTIONS = 'transactions';
 /** What a `ProviderError` adds to a failure. Peers of the first release skip these fields. */
 export const providerDetails = { reason: optional(value<string | null>()), data: optional(encoded) };
 
+/** The capability of live queries. */
+export const QUERIES = 'queries';
+
+const rowEdits = { window: string, base: uint, sequence: uint, count: uint, edits: rest };
 const transactionHeader = { id, epoch: uint, age: uint, wantsHold: flag };
 const writeHeader = { id, name, previous: uint, epoch: uint, age: uint, condition: uint, expected: uint };
 const change = { name: string, version: uint, stamp: uint, base: uint };
@@ -136,6 +140,12 @@ export const MESSAGES = {
   Pass:           { number: 0x54, from: 'client', fields: { id, number: uint } },
   Provided:       { number: 0x55, from: 'server', fields: { id, hasProvider: flag, name: optional(string) } },
   RecordProvided: { number: 0x56, from: 'server', fields: { name: string, hasProvider: flag } },
+
+  Query:          { number: 0x74, from: 'client', fields: { id, selector, query: encoded }, capability: QUERIES },
+  UpdateQuery:    { number: 0x75, from: 'client', fields: { id, queryId: uint, query: encoded, hasRows: flag }, capability: QUERIES },
+  Find:           { number: 0x76, from: 'client', fields: { id, selector, query: encoded }, capability: QUERIES },
+  Rows:           { number: 0x77, from: 'server', fields: { id, updateId: uint, ...rowEdits }, capability: QUERIES },
+  RowsChanged:    { number: 0x78, from: 'server', fields: rowEdits, capability: QUERIES },
 } satisfies Record<string, Declaration>;
 
 /** Runs of fields within a message: the results that follow the id of an `Ok`, and what is shared or repeated. */
@@ -154,4 +164,6 @@ export const GROUPS = {
   Part:        { fields: { kind: oneOf('read', 'set', 'patch', 'delete', 'emit'), name, condition: uint, expected: uint, ttl: uint, fieldCount: uint } },
   ChangedRecord: { fields: { name: string, version: uint, stamp: uint, value: encoded } },
   Member:      { fields: { userId: string, meta: encoded } },
+  FindResult:  { fields: { count: uint, rows: rest } },
+  Row:         { fields: { name: string, version: uint, value: encoded } },
 } satisfies Record<string, Declaration>;

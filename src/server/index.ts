@@ -3,6 +3,7 @@ export type { Client } from '../client/typed-client.ts';
 export type { Ban, ConnectionInfo, Disconnection } from '../protocol/activity.ts';
 export { MillraceError, type ErrorCode } from '../protocol/errors.ts';
 export { ProviderError, type ProviderErrorOptions } from '../protocol/provider-error.ts';
+export type { Filter } from '../protocol/query.ts';
 export type { User } from '../protocol/session.ts';
 export type { AuthContext, AuthOptions, AuthRequest } from './config/auth.ts';
 export type { Limits } from './config/limits.ts';

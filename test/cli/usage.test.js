@@ -22,6 +22,7 @@ describe('millrace', () => {
     'sub',
     'get',
     'set',
+    'query',
     'call',
     'top',
     'export',

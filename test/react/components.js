@@ -1,5 +1,5 @@
 // Components that both the page and the server render.
-import { MillraceProvider, useEvent, usePresence, useRecord, useStatus } from 'millrace/react';
+import { MillraceProvider, useEvent, usePresence, useQuery, useRecord, useStatus } from 'millrace/react';
 import { createElement, StrictMode, Suspense, useLayoutEffect } from 'react';
 
 /** By the id of each component: its results as they were rendered and committed, and what its handlers got. */
@@ -10,7 +10,7 @@ const note = (log, id, entry) => (log[id] ??= []).push(entry);
 export const records = {};
 
 function useHook({ id, hook, args = [], label }) {
-  if (hook !== 'useEvent') return { usePresence, useRecord, useStatus }[hook](...args);
+  if (hook !== 'useEvent') return { usePresence, useQuery, useRecord, useStatus }[hook](...args);
   const hear = (what) => note(journal.heard, id, `${label}: ${what}`);
   return useEvent(args[0], hear, { ...args[1], onGap: () => hear('gap') });
 }
@@ -19,8 +19,15 @@ function useHook({ id, hook, args = [], label }) {
 function Reader(props) {
   const { id, suspendsOn } = props;
   const result = useHook(props);
-  const { status = result, error, value, members, record } = result;
-  const shown = JSON.stringify({ status, error: error?.code, value, members: members?.map(({ meta }) => meta) });
+  const { status = result, error, value, members, record, rows, query } = result;
+  const shown = JSON.stringify({
+    status,
+    error: error?.code,
+    value,
+    members: members?.map(({ meta }) => meta),
+    rows: rows?.map((row) => row.value),
+    query,
+  });
   note(journal.rendered, id, JSON.parse(shown));
   useLayoutEffect(() => {
     records[id] = record;

@@ -42,6 +42,33 @@ describe('React hooks, under StrictMode @slow', function () {
 
   const emit = (name, data) => backend.events.emit(name, data, { confirm: true });
 
+  it('keep one handle for a query as it changes, with the old rows until the new ones are there', async () => {
+    const render = (...args) => harness.render({ a: { hook: 'useQuery', args } });
+    const first = { limit: 1 };
+    await render('doc/*', first);
+    await harness.shows('a', { ...LIVE, rows: ['one'], query: first });
+    await backend.records.set('doc/1', 'uno');
+    await harness.shows('a', { ...LIVE, rows: ['uno'], query: first });
+
+    proxy.stall('down');
+    await render('doc/*', { offset: 1 });
+    await harness.shows('a', { ...LIVE, rows: ['uno'], query: first });
+    proxy.restore();
+    await harness.shows('a', { ...LIVE, rows: ['two'], query: { offset: 1 } });
+    await render('doc/*', { offset: -1 });
+    await harness.shows('a', { ...LIVE, error: 'INVALID_OPTION', rows: ['two'], query: { offset: 1 } });
+    await render('doc/*');
+    await harness.shows('a', { ...LIVE, rows: ['uno', 'two'], query: {} });
+
+    await render(null);
+    await harness.shows('a', { ...CLOSED, rows: [] });
+    await becomes(harness.handles, ['query doc/*: closed']);
+    await render('doc/*', { limit: -1 });
+    await harness.shows('a', { ...CLOSED, error: 'INVALID_OPTION', rows: [] });
+    await render('doc/*', first);
+    await harness.shows('a', { ...LIVE, rows: ['uno'], query: first });
+  });
+
   it('share one handle for a record, which shows writes from both sides and closes with its last reader', async () => {
     await harness.render({ a: record('doc/1') });
     await harness.shows('a', live('one'));

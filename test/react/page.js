@@ -33,6 +33,7 @@ window.harness = {
     client = createClient(url);
     client.on('error', (error) => window.harness.errors.push(error.code));
     observe(client.records, 'open');
+    observe(client.records, 'query');
     observe(client.events, 'subscribe');
     observe(client.presence, 'subscribe');
     observe(client.presence, 'join');

@@ -18,6 +18,7 @@ describe('the manual', () => {
   for (const [page, output] of [
     ['docs/events.md', /^fx\/gbpusd 1.34325\nfx\/eurusd 1.1712\n$/],
     ['docs/client.md', /^open\nclosed\n$/],
+    ['docs/queries.md', /^scores\/bo,scores\/ada of 3\nscores\/ada,scores\/cy of 3\n$/],
     ['docs/configuration.md', /^ws:\/\/127.0.0.1:\d+\n$/],
   ]) {
     it(`opens ${page} with an example that runs`, async () => {

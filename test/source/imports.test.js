@@ -42,7 +42,13 @@ ALLOWED['server/'].push('client/');
 ALLOWED['server/cli/'].push('client/', 'probe/');
 
 /** The other features that a feature may import. */
-const FEATURES_USED = { events: ['history'], logins: ['records'], records: ['history'], changes: ['records'] };
+const FEATURES_USED = {
+  events: ['history'],
+  logins: ['records'],
+  records: ['history'],
+  changes: ['records'],
+  queries: ['records'],
+};
 
 const longestFirst = Object.keys(ALLOWED).toSorted((a, b) => b.length - a.length);
 const partOf = (file) => longestFirst.find((part) => file.startsWith(part));

@@ -1,6 +1,7 @@
 import { decodeGetResult, decodeListResult, encodeGet, encodeList } from '../../protocol/codec.generated.ts';
 import { checkName, checkSelector } from '../../protocol/names.ts';
 import type { PatchOperation } from '../../protocol/operations.ts';
+import type { Query } from '../../protocol/query.ts';
 import { decodeValue } from '../../protocol/values.ts';
 import type { ClientSession } from '../client-session.ts';
 import { Deferred } from '../deferred.ts';
@@ -12,6 +13,7 @@ import { request } from '../request.ts';
 import { ChangeFeed, type ChangeHandler, type ChangesOptions, type FeedHandle } from './change-feed.ts';
 import { Edit } from './edit.ts';
 import { OpenRecord, type OpenOptions, type RecordHandle } from './open-record.ts';
+import { copyOfQuery, findOnce, Queries, type QueryHandle, type QueryResult } from './query.ts';
 import type { ThrottleOptions } from './record-handle.ts';
 import type { Replicas } from './replicas.ts';
 import { Watch, type WatchHandler } from './watch.ts';
@@ -21,11 +23,13 @@ import { checkCount, intentOf, type WriteOptions } from './write-options.ts';
 export class Records {
   readonly #session: ClientSession;
   readonly #replicas: Replicas;
+  readonly #queries: Queries;
 
   /** @internal */
   constructor(replicas: Replicas, flushes: FlushTracker) {
     this.#session = replicas.session;
     this.#replicas = replicas;
+    this.#queries = new Queries(replicas);
     flushes.include(() => this.#replicas.settled());
   }
 
@@ -45,6 +49,21 @@ export class Records {
    */
   changes<T = unknown>(selector: string, handler: ChangeHandler<T>, options: ChangesOptions = {}): FeedHandle {
     return new ChangeFeed(this.#session, selector, handler as ChangeHandler<unknown>, options).start();
+  }
+
+  /** Keeps a sorted, filtered window on the records that match `selector` up to date. */
+  query<T = unknown>(selector: string, query: NoInfer<Query<T>> = {}): QueryHandle<T> {
+    return this.#queries.open(selector, query as Query) as QueryHandle<T>;
+  }
+
+  /** The rows of a query at one moment, after this client's earlier writes. */
+  find<T = unknown>(selector: string, query: NoInfer<Query<T>> = {}): Promise<QueryResult<T>> {
+    try {
+      const copy = copyOfQuery(query as Query);
+      return this.#afterWrites(undefined, () => findOnce(this.#session, selector, copy) as Promise<QueryResult<T>>);
+    } catch (error) {
+      return Deferred.failed(error, this.#session.report);
+    }
   }
 
   /** Calls `handler` when a record that matches `selector` is held by name and this client is to provide it. */

@@ -1,9 +1,10 @@
+import type { Condition } from '../../protocol/filter.ts';
 import type { User } from '../../protocol/session.ts';
 import type { Change, Kind } from '../config/rules.ts';
 import type { Wait } from '../support/wait.ts';
 import type { Rates } from './rate-limiter.ts';
 
-export type Verb = 'read' | 'write' | 'emit' | 'listen' | 'provide' | 'call' | 'join';
+export type Verb = 'read' | 'query' | 'write' | 'emit' | 'listen' | 'provide' | 'call' | 'join';
 
 /** Something that a client wants to do. */
 export interface Action {
@@ -13,6 +14,8 @@ export interface Action {
   readonly name: string;
   /** For `emit`, `call` and `join`: the data or the meta, as MessagePack in memory that nobody changes. */
   readonly data?: Uint8Array;
+  /** For `query`: is called each time that rules allow it, with the conditions that its rows must meet. */
+  restrict?(conditions: readonly Condition[]): void;
 }
 
 /**

@@ -12,6 +12,7 @@ import { addGet } from './get.ts';
 import { addImport } from './import.ts';
 import { addProbe } from './probe.ts';
 import { addPub } from './pub.ts';
+import { addQuery } from './query.ts';
 import { addSet } from './set.ts';
 import { addStart } from './start.ts';
 import { addSub } from './sub.ts';
@@ -36,6 +37,7 @@ const commands = [
   addSub,
   addGet,
   addSet,
+  addQuery,
   addCall,
   addTop,
   addExport,

@@ -40,6 +40,14 @@ export interface Limits {
   readonly operations: number;
   /** The reads, writes and events of one transaction. Default: 1,000. */
   readonly transactionParts: number;
+  /** Live queries and unanswered finds, per connection. Default: 1,000. */
+  readonly queries: number;
+  /** The greatest `limit` of a query. Default: 10,000. */
+  readonly queryRows: number;
+  /** Different filters on a node that cost a test for each write. Default: 1,000. */
+  readonly queryFilters: number;
+  /** The memory of a node's indexes, and of the rows in its windows. Default: 512 MiB. */
+  readonly queryBytes: number;
   /** For how long after it was first sent a write can be sent again and still count once. Default: 600,000. */
   readonly repeatMs: number;
   /** How long a read or a write waits while Redis or an edge's origin is away. Default: 10,000. */
@@ -79,6 +87,10 @@ export const limitsSchema = v.pipe(
     bufferedBytes: v.optional(integer(MIB)),
     operations: v.optional(integer(1), 10_000),
     transactionParts: v.optional(integer(1, 10_000), 1000),
+    queries: v.optional(integer(1, 10_000_000), 1000),
+    queryRows: v.optional(integer(1, 100_000), 10_000),
+    queryFilters: v.optional(integer(0), 1000),
+    queryBytes: v.optional(integer(KIB), 512 * MIB),
     outageMs: v.optional(duration(1), 10_000),
     repeatMs: v.optional(duration(1), 600_000),
     loginMs: v.optional(duration(1), 10_000),

@@ -1,4 +1,5 @@
 import * as v from 'valibot';
+import type { Filter } from '../../protocol/query.ts';
 import type { User } from '../../protocol/session.ts';
 import type { Value } from '../../protocol/values.ts';
 import { Pattern } from './rule-pattern.ts';
@@ -31,11 +32,16 @@ export interface DataContext extends RuleContext {
 /** Only `true` allows. */
 export type Permission<Context = RuleContext> = boolean | ((context: Context) => boolean | Promise<boolean>);
 
+/** `true` allows, and a filter allows the records that match it. */
+export type QueryPermission = boolean | ((context: RuleContext) => boolean | Filter | Promise<boolean | Filter>);
+
 /** Who may do what with the names that `match` covers. A verb that is left out is denied. */
 export interface Rule {
   /** Such as `'users/:id/**'`. */
   readonly match: string | readonly string[];
   readonly read?: Permission;
+  /** Without it, `read` decides on queries. */
+  readonly query?: QueryPermission;
   readonly write?: Permission<WriteContext>;
   readonly emit?: Permission<DataContext>;
   readonly listen?: Permission;
@@ -44,18 +50,17 @@ export interface Rule {
   readonly join?: Permission<DataContext>;
 }
 
-const permission = v.optional(
-  v.custom<Permission>(
-    (input) => typeof input === 'boolean' || typeof input === 'function',
-    ({ received }) => `must be true, false or a function, not ${received}`,
-  ),
-  false,
+const givenPermission = v.custom<Permission>(
+  (input) => typeof input === 'boolean' || typeof input === 'function',
+  ({ received }) => `must be true, false or a function, not ${received}`,
 );
+const permission = v.optional(givenPermission, false);
 
 export const rulesSchema = list(
   section({
     match: oneOrMore(parsed((input) => new Pattern(input))),
     read: permission,
+    query: v.optional(givenPermission),
     write: permission,
     emit: permission,
     listen: permission,

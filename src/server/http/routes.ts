@@ -17,6 +17,7 @@ const ROUTES: ReadonlyMap<string, Route | ApiRoute> = new Map<string, Route | Ap
   ['/events/*', 'events'],
   ['/records/*', 'records'],
   ['/transaction', 'transaction'],
+  ['/query/*', 'query'],
   ['/rpc/*', 'rpc'],
   ['/presence/*', 'presence'],
   ['/sse', 'sse'],

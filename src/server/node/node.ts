@@ -22,6 +22,7 @@ import { Logins } from '../features/logins/handler.ts';
 import { OriginRevocations } from '../features/logins/origin.ts';
 import { PresenceMessageHandler } from '../features/presence/handler.ts';
 import { serveEdgePresence } from '../features/presence/origin.ts';
+import { QueryMessageHandler } from '../features/queries/handler.ts';
 import { RecordMessageHandler } from '../features/records/handler.ts';
 import { OriginRecords } from '../features/records/origin.ts';
 import { RpcMessageHandler } from '../features/rpc/handler.ts';
@@ -99,6 +100,7 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
   const recordSink = new OriginRecords(origin, adapter.records, records);
   adapter.records.deliverTo(recordSink);
   const backups = adapter.now && new Backups(adapter, { records: recordSink, history: historySink }, config);
+  const queries = new QueryMessageHandler(parts, adapter.records, records);
 
   const sharedListen = serveEdgeListeners(origin, adapter.listen);
   const listen = new ListenMessageHandler(parts, sharedListen, { event: events.audiences, record: records.audiences });
@@ -117,7 +119,7 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
 
   const monitor = new NodeMonitor(config, core, connections, edges);
   const stats = new StatsPublisher(parts, adapter, monitor);
-  const metrics = new Metrics(parts, monitor, () => adapter.health());
+  const metrics = new Metrics(parts, monitor, () => adapter.health(), queries.engine);
   const admin = new Admin(parts, adapter, { httpSessions, monitor, bans: logins.bans });
   await admin.ready;
 
@@ -139,6 +141,7 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
       stats.close();
       metrics.close();
       await core.destroy();
+      queries.engine.close();
       listen.close();
       presence.close();
       sharedListen.event.close();

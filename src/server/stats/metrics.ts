@@ -5,6 +5,7 @@ import { CLOSE_REASONS } from '../connection/close-reasons.ts';
 import type { CloseCause, ConnectionObserver } from '../connection/connection.ts';
 import type { NodeParts } from '../connection/node-parts.ts';
 import { BATCH_CLASS_BYTES } from '../core/addon.ts';
+import type { QueryEngine, QueryStats } from '../features/queries/engine.ts';
 import { LoopDelay } from './loop-delay.ts';
 import type { Measurement, NodeMonitor } from './node-monitor.ts';
 
@@ -29,12 +30,14 @@ interface Sample {
 export class Metrics implements ConnectionObserver {
   readonly #monitor: NodeMonitor;
   readonly #health: () => Health;
+  readonly #queries: QueryEngine;
   /** Every reason starts at 0, or Prometheus's `rate()` would miss its first close. */
   readonly #closes = new Map(['left', 'dropped', ...Object.keys(CLOSE_REASONS)].map((reason) => [reason, 0]));
   /** Created by the first scrape, so that an unmonitored node runs no sampling timer. */
   #loopDelay: LoopDelay | undefined;
 
-  constructor({ connections }: NodeParts, monitor: NodeMonitor, health: () => Health) {
+  constructor({ connections }: NodeParts, monitor: NodeMonitor, health: () => Health, queries: QueryEngine) {
+    this.#queries = queries;
     this.#monitor = monitor;
     this.#health = health;
     connections.observers.push(this);
@@ -50,6 +53,7 @@ export class Metrics implements ConnectionObserver {
     const families = [
       ...this.#nodeMetrics(),
       ...trafficMetrics(measurement),
+      ...queryMetrics(this.#queries.stats),
       ...this.#loopMetrics(),
       ...processMetrics(measurement),
     ];
@@ -110,6 +114,14 @@ function trafficMetrics(measurement: Measurement): MetricFamily[] {
     counter('millrace_received_bytes_total', 'Bytes read from connections.', measurement.bytesIn),
     counter('millrace_sent_bytes_total', 'Bytes sent to connections.', measurement.bytesOut),
     batchSizes(measurement),
+  ];
+}
+
+function queryMetrics({ windows, testedFilters, bytes }: QueryStats): MetricFamily[] {
+  return [
+    gauge('millrace_query_windows', 'Different queries that are open.', windows),
+    gauge('millrace_query_filters', 'Filters that count against limits.queryFilters.', testedFilters),
+    gauge('millrace_query_bytes', 'What indexes and rows hold of limits.queryBytes.', bytes),
   ];
 }
 

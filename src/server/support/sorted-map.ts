@@ -1,11 +1,8 @@
-/** Orders texts as their UTF-8 bytes, which is not how `<` orders them once there are surrogate pairs. */
-export function compareKeys(a: string, b: string): number {
-  const shared = Math.min(a.length, b.length);
-  for (let index = 0; index < shared; index++) {
-    if (a.charCodeAt(index) !== b.charCodeAt(index)) return a.codePointAt(index)! - b.codePointAt(index)!;
-  }
-  return a.length - b.length;
-}
+import sortedBtree from 'sorted-btree';
+import { compareTexts } from '../../protocol/value-order.ts';
+
+/** Keys are in the order of their UTF-8 bytes. */
+export const compareKeys = compareTexts;
 
 /** The keys of two ordered sequences, in order and once each. */
 export function* mergeKeys(first: Iterable<string>, second: Iterable<string>): Generator<string> {
@@ -23,8 +20,6 @@ export function* mergeKeys(first: Iterable<string>, second: Iterable<string>): G
     others.return?.();
   }
 }
-
-import sortedBtree from 'sorted-btree';
 
 const BTree = sortedBtree.default;
 

@@ -1,3 +1,5 @@
+import { messageOf } from '../../../protocol/errors.ts';
+import { isPlainObject, parseFilter, type Condition } from '../../../protocol/filter.ts';
 import { hasWildcard, MULTI_WILDCARD, SINGLE_WILDCARD } from '../../../protocol/names.ts';
 import type { User } from '../../../protocol/session.ts';
 import { decodeValue, type Value } from '../../../protocol/values.ts';
@@ -11,7 +13,16 @@ export interface Denial {
   readonly why: string;
 }
 
-export type Verdict = true | Denial;
+/** A query is allowed, for the records that meet these conditions. */
+export interface Restriction {
+  readonly conditions: readonly Condition[];
+}
+
+export type Verdict = true | Restriction | Denial;
+
+export function isDenial(verdict: Verdict): verdict is Denial {
+  return verdict !== true && 'why' in verdict;
+}
 
 /** The data of one message, as a rule sees it. It is decoded only if the rule reads it. */
 export class RuleData {
@@ -76,6 +87,13 @@ export class RuleCall {
     const rule = this.#clause.label;
     if (this.#touched) return { rule, why: `it reads ${this.#touched}, which the selector leaves open` };
     if (answer === true) return true;
+    if (this.#action.verb === 'query' && this.#clause.rule.query && isPlainObject(answer)) {
+      try {
+        return { conditions: parseFilter(answer) };
+      } catch (error) {
+        return { rule, why: `its filter is invalid. ${messageOf(error)}` };
+      }
+    }
     return { rule, why: `it returned ${answer === false || answer == null ? answer : `a ${typeof answer}, not true`}` };
   }
 

@@ -1,11 +1,11 @@
 import { MillraceError, quote } from '../../../protocol/errors.ts';
 import type { User } from '../../../protocol/session.ts';
-import type { RuleSettings } from '../../config/rules.ts';
+import type { Permission, RuleSettings } from '../../config/rules.ts';
 import type { Log } from '../../support/log.ts';
 import { ThrottledLog } from '../../support/throttled-log.ts';
 import { withinTime } from '../../support/timers.ts';
-import type { Action } from '../access.ts';
-import { RuleCall, type Denial, type MisreadListener, type RuleValues, type Verdict } from './rule-call.ts';
+import type { Action, Verb } from '../access.ts';
+import { isDenial, RuleCall, type Denial, type MisreadListener, type RuleValues, type Verdict } from './rule-call.ts';
 import { RuleIndex, type Clause } from './rule-index.ts';
 import { VerdictCache } from './verdict-cache.ts';
 
@@ -42,8 +42,9 @@ export class RuleEngine {
     const deciders = this.#index.decidersOf(name);
     let verdict: Verdict | undefined = deciders.length > 0 || UNMATCHED;
     for (const { rule, label } of deciders) {
-      if (rule[verb] === false) return { rule: label, why: `it does not grant ${verb}` };
-      if (rule[verb] !== true) verdict = undefined;
+      const permission = permissionOf(rule, verb);
+      if (permission === false) return { rule: label, why: `it does not grant ${verb}` };
+      if (permission !== true) verdict = undefined;
     }
     return verdict;
   }
@@ -53,10 +54,13 @@ export class RuleEngine {
     const deciders = this.#index.decidersOf(action.name);
     for (let index = from; index < deciders.length; index++) {
       const verdict = this.#evaluateClause(deciders[index]!, user, action, values);
-      if (verdict instanceof Promise) {
-        return verdict.then((late) => (late === true ? this.evaluate(user, action, values, index + 1) : late));
-      }
-      if (verdict !== true) return verdict;
+      if (verdict === true) continue;
+      const withLaterRules = (own: Verdict): Verdict | Promise<Verdict> => {
+        if (isDenial(own)) return own;
+        const later = this.evaluate(user, action, values, index + 1);
+        return later instanceof Promise ? later.then((late) => bothOf(own, late)) : bothOf(own, later);
+      };
+      return verdict instanceof Promise ? verdict.then(withLaterRules) : withLaterRules(verdict);
     }
     return true;
   }
@@ -69,7 +73,7 @@ export class RuleEngine {
   }
 
   #evaluateClause(clause: Clause, user: User, action: Action, values: RuleValues): Verdict | Promise<Verdict> {
-    const permission = clause.rule[action.verb];
+    const permission = permissionOf(clause.rule, action.verb);
     if (typeof permission !== 'function') return permission || UNMATCHED;
     try {
       const verdict = new RuleCall(clause, action, this.#warnOfMisread).run(permission, user, values);
@@ -96,6 +100,16 @@ export class RuleEngine {
     const message = `A rule failed to decide ${describe(action)}: try again later`;
     return new MillraceError('UNAVAILABLE', message, { topic: action.name });
   }
+}
+
+function permissionOf(rule: RuleSettings, verb: Verb): Permission {
+  return rule[verb] ?? rule.read;
+}
+
+function bothOf(first: Verdict, second: Verdict): Verdict {
+  if (first === true || isDenial(second)) return second;
+  if (second === true || isDenial(first)) return first;
+  return { conditions: [...first.conditions, ...second.conditions] };
 }
 
 function describe({ verb, name }: Action): string {

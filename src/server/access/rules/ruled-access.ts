@@ -3,7 +3,7 @@ import type { User } from '../../../protocol/session.ts';
 import type { Change } from '../../config/rules.ts';
 import type { Wait } from '../../support/wait.ts';
 import type { Access, AccessHolder, Action } from '../access.ts';
-import { RuleData, type Verdict } from './rule-call.ts';
+import { isDenial, RuleData, type Verdict } from './rule-call.ts';
 import type { RuleEngine } from './rule-engine.ts';
 
 /**
@@ -64,6 +64,7 @@ export class RuledAccess implements Access {
   }
 
   #enforce(action: Action, verdict: Verdict): void {
-    if (verdict !== true) throw this.#engine.deny(this.#user, action, verdict);
+    if (isDenial(verdict)) throw this.#engine.deny(this.#user, action, verdict);
+    action.restrict?.(verdict === true ? [] : verdict.conditions);
   }
 }

@@ -30,6 +30,8 @@ export class ConnectionReads implements ConnectionState {
    * hold up all the edge's reads.
    */
   isOfEdge = false;
+  /** Is offered each name whose changes were skipped, and returns true if it is a query's window and no record. */
+  onSkipped: ((name: string) => boolean) | undefined;
 
   /** The records whose changes were skipped, and whose snapshot has yet to be read. Oldest first. */
   readonly #conflated = new Set<string>();
@@ -64,11 +66,15 @@ export class ConnectionReads implements ConnectionState {
     return this.#flow?.hasMarkers ?? false;
   }
 
+  /** Call it before the connection is sent changes that it may skip. */
+  startFlowControl(): void {
+    if (this.#flow) return;
+    this.#flow = new FlowControl(this.connection, this.#parts.core);
+    if (this.#flow.hasMarkers) this.#parts.fanOut.enableGroups(this.connection.handle);
+  }
+
   onJoin(member: AudienceMember): void {
-    if (!this.#flow) {
-      this.#flow = new FlowControl(this.connection, this.#parts.core);
-      if (this.#flow.hasMarkers) this.#parts.fanOut.enableGroups(this.connection.handle);
-    }
+    this.startFlowControl();
     const members = this.#subscriptions?.get(member.action.name);
     if (members) members.add(member);
     else this.#subscriptions?.set(member.action.name, new Set([member]));
@@ -187,7 +193,7 @@ export class ConnectionReads implements ConnectionState {
   #noteSkipped(skipped: readonly string[], names: Set<string>): void {
     for (const name of skipped) {
       if (name === WITHHELD_END) this.#withheldEnds++;
-      else names.add(name);
+      else if (!this.onSkipped?.(name)) names.add(name);
     }
   }
 

@@ -44,6 +44,8 @@ type ReadHandler = (reads: ConnectionReads, message: MessageReader) => Wait;
  */
 export class RecordMessageHandler implements RecordSink {
   readonly audiences: Audiences;
+  /** Gets every change too, from the node's first query on. */
+  queries: (Pick<RecordSink, 'deliver'> & { afterCommit(): void }) | undefined;
   /** Gives `Connection.stateOf` each connection's reader. */
   readonly readsByConnection = {
     createState: (connection: Connection) => new ConnectionReads(connection, this.#adapter, this.#parts),
@@ -124,10 +126,14 @@ export class RecordMessageHandler implements RecordSink {
   deliver(name: string, changes: Span): void {
     this.publish(this.audiences.route(name), name, changes);
     if (!this.#throttled.isEmpty) this.#throttled.deliver(name, changes);
+    this.queries?.deliver(name, changes);
   }
 
   deliverTogether(deliver: () => void): void {
-    this.#fanOut.group(deliver);
+    this.#fanOut.group(() => {
+      deliver();
+      this.queries?.afterCommit();
+    });
   }
 
   /** Passes a transaction to the adapter, be it a client's or one that an edge relays. */

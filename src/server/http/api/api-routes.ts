@@ -4,6 +4,7 @@ import { sendBackup } from './backup.ts';
 import { withCors } from './cors.ts';
 import { emitBatch, emitOne } from './events.ts';
 import { listRoom } from './presence.ts';
+import { findRows } from './queries.ts';
 import { deleteRecord, getRecord, patchRecord, putRecord } from './records.ts';
 import { call } from './rpc.ts';
 import { streamEvents } from './sse/route.ts';
@@ -14,6 +15,7 @@ export const API_ROUTES = {
   events: withCors({ POST: emitOne }),
   records: withCors({ GET: getRecord, PUT: putRecord, PATCH: patchRecord, DELETE: deleteRecord }),
   transaction: withCors({ POST: postTransaction }),
+  query: withCors({ POST: findRows }),
   rpc: withCors({ POST: call }),
   presence: withCors({ GET: listRoom }),
   sse: withCors({ GET: streamEvents }),

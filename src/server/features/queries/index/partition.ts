@@ -1,0 +1,167 @@
+// The indexes of a table. A query's equalities choose a group of records, and its order sorts them. Only the groups that
+// some query asks for are sorted, so a write to any other costs one look-up.
+
+import { canonicalText } from '../../../../protocol/value-order.ts';
+import type { Value } from '../../../../protocol/values.ts';
+import type { Work } from '../../../support/slices.ts';
+import { hashOf } from '../../records/value/steps.ts';
+import type { Column } from './column.ts';
+import type { Bound, Order } from './order.ts';
+import type { Predicate, Range } from './predicate.ts';
+import { BUILD_STEP, Resource } from './resource.ts';
+import { SortedSlots } from './sorted-slots.ts';
+import { FORMER, isChanged, type Table, type TableIndex } from './table.ts';
+
+const PARTITION_BYTES = 1024;
+/** The hash of a slot that has no record. */
+const NO_HASH = 0;
+
+/** For each record of a table, a hash of its values in some columns. */
+export class Grouping extends Resource implements TableIndex {
+  readonly table: Table;
+  hashes = new Int32Array(0);
+  /** By the hash of their values. */
+  readonly partitions = new Map<number, readonly Partition[]>();
+  readonly #columns: readonly Column[];
+  readonly #onDropped: () => void;
+
+  constructor(table: Table, columns: readonly Column[], onDropped: () => void) {
+    super(table.pool);
+    this.table = table;
+    this.#columns = columns;
+    this.#onDropped = onDropped;
+  }
+
+  onChange(slot: number, existed: boolean, exists: boolean): void {
+    const before = this.hashes[slot]!;
+    const isRegrouped = existed !== exists || this.#columns.some(isChanged);
+    const after = isRegrouped ? (this.hashes[slot] = exists ? this.#hashAt(slot) : NO_HASH) : before;
+    this.#notify(before, slot, existed, exists && after === before, isRegrouped);
+    if (after !== before) this.#notify(after, slot, false, exists, true);
+  }
+
+  resize(capacity: number): void {
+    const hashes = new Int32Array(capacity);
+    hashes.set(this.hashes);
+    this.grow(4 * (capacity - this.hashes.length));
+    this.hashes = hashes;
+  }
+
+  protected build(): void {
+    const { table } = this;
+    this.resize(table.capacity);
+    table.indexes = [...table.indexes, this];
+    this.buildInSlices(table.slotCount, this.#hashAll());
+  }
+
+  protected detach(): void {
+    this.table.indexes = this.table.indexes.filter((other) => other !== this);
+    this.#onDropped();
+  }
+
+  *#hashAll(): Work<void> {
+    for (let slot = FORMER + 1; slot < this.table.slotCount; slot++) {
+      if (this.table.has(slot)) this.hashes[slot] = this.#hashAt(slot);
+      if (slot % BUILD_STEP === 0) yield;
+    }
+  }
+
+  #hashAt(slot: number): number {
+    let hash = EMPTY_HASH;
+    for (const column of this.#columns) hash = withValue(hash, column.valueAt(slot));
+    return hash;
+  }
+
+  /** Different values may have one hash, so each partition checks the values themselves. */
+  #notify(hash: number, slot: number, mayHaveBeenIn: boolean, mayBeIn: boolean, isRegrouped: boolean): void {
+    const partitions = this.partitions.get(hash);
+    if (!partitions) return;
+    for (const partition of partitions) {
+      if (!partition.isStarted) continue;
+      const wasIn = mayHaveBeenIn && partition.has(FORMER);
+      const isIn = isRegrouped ? mayBeIn && partition.has(slot) : wasIn;
+      if (wasIn || isIn) partition.onChange(slot, wasIn, isIn);
+    }
+  }
+}
+
+const EMPTY_HASH = 1;
+
+export function hashOfValues(values: readonly Value[]): number {
+  return values.reduce(withValue, EMPTY_HASH);
+}
+
+/** The result is never `NO_HASH`, and fits the small integers of V8. */
+function withValue(hash: number, value: Value | undefined): number {
+  return ((Math.imul(hash, 0x9e3779b1) ^ hashOf(typeof value === 'string' ? value : canonicalText(value))) >> 1) | 1;
+}
+
+export interface PartitionListener {
+  /** The record has entered or left, or one of the table's columns has changed. `isMoved` is set if its place may have. */
+  onChange(slot: number, wasIn: boolean, isIn: boolean, isMoved: boolean): void;
+}
+
+/** The records of one group, in one order. */
+export class Partition extends Resource {
+  readonly grouping: Grouping;
+  readonly hash: number;
+  /** Tells it from the other partitions with its hash. */
+  readonly key: string;
+  /** Whether a slot has the values of the group. */
+  readonly has: Predicate;
+  readonly order: Order;
+  readonly slots: SortedSlots;
+  /** By a key that they choose. */
+  readonly listeners = new Map<string, PartitionListener>();
+
+  constructor(grouping: Grouping, hash: number, key: string, has: Predicate, order: Order) {
+    super(grouping.pool);
+    this.grouping = grouping;
+    this.hash = hash;
+    this.key = key;
+    this.has = has;
+    this.order = order;
+    this.slots = new SortedSlots(order, (bytes) => this.grow(bytes));
+    this.grow(PARTITION_BYTES + 2 * key.length);
+    grouping.partitions.set(hash, [...(grouping.partitions.get(hash) ?? []), this]);
+  }
+
+  onChange(slot: number, wasIn: boolean, isIn: boolean): void {
+    const isMoved = wasIn !== isIn || this.order.columns.some(isChanged);
+    if (isMoved && wasIn) this.slots.delete(slot, FORMER);
+    if (isMoved && isIn) this.slots.add(slot);
+    for (const listener of this.listeners.values()) listener.onChange(slot, wasIn, isIn, isMoved);
+  }
+
+  rankOf(bound: Bound): number {
+    return this.slots.rankOf(bound.key, (slot) => this.order.isBefore(slot, bound));
+  }
+
+  /** Where the records in a range of the order's first column start and end. */
+  ranksOf(range: Range): [start: number, end: number] {
+    const sign = this.order.signs[0]!;
+    const [first, last] = sign > 0 ? [range.lowKey, range.highKey] : [-range.highKey, -range.lowKey];
+    const start = this.slots.rankOf(first, (slot) => range.isBeyond(slot, -sign));
+    const end = this.slots.rankOf(last, (slot) => !range.isBeyond(slot, sign));
+    return [start, Math.max(start, end)];
+  }
+
+  protected build(): void {
+    this.buildInSlices(this.grouping.table.slotCount, this.#addAll());
+  }
+
+  protected detach(): void {
+    const { partitions } = this.grouping;
+    const others = partitions.get(this.hash)!.filter((other) => other !== this);
+    if (others.length > 0) partitions.set(this.hash, others);
+    else partitions.delete(this.hash);
+  }
+
+  /** Writes go on meanwhile, and add their records themselves. */
+  *#addAll(): Work<void> {
+    for (let slot = FORMER, count = 1; (slot = this.grouping.hashes.indexOf(this.hash, slot + 1)) > 0; count++) {
+      if (this.has(slot)) this.slots.add(slot);
+      if (count % BUILD_STEP === 0) yield;
+    }
+  }
+}

@@ -1,0 +1,332 @@
+import { MessageType } from '../../../../protocol/codec.generated.ts';
+import { MillraceError } from '../../../../protocol/errors.ts';
+import { keyOfPath } from '../../../../protocol/filter.ts';
+import type { MessageReader, Span } from '../../../../protocol/message-reader.ts';
+import type { Steps } from '../../../../protocol/paths.ts';
+import type { RecordUpdate } from '../../../../protocol/record-copy.ts';
+import { ABSENT_STAMP } from '../../../../protocol/records.ts';
+import { compareTexts } from '../../../../protocol/value-order.ts';
+import type { BrokerListener } from '../../../adapters/broker.ts';
+import { inSlices, type Work } from '../../../support/slices.ts';
+import type { RecordAdapter, RecordSnapshot, ScanPage } from '../../records/adapter.ts';
+import { Column, emptySlots, type ColumnOwner } from './column.ts';
+import { keptPartOf, preparePatch, prepareValue } from './fields.ts';
+import { BUILD_STEP, Resource, type ResourcePool, type Waiter } from './resource.ts';
+import { RowCache, type RowSource } from './rows.ts';
+
+/** While a change is applied, this slot has the record's name and its values from before the change. */
+export const FORMER = 0;
+
+const PAGE = { withValues: true, names: 2048, bytes: 256 * 1024 };
+const FIRST_NAME = { after: undefined, withValues: false, names: 1, bytes: 1 };
+/** Arrays grow by this factor, which bounds the memory that lies unused. */
+const GROWTH = 1.125;
+const TABLE_BYTES = 2048;
+/** A name's string and its entry in a map, beyond its characters. */
+const NAME_BYTES = 56;
+
+/** Something that is built on a table's columns. */
+export interface TableIndex {
+  /** The columns have the new values. Those that changed have `isChanged` set, and `FORMER` has the old ones. */
+  onChange(slot: number, existed: boolean, exists: boolean): void;
+  resize(capacity: number): void;
+}
+
+export interface TableObserver {
+  /** The table may have missed changes, and is going to be loaded again. */
+  onStale(): void;
+  onLoadFailed(error: MillraceError): void;
+}
+
+/** One scan of all the records. */
+interface Pass {
+  /** The columns that it fills for the first time. */
+  readonly columns: readonly Column[];
+  /** If changes may have been missed: by slot, whether the record is known to exist still. */
+  readonly seen: Uint8Array | undefined;
+  /** The last name that it has reached. */
+  after: string;
+  isAtEnd: boolean;
+}
+
+/**
+ * The records under one selector, as far as queries need them: each has a slot, with its name, its stamp and a value
+ * in each column. Like a watch, the table subscribes first and scans afterwards, and then follows the changes.
+ */
+export class Table extends Resource implements BrokerListener, ColumnOwner, RowSource {
+  readonly selector: string;
+  readonly adapter: RecordAdapter;
+  readonly rows: RowCache = new RowCache(this);
+  readonly observers = new Set<TableObserver>();
+  /** Each is listed from the start of its build. */
+  indexes: readonly TableIndex[] = [];
+  columns: readonly Column[] = [];
+  /** All slots in use are below this. */
+  slotCount = FORMER + 1;
+  /** Whether the node is getting the changes of the selector. */
+  isLive = false;
+
+  readonly #onDropped: () => void;
+  readonly #slots = new Map<string, number>();
+  readonly #freeSlots: number[] = [];
+  #names: (string | undefined)[] = [];
+  #stamps = new Float64Array(0);
+  #unsubscribe: (() => void) | undefined;
+
+  /** Whether it has been scanned since the subscription last became live. */
+  #isComplete = false;
+  #pass: Pass | undefined;
+  /** The records of which a change was missed, and which are being read. */
+  readonly #behind = new Set<string>();
+  /** Who waits for the next barrier. */
+  #barrier: ((error?: MillraceError) => void)[] | undefined;
+
+  constructor(pool: ResourcePool, adapter: RecordAdapter, selector: string, onDropped: () => void) {
+    super(pool);
+    this.adapter = adapter;
+    this.selector = selector;
+    this.#onDropped = onDropped;
+    this.grow(TABLE_BYTES);
+    this.#resize(16);
+  }
+
+  get capacity(): number {
+    return this.#stamps.length;
+  }
+
+  /** Whether it has every change that the node has been given. */
+  get isCurrent(): boolean {
+    return this.#isComplete && this.#behind.size === 0;
+  }
+
+  /** Like `await`, for `isCurrent`. */
+  awaitCurrent(waiter: Waiter): boolean {
+    if (this.isCurrent) return true;
+    this.waiters.add(waiter);
+    this.load();
+    return false;
+  }
+
+  has(slot: number): boolean {
+    return this.#stamps[slot] !== ABSENT_STAMP;
+  }
+
+  nameOf(slot: number): string {
+    return this.#names[slot]!;
+  }
+
+  stampOf(slot: number): number {
+    return this.#stamps[slot]!;
+  }
+
+  findColumn(path: Steps): Column | undefined {
+    const key = keyOfPath(path);
+    return this.columns.find((column) => column.key === key);
+  }
+
+  addColumn(path: Steps): Column {
+    const column = new Column(this, path);
+    column.resize(this.capacity);
+    this.columns = [...this.columns, column];
+    return column;
+  }
+
+  removeColumn(column: Column): void {
+    this.columns = this.columns.filter((other) => other !== column);
+  }
+
+  /**
+   * Calls `done` once the node has been given all changes that were stored before this call, on whichever node. A scan's
+   * result comes after those, so the shortest scan serves as a barrier.
+   */
+  afterEarlierWrites(done: (error?: MillraceError) => void): void {
+    if (this.#barrier) return void this.#barrier.push(done);
+    const waiting = (this.#barrier = [done]);
+    queueMicrotask(() => {
+      this.#barrier = undefined;
+      this.adapter.scan({ ...FIRST_NAME, selector: this.selector }, (page) => {
+        for (const each of waiting) each(page instanceof MillraceError ? page : undefined);
+      });
+    });
+  }
+
+  /** Takes a change. `message` is positioned at its value or its operations. */
+  receive({ name, version, stamp, base }: RecordUpdate, message: MessageReader): void {
+    if (!this.isLive) return;
+    const { type, bytes, position, end } = message;
+    const fields = { bytes, start: position, end };
+    if (type === MessageType.Replaced || type === MessageType.Snapshot) {
+      return this.#replace(name, version, stamp, message.hasMore ? fields : undefined);
+    }
+    const slot = this.#slots.get(name);
+    if (slot === undefined || this.#stamps[slot] !== base) return this.#onMissedChange(name);
+    if (type !== MessageType.Patched) return;
+    try {
+      preparePatch(this.columns, slot, message);
+      this.rows.onPatched(slot, version, stamp, fields);
+    } catch {
+      for (const column of this.columns) column.isChanged = false;
+      return this.#onMissedChange(name);
+    }
+    this.#apply(slot, true, stamp);
+  }
+
+  /** Starts a scan if the table or a column needs one, and none is under way. */
+  load(): void {
+    if (this.#pass || !this.isLive || this.users === 0) return;
+    const columns = this.columns.filter(({ isReady }) => !isReady);
+    if (this.#isComplete && columns.length === 0) return;
+    const seen = this.#isComplete ? undefined : new Uint8Array(this.slotCount);
+    this.#scan((this.#pass = { columns, seen, after: '', isAtEnd: false }));
+  }
+
+  onLive(): void {
+    this.onStale();
+    this.isLive = true;
+    this.load();
+  }
+
+  onGap(): void {
+    if (this.isLive) this.onLive();
+  }
+
+  onStale(): void {
+    const wasComplete = this.#isComplete;
+    this.isLive = this.#isComplete = false;
+    this.#pass = undefined;
+    this.#behind.clear();
+    if (wasComplete) for (const observer of this.observers) observer.onStale();
+  }
+
+  protected build(): void {
+    this.#unsubscribe = this.adapter.subscribe(this.selector, this);
+  }
+
+  protected detach(): void {
+    this.onStale();
+    this.rows.close();
+    this.#unsubscribe?.();
+    this.#onDropped();
+  }
+
+  #scan(pass: Pass): void {
+    this.adapter.scan({ ...PAGE, selector: this.selector, after: pass.after || undefined }, (page) => {
+      if (this.#pass !== pass) return;
+      if (!(page instanceof MillraceError)) return this.#onPage(pass, page);
+      this.#pass = undefined;
+      for (const observer of this.observers) observer.onLoadFailed(page);
+    });
+  }
+
+  #onPage(pass: Pass, { records, cursor }: ScanPage): void {
+    const columns = pass.columns.filter(({ isDropped }) => !isDropped);
+    for (const { name, version, stamp, value } of records) {
+      const whole = spanOf(value)!;
+      const slot = this.#slots.get(name);
+      if (slot === undefined || this.#stamps[slot] !== stamp) {
+        this.#replace(name, version, stamp, whole);
+        continue;
+      }
+      for (const column of columns) column.set(slot, keptPartOf(whole, column));
+      if (pass.seen) pass.seen[slot] = 1;
+    }
+    pass.isAtEnd = cursor === undefined || (this.#isComplete && columns.length === 0);
+    pass.after = cursor ?? '';
+    if (pass.isAtEnd) void inSlices(pass.seen?.length ?? 0, this.#finish(pass));
+    else this.#scan(pass);
+  }
+
+  *#finish(pass: Pass): Work<void> {
+    const { columns, seen = [] } = pass;
+    for (let slot = FORMER + 1; slot < seen.length && this.#pass === pass; slot++) {
+      if (!seen[slot] && this.has(slot)) this.#delete(slot);
+      if (slot % BUILD_STEP === 0) yield;
+    }
+    if (this.#pass !== pass) return;
+    this.#pass = undefined;
+    this.#isComplete = true;
+    for (const column of columns) column.onLoaded();
+    this.setReady();
+    this.load();
+  }
+
+  /** An edge that is slow skips changes, and its origin sends snapshots later. A read does not rely on those. */
+  #onMissedChange(name: string): void {
+    const pass = this.#pass;
+    const isScannedLater = !this.#isComplete && (!pass || (!pass.isAtEnd && compareTexts(name, pass.after) > 0));
+    if (isScannedLater || this.#behind.has(name)) return;
+    this.#behind.add(name);
+    this.adapter.read(name, (state: RecordSnapshot | MillraceError) => {
+      if (!this.#behind.has(name)) return;
+      if (state instanceof MillraceError) this.onGap();
+      else this.#replace(name, state.version, state.stamp, spanOf(state.value));
+    });
+  }
+
+  #replace(name: string, version: number, stamp: number, value: Span | undefined): void {
+    if (this.#behind.size > 0 && this.#behind.delete(name) && this.isCurrent) this.wakeWaiters();
+    const known = this.#slots.get(name);
+    if (!value) return known === undefined ? undefined : this.#delete(known);
+    const slot = known ?? this.#allocate(name);
+    if (this.#stamps[slot] !== stamp) this.rows.onReplaced(slot, version, stamp, value);
+    prepareValue(this.columns, slot, value);
+    this.#apply(slot, known !== undefined, stamp);
+  }
+
+  #delete(slot: number): void {
+    const name = this.nameOf(slot);
+    this.rows.onDeleted(slot);
+    for (const column of this.columns) {
+      column.next = undefined;
+      column.isChanged = true;
+    }
+    this.#apply(slot, true, ABSENT_STAMP);
+    this.#slots.delete(name);
+    this.#names[slot] = undefined;
+    this.#freeSlots.push(slot);
+    this.grow(-NAME_BYTES - name.length);
+  }
+
+  /** Gives the columns that have `isChanged` set their `next` values, and tells the indexes. */
+  #apply(slot: number, existed: boolean, stamp: number): void {
+    const { columns } = this;
+    const exists = stamp !== ABSENT_STAMP;
+    this.#stamps[slot] = stamp;
+    if (this.#pass?.seen) this.#pass.seen[slot] = 1;
+    if (existed === exists && !columns.some(isChanged)) return;
+    this.#names[FORMER] = this.#names[slot];
+    for (const column of columns) {
+      column.copy(slot, FORMER);
+      if (column.isChanged) column.set(slot, column.next);
+    }
+    for (const index of this.indexes) index.onChange(slot, existed, exists);
+    for (const column of columns) column.isChanged = false;
+  }
+
+  #allocate(name: string): number {
+    const slot = this.#freeSlots.pop() ?? this.slotCount++;
+    if (slot === this.capacity) this.#resize(Math.ceil(GROWTH * slot) + 16);
+    this.#slots.set(name, slot);
+    this.#names[slot] = name;
+    this.grow(NAME_BYTES + name.length);
+    return slot;
+  }
+
+  #resize(capacity: number): void {
+    const added = capacity - this.capacity;
+    const stamps = new Float64Array(capacity);
+    stamps.set(this.#stamps);
+    this.#stamps = stamps;
+    this.#names = this.#names.concat(emptySlots(added));
+    this.grow(16 * added);
+    for (const each of [...this.columns, ...this.indexes]) each.resize(capacity);
+  }
+}
+
+export function isChanged(column: Column): boolean {
+  return column.isChanged;
+}
+
+function spanOf(value: Uint8Array | undefined): Span | undefined {
+  return value && { bytes: value, start: 0, end: value.length };
+}

@@ -1,0 +1,254 @@
+import type { MillraceError } from '../../../../protocol/errors.ts';
+import type { Resource, Waiter } from '../index/resource.ts';
+import type { CachedRow, RowHolder, RowState } from '../index/rows.ts';
+import type { Table, TableObserver } from '../index/table.ts';
+import type { Plan } from '../plan.ts';
+import type { Cursor } from './cursors.ts';
+import type { Refreshable, Scheduler } from './scheduler.ts';
+
+const WINDOW_BYTES = 2048;
+const BYTES_PER_ROW = 40;
+/** A window counts as one more towards the node's load for this many rows. */
+const ROWS_PER_LOAD = 250;
+/** A window whose `everyMs` is longer than this counts for that much less. */
+const LOAD_PERIOD_MS = 200;
+/** A window that could not make a frame for this long, since its new rows kept changing as they were read, is stale. */
+const MAX_RETRY_MS = 2000;
+
+/** A window's rows and count at one moment. */
+export interface Frame {
+  /** From 1, and one more for each frame that differs from the one before. */
+  readonly sequence: number;
+  readonly count: number;
+  readonly rows: readonly RowState[];
+}
+
+export interface WindowListener {
+  /**
+   * `latest` is current, whether or not it has changed. `isDue` is false if it was made on request, within `everyMs` of
+   * the last one that was sent. Returns whether it has sent it to those who have the last one.
+   */
+  onFrame(latest: Frame, isDue: boolean): boolean;
+  /** Frames may be late from here on, until the next one. */
+  onStale(): void;
+  /** The listener must close the window. */
+  onFail(error: unknown): void;
+}
+
+/** What a window is made from. */
+export interface WindowSource {
+  readonly table: Table;
+  /** Acquired for the window. Each comes after those that it is built on. */
+  readonly resources: readonly Resource[];
+  /** The same for windows that differ only in which part of the same records they show. */
+  readonly key: string;
+  /** Call it once the resources are ready. */
+  openCursor(window: Window, near: Cursor | undefined): Cursor;
+  /** Releases the resources. */
+  release(): void;
+}
+
+/** A frame whose rows are being read. */
+interface Capture {
+  readonly number: number;
+  readonly count: number;
+  readonly rows: readonly RowState[];
+  readonly isDue: boolean;
+  missing: number;
+}
+
+/**
+ * Turns the changes of one query's rows into frames. A frame is captured in one step, as the stamps of its rows, and is
+ * complete once the values of its new rows have been read. If one of those has changed meanwhile, the frame is dropped
+ * and another is captured. So every frame is a state that the records really had.
+ */
+export class Window implements Waiter, Refreshable, RowHolder, TableObserver {
+  readonly plan: Plan;
+  readonly table: Table;
+  latest: Frame | undefined;
+  /** The number of the capture that last showed `latest` to be current. */
+  confirmedBy = 0;
+
+  readonly #source: WindowSource;
+  readonly #scheduler: Scheduler;
+  readonly #listener: WindowListener;
+  #cursor: Cursor | undefined;
+  /** The rows of the last capture. */
+  #rows: readonly CachedRow[] = [];
+  #captures = 0;
+  #capture: Capture | undefined;
+  /** The window takes no rest until this capture, or a later one, is complete. */
+  #requested = 1;
+  #isChanged = true;
+  #isQueued = false;
+  #isClosed = false;
+  /** What it has added to the scheduler's load. */
+  #load = 0;
+  #timer: NodeJS.Timeout | undefined;
+  #capturedAt = -Infinity;
+  #sentAt = -Infinity;
+  /** When it dropped the first of the frames that it has dropped in a row. */
+  #retriesSince: number | undefined;
+
+  /** `near` is a window that the same reader has shown until now. */
+  constructor(plan: Plan, source: WindowSource, scheduler: Scheduler, listener: WindowListener, near?: Window) {
+    this.plan = plan;
+    this.table = source.table;
+    this.#source = source;
+    this.#scheduler = scheduler;
+    this.#listener = listener;
+    this.table.observers.add(this);
+    this.table.grow(WINDOW_BYTES);
+    if (near && near.#cursor && near.#source.key === source.key) this.#cursor = source.openCursor(this, near.#cursor);
+    this.wake();
+  }
+
+  /** Asks for the rows as they are now, or later. `latest` has them once `confirmedBy` reaches the result. */
+  request(): number {
+    this.#requested = this.#captures + Number(this.#isChanged);
+    if (this.#isChanged) this.wake();
+    return this.#requested;
+  }
+
+  onChange(): void {
+    if (this.#isChanged) return;
+    this.#isChanged = true;
+    const share = LOAD_PERIOD_MS / Math.max(LOAD_PERIOD_MS, this.plan.everyMs);
+    this.#setLoad(share * (1 + this.#rows.length / ROWS_PER_LOAD));
+    this.wake();
+  }
+
+  onRowSettled(): void {
+    if (this.#capture && --this.#capture.missing === 0) this.wake();
+  }
+
+  onStale(): void {
+    this.#capture = undefined;
+    this.#isChanged = true;
+    this.wake();
+    this.#listener.onStale();
+  }
+
+  onLoadFailed(error: MillraceError): void {
+    if (!this.table.isCurrent || !this.#cursor) this.fail(error);
+  }
+
+  fail(error: unknown): void {
+    if (!this.#isClosed) this.#listener.onFail(error);
+  }
+
+  wake(): void {
+    if (this.#isQueued) return;
+    this.#isQueued = true;
+    this.#scheduler.add(this);
+  }
+
+  refresh(): void {
+    this.#isQueued = false;
+    if (this.#isClosed) return;
+    try {
+      if (this.#capture?.missing === 0) this.#complete(this.#capture);
+      if (this.#isChanged && !this.#capture && !this.#isClosed && this.#isReady()) this.#captureIfDue();
+    } catch (error) {
+      this.fail(error);
+    }
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    clearTimeout(this.#timer);
+    this.#setLoad(0);
+    this.#setRows([]);
+    this.#cursor?.close();
+    this.table.observers.delete(this);
+    this.table.grow(-WINDOW_BYTES);
+    for (const resource of this.#source.resources) resource.waiters.delete(this);
+    this.#source.release();
+  }
+
+  #isReady(): boolean {
+    if (!this.#cursor && !this.#source.resources.every((resource) => resource.await(this))) return false;
+    this.#cursor ??= this.#source.openCursor(this, undefined);
+    return this.table.awaitCurrent(this);
+  }
+
+  #captureIfDue(): void {
+    const now = performance.now();
+    const periodLeftMs = this.#sentAt + this.plan.everyMs - now;
+    const restLeftMs = this.#capturedAt + this.#scheduler.restMs - now;
+    // A timer cannot wait for less than a millisecond.
+    if (this.confirmedBy >= this.#requested && (periodLeftMs > 0 || restLeftMs >= 1)) {
+      this.#timer ??= setTimeout(this.#onRested, Math.ceil(Math.max(periodLeftMs, restLeftMs)));
+      return;
+    }
+    const slots = this.#cursor!.locate();
+    if (!slots) return this.wake();
+
+    this.#isChanged = false;
+    this.#capturedAt = now;
+    this.#setLoad(0);
+    this.#setRows(slots);
+    const rows = this.#rows.map((row) => row.state);
+    let missing = 0;
+    for (const state of rows) if (!state.isLoaded) missing++;
+    this.#capture = { number: ++this.#captures, count: this.#cursor!.count, rows, isDue: periodLeftMs <= 0, missing };
+    if (missing === 0) this.#complete(this.#capture);
+  }
+
+  readonly #onRested = (): void => {
+    this.#timer = undefined;
+    this.wake();
+  };
+
+  #complete({ number, count, rows, isDue }: Capture): void {
+    this.#capture = undefined;
+    if (!rows.every((state) => state.isLoaded)) return this.#onFrameDropped();
+    this.#retriesSince = undefined;
+    let { latest } = this;
+    if (latest?.count !== count || !areSame(latest.rows, rows)) {
+      latest = this.latest = { sequence: (latest?.sequence ?? 0) + 1, count, rows };
+    }
+    this.confirmedBy = number;
+    // Those who were not sent this frame get theirs when the period ends.
+    if (!isDue) this.onChange();
+    if (this.#listener.onFrame(latest, isDue)) this.#sentAt = performance.now();
+  }
+
+  #onFrameDropped(): void {
+    const now = performance.now();
+    if (now - (this.#retriesSince ??= now) < MAX_RETRY_MS) return;
+    this.#retriesSince = Infinity;
+    this.#listener.onStale();
+  }
+
+  /** Holds the rows that enter, and releases those that leave. */
+  #setRows(slots: readonly number[]): void {
+    const cache = this.table.rows;
+    const former: (CachedRow | undefined)[] = this.#rows.slice();
+    this.table.grow(BYTES_PER_ROW * (slots.length - former.length));
+    for (let place = 0; place < former.length; place++) former[place]!.place = place;
+    let expected = 0;
+    this.#rows = slots.map((slot) => {
+      // Most rows follow the same row as before, which saves looking them up.
+      const next = former[expected];
+      const row = next?.slot === slot && next.isCached ? next : cache.get(slot);
+      if (former[row.place] === row) {
+        former[row.place] = undefined;
+        expected = row.place + 1;
+      } else {
+        cache.hold(row, this);
+      }
+      return row;
+    });
+    for (const row of former) if (row) cache.release(row, this);
+  }
+
+  #setLoad(load: number): void {
+    this.#scheduler.load += load - this.#load;
+    this.#load = load;
+  }
+}
+
+function areSame(some: readonly RowState[], others: readonly RowState[]): boolean {
+  return some.length === others.length && some.every((state, index) => state === others[index]);
+}
