@@ -21,5 +21,6 @@ export function appendPart(
   { ifVersion, ttl = 0 }: { readonly ifVersion?: number | undefined; readonly ttl?: number | undefined } = {},
 ): void {
   const condition = ifVersion === undefined ? Condition.None : Condition.Version;
-  encodePart(to, kind, name, condition, ifVersion ?? 0, ttl, MessageReader.ofFields(body).fieldCount).encoded(body);
+  const fieldCount = kind === 'patch' ? MessageReader.ofFields(body).fieldCount : Math.min(1, body.length);
+  encodePart(to, kind, name, condition, ifVersion ?? 0, ttl, fieldCount).encoded(body);
 }

@@ -21,9 +21,14 @@ export interface Read {
 }
 
 export interface Parts {
-  readonly reads: Map<string, Read>;
+  reads: Map<string, Read> | undefined;
   readonly writes: (WriteIntent & { readonly name: string; readonly edit: Edit })[];
   readonly events: { readonly name: string; readonly data: Uint8Array }[];
+}
+
+interface Place {
+  readonly replica: Replica;
+  readonly write: PendingWrite;
 }
 
 /** Nothing if the commit is stored. Otherwise its reads as they are now, or none if the node did not send them. */
@@ -38,7 +43,7 @@ export class Commit implements Exchange, SharedCommit {
   id = 0;
 
   readonly #replicas: Replicas;
-  #places = new Map<Replica, PendingWrite>();
+  #places: Place[] = [];
   /** The attempt that has yet to be answered. */
   #attempt:
     { parts: Parts; wantsHold: boolean; resolve(outcome: Outcome): void; reject(error: unknown): void } | undefined;
@@ -56,36 +61,40 @@ export class Commit implements Exchange, SharedCommit {
     const { session, commits } = this.#replicas;
     const outcome = new Promise<Outcome>((resolve, reject) => {
       if (session.status === 'closed') session.checkUsable();
-      const bodies = [...parts.writes.map(({ edit }) => edit.size), ...parts.events.map(({ data }) => data.length)];
-      const bytes = bodies.reduce((sum, size) => sum + PART_BYTES + size, 0);
+      let bytes = 0;
+      for (const { edit } of parts.writes) bytes += PART_BYTES + edit.size;
+      for (const { data } of parts.events) bytes += PART_BYTES + data.length;
       session.outgoing.reserve(bytes, (parts.writes[0] ?? parts.events[0])?.name);
       this.#reservedBytes = bytes;
       this.#takePlaces(parts);
       this.#attempt = { parts, wantsHold, resolve, reject };
       session.exchanges.set(this.id, this);
       this.sendIfFirst();
-      for (const replica of Array.from(this.#places.keys())) replica.notify();
+      for (const { replica } of this.#places) replica.notify();
     });
-    const settled: Promise<unknown> = outcome.catch(() => {}).then(() => commits.delete(settled));
-    commits.add(settled);
+    if (parts.writes.length > 0) return outcome;
+    const forget = (): boolean => commits.delete(outcome);
+    commits.add(outcome);
+    outcome.then(forget, forget);
     return outcome;
   }
 
   /** Withdraws the transaction from the write queues, unless it is stored. */
-  readonly leaveQueues = (): void => {
-    clearTimeout(this.#holdTimer);
-    for (const write of this.#releasePlaces()) write.onFail(WITHDRAWN);
-  };
+  leaveQueues(): void {
+    if (this.#holdTimer) clearTimeout(this.#holdTimer);
+    for (const { write } of this.#releasePlaces()) write.onFail(WITHDRAWN);
+  }
 
   sendIfFirst(): void {
     const { outgoing, epoch } = this.#replicas.session;
     if (!this.#attempt || this.#isInFlight || !outgoing.isOnline) return;
-    for (const write of this.#places.values()) if (!write.isFirst) return;
+    for (const { write } of this.#places) if (!write.isFirst) return;
     const { parts, wantsHold } = this.#attempt;
     try {
       const age = this.#sentAt === undefined ? 0 : ageOf(this.#sentAt);
       const message = encodeTransact(outgoing.writer, this.id, epoch, age, wantsHold);
-      for (const [name, { stamp }] of parts.reads) encodePart(message, 'read', name, Condition.Stamp, stamp, 0, 0);
+      for (const [name, { stamp }] of parts.reads ?? [])
+        encodePart(message, 'read', name, Condition.Stamp, stamp, 0, 0);
       for (const write of parts.writes) {
         const { type, bytes, start, end, operations = [] } = write.edit;
         for (const operation of operations) outgoing.require(operation.type.capability, write.name);
@@ -103,11 +112,12 @@ export class Commit implements Exchange, SharedCommit {
 
   onOk(): void {
     const attempt = this.#endAttempt();
-    const replicas = [...this.#places.keys()];
-    const writes = this.#releasePlaces();
-    for (const write of writes) write.isHidden = false;
-    for (const replica of replicas) replica.onWritesChanged();
-    for (const write of writes) write.confirm();
+    const places = this.#releasePlaces();
+    for (const { replica, write } of places) {
+      if (write.isHidden) replica.onWritesChanged();
+      write.isHidden = false;
+    }
+    for (const { write } of places) write.confirm();
     attempt?.resolve(undefined);
   }
 
@@ -125,7 +135,7 @@ export class Commit implements Exchange, SharedCommit {
       const { name, version, stamp, value } = decodeChangedRecord(message);
       reads.set(name, { version, stamp, value: version > 0 ? new Uint8Array(value) : undefined });
     }
-    this.#holdTimer = setTimeout(this.leaveQueues, HOLD_MS);
+    this.#holdTimer = setTimeout(() => this.leaveQueues(), HOLD_MS);
     attempt.resolve(reads);
   }
 
@@ -139,44 +149,50 @@ export class Commit implements Exchange, SharedCommit {
 
   onClose(error: MillraceError): void {
     // The write queues have already rejected all their writes.
-    this.#places.clear();
+    this.#places = [];
     this.#giveUp(error);
   }
 
   #takePlaces({ reads, writes }: Parts): void {
-    const edits = new Map<Replica, Edit[]>();
-    clearTimeout(this.#holdTimer);
-    // A node knows a repeat by its id, so ids must rise in each queue. Other records therefore need a new one.
-    const placed = new Set(Array.from(this.#places.keys(), ({ name }) => name));
-    const names = new Set(writes.map(({ name }) => name));
-    const keepsPlaces = placed.size > 0 && names.size === placed.size && writes.every(({ name }) => placed.has(name));
-    if (!keepsPlaces || reads.size === 0) {
-      this.leaveQueues();
-      this.id = this.#replicas.session.nextId();
-    }
+    const edits = new Map<string, Edit[]>();
     for (const { name, edit } of writes) {
-      const replica = this.#replicas.getOrCreate(name);
-      edits.set(replica, [...(edits.get(replica) ?? []), edit]);
+      if (!edits.get(name)?.push(edit)) edits.set(name, [edit]);
     }
-    for (const [replica, list] of edits) {
-      const edit = Edit.chain(list);
-      const place = this.#places.get(replica);
-      if (place) place.edit = edit;
-      else this.#places.set(replica, replica.enqueue({ edit, commit: this, isHidden: reads.size > 0 }));
+    // A node knows a repeat by its id, so ids must rise in each queue. Other records therefore need a new one.
+    const places = this.#places;
+    if (
+      reads &&
+      places.length === edits.size &&
+      places.length > 0 &&
+      places.every(({ replica }) => edits.has(replica.name))
+    ) {
+      clearTimeout(this.#holdTimer);
+      for (const { replica, write } of places) write.edit = Edit.chain(edits.get(replica.name)!);
+      return;
+    }
+    this.leaveQueues();
+    this.id = this.#replicas.session.nextId();
+    for (const [name, list] of edits) {
+      const replica = this.#replicas.getOrCreate(name);
+      this.#places.push({
+        replica,
+        write: replica.enqueue({ edit: Edit.chain(list), commit: this, isHidden: !!reads }),
+      });
     }
   }
 
-  /** Empties `#places` and returns their writes. The views of their records are about to change, and do so together. */
-  #releasePlaces(): PendingWrite[] {
+  /** Empties `#places` and returns them. The views of their records are about to change, and do so together. */
+  #releasePlaces(): Place[] {
     const places = this.#places;
-    this.#places = new Map();
-    if (this.#replicas.notifier.defersChanges) for (const replica of places.keys()) replica.deferChanges();
-    return [...places.values()];
+    if (places.length === 0) return places;
+    this.#places = [];
+    if (this.#replicas.notifier.defersChanges) for (const { replica } of places) replica.deferChanges();
+    return places;
   }
 
   #setSentAt(time: number | undefined): void {
     this.#sentAt = time;
-    for (const write of this.#places.values()) {
+    for (const { write } of this.#places) {
       write.unansweredSince = time;
       if (time === undefined) write.isResent = false;
     }

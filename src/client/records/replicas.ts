@@ -28,7 +28,7 @@ export class Replicas implements SessionListener {
   readonly session: ClientSession;
   /** The replicas that have pending writes. */
   readonly withWrites = new Set<Replica>();
-  /** For each commit of a transaction that has no answer yet, a promise that resolves when it has. */
+  /** The outcomes of the unanswered commits that write no record, and so are in no queue. */
   readonly commits = new Set<Promise<unknown>>();
   /** The watches that the node has begun to serve. */
   readonly watchers = new NameRouter<Watcher>();
@@ -77,7 +77,7 @@ export class Replicas implements SessionListener {
   settled(name?: string): Promise<unknown> | undefined {
     if (name !== undefined) return this.#replicas.get(name)?.writes?.settled();
     const waits = [...this.commits, ...[...this.withWrites].flatMap(({ writes }) => writes?.settled() ?? [])];
-    return waits.length > 0 ? Promise.all(waits) : undefined;
+    return waits.length > 0 ? Promise.allSettled(waits) : undefined;
   }
 
   /**
@@ -219,7 +219,7 @@ export class Replica extends RecordCopy implements WriteTarget {
 
   /** Throws if the client's queue is full. */
   write(intent: WriteIntent): Promise<number> {
-    const { promise } = this.enqueue(intent);
+    const { promise } = this.enqueue(intent).result!;
     this.writes!.send();
     this.notify();
     return promise;

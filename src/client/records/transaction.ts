@@ -58,7 +58,7 @@ export async function transact<T>(
         result = work(tx);
         if (typeof (result as PromiseLike<T> | undefined)?.then === 'function') result = await result;
       } catch (cause) {
-        failure = tx.errors.has(cause)
+        failure = tx.errors?.has(cause)
           ? (cause as MillraceError)
           : new MillraceError('ABORTED', `The transaction's function threw: ${messageOf(cause)}`, { cause });
       }
@@ -67,7 +67,7 @@ export async function transact<T>(
       if (failure) parts.writes.length = parts.events.length = 0;
 
       const isEmpty = parts.writes.length + parts.events.length === 0;
-      const isSettled = parts.reads.size === 0 || (!failure && tx.isOfSnapshot && attempt >= FIRST_SNAPSHOT_ATTEMPT);
+      const isSettled = !parts.reads || (!failure && tx.isOfSnapshot && attempt >= FIRST_SNAPSHOT_ATTEMPT);
       const wantsHold = attempt >= FIRST_HOLDING_ATTEMPT && attempt < attempts;
       snapshot = isEmpty && isSettled ? undefined : await commit.send(parts, wantsHold);
       if (!snapshot && failure) throw failure;
@@ -85,7 +85,7 @@ export async function transact<T>(
 /** One run of a transaction's function. It collects the parts, and sends nothing but reads. */
 class Attempt implements Transaction {
   /** The errors that its own methods have thrown. They keep their code if the function lets them through. */
-  readonly errors = new Set<unknown>();
+  errors: Set<unknown> | undefined;
   /** The first write or event that was refused. It fails the transaction even if the function goes on. */
   invalidPart: MillraceError | undefined;
   /** Whether all that it has read came from the snapshot. */
@@ -94,8 +94,8 @@ class Attempt implements Transaction {
   readonly #replicas: Replicas;
   /** The records that the previous attempt read, as they all were when its commit was turned down. */
   readonly #snapshot: ReadonlyMap<string, Read> | undefined;
-  readonly #parts: Parts = { reads: new Map(), writes: [], events: [] };
-  readonly #fetches = new Map<string, Promise<Read>>();
+  readonly #parts: Parts = { reads: undefined, writes: [], events: [] };
+  #fetches: Map<string, Promise<Read>> | undefined;
   #isOver = false;
 
   constructor(replicas: Replicas, snapshot: ReadonlyMap<string, Read> | undefined) {
@@ -107,30 +107,31 @@ class Attempt implements Transaction {
     try {
       this.#checkOpen(name);
       const edits = this.#parts.writes.filter((write) => write.name === name);
+      this.#fetches ??= new Map();
       if (!this.#fetches.has(name)) this.#fetches.set(name, this.#fetch(name));
       const read = await this.#fetches.get(name)!;
-      if (!this.#isOver) this.#parts.reads.set(name, read);
+      if (!this.#isOver) (this.#parts.reads ??= new Map()).set(name, read);
       let value = read.value && decodeValue(read.value);
       for (const { edit } of edits) value = edit.applyTo(value);
       if (value === undefined) return undefined;
       // The caller may change what it gets, and an edit's value is also that of open handles.
       return { value: (edits.length > 0 ? decodeValue(encodeValue(value)) : value) as T, version: read.version };
     } catch (error) {
-      this.errors.add(error);
+      (this.errors ??= new Set()).add(error);
       throw error;
     }
   }
 
   set(name: string, value: unknown, options?: WriteOptions): void {
-    this.#add(name, () => this.#parts.writes.push({ name, ...intentOf(Edit.put(value), options) }));
+    this.#add(name, () => this.#write(name, Edit.put(value), options));
   }
 
   patch(name: string, operations: readonly PatchOperation[], options?: WriteOptions): void {
-    this.#add(name, () => this.#parts.writes.push({ name, ...intentOf(Edit.patch(operations), options) }));
+    this.#add(name, () => this.#write(name, Edit.patch(operations), options));
   }
 
   delete(name: string, options?: WriteOptions): void {
-    this.#add(name, () => this.#parts.writes.push({ name, ...intentOf(Edit.DELETE, options) }));
+    this.#add(name, () => this.#write(name, Edit.DELETE, options));
   }
 
   emit(name: string, data?: unknown): void {
@@ -140,6 +141,11 @@ class Attempt implements Transaction {
   end(): Parts {
     this.#isOver = true;
     return this.#parts;
+  }
+
+  #write(name: string, edit: Edit, options: WriteOptions | undefined): void {
+    const { ifVersion, ttl } = intentOf(edit, options);
+    this.#parts.writes.push({ name, edit, ifVersion, ttl });
   }
 
   #add(name: string, addPart: () => void): void {

@@ -63,7 +63,7 @@ export class WriteQueue {
   add(intent: WriteIntent, view: Value | undefined, stamp: number): PendingWrite {
     const session = this.#session;
     const { commit } = intent;
-    const write = new PendingWrite(this, commit?.id ?? session.nextId(), intent, commit ? () => {} : session.report);
+    const write = new PendingWrite(this, commit?.id ?? session.nextId(), intent, session.report);
     if (!commit) {
       write.reservedBytes = WRITE_BYTES + (intent.edit?.size ?? 0);
       session.outgoing.reserve(write.reservedBytes, this.#target.name);
@@ -135,7 +135,7 @@ export class WriteQueue {
       const write = this.#firstUnconfirmed!;
       write.version = version - count;
       this.#settle(write);
-      write.resolve(write.version);
+      write.result?.resolve(write.version);
     }
     if (!this.#target.isHeld) this.dropConfirmed();
     this.send();
@@ -274,7 +274,7 @@ export class WriteQueue {
     this.#unlink(write);
     // Later writes were made from a view that had this one in it.
     this.#expectedStamp = INVALID_STAMP;
-    write.reject(error);
+    write.result?.reject(error);
     this.#target.onWritesChanged();
   }
 
@@ -341,8 +341,10 @@ export interface WriteIntent {
 }
 
 /** One write, as an entry of its queue's linked list. It passes the node's replies to the queue. */
-export class PendingWrite extends Deferred<number> implements Exchange {
+export class PendingWrite implements Exchange {
   readonly id: number;
+  /** The version that it makes. A write of a commit has none, since the transaction has the promise. */
+  readonly result: Deferred<number> | undefined;
   readonly ifVersion: number | undefined;
   readonly ttl: number | undefined;
   readonly rebase: WriteIntent['rebase'];
@@ -372,7 +374,7 @@ export class PendingWrite extends Deferred<number> implements Exchange {
   readonly #queue: WriteQueue;
 
   constructor(queue: WriteQueue, id: number, intent: WriteIntent, report: ErrorReporter) {
-    super(report);
+    this.result = intent.commit ? undefined : new Deferred(report);
     this.#queue = queue;
     this.id = id;
     this.ifVersion = intent.ifVersion;

@@ -77,16 +77,13 @@ export interface Transaction extends Pick<Write, 'writer' | 'id' | 'epoch' | 'ag
   readonly events: readonly TransactionEvent[];
   /** All of the above as the fields of the message, which an edge relays. */
   readonly parts: Uint8Array;
-  readonly listener: TransactionListener;
-  /** Called after its changes are delivered, on the node that has committed it. */
-  publishEvents(): void;
 }
 
 export type TransactionRead = Pick<Write, 'name' | 'condition' | 'expected'>;
 
 export interface TransactionWrite extends Write {
   /** Operations that must apply to the stored value, although the write then replaces their result. */
-  readonly guard: Uint8Array | undefined;
+  readonly guard?: Uint8Array | undefined;
 }
 
 export interface TransactionEvent {
@@ -96,13 +93,15 @@ export interface TransactionEvent {
 
 export type ChangedRecord = RecordSnapshot & { readonly name: string };
 
-/** Exactly one of these is called for each transaction. */
+/** Exactly one of the first three is called for each transaction. */
 export interface TransactionListener {
   /** It is stored, and has made these versions of its records. */
   onCommitted(versions: readonly number[]): void;
   /** These of its reads have changed, so it must run again. The list may be left empty. */
   onOutdated(changed: readonly ChangedRecord[]): void;
   onRefused(error: unknown): void;
+  /** Its events are due. Only the node that has committed it says so, after it has delivered the changes. */
+  onEventsDue(): void;
 }
 
 export type StateCallback = (state: RecordSnapshot | MillraceError) => void;
@@ -153,7 +152,7 @@ export interface RecordAdapter extends Broker {
   deliverTo(sink: RecordSink): void;
   write(write: Write): void;
   /** Stores all of its writes or none, at a moment when its reads hold. Its changes are delivered together. */
-  transact(transaction: Transaction): void;
+  transact(transaction: Transaction, listener: TransactionListener): void;
   /** The result comes after the answers to the record's earlier writes that came over `connection`. It waits for no others. */
   read(name: string, done: StateCallback, connection?: object): void;
   scan(scan: Scan, done: ScanCallback): void;

@@ -21,20 +21,14 @@ import type { NodeParts } from '../../connection/node-parts.ts';
 import type { WriteLoad } from '../../connection/write-backlog.ts';
 import type { FanOut } from '../../core/fan-out.ts';
 import { after, type Wait } from '../../support/wait.ts';
-import type { RecordAdapter, RecordSink, TransactionEvent, Writer } from './adapter.ts';
+import type { RecordAdapter, RecordSink } from './adapter.ts';
 import { ConnectionReads } from './connection-reads.ts';
 import { GetRead, ListRead } from './one-off-reads.ts';
 import { OpenRecord, Watch } from './subscriptions.ts';
 import { ThrottledAudiences } from './throttled-audiences.ts';
-import { TransactionAnswers } from './transactions/answers.ts';
+import { TransactionAnswers, type EventPublisher } from './transactions/answers.ts';
 import { decodeTransaction } from './transactions/decode.ts';
-import { ClientWriter, decodeWrite, WRITE_TYPES } from './writer.ts';
-
-/** The memory of one waiting part of a transaction, beyond its bytes. */
-const PART_BYTES = 512;
-
-/** Sends an event of a transaction that is committed, and so has been checked. */
-export type EventPublisher = (writer: Writer, event: TransactionEvent) => void;
+import { ClientWriter, decodeWrite, WRITE_TYPES, type ConnectionWriter } from './writer.ts';
 
 type ReadHandler = (reads: ConnectionReads, message: MessageReader) => Wait;
 
@@ -137,9 +131,16 @@ export class RecordMessageHandler implements RecordSink {
   }
 
   /** Passes a transaction to the adapter, be it a client's or one that an edge relays. */
-  transact(decoded: ReturnType<typeof decodeTransaction>, listener: TransactionAnswers): void {
-    const publishEvents = (): void => decoded.events.forEach((event) => this.#publishEvent(decoded.writer, event));
-    this.#adapter.transact(Object.assign(decoded, { listener, publishEvents }));
+  transact(writer: ConnectionWriter, message: MessageReader, requestId?: number): TransactionAnswers {
+    const transaction = decodeTransaction(writer, message, this.#config);
+    const answers = new TransactionAnswers(
+      writer.connection,
+      requestId ?? transaction.id,
+      transaction,
+      this.#publishEvent,
+    );
+    this.#adapter.transact(transaction, answers);
+    return answers;
   }
 
   /** Sends the changes of one record to some audiences. Where the topic conflates, a slow reader skips them. */
@@ -161,15 +162,7 @@ export class RecordMessageHandler implements RecordSink {
       throw new MillraceError('INVALID_MESSAGE', `List the capability "${TRANSACTIONS}" in Hello first`);
     }
     const writer = connection.stateOf(this.#writers);
-    const decoded = decodeTransaction(writer, message, this.#config);
-    const { id, parts, reads, writes, events } = decoded;
-    const bytes = parts.length + PART_BYTES * (reads.length + writes.length + events.length);
-    const onAnswered = (isCommitted: boolean): void => {
-      if (isCommitted && writer.onConfirmed) for (const { name } of writes) writer.onConfirmed(name);
-      writer.backlog.remove(bytes);
-    };
-    this.transact(decoded, new TransactionAnswers(connection, id, onAnswered));
-    return writer.backlog.add(bytes);
+    return this.transact(writer, message).countFor(writer);
   }
 
   #subscribe(selector: string, subscription: OpenRecord | Watch, everyMs = 0, clientStamp?: number): Wait {

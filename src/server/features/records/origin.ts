@@ -21,8 +21,6 @@ import type { OriginParts } from '../../origin/origin-parts.ts';
 import type { Wait } from '../../support/wait.ts';
 import type { RecordAdapter, RecordChanges, RecordSink, RecordSnapshot, ScanPage } from './adapter.ts';
 import type { RecordMessageHandler } from './handler.ts';
-import { TransactionAnswers } from './transactions/answers.ts';
-import { decodeTransaction } from './transactions/decode.ts';
 import { ConnectionWriter, decodeWrite, WRITE_TYPES, type ReceivedWrite } from './writer.ts';
 
 /**
@@ -38,7 +36,7 @@ export class OriginRecords implements RecordSink {
   readonly #handler: RecordMessageHandler;
   readonly #writers = new WeakMap<RemoteClient, RemoteWriter>();
 
-  constructor({ edges, subscriptions, config }: OriginParts, adapter: RecordAdapter, handler: RecordMessageHandler) {
+  constructor({ edges, subscriptions }: OriginParts, adapter: RecordAdapter, handler: RecordMessageHandler) {
     this.#edges = edges;
     this.#audiences = subscriptions.record;
     this.#adapter = adapter;
@@ -57,8 +55,7 @@ export class OriginRecords implements RecordSink {
     edges.onRequest(EdgeRequestType.Scan, ({ connection }, id, message) => this.#onScan(connection, id, message));
     edges.onRequest(EdgeRequestType.Write, (edge, id, message) => this.#onWrite(edge, id, message));
     edges.onRequest(EdgeRequestType.Transact, (edge, id, message) => {
-      const writer = this.#writerIn(edge, decodeEdgeTransact(message).slot);
-      handler.transact(decodeTransaction(writer, message, config), new TransactionAnswers(edge.connection, id));
+      handler.transact(this.#writerIn(edge, decodeEdgeTransact(message).slot), message, id);
     });
     edges.onRequest(EdgeRequestType.Barrier, ({ connection }, id) =>
       adapter.barrier((error, isExpiryBehind) => {

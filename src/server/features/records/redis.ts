@@ -8,7 +8,16 @@ import type { Bus } from '../../adapters/redis/bus.ts';
 import type { Cluster } from '../../adapters/redis/cluster.ts';
 import { recordShardsOf } from '../../adapters/shards.ts';
 import type { Log } from '../../support/log.ts';
-import type { RecordAdapter, RecordSink, Scan, ScanCallback, StateCallback, Transaction, Write } from './adapter.ts';
+import type {
+  RecordAdapter,
+  RecordSink,
+  Scan,
+  ScanCallback,
+  StateCallback,
+  Transaction,
+  TransactionListener,
+  Write,
+} from './adapter.ts';
 import type { ChangeLog } from './log/change-log.ts';
 import { ExpiringPipeline } from './pipeline/expiry.ts';
 import { EXPIRY_MESSAGE } from './redis/layout.ts';
@@ -61,8 +70,8 @@ export class RedisRecords extends ExpiringPipeline implements RecordAdapter {
     this.#store.onRequest(write.name, false);
   }
 
-  override transact(transaction: Transaction): void {
-    super.transact(transaction);
+  override transact(transaction: Transaction, listener: TransactionListener): void {
+    super.transact(transaction, listener);
     this.#store.onRequest((transaction.writes[0] ?? transaction.reads[0])?.name ?? '', false);
   }
 

@@ -14,6 +14,7 @@ import type {
   ScanPage,
   StateCallback,
   Transaction,
+  TransactionListener,
   Write,
 } from './adapter.ts';
 import { RecordCache } from './upstream/cache.ts';
@@ -76,8 +77,8 @@ export class UpstreamRecords implements RecordAdapter {
     this.#writes.add(write);
   }
 
-  transact(transaction: Transaction): void {
-    new TransactionRequest(this.#writes, transaction).start();
+  transact(transaction: Transaction, listener: TransactionListener): void {
+    new TransactionRequest(this.#writes, transaction, listener).start();
   }
 
   read(name: string, done: StateCallback, connection?: object): void {

@@ -1,5 +1,5 @@
 import { MillraceError } from '../../../../protocol/errors.ts';
-import { withItem } from '../../../support/with-item.ts';
+import { withItem, withoutItem } from '../../../support/with-item.ts';
 import type { RecordSnapshot, StateCallback, Write, Writer } from '../adapter.ts';
 import type { PendingUpdate, WriteOutcome } from './pending-update.ts';
 import { UNKNOWN_ENTRY, type Entry, type RecordStore } from './store.ts';
@@ -79,12 +79,11 @@ export class RecordQueue {
   }
 
   addTransaction(write: Write | undefined): void {
-    if (this.line === NONE) this.line = [];
     this.#parts = withItem(this.#parts, write);
   }
 
   removeTransaction(write: Write | undefined): void {
-    this.#parts.splice(this.#parts.indexOf(write), 1);
+    this.#parts = withoutItem(this.#parts, write);
     if (write) this.#awaited?.delete(write);
   }
 

@@ -126,11 +126,11 @@ function explainTtl(error: unknown): never {
 }
 
 /** Calls `askOne` for each item, so that their async rules run side by side. Throws one `RuleWait` for them all. */
-export function askAll<T>(items: readonly T[], askOne: (item: T) => void): void {
+export function askAll<T>(items: readonly T[], askOne: (item: T, index: number) => void): void {
   let answers: RuleWait['answered'][] | undefined;
-  for (const item of items) {
+  for (let index = 0; index < items.length; index++) {
     try {
-      askOne(item);
+      askOne(items[index]!, index);
     } catch (error) {
       if (!(error instanceof RuleWait)) throw error;
       (answers ??= []).push(error.answered);

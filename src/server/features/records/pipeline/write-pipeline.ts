@@ -4,7 +4,15 @@ import { StoreReadError } from '../../../adapters/read-failures.ts';
 import type { Config } from '../../../config/config.ts';
 import { FairQueue } from '../../../support/fair-queue.ts';
 import { withItem } from '../../../support/with-item.ts';
-import type { RecordSink, Scan, ScanCallback, StateCallback, Transaction, Write } from '../adapter.ts';
+import type {
+  RecordSink,
+  Scan,
+  ScanCallback,
+  StateCallback,
+  Transaction,
+  TransactionListener,
+  Write,
+} from '../adapter.ts';
 import type { PendingTransaction } from '../transactions/pending-transaction.ts';
 import { TransactionScheduler } from '../transactions/scheduler.ts';
 import { Overtaking } from './overtaking.ts';
@@ -79,8 +87,8 @@ export class WritePipeline {
     this.#queueOf(write.name, write.writer.connection).addWrite(write);
   }
 
-  transact(transaction: Transaction): void {
-    this.#transactions.add(transaction);
+  transact(transaction: Transaction, listener: TransactionListener): void {
+    this.#transactions.add(transaction, listener);
   }
 
   read(name: string, done: StateCallback, connection?: object): void {

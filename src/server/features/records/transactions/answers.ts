@@ -1,29 +1,47 @@
 import { encodeChangedRecord, encodeOk, encodeOutdated } from '../../../../protocol/codec.generated.ts';
 import { compose, type Connection } from '../../../connection/connection.ts';
 import { NIL } from '../../../adapters/watched-map.ts';
-import type { ChangedRecord, TransactionListener } from '../adapter.ts';
-import { ConflictBudget } from '../writer.ts';
+import type { Wait } from '../../../support/wait.ts';
+import type { ChangedRecord, Transaction, TransactionEvent, TransactionListener, Writer } from '../adapter.ts';
+import { ConflictBudget, type ClientWriter } from '../writer.ts';
 
 /** Past this size the changed records are left out of `Outdated`, and the client reads them again. */
 const MAX_CHANGED_BYTES = 64 * 1024;
+
+/** The memory of one waiting part of a transaction, beyond its bytes. */
+const PART_BYTES = 512;
+
+/** Sends an event of a transaction that is committed, and so has been checked. */
+export type EventPublisher = (writer: Writer, event: TransactionEvent) => void;
 
 /** Answers one transaction over a connection: its client's own, or that of its edge. */
 export class TransactionAnswers implements TransactionListener {
   readonly #connection: Connection;
   readonly #replyId: number;
-  readonly #onAnswered: ((isCommitted: boolean) => void) | undefined;
+  readonly #transaction: Transaction;
+  readonly #publish: EventPublisher;
+  #backlogOf: ClientWriter | undefined;
 
-  constructor(connection: Connection, replyId: number, onAnswered?: (isCommitted: boolean) => void) {
+  constructor(connection: Connection, replyId: number, transaction: Transaction, publish: EventPublisher) {
     this.#connection = connection;
     this.#replyId = replyId;
-    this.#onAnswered = onAnswered;
+    this.#transaction = transaction;
+    this.#publish = publish;
+  }
+
+  /** Counts the transaction among a client's unanswered writes. Its later messages must wait for any returned promise. */
+  countFor(writer: ClientWriter): Wait {
+    this.#backlogOf = writer;
+    return writer.backlog.add(memoryOf(this.#transaction));
   }
 
   onCommitted(versions: readonly number[]): void {
     const answer = encodeOk(compose(), this.#replyId);
     for (const version of versions) answer.uint(version);
     this.#connection.send(answer);
-    this.#onAnswered?.(true);
+    const onConfirmed = this.#backlogOf?.onConfirmed;
+    if (onConfirmed) for (const { name } of this.#transaction.writes) onConfirmed(name);
+    this.#onAnswered();
   }
 
   onOutdated(changed: readonly ChangedRecord[]): void {
@@ -34,11 +52,24 @@ export class TransactionAnswers implements TransactionListener {
       encodeChangedRecord(answer, name, version, stamp, value ?? NIL);
     }
     this.#connection.send(answer);
-    this.#onAnswered?.(false);
+    this.#onAnswered();
   }
 
   onRefused(error: unknown): void {
     this.#connection.fail(this.#replyId, error);
-    this.#onAnswered?.(false);
+    this.#onAnswered();
   }
+
+  onEventsDue(): void {
+    const { writer, events } = this.#transaction;
+    for (const event of events) this.#publish(writer, event);
+  }
+
+  #onAnswered(): void {
+    this.#backlogOf?.backlog.remove(memoryOf(this.#transaction));
+  }
+}
+
+function memoryOf({ parts, reads, writes, events }: Transaction): number {
+  return parts.length + PART_BYTES * (reads.length + writes.length + events.length);
 }

@@ -4,7 +4,7 @@
 import { MillraceError, withTopic } from '../../../../protocol/errors.ts';
 import { Condition } from '../../../../protocol/records.ts';
 import type { Limits } from '../../../config/limits.ts';
-import type { Transaction } from '../adapter.ts';
+import type { Transaction, TransactionRead, TransactionWrite } from '../adapter.ts';
 import type { PendingUpdate } from '../pipeline/pending-update.ts';
 import { maxCommitBytes, tooManyBytes } from '../pipeline/store.ts';
 import { ask, askAll, RecordChange, RuleWait, type Subject } from '../pipeline/verdicts.ts';
@@ -21,33 +21,44 @@ export type Decision =
 /** A transaction with an empty update of each of its records. */
 export interface Attempt {
   readonly transaction: Transaction;
-  /** By name. Those of `transaction.writes` come first, in the same order. */
-  readonly updates: ReadonlyMap<string, PendingUpdate>;
-  /** The reads and events. They stay the same objects in every attempt, since verdicts are kept for them. */
-  readonly subjects: { readonly reads: readonly Subject[]; readonly events: readonly Subject[] };
-  /** Whether other writes wait for this transaction's rules. */
-  readonly isHeld: boolean;
-  readonly limits: Limits;
+  /** Those of `transaction.writes` come first, in the same order. */
+  readonly updates: readonly PendingUpdate[];
+  /** These stay the same objects in every attempt, since verdicts are kept for them. `place` is in `updates`. */
+  readonly reads: readonly (Subject & TransactionRead & { readonly place: number })[];
+  readonly events: readonly Subject[];
+  /** Whether it has had a hold just before, and whether other writes wait for its rules. */
+  readonly isHolder: boolean;
+  readonly holdsForRules: boolean;
 }
 
 /**
- * Tries the transaction on its updates. They are of use afterwards only if it is committed anew. Throws a `RuleWait`, or
- * a `StoreReadError` if a last write cannot be read.
+ * Tries the transaction on its updates. If it is refused, they may have some of its writes. A repeat is never committed
+ * here, so ask `decideIfRepeat` about any other decision. Throws nothing but a `RuleWait`.
  */
-export function decide(attempt: Attempt): Decision {
-  const repeat = decideIfRepeat(attempt);
-  if (repeat) return repeat;
+export function decideNew(attempt: Attempt, limits: Limits): Decision {
   try {
-    return decideNew(attempt);
+    let bytes = 0;
+    for (const { state } of attempt.updates) {
+      if ((bytes += state.value?.size ?? 0) > maxCommitBytes(limits)) throw tooManyBytes(limits);
+    }
+    const changed = attempt.reads.length > 0 ? checkReads(attempt) : undefined;
+    if (changed) return { kind: 'outdated', changed, mayHold: mayHold(attempt) };
+    askAll(attempt.events, askEmit);
+    const { transaction, updates, holdsForRules } = attempt;
+    askAll(transaction.writes, (write, index) => apply(write, updates[index]!, holdsForRules, limits));
+    return { kind: 'committed', versions: transaction.writes.map((_, at) => updates[at]!.state.version), isNew: true };
   } catch (error) {
     if (error instanceof RuleWait) throw error;
     return { kind: 'refused', error };
   }
 }
 
-/** A transaction leaves a last write on each record that it writes, so any one of them shows that it was applied. */
-function decideIfRepeat({ transaction: { writes }, updates }: Attempt): Decision | undefined {
-  const outcomes = writes.map((write) => updates.get(write.name)!.outcomeUnlessNew(write));
+/**
+ * A transaction leaves a last write on each record that it writes, so any one of them shows that it was applied. Throws
+ * a `StoreReadError` if one cannot be read.
+ */
+export function decideIfRepeat({ transaction, updates }: Attempt): Decision | undefined {
+  const outcomes = transaction.writes.map((write, index) => updates[index]!.outcomeUnlessNew(write));
   if (outcomes.some((outcome) => outcome?.kind === 'repeated')) {
     const versions = outcomes.map((outcome) => (outcome?.kind === 'repeated' ? outcome.version : 0));
     return { kind: 'committed', versions, isNew: false };
@@ -58,58 +69,47 @@ function decideIfRepeat({ transaction: { writes }, updates }: Attempt): Decision
   return { kind: 'refused', error: new MillraceError('OUTCOME_UNKNOWN', message) };
 }
 
-function decideNew(attempt: Attempt): Decision {
-  const { transaction, updates, subjects, limits } = attempt;
-  let bytes = 0;
-  for (const { state } of updates.values()) {
-    if ((bytes += state.value?.size ?? 0) > maxCommitBytes(limits)) throw tooManyBytes(limits);
-  }
-  askAll(subjects.reads, (read) => ask('read', read));
-
-  const changed = new Set<PendingUpdate>();
-  for (const { name, condition, expected } of transaction.reads) {
-    const update = updates.get(name)!;
-    if (condition === Condition.Stamp && update.state.stamp !== expected) changed.add(update);
-  }
-  if (changed.size > 0) return { kind: 'outdated', changed: [...changed], mayHold: mayHold(attempt) };
-  for (const { name, condition, expected } of transaction.reads) {
-    if (condition === Condition.Version && updates.get(name)!.state.version !== expected) {
+/** Returns the records that have changed since they were read, if any has. */
+function checkReads({ reads, updates }: Attempt): PendingUpdate[] | undefined {
+  askAll(reads, (read) => ask('read', read));
+  const changed = reads.filter(
+    ({ condition, expected, place }) => condition === Condition.Stamp && updates[place]!.state.stamp !== expected,
+  );
+  if (changed.length > 0) return [...new Set(changed.map(({ place }) => updates[place]!))];
+  for (const { name, condition, expected, place } of reads) {
+    if (condition === Condition.Version && updates[place]!.state.version !== expected) {
       throw new MillraceError('CONFLICT', `The record is not at version ${expected}`, { topic: name });
     }
   }
-
-  askAll(subjects.events, (event) => ask('emit', event));
-  return { kind: 'committed', versions: applyWrites(attempt), isNew: true };
+  return undefined;
 }
 
-function applyWrites({ transaction, updates, isHeld, limits }: Attempt): number[] {
-  const versions: number[] = [];
-  askAll(transaction.writes, (write) => {
-    const update = updates.get(write.name)!;
-    if (write.guard) {
-      // Whether it applies reveals something of the record.
-      ask('read', write);
-      try {
-        new CheckedPatch(write.guard, limits).applyTo(update.state.value);
-      } catch (error) {
-        throw withTopic(write.name, error);
-      }
+function askEmit(event: Subject): void {
+  ask('emit', event);
+}
+
+function apply(write: TransactionWrite, update: PendingUpdate, isHeld: boolean, limits: Limits): void {
+  if (write.guard) {
+    // Whether it applies reveals something of the record.
+    ask('read', write);
+    try {
+      new CheckedPatch(write.guard, limits).applyTo(update.state.value);
+    } catch (error) {
+      throw withTopic(write.name, error);
     }
-    const wait = update.add(write, isHeld);
-    if (wait) throw wait;
-    const outcome = update.outcomes[0]!;
-    if (typeof outcome !== 'number') throw withTopic(write.name, (outcome as { error: unknown }).error);
-    versions.push(outcome);
-  });
-  return versions;
+  }
+  const wait = update.add(write, isHeld);
+  if (wait) throw wait;
+  const outcome = update.outcomes[0]!;
+  if (typeof outcome !== 'number') throw withTopic(write.name, outcome.kind === 'refused' ? outcome.error : undefined);
 }
 
-/** A hold delays other writers, so only one who may write all the records gets it. */
-function mayHold({ transaction, updates }: Attempt): boolean {
-  if (!transaction.wantsHold || transaction.recordCount === 0) return false;
+/** A hold delays other writers, so only one who may write all the records gets it, and never twice in a row. */
+function mayHold({ transaction, updates, isHolder }: Attempt): boolean {
+  if (!transaction.wantsHold || transaction.recordCount === 0 || isHolder) return false;
   try {
-    askAll(transaction.writes, (write) => {
-      const { state } = updates.get(write.name)!;
+    askAll(transaction.writes, (write, index) => {
+      const { state } = updates[index]!;
       ask('hold', write, new RecordChange(state, state.value, true));
     });
     return true;

@@ -1,7 +1,7 @@
 import { decodePart, decodeTransactionHeader, MessageType } from '../../../../protocol/codec.generated.ts';
 import { MillraceError, withTopic } from '../../../../protocol/errors.ts';
 import { MessageReader } from '../../../../protocol/message-reader.ts';
-import { checkTtl, Condition, type WriteType } from '../../../../protocol/records.ts';
+import { checkTtl, Condition } from '../../../../protocol/records.ts';
 import { ENVELOPE_BYTES, NO_REPLY } from '../../../../protocol/session.ts';
 import { valueTooLarge } from '../../../../protocol/values.ts';
 import { FULL_ACCESS } from '../../../access/access.ts';
@@ -9,6 +9,7 @@ import type { Config } from '../../../config/config.ts';
 import type { Limits } from '../../../config/limits.ts';
 import { checkValueSize } from '../../../config/topics.ts';
 import { pooledCopy } from '../../../support/pooled-copy.ts';
+import { withItem } from '../../../support/with-item.ts';
 import type { Transaction, TransactionEvent, TransactionRead, TransactionWrite, Writer } from '../adapter.ts';
 import { readOperation } from '../value/byte-patcher.ts';
 import { CheckedPatch } from '../value/checked-patch.ts';
@@ -21,106 +22,73 @@ const OPERATION_FIELDS = 3;
 const TYPES = { set: MessageType.Put, patch: MessageType.Patch, delete: MessageType.Delete } as const;
 const ANY_VERSION = [Condition.None, Condition.Version];
 /** For each kind of part, how many fields follow it unless that is free, and the conditions that it may have. */
-const SHAPES: Record<string, { fields?: number; conditions: readonly number[] }> = {
+const SHAPES: Record<string, { fields: number | undefined; conditions: readonly number[] }> = {
   read: { fields: 0, conditions: [Condition.Version, Condition.Stamp] },
   set: { fields: 1, conditions: ANY_VERSION },
-  patch: { conditions: ANY_VERSION },
+  patch: { fields: undefined, conditions: ANY_VERSION },
   delete: { fields: 0, conditions: ANY_VERSION },
   emit: { fields: 1, conditions: [Condition.None] },
 };
 const NO_BYTES = new Uint8Array(0);
-
-/** One `set`, `patch` or `delete` of a transaction. */
-interface Step {
-  readonly type: WriteType;
-  readonly condition: Condition;
-  readonly expected: number;
-  readonly ttl: number | undefined;
-  readonly body: Uint8Array;
-}
+const NONE: never[] = [];
 
 /** Reads and checks a `Transact`, from its id on. Throws if any part is malformed or past a limit. */
 export function decodeTransaction(
   writer: Writer,
   message: MessageReader,
-  config: Pick<Config, 'limits' | 'topics'>,
-): Omit<Transaction, 'listener' | 'publishEvents'> {
+  { limits, topics }: Pick<Config, 'limits' | 'topics'>,
+): Transaction {
   const { id, epoch, age, wantsHold } = decodeTransactionHeader(message);
   if (id === NO_REPLY) throw new MillraceError('INVALID_MESSAGE', 'A transaction needs an id');
-  const maxBytes = config.limits.valueBytes + SPARE_BYTES;
-  if (message.end - message.position > maxBytes) {
+  const offset = message.position;
+  const maxBytes = limits.valueBytes + SPARE_BYTES;
+  if (message.end - offset > maxBytes) {
     throw tooLarge(`The names and values of a transaction can take ${maxBytes} bytes together (limits.valueBytes)`);
   }
-  const parts = pooledCopy(message.bytes, message.position, message.end);
-  const { reads, steps, events } = decodeParts(parts, config);
+  const parts = pooledCopy(message.bytes, offset, message.end);
 
-  const writes: TransactionWrite[] = [];
-  const addWrite = (by: Writer, name: string, { type, condition, expected, ttl, body }: Step, guard?: Uint8Array) =>
-    writes.push({ writer: by, type, id, name, previous: 0, epoch, age, condition, expected, ttl, body, guard });
-  for (const [name, ofRecord] of steps) {
-    if (ofRecord.length === 1) addWrite(writer, name, ofRecord[0]!);
-    else addWrite(writer, name, ...combine(name, ofRecord, config.limits));
-  }
-  const recordCount = writes.length;
-  if (recordCount === 0 && events.length > 0) {
-    // A repeat is recognised by the last write that it left, so events alone go with the deletion of a record that
-    // never exists.
-    const deletion = {
-      type: MessageType.Delete,
-      condition: Condition.None,
-      expected: 0,
-      ttl: undefined,
-      body: NO_BYTES,
-    };
-    addWrite(withFullAccess(writer), `$admin/transactions/${id}`, deletion);
-  }
-  return { writer, id, epoch, age, wantsHold, reads, writes, recordCount, events, parts };
-}
-
-function decodeParts(parts: Uint8Array, { limits, topics }: Pick<Config, 'limits' | 'topics'>) {
-  const reads: TransactionRead[] = [];
-  const steps = new Map<string, Step[]>();
-  const events: TransactionEvent[] = [];
+  let reads: TransactionRead[] = NONE;
+  let writes: TransactionWrite[] = NONE;
+  let events: TransactionEvent[] = NONE;
   let patchFields = 0;
-  const fields = MessageReader.ofFields(parts);
-  for (let count = 0; fields.hasMore; count++) {
+  for (let count = 0; message.hasMore; count++) {
     if (count === limits.transactionParts) {
       throw tooLarge(`A transaction can have ${count} reads, writes and events (limits.transactionParts)`);
     }
-    const { kind, name, condition, expected, ttl, fieldCount } = decodePart(fields, limits);
+    const part = decodePart(message, limits);
+    const { kind, name, expected, fieldCount } = part;
+    const condition = part.condition as Condition;
     const shape = SHAPES[kind]!;
     if (fieldCount !== (shape.fields ?? fieldCount) || !shape.conditions.includes(condition)) {
       throw new MillraceError('INVALID_MESSAGE', 'The fields of the part do not fit its kind', { topic: name });
     }
-    const start = fields.position;
-    for (let field = 0; field < fieldCount; field++) fields.skip();
-    const body = parts.subarray(start, fields.position);
+    const start = message.position;
+    for (let field = 0; field < fieldCount; field++) message.skip();
+    const body = fieldCount > 0 ? parts.subarray(start - offset, message.position - offset) : NO_BYTES;
     if (kind === 'patch') patchFields += fieldCount;
     else if (body.length > limits.valueBytes) throw valueTooLarge(limits.valueBytes, name);
 
     if (kind === 'read') {
-      reads.push({ name, condition: condition as Condition, expected });
+      reads = withItem(reads, { name, condition, expected });
     } else if (kind === 'emit') {
       checkValueSize(topics.settingsOf(name), body.length, name);
-      events.push({ name, data: body });
+      events = withItem(events, { name, data: body });
     } else {
-      if (!steps.has(name)) steps.set(name, []);
-      steps.get(name)!.push({
-        type: TYPES[kind],
-        condition: condition as Condition,
-        expected,
-        ttl: checkTtl(ttl || undefined),
-        body,
-      });
+      const [type, ttl] = [TYPES[kind], checkTtl(part.ttl || undefined)];
+      writes = withItem(writes, { writer, type, id, name, previous: 0, epoch, age, condition, expected, ttl, body });
     }
   }
-  if (patchFields > OPERATION_FIELDS * limits.operations) checkOperationCount([...steps.values()].flat(), limits);
-  return { reads, steps, events };
+  if (patchFields > OPERATION_FIELDS * limits.operations) checkOperationCount(writes, limits);
+  if (mayShareNames(writes)) writes = [...byName(writes)].map((steps) => combine(steps, limits));
+
+  const recordCount = writes.length;
+  if (recordCount === 0 && events.length > 0) writes = [standInWrite(writer, id, epoch, age)];
+  return { writer, id, epoch, age, wantsHold, reads, writes, recordCount, events, parts };
 }
 
-function checkOperationCount(steps: readonly Step[], { operations }: Limits): void {
+function checkOperationCount(writes: readonly TransactionWrite[], { operations }: Limits): void {
   let count = 0;
-  for (const { type, body } of steps) {
+  for (const { type, body } of writes) {
     for (const fields = MessageReader.ofFields(body); type === MessageType.Patch && fields.hasMore; count++) {
       if (count === operations) throw tooLarge(`A transaction can hold ${count} operations (limits.operations)`);
       readOperation(fields);
@@ -128,20 +96,32 @@ function checkOperationCount(steps: readonly Step[], { operations }: Limits): vo
   }
 }
 
+/** Most transactions have a few writes, which are compared in less time than it takes to make a map. */
+function mayShareNames(writes: readonly TransactionWrite[]): boolean {
+  return writes.length > 8 || writes.some(({ name }, at) => writes.findIndex((other) => other.name === name) < at);
+}
+
+function byName(writes: readonly TransactionWrite[]): Iterable<TransactionWrite[]> {
+  const groups = new Map<string, TransactionWrite[]>();
+  for (const write of writes) groups.set(write.name, withItem(groups.get(write.name) ?? NONE, write));
+  return groups.values();
+}
+
 /**
- * Makes one write of a record's steps, so that it gets one new version. What follows a `set` or a `delete` does not
- * depend on the stored value, and is worked out here. The patches before one are returned too, since they may fail.
+ * Makes one write of a record's several, so that it gets one new version. What follows a `set` or a `delete` does not
+ * depend on the stored value, and is worked out here. The patches before one become its guard, since they may fail.
  */
-function combine(name: string, steps: readonly Step[], limits: Limits): [Step, guard: Uint8Array | undefined] {
-  const conditional = steps.filter((step) => step.condition !== Condition.None);
-  const { condition, expected } = conditional[0] ?? steps[0]!;
-  if (conditional.some((step) => step.expected !== expected)) {
-    throw new MillraceError('CONFLICT', 'The parts ask for different versions of the record', { topic: name });
+function combine(steps: readonly TransactionWrite[], limits: Limits): TransactionWrite {
+  if (steps.length === 1) return steps[0]!;
+  const conditional = steps.filter(({ condition }) => condition !== Condition.None);
+  const first = conditional[0] ?? steps[0]!;
+  if (conditional.some(({ expected }) => expected !== first.expected)) {
+    throw new MillraceError('CONFLICT', 'The parts ask for different versions of the record', { topic: first.name });
   }
   const ttl = steps.findLast((step) => step.ttl !== undefined || step.type !== MessageType.Patch)?.ttl;
   const firstWhole = steps.findIndex(({ type }) => type !== MessageType.Patch);
   const patches = Buffer.concat((firstWhole < 0 ? steps : steps.slice(0, firstWhole)).map(({ body }) => body));
-  if (firstWhole < 0) return [{ type: MessageType.Patch, condition, expected, ttl, body: patches }, undefined];
+  if (firstWhole < 0) return { ...first, ttl, body: patches };
 
   let value: RecordValue | undefined;
   try {
@@ -150,26 +130,22 @@ function combine(name: string, steps: readonly Step[], limits: Limits): [Step, g
       else value = type === MessageType.Put ? new RecordValue(body) : undefined;
     }
   } catch (error) {
-    throw withTopic(name, error);
+    throw withTopic(first.name, error);
   }
   const type = value ? MessageType.Put : MessageType.Delete;
-  return [{ type, condition, expected, ttl, body: value?.bytes ?? NO_BYTES }, firstWhole > 0 ? patches : undefined];
+  return { ...first, type, ttl, body: value?.bytes ?? NO_BYTES, guard: firstWhole > 0 ? patches : undefined };
 }
 
-function withFullAccess({ user, clientId, writerId, seed, connection }: Writer): Writer {
-  const access = FULL_ACCESS;
-  return {
-    user,
-    clientId,
-    writerId,
-    seed,
-    connection,
-    access,
-    onApplied() {},
-    onConflict() {},
-    onSkipped() {},
-    onRefused() {},
-  };
+/**
+ * A repeat is recognised by the last writes that a transaction left. So one that has only events goes with the deletion
+ * of a record that never exists, which no rule is asked about.
+ */
+function standInWrite(client: Writer, id: number, epoch: number, age: number): TransactionWrite {
+  const { user, clientId, writerId, seed, connection } = client;
+  const callbacks = { onApplied() {}, onConflict() {}, onSkipped() {}, onRefused() {} };
+  const writer = { user, clientId, writerId, seed, connection, access: FULL_ACCESS, ...callbacks };
+  const deletion = { type: MessageType.Delete, condition: Condition.None, expected: 0, body: NO_BYTES };
+  return { writer, id, name: `$admin/transactions/${id}`, previous: 0, epoch, age, ...deletion };
 }
 
 function tooLarge(message: string): MillraceError {

@@ -1,12 +1,17 @@
-import type { Transaction } from '../adapter.ts';
+import type { Transaction, TransactionListener } from '../adapter.ts';
 import { PendingUpdate, type BatchParts } from '../pipeline/pending-update.ts';
 import type { RecordQueue, Turn } from '../pipeline/record-queue.ts';
 import { UNKNOWN_ENTRY } from '../pipeline/store.ts';
-import { decide, type Attempt, type Decision } from './decision.ts';
+import { decideIfRepeat, decideNew, type Attempt, type Decision } from './decision.ts';
+
+const NONE: never[] = [];
 
 /** A transaction from its arrival until it is answered. */
-export class PendingTransaction implements Turn {
+export class PendingTransaction implements Turn, Attempt {
   readonly transaction: Transaction;
+  readonly listener: TransactionListener;
+  readonly reads: Attempt['reads'] = NONE;
+  readonly events: Attempt['events'] = NONE;
   /** Those of the records that it writes, and then those of the records that it only reads. */
   readonly queues: readonly RecordQueue[];
   readonly written: readonly RecordQueue[];
@@ -24,50 +29,50 @@ export class PendingTransaction implements Turn {
   /** Whether a shared store may have stored it without this node's hearing of it. */
   isInDoubt = false;
   /** What the latest attempt gave the store. Without a decision, the updates fetch the entries or ask for a hold. */
-  updates: PendingUpdate[] = [];
+  updates: PendingUpdate[] = NONE;
   decision: Decision | undefined;
   /** Whether the updates ask a shared store to hold the records while the rules run. */
   asksForHold = false;
 
-  readonly #subjects: Attempt['subjects'];
-
-  constructor(transaction: Transaction, queueOf: (name: string) => RecordQueue) {
+  constructor(transaction: Transaction, listener: TransactionListener, queueOf: (name: string) => RecordQueue) {
     const { writer, writes, reads, events } = transaction;
     this.transaction = transaction;
-    this.written = writes.map(({ name }) => queueOf(name));
-    this.queues =
-      reads.length > 0 ? [...new Set([...this.written, ...reads.map(({ name }) => queueOf(name))])] : this.written;
-    this.#subjects = {
-      reads: reads.map(({ name }) => ({ name, writer })),
-      events: events.map(({ name, data }) => ({ name, writer, data })),
-    };
+    this.listener = listener;
+    this.queues = this.written = writes.map(({ name }) => queueOf(name));
+    if (events.length > 0) this.events = events.map(({ name, data }) => ({ name, writer, data }));
+    if (reads.length === 0) return;
+    const places = new Map(writes.map(({ name }, place) => [name, place]));
+    for (const { name } of reads) if (!places.has(name)) places.set(name, places.size);
+    this.reads = reads.map(({ name, condition, expected }) => ({
+      name,
+      condition,
+      expected,
+      writer,
+      place: places.get(name)!,
+    }));
+    if (places.size > writes.length) this.queues = Array.from(places.keys(), queueOf);
   }
 
   /** Sets `updates` and `decision`. Throws a `RuleWait`, or a `StoreReadError` if a record cannot be read. */
   attempt(parts: BatchParts): void {
-    const { transaction } = this;
-    const bases = this.queues.map(({ name }) => parts.store.peek(name));
-    const newUpdates = (): PendingUpdate[] =>
-      this.queues.map(({ name }, at) => new PendingUpdate(name, bases[at]!, parts));
-    this.updates = newUpdates();
-    this.decision = undefined;
-    const isKnown = !bases.includes(UNKNOWN_ENTRY);
+    this.updates = this.queues.map(({ name }) => new PendingUpdate(name, parts.store.peek(name), parts));
+    const isKnown = this.updates.every(({ base }) => base !== UNKNOWN_ENTRY);
     this.asksForHold = isKnown && this.holdsForRules && !this.isHeldByStore;
-    if (isKnown && !this.asksForHold) {
-      const updates = new Map(this.updates.map((update) => [update.name, update]));
-      const { limits } = parts.config;
-      this.decision = decide({ transaction, updates, subjects: this.#subjects, isHeld: this.holdsForRules, limits });
-    }
-
-    const { decision } = this;
-    if (decision?.kind === 'refused') this.updates = newUpdates();
-    // One who may hold the records is first in line anyway, and would otherwise never let the others have a turn.
-    if (decision?.kind === 'outdated' && this.isHolder) this.decision = { ...decision, mayHold: false };
-    const turn = this.asksForHold || (this.decision?.kind === 'outdated' && this.decision.mayHold) ? 'hold' : 'take';
-    for (const [index, update] of this.updates.entries()) {
-      const write = transaction.writes[index];
+    const decision = (this.decision = isKnown && !this.asksForHold ? this.#decide(parts) : undefined);
+    const turn = this.asksForHold || (decision?.kind === 'outdated' && decision.mayHold) ? 'hold' : 'take';
+    for (let index = 0; index < this.updates.length; index++) {
+      const update = this.updates[index]!;
+      const write = this.transaction.writes[index];
       update.turn = write && (decision || this.asksForHold) ? turn : 'none';
       if (write && decision && decision.kind !== 'committed') update.leaveUnapplied(write, decision.kind === 'refused');
     }
+  }
+
+  #decide(parts: BatchParts): Decision {
+    const decision = decideNew(this, parts.config.limits);
+    if (decision.kind === 'committed') return decision;
+    if (decision.kind === 'refused')
+      this.updates = this.updates.map(({ name, base }) => new PendingUpdate(name, base, parts));
+    return decideIfRepeat(this) ?? decision;
   }
 }

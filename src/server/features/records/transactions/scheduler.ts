@@ -2,7 +2,8 @@ import { MillraceError } from '../../../../protocol/errors.ts';
 import { HOLD_MS } from '../../../../protocol/transactions.ts';
 import { StoreReadError } from '../../../adapters/read-failures.ts';
 import { FairQueue } from '../../../support/fair-queue.ts';
-import type { RecordSink, Transaction } from '../adapter.ts';
+import { withItem, withoutItem } from '../../../support/with-item.ts';
+import type { RecordSink, Transaction, TransactionListener } from '../adapter.ts';
 import type { BatchParts } from '../pipeline/pending-update.ts';
 import { snapshotOf, type RecordQueue, type Turn } from '../pipeline/record-queue.ts';
 import type { CommitOutcome } from '../pipeline/store.ts';
@@ -15,7 +16,7 @@ export interface Pipeline {
   readonly parts: BatchParts;
   sink(): RecordSink;
   /** Makes the record's queue if there is none. */
-  queueOf(name: string): RecordQueue;
+  readonly queueOf: (name: string) => RecordQueue;
   /** Puts the queue in line for a batch if it has work, and drops it if nothing waits in it. */
   review(queue: RecordQueue): void;
   scheduleBatch(): void;
@@ -56,9 +57,9 @@ export class TransactionScheduler {
     return !this.#ready.isEmpty;
   }
 
-  add(transaction: Transaction): void {
-    const pending = new PendingTransaction(transaction, (name) => this.#pipeline.queueOf(name));
-    for (const [index, queue] of pending.queues.entries()) queue.addTransaction(transaction.writes[index]);
+  add(transaction: Transaction, listener: TransactionListener): void {
+    const pending = new PendingTransaction(transaction, listener, this.#pipeline.queueOf);
+    pending.queues.forEach((queue, index) => queue.addTransaction(transaction.writes[index]));
     const hold = holdOf(pending);
     pending.isHolder = pending.isHeldByStore = pending.mayHaveTurns = hold !== undefined;
     this.#join(pending);
@@ -66,7 +67,8 @@ export class TransactionScheduler {
   }
 
   /** Call it when the first transaction in the record's line may have become ready. */
-  wake({ line: [first] }: RecordQueue): void {
+  wake({ line }: RecordQueue): void {
+    const first = line[0];
     if (first instanceof PendingTransaction) this.#scheduleIfReady(first);
   }
 
@@ -107,9 +109,9 @@ export class TransactionScheduler {
   }
 
   #join(pending: PendingTransaction): void {
-    for (const { line } of pending.queues) {
-      if (pending.isHolder) line.splice(isBusy(line[0]) ? 1 : 0, 0, pending);
-      else line.push(pending);
+    for (const queue of pending.queues) {
+      if (pending.isHolder) queue.line = queue.line.toSpliced(isBusy(queue.line[0]) ? 1 : 0, 0, pending);
+      else queue.line = withItem(queue.line, pending);
     }
     this.#scheduleIfReady(pending);
   }
@@ -122,22 +124,21 @@ export class TransactionScheduler {
   }
 
   #answer(pending: PendingTransaction, decision: Decision): void {
-    const { transaction, updates } = pending;
-    const { listener } = transaction;
+    const { transaction, listener, updates } = pending;
     pending.mayHaveTurns = false;
     if (decision.kind === 'refused') {
       listener.onRefused(decision.error);
     } else if (decision.kind === 'outdated') {
       listener.onOutdated(decision.changed.map(({ name, state }) => ({ ...snapshotOf(state), name })));
     } else {
-      listener.onCommitted(decision.versions.slice(0, transaction.recordCount));
+      listener.onCommitted(transaction.recordCount > 0 ? decision.versions : []);
     }
 
     const sink = this.#pipeline.sink();
-    const changed = updates.filter(({ next }) => next);
+    const changed = updates.every(({ next }) => next) ? updates : updates.filter(({ next }) => next);
     if (changed.length > 1) sink.deliverTogether(() => changed.forEach((update) => sink.deliver(update.name, update)));
     else if (changed[0]) sink.deliver(changed[0].name, changed[0]);
-    if (decision.kind === 'committed' && (decision.isNew || pending.isInDoubt)) transaction.publishEvents();
+    if (decision.kind === 'committed' && (decision.isNew || pending.isInDoubt)) listener.onEventsDue();
 
     if (decision.kind === 'outdated' && decision.mayHold) {
       const hold = new Hold(pending, (expired) => this.#endHold(expired, []));
@@ -149,19 +150,19 @@ export class TransactionScheduler {
   #fail(pending: PendingTransaction, error: MillraceError): void {
     const { transaction } = pending;
     const mayBeStored = transaction.writes.some(({ age }) => age > 0);
-    transaction.listener.onRefused(
+    pending.listener.onRefused(
       mayBeStored ? new MillraceError('OUTCOME_UNKNOWN', `${error.message}, and may hold the transaction`) : error,
     );
     this.#finish(pending);
   }
 
   #finish(pending: PendingTransaction): void {
-    for (const [index, queue] of pending.queues.entries()) queue.removeTransaction(pending.transaction.writes[index]);
+    pending.queues.forEach((queue, index) => queue.removeTransaction(pending.transaction.writes[index]));
     this.#leave(pending);
   }
 
   #leave(pending: PendingTransaction): void {
-    for (const { line } of pending.queues) line.splice(line.indexOf(pending), 1);
+    for (const queue of pending.queues) queue.line = withoutItem(queue.line, pending);
     for (const queue of pending.written) {
       if (!(queue.line[0] instanceof Hold)) queue.endReservation(pending.mayHaveTurns);
     }
@@ -173,7 +174,7 @@ export class TransactionScheduler {
     clearTimeout(hold.timer);
     const stillReserved = new Set(kept);
     for (const queue of hold.queues) {
-      queue.line.splice(queue.line.indexOf(hold), 1);
+      queue.line = withoutItem(queue.line, hold);
       if (!stillReserved.has(queue)) queue.endReservation(true);
     }
     for (const queue of hold.queues) this.#pipeline.review(queue);

@@ -11,7 +11,7 @@ import { isAdminName } from '../../../../protocol/names.ts';
 import type { Action } from '../../../access/access.ts';
 import type { FailureCause, OriginRequest } from '../../../adapters/upstream/requests.ts';
 import type { Wait } from '../../../support/wait.ts';
-import type { ChangedRecord, Transaction } from '../adapter.ts';
+import type { ChangedRecord, Transaction, TransactionListener } from '../adapter.ts';
 import { checkLogin, type UpstreamWrites } from './writes.ts';
 
 /** Takes a transaction from an edge to the origin, in the same way as a single write. The origin emits its events. */
@@ -20,10 +20,12 @@ export class TransactionRequest implements OriginRequest {
 
   readonly #owner: UpstreamWrites;
   readonly #transaction: Transaction;
+  readonly #listener: TransactionListener;
   readonly #receivedAt = performance.now();
   #timesSent = 0;
 
-  constructor(owner: UpstreamWrites, transaction: Transaction) {
+  constructor(owner: UpstreamWrites, transaction: Transaction, listener: TransactionListener) {
+    this.#listener = listener;
     this.#owner = owner;
     this.#transaction = transaction;
   }
@@ -57,21 +59,21 @@ export class TransactionRequest implements OriginRequest {
   }
 
   onAnswer(message: MessageReader): void {
-    const { listener, writes, age } = this.#transaction;
+    const { writes, age } = this.#transaction;
     this.#finish();
-    if (message.type === MessageType.Outdated) return listener.onOutdated(changedIn(message));
+    if (message.type === MessageType.Outdated) return this.#listener.onOutdated(changedIn(message));
     const versions: number[] = [];
     while (message.hasMore) versions.push(message.uint());
     const isRepeat = age > 0 || this.#timesSent > 1;
     for (const [index, version] of versions.entries()) this.#owner.onConfirmed(writes[index]!.name, version, isRepeat);
-    listener.onCommitted(versions);
+    this.#listener.onCommitted(versions);
   }
 
   onFail(error: MillraceError, cause: FailureCause): void {
-    const { listener, writes } = this.#transaction;
+    const { writes } = this.#transaction;
     const isInDoubt = cause !== 'refused' && this.#mayBeApplied && writes.length > 0;
     this.#finish();
-    listener.onRefused(
+    this.#listener.onRefused(
       isInDoubt
         ? new MillraceError('OUTCOME_UNKNOWN', `${error.message}, and the origin may hold the transaction`)
         : error,
