@@ -5,6 +5,7 @@ import { checkEvents } from './checker/events.js';
 import { checkExpiry } from './checker/expiry.js';
 import { checkMemory } from './checker/memory.js';
 import { checkRecords } from './checker/records.js';
+import { checkTransactions } from './checker/transactions.js';
 
 const assertKinds = (violations, ...kinds) =>
   assert.deepEqual(
@@ -38,6 +39,35 @@ describe('the checker of expiry', () => {
   it('finds a record that is gone before its time, or after a renewal', () => {
     assertKinds(check({ reads: [at(100, { isFound: false })] }), 'lost');
     assertKinds(check({ renewals: [at(610)] }), 'lost');
+  });
+});
+
+describe('the checker of transactions', () => {
+  const check = (transfer, logs, rest) =>
+    checkTransactions(
+      { transactions: [operation('a1', { names: ['x', 'y'], ...transfer })], wrongTotals: [], skews: [], ...rest },
+      new Map(['x', 'y'].map((name, index) => [name, { value: { log: logs[index] } }])),
+    );
+
+  it('accepts a transfer in both accounts, and in neither if it was not confirmed or Redis lost it', () => {
+    assertKinds(check({}, [['a1'], ['a1']]));
+    assertKinds(check({ outcome: 'OUTCOME_UNKNOWN' }, [[], []]));
+    assertKinds(check({}, [[], []], { loss: { from: 0, to: 15 } }));
+  });
+
+  it('finds a transfer that is torn, lost, doubled or applied although it failed', () => {
+    assertKinds(check({ outcome: 'OUTCOME_UNKNOWN' }, [['a1'], []]), 'torn');
+    assertKinds(check({}, [[], []]), 'lost');
+    assertKinds(check({}, [['a1', 'a1'], ['a1']]), 'doubled');
+    assertKinds(check({ outcome: 'CONFLICT' }, [['a1'], ['a1']]), 'refused');
+  });
+
+  it('finds a wrong total, and write skew', () => {
+    assertKinds(
+      check({}, [['a1'], ['a1']], { wrongTotals: [{ holder: 'a', total: 1 }], skews: ['a'] }),
+      'torn',
+      'skewed',
+    );
   });
 });
 

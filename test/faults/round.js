@@ -5,6 +5,7 @@ import { checkEvents } from './checker/events.js';
 import { checkExpiry } from './checker/expiry.js';
 import { isConfirmed } from './checker/operations.js';
 import { checkRecords } from './checker/records.js';
+import { checkTransactions } from './checker/transactions.js';
 import { WAIT_TIMEOUT_MS, pollViolations } from './wait.js';
 
 /** All registrations of a failed host's users must be gone within this time. */
@@ -46,6 +47,9 @@ export class Round {
         history,
         workload.lockHolders.map(({ view }) => view),
       ),
+    );
+    await this.#expect(performance.now() + WAIT_TIMEOUT_MS, async () =>
+      checkTransactions(history, await workload.accounts()),
     );
     const errors = [...history.errors, ...this.cluster.hosts.flatMap(({ errors }) => errors)];
     assertNoViolations([
@@ -99,6 +103,8 @@ export class Round {
       deliveries: subscriptions.reduce((sum, { ids }) => sum + ids.length, 0),
       gaps: subscriptions.reduce((sum, { gaps }) => sum + gaps.length, 0),
       locks: this.history.locks.filter(isConfirmed).length,
+      transactions: this.history.transactions.filter(isConfirmed).length,
+      totals: this.history.totalsSeen,
       calls: calls.filter(isConfirmed).length,
       failures: [...writes, ...events, ...calls].filter((operation) => !isConfirmed(operation)).length,
       cleanupMs: this.#cleanupMs,

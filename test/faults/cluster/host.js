@@ -7,7 +7,10 @@ const SETTINGS = {
   // Clients leave a frozen node well before its lease ends.
   heartbeatMs: 2000,
   // Event history is long enough for any round, so an event that a subscriber lacks has been lost.
-  topics: [{ match: 'with-history/**', history: { size: 10_000, ttl: 300_000 } }],
+  topics: [
+    { match: 'with-history/**', history: { size: 10_000, ttl: 300_000 } },
+    { match: 'bank/**', changes: { size: 10_000 } },
+  ],
 };
 const ERROR_LEVEL = /^\{"level":(50|60|"error"|"fatal")/;
 

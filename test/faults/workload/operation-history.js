@@ -12,6 +12,13 @@ export class OperationHistory {
   calls = [];
   /** The writes of records with a `ttl`. Each has the `reads` and `renewals` that followed it. */
   locks = [];
+  /** Transfers have the `names` of their two accounts. */
+  transactions = [];
+  /** How many totals of the accounts were seen, and `{ holder, total }` for each that was not 0. */
+  totalsSeen = 0;
+  wrongTotals = [];
+  /** Who saw a state that only write skew can make. */
+  skews = [];
   /**
    * `{ subscriber, hasEventHistory, ids, gaps }`: the ids of the events received, in order, and the times of `onGap`.
    */

@@ -4,6 +4,7 @@ import { rotated } from '../cluster/cluster.js';
 import { LockHolder } from './lock-holder.js';
 import { OperationHistory } from './operation-history.js';
 import { PROVIDED_NAMES, PinnedUser } from './pinned-user.js';
+import { accountsOf, doctorsOf, Teller } from './teller.js';
 import { User } from './user.js';
 import { Worker } from './worker.js';
 
@@ -23,6 +24,8 @@ export class Workload {
   #hosts;
   #seed;
   #workers = [];
+  #tellers = [];
+  #round;
   #timer;
 
   constructor(hosts, seed) {
@@ -51,10 +54,15 @@ export class Workload {
     this.lockHolders = [...this.pinnedUsers, ...this.roamingUsers].map(
       (user) => new LockHolder(user, round, this.history, new SeededRandom(this.#seed, `${round}/${user.name}/locks`)),
     );
+    this.#round = round;
+    this.#tellers = [...this.pinnedUsers, ...this.roamingUsers].map(
+      (user) => new Teller(user, round, this.history, new SeededRandom(this.#seed, `${round}/${user.name}/bank`)),
+    );
+    await waitFor('every teller is live', () => this.#tellers.every(({ isLive }) => isLive));
     await waitFor('every watch of locks is live', () => this.lockHolders.every(({ isLive }) => isLive));
     await waitFor('every handle is live', () => this.#workers.every(({ isLive }) => isLive));
     this.#timer = setInterval(
-      () => [...this.#workers, ...this.lockHolders].forEach((worker) => worker.step()),
+      () => [...this.#workers, ...this.lockHolders, ...this.#tellers].forEach((worker) => worker.step()),
       STEP_MS,
     );
   }
@@ -95,10 +103,18 @@ export class Workload {
     return { stored, copies: this.#workers.flatMap((worker) => worker.copies(names)) };
   }
 
+  /** The round's accounts as they are stored, by name. */
+  async accounts() {
+    const { records } = this.pinnedUsers[0].client;
+    return new Map(await Promise.all(accountsOf(this.#round).map(async (name) => [name, await records.get(name)])));
+  }
+
   async endRound() {
+    for (const teller of this.#tellers) teller.close();
     await Promise.all(this.lockHolders.map((holder) => holder.close()));
     for (const worker of this.#workers) worker.close();
-    await Promise.all(this.#recordNames().map((name) => this.pinnedUsers[0].client.records.delete(name)));
+    const names = [...this.#recordNames(), ...accountsOf(this.#round), ...doctorsOf(this.#round)];
+    await Promise.all(names.map((name) => this.pinnedUsers[0].client.records.delete(name)));
     await Promise.all(this.roamingUsers.map(({ client }) => client.close()));
     this.history = new OperationHistory();
     this.history.providerPeriods = this.pinnedUsers.flatMap(({ providerPeriods }) => [...providerPeriods]);
