@@ -13,7 +13,7 @@ export { ProviderError, type ProviderErrorOptions } from '../protocol/provider-e
 export type { FieldPath, Filter, Operators, Query, Row } from '../protocol/query.ts';
 export type { User } from '../protocol/session.ts';
 export type { Value } from '../protocol/values.ts';
-export type { EmitOptions, Events } from './events/events.ts';
+export type { EmitOptions, Events, HistoryOptions, PastEvent } from './events/events.ts';
 export type { EventHandler, EventInfo, SubscribeOptions } from './events/subscription.ts';
 export type { Handle, HandleStatus } from './handle.ts';
 export type { ListenContext, ListenHandler } from './listen/listen-handle.ts';

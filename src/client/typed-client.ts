@@ -3,7 +3,7 @@
 import type { PatchOperation } from '../protocol/operations.ts';
 import type { FieldPath, Query, Selected } from '../protocol/query.ts';
 import type { Client as UntypedClient } from './client.ts';
-import type { EmitOptions, Events } from './events/events.ts';
+import type { EmitOptions, Events, HistoryOptions, PastEvent } from './events/events.ts';
 import type { EventHandler, SubscribeOptions } from './events/subscription.ts';
 import type { Handle } from './handle.ts';
 import type { ListenContext, ListenHandler } from './listen/listen-handle.ts';
@@ -75,6 +75,11 @@ interface TypedEvents<Types> {
   ): SubscriberHandle;
   /** Calls `handler` when a name that matches `selector` has subscribers and this client is to provide its events. */
   listen<Selector extends string>(selector: Declared<Types, Selector>, handler: NamedListener<Selector>): Handle;
+  /** The last events of a name with history, or those before a position, oldest first. */
+  history<Name extends string>(
+    name: Declared<Types, Name>,
+    options?: HistoryOptions,
+  ): Promise<PastEvent<Lookup<Types, Name>>[]>;
   /** Sends an event, and resolves once the server has accepted it. */
   emit<Name extends string>(
     name: Declared<Types, Name>,

@@ -21,10 +21,11 @@ import {
   valueOrNil,
   type Declaration,
 } from './fields.ts';
-import { CHANGES, listenKind, providerDetails, TRANSACTIONS } from './messages.ts';
+import { CHANGES, HISTORY, listenKind, providerDetails, TRANSACTIONS } from './messages.ts';
 import type { User } from './session.ts';
 
 const revocationType = oneOf('disconnect', 'reauthorize');
+const newEvent = { name, persist: flag, size: uint, ttl: uint, pattern: string, time: uint, body: rest };
 
 // prettier-ignore
 export const EDGE_MESSAGES = {
@@ -54,7 +55,7 @@ export const EDGE_REQUESTS = {
   Scan:          { number: 3,  fields: { selector, withValues: flag, names: uint, bytes: uint, after: optional(string) } },
   Barrier:       { number: 4,  fields: {} },
   Write:         { number: 5,  fields: { slot: uint, type: uint, write: rest } },
-  Append:        { number: 6,  fields: { name, persist: flag, size: uint, ttl: uint, pattern: string, time: uint, body: rest } },
+  Append:        { number: 6,  fields: newEvent },
   Head:          { number: 7,  fields: { log: uint } },
   Replay:        { number: 8,  fields: { selector, bytes: uint, options: options<ResumeOptions>() } },
   ResetEpochs:   { number: 9,  fields: { log: uint } },
@@ -71,6 +72,7 @@ export const EDGE_REQUESTS = {
   ReadChanges:   { number: 20, fields: { selector, start: string, isResumed: flag, limit: uint, bytes: uint }, capability: CHANGES },
   AwaitChanges:  { number: 21, fields: { selector, position: string }, capability: CHANGES },
   Transact:      { number: 22, fields: { slot: uint, transaction: rest }, capability: TRANSACTIONS },
+  KeyedAppend:   { number: 23, fields: { key: string, emitNumber: uint, age: uint, append: rest }, capability: HISTORY },
 } satisfies Record<string, Declaration>;
 
 // prettier-ignore
@@ -81,6 +83,7 @@ export const EDGE_GROUPS = {
   ScannedName:   { fields: { name: string, version: uint, stamp: uint } },
   ScannedRecord: { fields: { name: string, version: uint, stamp: uint, value: encoded } },
   ReplayResult:  { fields: { next: value<Position>(), head: value<Position>(), lost: valueOrNil<number>(), forgotten: value<readonly (readonly [string, number])[]>(), events: rest } },
+  NewEvent:      { fields: newEvent },
   LoggedEvent:   { fields: { name: string, number: uint, time: value<number>(), body: value<Uint8Array>() } },
   MapEntry:      { fields: { key: string, value: encoded } },
   CallFailure:   { fields: { code: value<ErrorCode>(), message: value<unknown>(), ...providerDetails } },

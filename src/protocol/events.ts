@@ -1,5 +1,5 @@
-/** The bits of `Emit`'s flags. */
-export const EmitFlag = { NoEcho: 1 } as const;
+/** The bits of `Emit`'s flags. With `ClientKey`, a `KeyedEmit`'s key counts for one client, and not for all of its user's. */
+export const EmitFlag = { NoEcho: 1, ClientKey: 2 } as const;
 
 /**
  * A place in one log of history: just after the event with `number`. Clients read only `log`.
@@ -32,6 +32,8 @@ export interface ResumeOptions {
   readonly from?: readonly Position[];
   /** Whether the subscription was in force before, and so has missed whatever `from` does not account for. */
   readonly resumed?: boolean;
+  /** Whether the application gave `from`, so that a log which it leaves out is a gap. */
+  readonly given?: boolean;
 }
 
 /**

@@ -34,6 +34,8 @@ export const listenKind = oneOf<ListenKind>('event', 'record');
 export const FRESHNESS = 'freshness';
 /** The capability of change feeds. */
 export const CHANGES = 'changes';
+/** The capability of reading a name's past events, and of emits that can be sent again. */
+export const HISTORY = 'historyAccess';
 
 /** What `Follow` may say after its selector. */
 export interface FollowOptions {
@@ -88,6 +90,8 @@ export const MESSAGES = {
   Replayed:       { number: 0x15, from: 'server', fields: { id, name: string, metadata: value<StoredEventMetadata>(), data: payload } },
   Position:       { number: 0x16, from: 'server', fields: { id, position: value<Position>(), isCaughtUp: flag } },
   Reached:        { number: 0x17, from: 'server', fields: { position: value<Position>() } },
+  History:        { number: 0x1d, from: 'client', fields: { id, name, limit: uint, before: optional(string) }, capability: HISTORY },
+  KeyedEmit:      { number: 0x1e, from: 'client', fields: { id, flags: uint, name: string, key: string, number: uint, age: uint, data: payload }, capability: HISTORY },
 
   Follow:         { number: 0x18, from: 'client', fields: { id, selector, options: optional(options<FollowOptions>()) }, capability: CHANGES },
   Pull:           { number: 0x19, from: 'client', fields: { id }, capability: CHANGES },
@@ -156,6 +160,8 @@ export const GROUPS = {
   WriteResult: { fields: { version: uint, covered: rest } },
   GetResult:   { fields: { version: uint, value: encoded, stamp: uint } },
   ListResult:  { fields: { names: value<string[]>(), hasMore: flag } },
+  HistoryResult: { fields: { hasOlder: flag, events: rest } },
+  PastEvent:   { fields: { position: string, time: value<number>(), sender: valueOrNil<string>(), data: payload } },
   ChangesResult: { fields: { position: string, isCaughtUp: flag, lag: uint, changes: rest } },
   /** `position` is read as a value, which keeps it out of the cache of names. */
   Change:      { fields: { position: value<string>(), time: uint, flags: uint, name: string, version: uint, user: valueOrNil<string>(), value: payload } },

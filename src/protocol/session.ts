@@ -39,6 +39,11 @@ export interface Welcome extends LoginInfo {
   readonly heartbeatMs: number;
   /** The features that the node understands beyond those of the first release, whose nodes omit this field. */
   readonly capabilities?: readonly string[];
+  /**
+   * From a node that takes `KeyedEmit` and has history: selectors, of which the first that matches a name says whether
+   * it has history, and for how long an emit to such a name can be sent again.
+   */
+  readonly history?: { readonly selectors: readonly (readonly [string, boolean])[]; readonly repeatMs: number };
   readonly limits: { readonly valueBytes: number; readonly depth: number };
 }
 

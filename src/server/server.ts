@@ -6,6 +6,7 @@ import { MillraceError, quote } from '../protocol/errors.ts';
 import { attach } from './attach.ts';
 import { isPrivate, parseAttachOptions, parseCloseOptions, parseConfig, type Config } from './config/config.ts';
 import type { ServerOptions } from './config/options.ts';
+import type { ConsumerInfo } from './features/changes/consumers.ts';
 import { isLoopback } from './http/admission.ts';
 import { Endpoint } from './http/endpoint.ts';
 import { listen } from './http/listen.ts';
@@ -103,6 +104,16 @@ export class Server {
     return this.#administer((admin) => admin.disconnections(userId));
   }
 
+  /** The consumers of change feeds, with how far each is behind. */
+  consumers(): Promise<ConsumerInfo[]> {
+    return this.#administer((_admin, { consumers }) => consumers.list());
+  }
+
+  /** Forgets a consumer's position, under every selector or only one, and ends its handles. Resolves to whether it existed. */
+  removeConsumer(name: string, options: { readonly selector?: string } = {}): Promise<boolean> {
+    return this.#administer((_admin, { consumers }) => consumers.remove(name, options));
+  }
+
   /**
    * Stops taking connections, tells clients to reconnect, a few at a time over `drainMs`, and frees everything.
    * Calls in flight can finish during the drain. A second `close` can shorten it.
@@ -136,9 +147,10 @@ export class Server {
   }
 
   /** On a running node `work` starts synchronously. */
-  async #administer<Result>(work: (admin: Admin) => Result | Promise<Result>): Promise<Result> {
+  async #administer<Result>(work: (admin: Admin, node: Node) => Result | Promise<Result>): Promise<Result> {
     this.#checkOpen();
-    return work((this.#endpoint.node ?? (await this.#start())).admin);
+    const node = this.#endpoint.node ?? (await this.#start());
+    return work(node.admin, node);
   }
 
   #start(): Promise<Node> {

@@ -109,10 +109,8 @@ export class Outgoing {
     for (const queued of this.#queue) {
       this.withdraw(queued);
       try {
-        this.#checkSendable(queued.capability, queued.bytes.length, queued.topic);
-        const wasEmpty = this.#batch.length === 0;
-        this.#batch.append(queued.bytes);
-        this.#scheduleFlush(wasEmpty);
+        if (queued.listener.encodeAgain) this.sendNow(queued.listener.encodeAgain(this.writer), queued.topic);
+        else this.#sendQueued(queued);
         queued.listener.onSent();
       } catch (error) {
         // Deferred, so that what the application sends in response cannot overtake the rest of the queue.
@@ -133,6 +131,13 @@ export class Outgoing {
 
   dropQueue(): void {
     for (const queued of this.#queue) this.withdraw(queued);
+  }
+
+  #sendQueued({ capability, bytes, topic }: QueuedMessage): void {
+    this.#checkSendable(capability, bytes.length, topic);
+    const wasEmpty = this.#batch.length === 0;
+    this.#batch.append(bytes);
+    this.#scheduleFlush(wasEmpty);
   }
 
   #scheduleFlush(wasEmpty: boolean): void {
@@ -161,6 +166,8 @@ export class Outgoing {
 
 /** Is notified when a queued message is sent or refused. */
 export interface QueueListener {
+  /** For a message whose form depends on the node. The result is sent in place of what was queued. */
+  encodeAgain?(to: MessageWriter): MessageWriter;
   onSent(): void;
   onRefused(error: unknown): void;
 }

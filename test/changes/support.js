@@ -1,4 +1,5 @@
 import { until } from '../support/wait.js';
+import { openJson } from '../transports/json-client.js';
 
 export const TOPICS = [
   { match: 'orders/plain' },
@@ -38,6 +39,14 @@ export async function readAll(client, selector, options) {
 /** Sets each value without waiting for the one before, and waits until all are stored. */
 export function setAll(client, name, values) {
   return Promise.all(values.map((value) => client.records.set(name, value)));
+}
+
+/** A socket that speaks millrace.json, and has logged in with `token`. */
+export async function connectJsonAs(node, token) {
+  const json = await openJson(node);
+  json.send('Hello', { token });
+  await json.next();
+  return json;
 }
 
 /** A promise that stays pending until its `open` is called. */

@@ -24,6 +24,9 @@ async function succeed(args, input) {
 
 const exported = async (...where) => (await succeed(['export', ...where])).stdout;
 
+/** What `collect` has seen, without the positions, which belong to one store. */
+const contentOf = ({ data, infos }) => [data, infos.map((info) => ({ ...info, position: undefined }))];
+
 describe('history in an export @slow', () => {
   let data;
   beforeEach(() => (data = temporaryFolder()));
@@ -91,7 +94,7 @@ describe('history in an export @slow', () => {
     });
     assert.deepEqual([before.data, before.gaps], [[1, new Date(2)], 1]);
     const after = await collect(await connect(node), 'chat/*', { replay: 5 });
-    assert.deepEqual([after.data, after.infos], [before.data, before.infos]);
+    assert.deepEqual(contentOf(after), contentOf(before));
   }
 
   it('is not taken for missed events by a client of the folder that it is imported into', () =>

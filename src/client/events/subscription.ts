@@ -1,8 +1,10 @@
 import { decodePosition, decodeReplayed, encodeSubscribe, MessageType } from '../../protocol/codec.generated.ts';
+import { MillraceError } from '../../protocol/errors.ts';
 import { HistoryPositions, type EventMetadata, type Position } from '../../protocol/events.ts';
 import type { MessageReader } from '../../protocol/message-reader.ts';
 import type { MessageWriter } from '../../protocol/message-writer.ts';
 import { checkSelector } from '../../protocol/names.ts';
+import { formatPosition, formatPositions, parsePositions } from '../../protocol/positions.ts';
 import { callSafely, checkFunction, reportIfRejected } from '../callbacks.ts';
 import type { ClientSession } from '../client-session.ts';
 import { BaseSubscriberHandle } from '../listen/subscriber-handle.ts';
@@ -24,6 +26,8 @@ export class Subscription extends BaseSubscriberHandle {
   /** Whether the subscription was interrupted, and may have missed events. */
   #hasGap = false;
   #replay: number | undefined;
+  /** Whether the subscription is catching up from the option `from`. */
+  #isStarting = false;
 
   constructor(
     session: ClientSession,
@@ -40,7 +44,27 @@ export class Subscription extends BaseSubscriberHandle {
   }
 
   onEvent(data: unknown, info: EventInfo, position: Position | undefined): void {
-    if (position ? this.positions.advance(position) : this.#isActive) this.#deliver(data, info);
+    if (position ? this.positions.advance(position) : this.#isActive)
+      this.#deliver(data, position ? this.#withPosition(info) : info);
+  }
+
+  #withPosition({ name, sender, time, replayed }: EventInfo): EventInfo {
+    const { all } = this.positions;
+    const [log, epoch, number, lastName, nameNumber = number] = all[0]!;
+    // In the replay of a single name, the event's own number says all.
+    if (all.length === 1 && (lastName === undefined || lastName === this.#selector)) {
+      return { name, sender, time, replayed, position: formatPosition([log, epoch, nameNumber]) };
+    }
+    return {
+      name,
+      sender,
+      time,
+      replayed,
+      // With up to a position for each shard, the text is made only if it is wanted.
+      get position() {
+        return formatPositions(all);
+      },
+    };
   }
 
   #deliver(data: unknown, info: EventInfo): void {
@@ -55,6 +79,9 @@ export class Subscription extends BaseSubscriberHandle {
   override onOk(result: MessageReader): void {
     // An `Ok` with a result says that the node has itself sent `Gap` for anything that was missed.
     const hasGap = !result.hasMore && (this.#hasGap || this.status === 'stale');
+    if (this.#isStarting && !result.hasMore)
+      return this.#fail('INVALID_OPTION', 'The option "from" needs a topic with history');
+    this.#isStarting = false;
     this.#replay = undefined;
     this.#isActive = true;
     this.#hasGap = false;
@@ -68,7 +95,7 @@ export class Subscription extends BaseSubscriberHandle {
     } else if (message.type === MessageType.Replayed) {
       const { name, metadata } = decodeReplayed(message);
       this.positions.set(metadata.at);
-      this.#deliver(message.value(), eventInfoOf(name, metadata));
+      this.#deliver(message.value(), this.#withPosition(eventInfoOf(name, metadata)));
     } else if (message.type === MessageType.Position) {
       const { position, isCaughtUp } = decodePosition(message);
       this.positions.set(position, isCaughtUp);
@@ -82,8 +109,13 @@ export class Subscription extends BaseSubscriberHandle {
   protected attach(): void {
     checkSelector(this.#selector);
     checkFunction(this.#handler, 'handler');
-    checkKeys(this.#options, ['onGap', 'replay']);
-    this.#replay = this.#options.replay;
+    checkKeys(this.#options, ['onGap', 'replay', 'from']);
+    const { replay, from } = this.#options;
+    const positions = from === undefined ? [] : parsePositions(from, 'from');
+    for (const position of positions) this.positions.set(position);
+    this.#isStarting = from !== undefined;
+    // A position within a replay needs the rest of that replay.
+    this.#replay = replay ?? (positions.some((position) => position.length > 3) ? Number.MAX_SAFE_INTEGER : undefined);
     if (this.#options.onGap !== undefined) checkFunction(this.#options.onGap, 'option "onGap"');
     this.#router.add(this.#selector, this);
   }
@@ -95,6 +127,7 @@ export class Subscription extends BaseSubscriberHandle {
 
   protected encode(to: MessageWriter): MessageWriter {
     const options = { replay: this.#replay, from: this.positions.all, resumed: this.#hasGap };
+    if (this.#isStarting) Object.assign(options, { given: true });
     return encodeSubscribe(to, this.id, this.#selector, options);
   }
 
@@ -104,7 +137,18 @@ export class Subscription extends BaseSubscriberHandle {
     this.positions.interrupt();
   }
 
+  #fail(code: 'INVALID_OPTION' | 'POSITION_LOST', message: string): void {
+    this.sendRelease();
+    this.onFail(new MillraceError(code, message, { topic: this.#selector }));
+  }
+
   #reportGap(): void {
+    if (this.#isStarting && !this.#options.onGap) {
+      return this.#fail(
+        'POSITION_LOST',
+        'Events after the position are no longer kept: give "onGap" to go on without them',
+      );
+    }
     if (this.#options.onGap && this.status !== 'closed') callSafely(this.session.report, this.#options.onGap);
   }
 }
@@ -117,6 +161,8 @@ export interface EventInfo {
   readonly time: number | undefined;
   /** Whether it is a past event: one that `replay` asked for, or that was missed during a break. */
   readonly replayed: boolean;
+  /** On topics with `history`: pass it as `from` to continue after this event, or as `before` to read earlier ones. */
+  readonly position?: string;
 }
 
 export type EventHandler<T> = (data: T, info: EventInfo) => unknown;
@@ -124,6 +170,8 @@ export type EventHandler<T> = (data: T, info: EventInfo) => unknown;
 export interface SubscribeOptions {
   /** On topics with `history`, how many of each name's last events to deliver before `ready`. */
   readonly replay?: number;
+  /** An event's `position`. The events after it are delivered before `ready`. */
+  readonly from?: string | undefined;
   /** Called after a break, if the subscription may have missed events that history cannot replay. */
   readonly onGap?: () => unknown;
 }

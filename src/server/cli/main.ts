@@ -6,6 +6,7 @@ import { Command, CommanderError } from 'commander';
 import { MillraceError } from '../../protocol/errors.ts';
 import { addBuild } from './build.ts';
 import { addCall } from './call.ts';
+import { addChanges } from './changes.ts';
 import { addCheck, addRepair } from './check-repair.ts';
 import { addExport } from './export.ts';
 import { addGet } from './get.ts';
@@ -38,6 +39,7 @@ const commands = [
   addGet,
   addSet,
   addQuery,
+  addChanges,
   addCall,
   addTop,
   addExport,

@@ -82,13 +82,18 @@ export const NODE_CAPABILITIES: readonly string[] = [...new Set([...WIRE_CAPABIL
 /** The settings of each name: those of the first entry that matches it. */
 export class Topics {
   readonly patterns: readonly string[];
+  /** The patterns that decide whether a name has history, in order. */
+  readonly historyPatterns: readonly (readonly [pattern: string, hasHistory: boolean])[];
   readonly hasHistory: boolean;
   readonly hasChanges: boolean;
   readonly #entries: readonly (TopicSettings & { pattern: string })[];
 
   constructor(entries: readonly (TopicSettings & { pattern: string })[]) {
     this.patterns = entries.map(({ pattern }) => pattern);
-    this.hasHistory = entries.some(({ history }) => history);
+    this.historyPatterns = entries
+      .slice(0, entries.findLastIndex(({ history }) => history) + 1)
+      .map(({ pattern, history }) => [pattern, history !== undefined]);
+    this.hasHistory = this.historyPatterns.length > 0;
     this.hasChanges = entries.some(({ changes }) => changes);
     this.#entries = entries;
   }

@@ -18,6 +18,8 @@ const ROUTES: ReadonlyMap<string, Route | ApiRoute> = new Map<string, Route | Ap
   ['/records/*', 'records'],
   ['/transaction', 'transaction'],
   ['/query/*', 'query'],
+  ['/changes/*', 'changes'],
+  ['/history/*', 'history'],
   ['/rpc/*', 'rpc'],
   ['/presence/*', 'presence'],
   ['/sse', 'sse'],

@@ -5,9 +5,16 @@ import { CLOSE_REASONS } from '../connection/close-reasons.ts';
 import type { CloseCause, ConnectionObserver } from '../connection/connection.ts';
 import type { NodeParts } from '../connection/node-parts.ts';
 import { BATCH_CLASS_BYTES } from '../core/addon.ts';
+import type { ConsumerInfo, Consumers } from '../features/changes/consumers.ts';
 import type { QueryEngine, QueryStats } from '../features/queries/engine.ts';
+import { withinTime } from '../support/timers.ts';
 import { LoopDelay } from './loop-delay.ts';
 import type { Measurement, NodeMonitor } from './node-monitor.ts';
+
+/** Clients name consumers, so only this many get series of their own: those that are furthest behind. */
+const MAX_CONSUMERS = 100;
+/** Consumers are read from the store, and a scrape does not wait longer for that. */
+const CONSUMERS_MS = 1000;
 
 /** A metric and its samples, as prom-client's `getMetricsAsJSON` gives them. */
 interface MetricFamily {
@@ -25,19 +32,28 @@ interface Sample {
 
 /**
  * A node's statistics for Prometheus. A scrape reads totals that are kept anyway, so messages pay nothing for it. No
- * label takes its value from a client, and the series are the same for every scrape.
+ * label takes its value from a client, and the series are the same for every scrape, except for those of consumers.
  */
 export class Metrics implements ConnectionObserver {
   readonly #monitor: NodeMonitor;
   readonly #health: () => Health;
   readonly #queries: QueryEngine;
+  /** An edge leaves them to its origin. */
+  readonly #consumers: Consumers | undefined;
   /** Every reason starts at 0, or Prometheus's `rate()` would miss its first close. */
   readonly #closes = new Map(['left', 'dropped', ...Object.keys(CLOSE_REASONS)].map((reason) => [reason, 0]));
   /** Created by the first scrape, so that an unmonitored node runs no sampling timer. */
   #loopDelay: LoopDelay | undefined;
 
-  constructor({ connections }: NodeParts, monitor: NodeMonitor, health: () => Health, queries: QueryEngine) {
+  constructor(
+    { connections, config }: NodeParts,
+    monitor: NodeMonitor,
+    health: () => Health,
+    queries: QueryEngine,
+    consumers: Consumers,
+  ) {
     this.#queries = queries;
+    this.#consumers = config.topics.hasChanges && !config.upstream ? consumers : undefined;
     this.#monitor = monitor;
     this.#health = health;
     connections.observers.push(this);
@@ -57,6 +73,11 @@ export class Metrics implements ConnectionObserver {
       ...this.#loopMetrics(),
       ...processMetrics(measurement),
     ];
+    if (this.#consumers) {
+      families.push(
+        ...(await withinTime(this.#consumers.list(), CONSUMERS_MS, 'a scrape').then(consumerMetrics, () => [])),
+      );
+    }
     // Loaded on demand, to keep an idle node's memory low. It uses `require` because an `import` that fails once, for
     // lack of file descriptors, fails for good.
     const { AggregatorRegistry } = createRequire(import.meta.url)('prom-client') as typeof import('prom-client');
@@ -122,6 +143,22 @@ function queryMetrics({ windows, testedFilters, bytes }: QueryStats): MetricFami
     gauge('millrace_query_windows', 'Different queries that are open.', windows),
     gauge('millrace_query_filters', 'Filters that count against limits.queryFilters.', testedFilters),
     gauge('millrace_query_bytes', 'What indexes and rows hold of limits.queryBytes.', bytes),
+  ];
+}
+
+function consumerMetrics(consumers: readonly ConsumerInfo[]): MetricFamily[] {
+  const lagOf = ({ lag }: ConsumerInfo): number => lag ?? Infinity;
+  const shown = consumers.toSorted((a, b) => lagOf(b) - lagOf(a) || 0).slice(0, MAX_CONSUMERS);
+  const family = (name: string, help: string, valueOf: (consumer: ConsumerInfo) => number): MetricFamily => {
+    const values = shown.map((each) => ({
+      value: valueOf(each),
+      labels: { consumer: each.name, selector: each.selector },
+    }));
+    return { type: 'gauge', name, help, values };
+  };
+  return [
+    family('millrace_consumer_lag', 'Changes that a consumer has yet to pass. +Inf if its position is lost.', lagOf),
+    family('millrace_consumer_active', 'Whether a client of the consumer is being fed.', ({ isActive }) => +isActive),
   ];
 }
 

@@ -32,6 +32,8 @@ export async function importStores(lines: Lines, { target, staging, limits, mode
   const counts = { records: 0, events: 0 };
   const unfinished = (message: string) =>
     `${message}. ${counts.records} records and ${counts.events} events were imported: use --${mode ?? 'overwrite'} to try again`;
+  // An import logs no changes, so feeds must lose their positions, even if it stops halfway. `copy` does this again.
+  await target.records.changeLog.reset();
   const logs = new Set<number>();
   if (mode === 'replace') await deleteOthers(staging, target, logs).catch(rethrowWith(unfinished));
   await copy(staging, target, counts, logs).catch(rethrowWith(unfinished));
@@ -84,7 +86,6 @@ async function copy(staging: Stores, target: Stores, counts: Counts, logs: Set<n
     counts.events += events.length;
   }
   await resetEpochs(target.history, logs);
-  // An import logs no changes, so a feed that went on from an earlier position would miss them.
   await target.records.changeLog.reset();
 }
 

@@ -1,4 +1,5 @@
 import { MillraceError } from '../../../protocol/errors.ts';
+import { isFields } from '../../../protocol/immutable.ts';
 import type { ChangeAdapter } from './adapter.ts';
 import { TAKEOVER_MS } from './consumer-lease.ts';
 import type { ConsumerStore, StoredConsumer } from './consumer-store.ts';
@@ -40,10 +41,15 @@ export class Consumers {
     return infos.sort((a, b) => a.name.localeCompare(b.name, 'en') || a.selector.localeCompare(b.selector, 'en'));
   }
 
-  /** Removes the consumers with this name, or only that of `selector`. Resolves to whether there was one. */
-  async remove(name: unknown, selector: unknown): Promise<boolean> {
-    if (typeof name !== 'string' || !['undefined', 'string'].includes(typeof selector)) {
-      throw new MillraceError('INVALID_OPTION', "removeConsumer takes a consumer's name, and optionally its selector");
+  /** Removes the consumers with this name, or only that of the option `selector`. Resolves to whether there was one. */
+  async remove(name: unknown, options: unknown): Promise<boolean> {
+    const { selector, ...others } = isFields(options) ? options : { selector: null };
+    if (
+      typeof name !== 'string' ||
+      !['undefined', 'string'].includes(typeof selector) ||
+      Object.keys(others).length > 0
+    ) {
+      throw new MillraceError('INVALID_OPTION', "removeConsumer takes a consumer's name, and optionally { selector }");
     }
     const all = await this.#store.all();
     const chosen = all.filter((each) => each.name === name && each.selector === (selector ?? each.selector));

@@ -2,8 +2,8 @@ import { encodeChanges } from '../../../protocol/codec.generated.ts';
 import { MillraceError } from '../../../protocol/errors.ts';
 import type { Action } from '../../access/access.ts';
 import { compose, type Connection, type ConnectionState, type Registration } from '../../connection/connection.ts';
-import { ReadPacer, type PacedRead } from '../../connection/read-pacer.ts';
-import type { ChangeAdapter, ChangePage, ChangeQuery } from './adapter.ts';
+import { PacedReads } from '../../connection/paced-reads.ts';
+import type { ChangeAdapter, ChangePage } from './adapter.ts';
 import { ConsumerLease, type LeaseOwner } from './consumer-lease.ts';
 import type { ConsumerStore, StoredConsumer } from './consumer-store.ts';
 
@@ -11,6 +11,8 @@ import type { ConsumerStore, StoredConsumer } from './consumer-store.ts';
 const PROGRESS_MS = 100;
 /** The most changes in a page, which bounds the time that it takes to make and to decode. */
 export const MAX_PAGE_CHANGES = 10_000;
+/** How many feeds a connection has, as a state of that connection. */
+export const FEED_COUNT = { createState: (): ConnectionState & { count: number } => ({ count: 0 }) };
 
 /** The checked options of a `Follow`. */
 export interface FeedOptions {
@@ -28,7 +30,7 @@ export class Feed implements Registration, LeaseOwner {
   readonly id: number;
   readonly action: Action;
   readonly secondAction: Action | undefined;
-  readonly #reads: ChangeReads;
+  readonly #connection: Connection;
   readonly #adapter: ChangeAdapter;
   readonly #options: FeedOptions;
   readonly #lease: ConsumerLease | undefined;
@@ -47,7 +49,7 @@ export class Feed implements Registration, LeaseOwner {
   #isOpen = true;
 
   constructor(
-    reads: ChangeReads,
+    connection: Connection,
     adapter: ChangeAdapter,
     consumers: ConsumerStore,
     id: number,
@@ -56,7 +58,7 @@ export class Feed implements Registration, LeaseOwner {
   ) {
     this.id = id;
     this.action = { verb: 'read', kind: 'record', name: selector };
-    this.#reads = reads;
+    this.#connection = connection;
     this.#adapter = adapter;
     this.#options = options;
     if (options.consumer === undefined) return;
@@ -65,17 +67,17 @@ export class Feed implements Registration, LeaseOwner {
   }
 
   get handle(): string {
-    return `${this.#reads.connection.clientId}.${this.id}`;
+    return `${this.#connection.clientId}.${this.id}`;
   }
 
   start(): this {
-    this.#reads.feedCount++;
+    this.#connection.stateOf(FEED_COUNT).count++;
     const { from, isResumed } = this.#options;
     (this.#lease?.acquire() ?? this.#resolve(from, isResumed)).then(
       (position) => {
         if (!this.#isOpen) return;
         this.#position = position;
-        this.#reads.connection.ok(this.id, position);
+        this.#connection.ok(this.id, position);
         this.#advance();
       },
       (error: unknown) => this.onLost(error),
@@ -104,7 +106,7 @@ export class Feed implements Registration, LeaseOwner {
   }
 
   onStandby(): void {
-    this.#reads.connection.ok(this.id);
+    this.#connection.ok(this.id);
   }
 
   /** A client opens the feed again after `UNAVAILABLE`, which is also right if a write of the lease is in doubt. */
@@ -112,12 +114,12 @@ export class Feed implements Registration, LeaseOwner {
     if (!this.#isOpen) return;
     const isInDoubt = error instanceof MillraceError && error.code === 'OUTCOME_UNKNOWN';
     const reason = isInDoubt ? new MillraceError('UNAVAILABLE', error.message, { topic: this.action.name }) : error;
-    this.#reads.connection.revoke(this.id, reason);
+    this.#connection.revoke(this.id, reason);
   }
 
   release(): void {
     this.#isOpen = false;
-    this.#reads.feedCount--;
+    this.#connection.stateOf(FEED_COUNT).count--;
     clearTimeout(this.#progressTimer);
     this.#stopWaiting?.();
     this.#lease?.release();
@@ -139,10 +141,21 @@ export class Feed implements Registration, LeaseOwner {
   }
 
   #read(): void {
-    const query = { selector: this.action.name, from: this.#position!, isResumed: true, limit: MAX_PAGE_CHANGES };
-    this.#reads.add(this.#adapter, query, {
-      isWanted: () => this.#isOpen,
-      send: (page) => this.#onPage(page),
+    const { pacer, pageBytes: bytes } = this.#connection.stateOf(PacedReads);
+    const query = {
+      selector: this.action.name,
+      from: this.#position!,
+      isResumed: true,
+      limit: MAX_PAGE_CHANGES,
+      bytes,
+    };
+    const isOpen = (): boolean => this.#isOpen;
+    pacer.add({
+      get isWanted() {
+        return isOpen();
+      },
+      fetch: (done) => void this.#adapter.read(query).then(done, done),
+      send: (page: ChangePage) => this.#onPage(page),
       fail: (error) => this.onLost(error),
     });
   }
@@ -176,47 +189,6 @@ export class Feed implements Registration, LeaseOwner {
     this.#isPulled = false;
     this.#told = { position: this.#position!, isCaughtUp: this.#isCaughtUp, at: performance.now() };
     const message = encodeChanges(compose(), this.id, this.#position!, this.#isCaughtUp);
-    return this.#reads.connection.send(changes ? message.encoded(changes) : message);
-  }
-}
-
-/** Takes a page that was read for a connection. */
-export interface PageReceiver extends Pick<PacedRead<ChangePage>, 'send' | 'fail'> {
-  isWanted(): boolean;
-}
-
-/** Reads pages of changes for one connection, no faster than it drains. */
-export class ChangeReads implements ConnectionState {
-  readonly connection: Connection;
-  readonly pacer: ReadPacer;
-  feedCount = 0;
-
-  constructor(connection: Connection) {
-    this.connection = connection;
-    this.pacer = new ReadPacer(connection);
-  }
-
-  static createState(connection: Connection): ChangeReads {
-    return new ChangeReads(connection);
-  }
-
-  add(adapter: ChangeAdapter, query: Omit<ChangeQuery, 'bytes'>, receiver: PageReceiver, maxBytes = Infinity): void {
-    const bytes = Math.floor(Math.min(maxBytes, this.pacer.creditBytes / 4));
-    this.pacer.add({
-      get isWanted() {
-        return receiver.isWanted();
-      },
-      fetch: (done) => void adapter.read({ ...query, bytes }).then(done, done),
-      send: (page: ChangePage) => receiver.send(page),
-      fail: (error) => receiver.fail(error),
-    });
-  }
-
-  onDrained(): void {
-    this.pacer.onDrained();
-  }
-
-  release(): void {
-    this.pacer.stop();
+    return this.#connection.send(changes ? message.encoded(changes) : message);
   }
 }

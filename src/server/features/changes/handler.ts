@@ -9,16 +9,18 @@ import {
 } from '../../../protocol/codec.generated.ts';
 import { MillraceError } from '../../../protocol/errors.ts';
 import type { MessageReader } from '../../../protocol/message-reader.ts';
+import { CHANGES } from '../../../protocol/messages.ts';
 import type { Value } from '../../../protocol/values.ts';
 import type { Action } from '../../access/access.ts';
 import type { Limits } from '../../config/limits.ts';
 import { compose, type Connection } from '../../connection/connection.ts';
 import type { NodeParts } from '../../connection/node-parts.ts';
+import { PacedReads } from '../../connection/paced-reads.ts';
 import { after, type Wait } from '../../support/wait.ts';
 import { STARTS, type ChangeAdapter, type ChangePage } from './adapter.ts';
 import type { ConsumerStore } from './consumer-store.ts';
 import { Cursor } from './cursor.ts';
-import { ChangeReads, Feed, MAX_PAGE_CHANGES, type FeedOptions } from './feed.ts';
+import { Feed, FEED_COUNT, MAX_PAGE_CHANGES, type FeedOptions } from './feed.ts';
 
 const CONSUMER_NAME = /^[^\p{Cc}\p{Cs}]{1,128}$/u;
 /** The longest position that a feed can have is far shorter. */
@@ -49,9 +51,10 @@ function onFollow(
   consumers: ConsumerStore,
 ): Wait {
   const { id, selector, options } = decodeFollow(message, connection.limits);
-  const reads = connection.stateOf(ChangeReads);
-  const feed = new Feed(reads, adapter, consumers, id, selector, checkOptions(options, selector));
-  checkFeedCount(reads.feedCount, connection.limits, selector);
+  const feed = new Feed(connection, adapter, consumers, id, selector, checkOptions(options, selector));
+  checkFeedCount(connection.stateOf(FEED_COUNT).count, connection.limits, selector);
+  // Otherwise a hand-written client that has not listed the capability would silently be sent nothing.
+  if (!connection.capabilities.includes(CHANGES)) connection.capabilities = [...connection.capabilities, CHANGES];
   const register = (): Wait => {
     const { access } = connection;
     return after(access.check(feed.secondAction ?? feed.action), () =>
@@ -65,27 +68,15 @@ function onFollow(
 }
 
 function onRead(connection: Connection, message: MessageReader, adapter: ChangeAdapter): Wait {
-  const { id, selector, start: from, limit } = decodeReadChanges(message, connection.limits);
-  const query = {
-    selector,
-    from: checkFrom(from, selector),
-    isResumed: false,
-    limit: Math.min(limit, MAX_PAGE_CHANGES),
-  };
+  const { id, selector, start, limit } = decodeReadChanges(message, connection.limits);
+  const reads = connection.stateOf(PacedReads);
+  const from = checkFrom(start, selector);
+  const query = { selector, from, isResumed: false, limit: Math.min(limit, MAX_PAGE_CHANGES), bytes: reads.pageBytes };
   const action: Action = { verb: 'read', kind: 'record', name: selector };
-  const reads = connection.stateOf(ChangeReads);
-  const fail = (error: unknown): void => connection.fail(id, error);
-  const start = (): Wait => {
-    const { access } = connection;
-    const send = (page: ChangePage): number => {
-      if (access === connection.access) return answerWithPage(connection, id, page);
-      // The login changed while the read was queued, so the rules are checked again.
-      Promise.resolve().then(start).catch(fail);
-      return 0;
-    };
-    return after(access.check(action), () => reads.add(adapter, query, { isWanted: () => true, send, fail }));
-  };
-  return after(start(), () => reads.pacer.backpressure());
+  return reads.answer<ChangePage>(id, action, {
+    fetch: (done) => void adapter.read(query).then(done, done),
+    send: (page) => answerWithPage(connection, id, page),
+  });
 }
 
 function feedOf(connection: Connection, id: number): Feed | undefined {

@@ -1,6 +1,7 @@
 import {
   decodeEmit,
   decodeEvent,
+  decodeKeyedEmit,
   decodeSubscribe,
   encodeEvent,
   encodeStampedEvent,
@@ -25,12 +26,14 @@ import type { FanOut } from '../../core/fan-out.ts';
 import { Memo } from '../../support/memo.ts';
 import { after, type Wait } from '../../support/wait.ts';
 import type { HistoryAdapter } from '../history/adapter.ts';
+import { emitKeyOf, hashEmitKey } from '../history/emit-key.ts';
 import { EventHistory } from '../history/handler.ts';
 import { checkResumeOptions } from '../history/resumption.ts';
 import { HistorySubscription } from '../history/subscription.ts';
 import type { EventAdapter, EventSink, EventTopic, Publisher } from './adapter.ts';
 
 const NO_ROUTE: readonly number[] = [];
+const MAX_KEY_LENGTH = 255;
 
 /** What the handler caches for each name that is emitted to. */
 interface CachedTopic extends EventTopic {
@@ -78,6 +81,7 @@ export class EventMessageHandler implements EventSink {
       const { id, flags, name } = decodeEmit(message);
       return this.#emit(connection, message, name, id, (flags & EmitFlag.NoEcho) === 0);
     });
+    dispatcher.on(MessageType.KeyedEmit, (connection, message) => this.#onKeyedEmit(connection, message));
     dispatcher.onRegistration(MessageType.Subscribe, (connection, message) => this.#onSubscribe(connection, message));
   }
 
@@ -118,6 +122,29 @@ export class EventMessageHandler implements EventSink {
     return registration instanceof HistorySubscription
       ? after(wait, () => registration.subscriber.pacer.backpressure())
       : wait;
+  }
+
+  /** Without history nothing remembers a key, so the event goes out as any other, unless it may have done so before. */
+  #onKeyedEmit(connection: Connection, message: MessageReader): Wait {
+    const { id, flags, name, key, number, age } = decodeKeyedEmit(message);
+    const echo = (flags & EmitFlag.NoEcho) === 0;
+    const topic = this.#topics.find(name) ?? this.#addTopic(name);
+    if (!topic.settings.history && age === 0) return this.#emit(connection, message, name, id, echo);
+    if (!topic.settings.history) {
+      throw new MillraceError('OUTCOME_UNKNOWN', 'Only an event with history can be sent again', { topic: name });
+    }
+    if (!hasDeclaredFields(message) || key.length > MAX_KEY_LENGTH || number < 1 || number > Number.MAX_SAFE_INTEGER) {
+      const problem = `A keyed event has a key of up to ${MAX_KEY_LENGTH} characters, a number from 1, and one value`;
+      throw new MillraceError('INVALID_MESSAGE', problem, { topic: name });
+    }
+    const data = new Uint8Array(message.encoded());
+    if (data.length > topic.maxBytes) this.#refuseSize(topic, data.length);
+    const { writerKey, user, clientId, access } = connection;
+    const owner = [writerKey, writerKey ? undefined : user.id, flags & EmitFlag.ClientKey ? clientId : undefined];
+    const emitKey = emitKeyOf(hashEmitKey(...owner, name, key), number, age);
+    const allowed =
+      topic.allowedBy === access || isKnownToAllow(access, topic) ? undefined : access.check({ ...topic.action, data });
+    return after(allowed, () => this.history.emit(connection, topic, data, id, echo, emitKey));
   }
 
   /** `message` is positioned at the event's data, which is decoded only for a rule that reads it. */

@@ -1,6 +1,7 @@
 import type { MillraceError } from '../../../protocol/errors.ts';
 import type { Position } from '../../../protocol/events.ts';
 import type { Retention } from '../../config/topics.ts';
+import type { EmitKey } from './emit-key.ts';
 
 /** An event to be stored. */
 export interface NewEvent {
@@ -15,6 +16,8 @@ export interface NewEvent {
   readonly retention: Retention;
   /** Given by an import only. Otherwise the store's clock decides. */
   readonly time?: number;
+  /** For an emit that may be sent again. If its key says that it is stored already, the listener is told just that. */
+  readonly emitKey?: EmitKey | undefined;
   /** Is called once with the outcome. If the event was stored, that is after its delivery on this node. */
   readonly listener: { onStored(event: NewEvent, error: MillraceError | undefined): void };
 }

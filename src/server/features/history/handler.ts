@@ -1,4 +1,4 @@
-import { encodeReached, encodeStampedEvent } from '../../../protocol/codec.generated.ts';
+import { encodeReached, encodeStampedEvent, MessageType } from '../../../protocol/codec.generated.ts';
 import { MillraceError } from '../../../protocol/errors.ts';
 import type { Position, ResumeOptions } from '../../../protocol/events.ts';
 import { NO_REPLY } from '../../../protocol/session.ts';
@@ -10,6 +10,8 @@ import { WriteBacklog, type WriteLoad } from '../../connection/write-backlog.ts'
 import { after, type Wait } from '../../support/wait.ts';
 import type { HistoryAdapter, HistorySink, NewEvent, StoredEvent } from './adapter.ts';
 import { Coverage } from './coverage.ts';
+import type { EmitKey } from './emit-key.ts';
+import { answerHistory } from './past-events.ts';
 import { decodeBody, encodeBody, metadataOf } from './stored-event.ts';
 import { HistoryConnection, HistorySubscription, LogTail, type HistoryConnections } from './subscription.ts';
 
@@ -34,12 +36,15 @@ export class EventHistory implements HistorySink {
     createState: (connection: Connection) => new HistoryConnection(connection, this.#adapter, this.#shared),
   };
 
-  constructor({ fanOut, config }: NodeParts, adapter: HistoryAdapter, audiences: Audiences) {
+  constructor({ fanOut, config, dispatcher }: NodeParts, adapter: HistoryAdapter, audiences: Audiences) {
     this.#adapter = adapter;
     this.#topics = config.topics;
     this.#audiences = audiences;
     this.#shared = { fanOut, audience: fanOut.openAudience(), byClient: new Map() };
     this.#progressMs = config.heartbeatMs;
+    dispatcher.on(MessageType.History, (connection, message) =>
+      answerHistory(connection, message, adapter, config.topics),
+    );
   }
 
   /** `id` is answered once the event is stored. Later messages wait only if too many bytes are unstored. */
@@ -49,12 +54,13 @@ export class EventHistory implements HistorySink {
     data: Uint8Array,
     id: number,
     echo: boolean,
+    emitKey?: EmitKey,
   ): Wait {
     const listener = connection.stateOf(this.#confirmations);
     const sender = settings.sender ? connection.user.id : undefined;
     const retention = settings.history!;
     const body = encodeBody({ sender, except: echo ? undefined : connection.clientId, ttl: retention.ttl, data });
-    const event: EmittedEvent = { id, name, body, persist: settings.persist, retention, listener };
+    const event: EmittedEvent = { id, name, body, persist: settings.persist, retention, emitKey, listener };
     this.#adapter.append(event);
     return listener.count(event);
   }

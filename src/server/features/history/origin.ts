@@ -1,8 +1,9 @@
 import {
-  decodeEdgeAppend,
   decodeEdgeHead,
+  decodeEdgeKeyedAppend,
   decodeEdgeReplay,
   decodeEdgeResetEpochs,
+  decodeNewEvent,
   EdgeRequestType,
   encodeLoggedEvent,
   encodeOk,
@@ -28,6 +29,7 @@ import {
   type HistorySink,
   type StoredEvent,
 } from './adapter.ts';
+import { emitKeyOf, type EmitKey } from './emit-key.ts';
 import { checkResumeOptions } from './resumption.ts';
 
 /**
@@ -54,6 +56,10 @@ export class OriginHistory implements HistorySink {
     edges.observers.push({ onPulse: ({ connection }) => connection.stateOf(HistoryRelay).flush() });
 
     edges.onRequest(EdgeRequestType.Append, ({ connection }, id, message) => this.#onAppend(connection, id, message));
+    edges.onRequest(EdgeRequestType.KeyedAppend, ({ connection }, id, message) => {
+      const { key, emitNumber, age } = decodeEdgeKeyedAppend(message);
+      this.#onAppend(connection, id, message, emitKeyOf(key, emitNumber, age));
+    });
     edges.onRequest(EdgeRequestType.Replay, ({ connection }, id, message) => this.#onReplay(connection, id, message));
     edges.onRequest(EdgeRequestType.Head, ({ connection }, id, message) =>
       adapter.head(this.#checkLog(decodeEdgeHead(message).log), answerWithHead(connection, id)),
@@ -69,11 +75,12 @@ export class OriginHistory implements HistorySink {
     for (const connection of this.#edges.all.keys()) connection.stateOf(HistoryRelay).deliver(after, head, events);
   }
 
-  #onAppend(connection: Connection, id: number, message: MessageReader): void {
-    const { name, persist, size, ttl, pattern, time } = decodeEdgeAppend(message, connection.limits);
+  #onAppend(connection: Connection, id: number, message: MessageReader, emitKey?: EmitKey): void {
+    const { name, persist, size, ttl, pattern, time } = decodeNewEvent(message, connection.limits);
     this.#adapter.append({
       name,
       persist,
+      emitKey,
       retention: { size: Math.max(1, size), ttl: ttl || undefined, pattern },
       body: message.bytes.slice(message.position, message.end),
       listener: { onStored: (_event, error) => (error ? connection.fail(id, error) : connection.ok(id)) },

@@ -65,7 +65,7 @@ export class RedisHistory implements HistoryAdapter {
   ) {
     this.#failures = new ReadFailures('Redis', logError);
     this.#bus = bus;
-    this.#appender = new HistoryAppender(bus, config.limits.outageMs, isImport);
+    this.#appender = new HistoryAppender(bus, config.limits, isImport);
     this.#graceMs = config.limits.repeatMs;
     if (config.topics.hasHistory) this.#sweeper = setTimeout(() => this.#sweep(), SWEEP_MS).unref();
   }

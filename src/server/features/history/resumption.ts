@@ -19,7 +19,7 @@ export function checkResumeOptions(
     throw new MillraceError('INVALID_MESSAGE', '"from" must list positions as a node gave them', { topic: selector });
   }
   for (const [, , , name] of from) if (name) checkName(name, limits);
-  return { replay, from, resumed: options.resumed === true };
+  return { replay, from, resumed: options.resumed === true, given: options.given === true };
 }
 
 export function isPosition(value: unknown): value is Position {

@@ -35,7 +35,7 @@ export class HistorySubscription extends Subscription {
     id: number,
     coverage: Coverage,
     tails: readonly LogTail[],
-    { replay, from, resumed }: Required<ResumeOptions>,
+    { replay, from, resumed, given }: Required<ResumeOptions>,
   ) {
     super(subscriber.connection, id);
     this.subscriber = subscriber;
@@ -44,7 +44,8 @@ export class HistorySubscription extends Subscription {
     this.isResumed = from.length > 0;
     const positions = new Map(from.map((position) => [position[0], position]));
     this.#cursors = tails.map((tail) => new Cursor(this, tail, positions.get(tail.log)));
-    this.#hasPendingGap = resumed && (!coverage.isComplete || tails.some(({ log }) => !positions.has(log)));
+    const lacksLog = tails.some(({ log }) => !positions.has(log));
+    this.#hasPendingGap = (resumed && !coverage.isComplete) || ((resumed || given) && lacksLog);
   }
 
   get heldBytes(): number {

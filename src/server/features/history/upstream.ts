@@ -5,10 +5,13 @@ import {
   EdgeMessageType,
   encodeEdgeAppend,
   encodeEdgeHead,
+  encodeEdgeKeyedAppend,
   encodeEdgeReplay,
   encodeEdgeResetEpochs,
+  encodeNewEvent,
 } from '../../../protocol/codec.generated.ts';
 import type { OriginSettings } from '../../../protocol/edge.ts';
+import { MillraceError } from '../../../protocol/errors.ts';
 import type { MessageReader } from '../../../protocol/message-reader.ts';
 import { shardsOf } from '../../adapters/shards.ts';
 import type { RequestEncoder } from '../../adapters/upstream/registration.ts';
@@ -23,6 +26,7 @@ import type {
   NewEvent,
   StoredEvent,
 } from './adapter.ts';
+import { ageOf, type EmitKey } from './emit-key.ts';
 
 /**
  * History on an edge. Events are stored on the origin, under the origin's positions, so a client can resume on any edge
@@ -54,6 +58,7 @@ export class UpstreamHistory implements HistoryAdapter {
   }
 
   append(event: NewEvent): void {
+    if (event.emitKey) return this.#appendKeyed(event, event.emitKey);
     const { name, persist, retention, time = 0, body, listener } = event;
     const { size, ttl = 0, pattern } = retention;
     this.#requests.send({
@@ -85,6 +90,29 @@ export class UpstreamHistory implements HistoryAdapter {
       encode: (to, id) => encodeEdgeReplay(to, id, selector, Math.floor(bytes), { replay: count, from: [from] }),
       onAnswer: (result) => answerAll({ ...decodeReplayResult(result), events: eventsIn(result) }),
       onFail: answerAll,
+    });
+  }
+
+  /** The origin recognises such an event, so it is sent again if the link breaks before the answer. */
+  #appendKeyed(event: NewEvent, { key, number, firstSentAt }: EmitKey): void {
+    const { name, persist, retention, body, listener } = event;
+    const { size, ttl = 0, pattern } = retention;
+    let sentAt: number | undefined;
+    let isRepeated = false;
+    this.#requests.send({
+      whenOffline: 'repeat',
+      encode(to, id) {
+        const request = encodeEdgeKeyedAppend(to, id, key, number, ageOf(firstSentAt ?? sentAt));
+        isRepeated = sentAt !== undefined;
+        sentAt ??= performance.now();
+        return encodeNewEvent(request, name, persist, size, ttl, pattern, 0).encoded(body);
+      },
+      onAnswer: () => listener.onStored(event, undefined),
+      onFail(error, cause) {
+        const mayBeStored = isRepeated || (sentAt !== undefined && cause !== 'refused' && error.code === 'UNAVAILABLE');
+        const message = `The edge lost its origin, which may have stored the event. ${error.message}`;
+        listener.onStored(event, mayBeStored ? new MillraceError('OUTCOME_UNKNOWN', message) : error);
+      },
     });
   }
 

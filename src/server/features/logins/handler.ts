@@ -3,6 +3,7 @@ import { sharedCapabilities, WIRE_CAPABILITIES } from '../../../protocol/capabil
 import { decodeHello, decodeRenew, encodeWelcome, MessageType } from '../../../protocol/codec.generated.ts';
 import { MillraceError } from '../../../protocol/errors.ts';
 import type { MessageReader } from '../../../protocol/message-reader.ts';
+import { HISTORY } from '../../../protocol/messages.ts';
 import type { Welcome } from '../../../protocol/session.ts';
 import { FULL_ACCESS, type Identity, type Revocation } from '../../access/access.ts';
 import { LoginError, type Credentials } from '../../access/auth/authenticator.ts';
@@ -145,13 +146,16 @@ export class Logins implements ConnectionObserver, RevocationSink {
   }
 
   #welcome(connection: Connection, identity: Identity): void {
-    const { heartbeatMs, limits } = this.#config;
-    const { valueBytes, depth } = limits;
+    const { heartbeatMs, limits, topics } = this.#config;
+    const { valueBytes, depth, repeatMs } = limits;
+    const capabilities = this.#capabilities();
+    const takesKeys = topics.hasHistory && capabilities.includes(HISTORY);
     const welcome: Welcome = {
       ...loginInfoOf(identity),
       seed: seedOf(connection.clientId),
       heartbeatMs,
-      capabilities: this.#capabilities(),
+      capabilities,
+      ...(takesKeys && { history: { selectors: topics.historyPatterns, repeatMs } }),
       limits: { valueBytes, depth },
     };
     connection.send(encodeWelcome(compose(), welcome));

@@ -5,7 +5,8 @@ import { adminOnly, type HttpCaller } from './caller.ts';
 import { queryOf, unescapePath } from './input.ts';
 
 const ROUTES =
-  'GET /admin/connections, /admin/bans and /admin/users/<id>/disconnections, ' +
+  'GET /admin/connections, /admin/bans, /admin/consumers and /admin/users/<id>/disconnections, ' +
+  'DELETE /admin/consumers/<name>, ' +
   'and POST /admin/users/<id>/disconnect, /reauthorize, /ban and /unban';
 
 export const showToAdmin = adminOnly(async (caller, rest) => jsonReply(200, JSON.stringify(await find(caller, rest))));
@@ -20,8 +21,17 @@ export const actOnUser = adminOnly(async (caller, rest) => {
   return NO_CONTENT;
 });
 
-function find({ node: { admin }, request }: HttpCaller, rest: string): unknown {
+export const removeConsumer = adminOnly(async ({ node, request }, rest) => {
+  const [, name] = /^consumers\/(.+)$/.exec(rest) ?? [];
+  if (!name) throw notFound();
+  const isRemoved = await node.consumers.remove(unescapePath(name), Object.fromEntries(queryOf(request)));
+  if (!isRemoved) throw new MillraceError('NOT_FOUND', 'There is no such consumer');
+  return NO_CONTENT;
+});
+
+function find({ node: { admin, consumers }, request }: HttpCaller, rest: string): unknown {
   if (rest === 'connections') return admin.connections(Object.fromEntries(queryOf(request)));
+  if (rest === 'consumers') return consumers.list();
   if (rest === 'bans') return admin.bans();
   const { userId, action } = userPathOf(rest);
   if (action !== 'disconnections') throw notFound();

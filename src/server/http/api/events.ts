@@ -1,14 +1,14 @@
-import { encodeEmit, encodeEvent, encodeFlush } from '../../../protocol/codec.generated.ts';
+import { encodeEmit, encodeEvent, encodeFlush, encodeKeyedEmit } from '../../../protocol/codec.generated.ts';
 import { messageOf, MillraceError, withTopic } from '../../../protocol/errors.ts';
 import { isFields } from '../../../protocol/immutable.ts';
 import { checkName } from '../../../protocol/names.ts';
+import { NO_REPLY } from '../../../protocol/session.ts';
 import { NIL } from '../../adapters/watched-map.ts';
 import type { Limits } from '../../config/limits.ts';
 import { fromJson } from '../../json/json-values.ts';
-import type { HttpSession } from '../../node/http-session.ts';
 import { isTurnOver, nextSlice } from '../../support/slices.ts';
 import { NO_CONTENT } from '../replies.ts';
-import { loggedIn } from './caller.ts';
+import { loggedIn, type HttpCaller } from './caller.ts';
 import { unescapePath, type ListFormat } from './input.ts';
 
 /** How many events of a batch are handled between two readings of the clock. */
@@ -29,7 +29,11 @@ export const emitOne = loggedIn(async (caller, rest) => {
   const name = unescapePath(rest);
   checkName(name, caller.limits);
   const data = (await caller.readValue(name)) ?? NIL;
-  await caller.session.request({ encode: (to, id) => encodeEmit(to, id, 0, name, data) });
+  const isKeyed = caller.idempotency && hasHistory(caller, name);
+  await caller.session.request({
+    encode: (to, id) =>
+      isKeyed ? encodeKeyedEmit(to, id, 0, name, '', 1, 0, data) : encodeEmit(to, id, 0, name, data),
+  });
   return NO_CONTENT;
 });
 
@@ -46,19 +50,30 @@ export const emitBatch = loggedIn(async (caller) => {
   session.check();
   // Under a rate limit a batch can take long.
   if (session.connection.rateLimiter) caller.cancelOnDisconnect();
-  await emitAll(session, events).catch((cause: unknown) => {
+  await emitAll(caller, events).catch((cause: unknown) => {
     throw new MillraceError('OUTCOME_UNKNOWN', `Some of the events may have been emitted. ${messageOf(cause)}`);
   });
   return NO_CONTENT;
 });
 
-async function emitAll(session: HttpSession, events: readonly EventInput[]): Promise<void> {
+/** With an idempotency key, which the connection carries, each name's events are numbered, so a repeat adds the missing. */
+async function emitAll(caller: HttpCaller, events: readonly EventInput[]): Promise<void> {
+  const { session } = caller;
+  const counts = new Map<string, number>();
   for (const [index, { name, data }] of events.entries()) {
-    const wait = session.notify((to) => encodeEvent(to, name, data));
+    const number = caller.idempotency && hasHistory(caller, name) ? (counts.get(name) ?? 0) + 1 : 0;
+    if (number > 0) counts.set(name, number);
+    const wait = session.notify((to) =>
+      number > 0 ? encodeKeyedEmit(to, NO_REPLY, 0, name, '', number, 0, data) : encodeEvent(to, name, data),
+    );
     if (wait) await wait;
     if ((index + 1) % EVENTS_PER_STEP === 0 && isTurnOver()) await nextSlice();
   }
   await session.request({ encode: encodeFlush });
+}
+
+function hasHistory({ node }: HttpCaller, name: string): boolean {
+  return node.httpSessions.config.topics.settingsOf(name).history !== undefined;
 }
 
 function parseEvent(item: unknown, index: number, limits: Limits): EventInput {

@@ -1,7 +1,9 @@
 import type { Row, Table } from '../../../adapters/local/table.ts';
 import type { NewEvent, StoredEvent } from '../adapter.ts';
+import { admit } from '../emit-key.ts';
 import { encodeStoredEvent } from '../stored-event.ts';
 import {
+  EMIT_KEYS,
   eventKey,
   EXPIRIES,
   expiryKey,
@@ -15,6 +17,7 @@ import {
   readEvent,
   readJson,
   toJson,
+  type KeyState,
   type LogMetadata,
   type NameState,
 } from './rows.ts';
@@ -36,6 +39,8 @@ export class PendingAppend {
   readonly #table: Table;
   readonly #rows = new Map<string, Buffer | undefined>();
   readonly #names = new Map<string, NameState>();
+  /** By the key of their row. */
+  readonly #emitKeys = new Map<string, KeyState>();
 
   constructor(table: Table, head: number, metadata: LogMetadata, earliest: number) {
     this.#table = table;
@@ -55,7 +60,7 @@ export class PendingAppend {
 
   /**
    * Drops the events that have expired by `now`, up to `SWEEP_STEPS` of them, and forgets names that have been empty
-   * for `graceMs`. A name that cannot be read is passed to `onFailure` and skipped.
+   * for `graceMs`, as well as emits' keys that have not been used for that long. A name that cannot be read is passed to `onFailure` and skipped.
    */
   sweep(now: number, graceMs: number, onFailure: (cause: unknown, name: string) => void): void {
     if (this.earliest > now) return;
@@ -70,6 +75,10 @@ export class PendingAppend {
       }
       const name = nameInExpiryKey(key);
       try {
+        if (name.startsWith(EMIT_KEYS)) {
+          this.#sweepEmitKey(key, name, now, graceMs);
+          continue;
+        }
         const state = this.#stateOf(name)!;
         if (state.first === state.end) {
           this.#forget(name, state);
@@ -118,10 +127,32 @@ export class PendingAppend {
     if (!keepsExpiry) this.#setExpiry(name, state, ttl && oldest.time + ttl);
   }
 
+  /** Like `append`, for an event with a key, which counts for `keepMs`. Returns whether the event is known to be stored. */
+  appendOnce(event: NewEvent, now: number, keepMs: number, isDoubtful: boolean): boolean {
+    const { key, number } = event.emitKey!;
+    const rowKey = EMIT_KEYS + key;
+    const stored = this.#emitKeys.get(rowKey) ?? readJson<KeyState>(this, rowKey);
+    const range = admit(number, stored && stored.time + keepMs > now ? stored : undefined, isDoubtful);
+    if (typeof range === 'string') return range === 'stored';
+    this.append(event, now);
+    this.#emitKeys.set(rowKey, { ...range, time: now });
+    if (!stored) this.#addExpiry(rowKey, now + keepMs);
+    return true;
+  }
+
   toRows(): Row[] {
+    for (const [rowKey, state] of this.#emitKeys) this.#rows.set(rowKey, toJson(state));
     for (const [name, state] of this.#names) this.#rows.set(NAMES + name, toJson(state));
     if (this.events.length > 0) this.#rows.set(HEAD_KEY, toJson(this.head));
     return Array.from(this.#rows, ([key, bytes]) => ({ key, bytes }));
+  }
+
+  /** A key keeps its first expiry key however often it is used, and gets a later one only here. */
+  #sweepEmitKey(expiry: string, rowKey: string, now: number, keepMs: number): void {
+    const due = (readJson<KeyState>(this, rowKey)?.time ?? 0) + keepMs;
+    this.#rows.set(expiry, undefined);
+    if (due > now) this.#addExpiry(rowKey, due);
+    else this.#rows.set(rowKey, undefined);
   }
 
   #stateOf(name: string): NameState | undefined {
@@ -164,7 +195,10 @@ export class PendingAppend {
   #setExpiry(name: string, state: NameState, time: number | undefined): void {
     if (state.due !== undefined) this.#rows.set(expiryKey(state.due, name), undefined);
     state.due = time;
-    if (time === undefined) return;
+    if (time !== undefined) this.#addExpiry(name, time);
+  }
+
+  #addExpiry(name: string, time: number): void {
     this.#rows.set(expiryKey(time, name), NOTHING);
     this.earliest = Math.min(this.earliest, time);
   }

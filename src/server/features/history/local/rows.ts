@@ -6,16 +6,20 @@
 //   n name            `NameState` as JSON
 //   e name TAB index  an event, as in ../stored-event.ts
 //   o number          `[name, index]` as JSON: the order of the log
-//   r time name       empty: an expiry key, which says when the name is next due to be swept
+//   k key             `KeyState` as JSON, for an emit's key
+//   r time name       empty: an expiry key, which says when the name is next due to be swept. The name may also be the
+//                     key of a `k` row
 
 import type { Table } from '../../../adapters/local/table.ts';
 import type { StoredEvent } from '../adapter.ts';
+import type { StoredRange } from '../emit-key.ts';
 import type { Epochs } from '../epochs.ts';
 import { decodeStoredEvent } from '../stored-event.ts';
 
 export const HEAD_KEY = '\u0002h';
 export const METADATA_KEY = '\u0002l';
 export const NAMES = '\u0002n';
+export const EMIT_KEYS = '\u0002k';
 export const ORDER = '\u0002o';
 export const EXPIRIES = '\u0002r';
 
@@ -38,6 +42,11 @@ export interface NameState {
   ttl: number | undefined;
   /** The time in the name's expiry key. */
   due: number | undefined;
+}
+
+export interface KeyState extends StoredRange {
+  /** When the last of the range was stored. */
+  readonly time: number;
 }
 
 export type Rows = Pick<Table, 'get'>;

@@ -1,9 +1,11 @@
 import type { MillraceError } from '../../../../protocol/errors.ts';
 import type { Position } from '../../../../protocol/events.ts';
 import { MAX_TIMER_MS } from '../../../../session/timers.ts';
+import { MemoryTable } from '../../../adapters/local/memory-table.ts';
 import type { Table } from '../../../adapters/local/table.ts';
 import type { ReadFailures } from '../../../adapters/read-failures.ts';
 import type { HistoryPage, HistoryQuery, HistorySink, NewEvent } from '../adapter.ts';
+import { mayBeForgotten, unknownEmit } from '../emit-key.ts';
 import { endOfEpoch, withNewEpoch } from '../epochs.ts';
 import { takeBatch } from '../stored-event.ts';
 import { PageReader } from './page-reader.ts';
@@ -34,6 +36,7 @@ export class TableLog {
   readonly #table: Table;
   readonly #graceMs: number;
   readonly #failures: ReadFailures;
+  readonly #openedAt = performance.now();
   readonly #appends: NewEvent[] = [];
   readonly #reads: { query: HistoryQuery; done: (page: HistoryPage | MillraceError) => void }[] = [];
   /** The number of the last stored event. */
@@ -56,7 +59,7 @@ export class TableLog {
   #onEpochsReset: ((head: Position | MillraceError) => void) | undefined;
   #onIdle: (() => void) | undefined;
 
-  /** `graceMs` is how long a name is remembered after its last event has expired. */
+  /** `graceMs` is how long a name is remembered after its last event has expired, and an emit's key after its use. */
   constructor(log: number, table: Table, graceMs: number, failures: ReadFailures) {
     this.#failures = failures;
     this.#log = log;
@@ -145,7 +148,7 @@ export class TableLog {
     }
     for (const event of batch) {
       try {
-        pending.append(event, now);
+        if (!this.#add(pending, event, now)) (refusals ??= new Map()).set(event, unknownEmit());
       } catch (cause) {
         (refusals ??= new Map()).set(event, this.#failures.report(cause, event.name));
       }
@@ -154,6 +157,16 @@ export class TableLog {
     if (rows.length === 0) finish();
     else this.#table.write(rows, finish);
   };
+
+  /** Returns false for an event that was sent before, and whose outcome the log cannot tell. */
+  #add(pending: PendingAppend, event: NewEvent, now: number): boolean {
+    if (!event.emitKey) {
+      pending.append(event, now);
+      return true;
+    }
+    const intactSince = this.#table instanceof MemoryTable ? this.#openedAt : -Infinity;
+    return pending.appendOnce(event, now, this.#graceMs, mayBeForgotten(event.emitKey, this.#graceMs, intactSince));
+  }
 
   readonly #onSweepFailure = (cause: unknown, name: string): void => {
     this.#failures.report(cause, name);

@@ -2,12 +2,13 @@ import { MillraceError } from '../../../../protocol/errors.ts';
 import type { Bus } from '../../../adapters/redis/bus.ts';
 import type { Parts, ScriptPart } from '../../../adapters/redis/parts.ts';
 import { defineScript } from '../../../adapters/redis/scripts.ts';
-import { shardOf } from '../../../adapters/shards.ts';
+import type { Limits } from '../../../config/limits.ts';
 import type { NewEvent } from '../adapter.ts';
+import { mayBeForgotten, unknownEmit } from '../emit-key.ts';
 import { takeBatch } from '../stored-event.ts';
-import { epochParts, HISTORY_LUA } from './scripts.ts';
+import { APPEND_EVENTS_LUA, epochParts, eventParts, HISTORY_LUA } from './scripts.ts';
 
-const APPEND = defineScript(new URL('append.lua', import.meta.url), { prelude: HISTORY_LUA });
+const APPEND = defineScript(new URL('append.lua', import.meta.url), { prelude: [...HISTORY_LUA, APPEND_EVENTS_LUA] });
 
 /** How much longer than `outageMs` Redis remembers the number of a node's last batch. */
 const REMEMBER_MS = 600_000;
@@ -28,25 +29,32 @@ interface AppendBatch {
 export class HistoryAppender {
   readonly #bus: Bus;
   readonly #rememberMs: number;
+  readonly #repeatMs: number;
   readonly #isImport: boolean;
   readonly #queue: NewEvent[] = [];
   /** Sent at least once, and not answered. */
   #batch: AppendBatch | undefined;
   #lastNumber = 0;
+  /** The Redis process, and when this node last found that Redis may have lost data, by `performance.now`. */
+  #server: string | undefined;
+  #intactSince = -Infinity;
   #isSending = false;
   #hasOutageTimedOut = false;
   #outageTimer: NodeJS.Timeout | undefined;
   #onIdle: (() => void) | undefined;
 
   /** Once Redis has been unreachable for `outageMs`, events fail instead of waiting for it. */
-  constructor(bus: Bus, outageMs: number, isImport: boolean) {
+  constructor(bus: Bus, { outageMs, repeatMs }: Limits, isImport: boolean) {
     this.#bus = bus;
     this.#isImport = isImport;
+    this.#repeatMs = repeatMs;
     this.#rememberMs = outageMs + REMEMBER_MS;
     bus.listen({
       onUp: (isNewLease) => {
         clearTimeout(this.#outageTimer);
         this.#hasOutageTimedOut = false;
+        if (this.#server && (isNewLease || this.#server !== bus.server)) this.#intactSince = performance.now();
+        this.#server = bus.server;
         if (isNewLease && this.#batch) this.#batch.server = undefined;
         this.#sendSoon();
       },
@@ -102,11 +110,20 @@ export class HistoryAppender {
     // A Redis that has lost data may have published the batch and have no record of it. Storing it again could deliver
     // it twice, so the script gets no events, and only checks whether the batch is stored.
     const wanted = server === this.#bus.server ? events : [];
-    const input = [...epochParts(this.#bus), number, this.#rememberMs, this.#isImport, ...wanted.flatMap(partsOf)];
+    const input = [...epochParts(this.#bus), number, this.#rememberMs, this.#repeatMs, this.#isImport];
+    for (const event of wanted) input.push(...this.#keyParts(event), ...eventParts(event));
     this.#bus.run(APPEND, input, (parts) => {
-      if (parts) this.#settle(this.#failureIn(parts));
+      if (parts) {
+        const error = this.#failureIn(parts);
+        this.#settle(error, error ? [] : parts.text().split(' ').slice(1).map(Number));
+      }
       this.#sendNext();
     });
+  }
+
+  #keyParts({ emitKey }: NewEvent): ScriptPart[] {
+    if (!emitKey) return [''];
+    return [emitKey.key, emitKey.number, mayBeForgotten(emitKey, this.#repeatMs, this.#intactSince)];
   }
 
   #failureIn(parts: Parts): MillraceError | undefined {
@@ -117,15 +134,14 @@ export class HistoryAppender {
     return new MillraceError('UNAVAILABLE', `Redis refuses writes: ${parts.text()}`);
   }
 
-  #settle(error: MillraceError | undefined): void {
+  /** `unknown` has the places of the events that were sent before, and whose outcome Redis cannot tell. */
+  #settle(error: MillraceError | undefined, unknown: readonly number[] = []): void {
     const events = this.#batch?.events ?? [];
     this.#batch = undefined;
-    for (const event of events) event.listener.onStored(event, error);
+    for (const [place, event] of events.entries()) {
+      event.listener.onStored(event, unknown.includes(place) ? unknownEmit() : error);
+    }
   }
-}
-
-function partsOf({ name, body, time, retention: { size, ttl, pattern } }: NewEvent): ScriptPart[] {
-  return [shardOf(name), name, size, ttl ?? 0, pattern, time ?? '', body];
 }
 
 function inDoubt(): MillraceError {

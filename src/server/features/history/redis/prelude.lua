@@ -7,6 +7,7 @@
 --   events:NAME  sorted set, by number: the number f64, the time f64 (little-endian), the body
 --   order        sorted set, by number: 'number name', for each event and each floor
 --   due          sorted set: name, by when something of it expires
+--   emitted:KEY  string: 'first last', the range of an emit's key (see ../emit-key.ts). It expires
 
 local DROPS_AT_ONCE = 500
 local sweep_steps = 1000

@@ -14,8 +14,10 @@ export interface SseBlock {
 /** What `SseEvents` and `SseRecords` need from their stream: requests to the node, and output to the reader. */
 export interface StreamContext {
   readonly shared: SharedJson;
-  /** Sends a registration. `onReply` gets the messages under its id, other than `Fail`. */
-  register(encode: (to: MessageWriter, id: number) => MessageWriter, onReply: (message: MessageReader) => void): void;
+  /** Sends a registration. `onReply` gets the messages under its id, other than `Fail`. Returns the id. */
+  register(encode: (to: MessageWriter, id: number) => MessageWriter, onReply: (message: MessageReader) => void): number;
+  /** Sends the node a message that has no answer. */
+  notify(encode: (to: MessageWriter) => MessageWriter): void;
   /** Asks the node for a record's `Snapshot`. */
   refresh(name: string): void;
   send(block: SseBlock): void;
@@ -24,4 +26,6 @@ export interface StreamContext {
    * `bytes`, or returns `undefined` to drop the block. The stream waits for it, so the caller must send nothing more.
    */
   sendValue(block: SseBlock, bytes: number, convert: Work<JsonText | undefined>): void;
+  /** Like `sendValue`, where `convert` makes whole blocks. */
+  sendText(bytes: number, convert: Work<JsonText>): void;
 }

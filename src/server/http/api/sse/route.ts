@@ -54,7 +54,11 @@ function optionsOf(request: HttpRequest, limits: Limits): StreamOptions {
   const query = queryOf(request);
   const events = [...new Set(query.getAll('events'))];
   const records = [...new Set(query.getAll('records'))];
-  const selectors = [...events, ...records];
+  const changes = query.getAll('changes');
+  const selectors = [...events, ...records, ...changes];
+  if (changes.length > 0 && selectors.length > 1) {
+    throw new MillraceError('INVALID_OPTION', 'A stream of changes has one selector, and no events or records');
+  }
   if (selectors.length === 0) {
     throw new MillraceError('INVALID_OPTION', 'Say what to send, as in /sse?events=chat/*&records=doc/1');
   }
@@ -70,6 +74,8 @@ function optionsOf(request: HttpRequest, limits: Limits): StreamOptions {
     token: tokenOf(bearerOf(request) ?? query.get('token')),
     events,
     records,
+    changes: changes[0],
+    from: query.get('from') ?? undefined,
     replay: countParameter(query, 'replay', 0),
     lastId: lastId ?? query.get('lastEventId') ?? undefined,
   };

@@ -18,6 +18,7 @@ import type { Config } from '../../../config/config.ts';
 import type { JsonText } from '../../../json/json-writer.ts';
 import { inSlices, whileTurnLasts, type Work } from '../../../support/slices.ts';
 import { HttpError } from '../../replies.ts';
+import { followChanges } from './changes.ts';
 import type { SseBlock, StreamContext } from './context.ts';
 import { SseEvents } from './events.ts';
 import { SseRecords } from './records.ts';
@@ -38,6 +39,9 @@ export interface StreamOptions {
   readonly token: string | undefined;
   readonly events: readonly string[];
   readonly records: readonly string[];
+  /** The selector of a change feed, and where that begins unless `lastId` says. */
+  readonly changes: string | undefined;
+  readonly from: string | undefined;
   readonly replay: number | undefined;
   readonly lastId: string | undefined;
 }
@@ -53,6 +57,7 @@ export class EventStream implements StreamContext {
   /** Resolves once the response can start, and rejects if the login or a selector is refused before that. */
   readonly opened: Promise<void>;
   readonly shared: SharedJson;
+  readonly #isFeed: boolean;
   readonly #events: SseEvents;
   readonly #records: SseRecords;
   readonly #registrations = new Map<number, (message: MessageReader) => void>();
@@ -69,8 +74,13 @@ export class EventStream implements StreamContext {
   #isConverting = false;
   #isEnded = false;
 
-  constructor({ token, events, records, replay, lastId }: StreamOptions, config: Config, shared: SharedJson) {
+  constructor(
+    { token, events, records, changes, from, replay, lastId }: StreamOptions,
+    config: Config,
+    shared: SharedJson,
+  ) {
     this.shared = shared;
+    this.#isFeed = changes !== undefined;
     this.opened = new Promise((resolve, reject) => (this.#opening = { resolve, reject }));
     this.body = new Readable({ read: () => this.#onRead() }).on('close', () => this.socket.destroy());
     this.socket = new Duplex({
@@ -86,14 +96,25 @@ export class EventStream implements StreamContext {
     encodeHello(this.#outgoing, { token, capabilities: WIRE_CAPABILITIES }).end();
     this.#events = new SseEvents(this, events, replay, lastId);
     this.#records = new SseRecords(this, records, config);
-    this.socket.push(encodeFlush(this.#outgoing, FLUSH_ID).end().take());
+    // A feed's own `Ok` starts the response, so that a lost position gets a status which stops an EventSource.
+    if (changes === undefined) encodeFlush(this.#outgoing, FLUSH_ID).end();
+    else followChanges(this, changes, lastId || from);
+    this.socket.push(this.#outgoing.take());
   }
 
-  register(encode: (to: MessageWriter, id: number) => MessageWriter, onReply: (message: MessageReader) => void): void {
+  register(
+    encode: (to: MessageWriter, id: number) => MessageWriter,
+    onReply: (message: MessageReader) => void,
+  ): number {
     const id = FLUSH_ID + 1 + this.#registrations.size;
     this.#registrations.set(id, onReply);
     this.#unready.add(id);
     encode(this.#outgoing, id).end();
+    return id;
+  }
+
+  notify(encode: (to: MessageWriter) => MessageWriter): void {
+    encode(this.#outgoing).end();
   }
 
   refresh(name: string): void {
@@ -105,13 +126,24 @@ export class EventStream implements StreamContext {
   }
 
   sendValue(block: SseBlock, bytes: number, convert: Work<JsonText | undefined>): void {
+    this.#convert(bytes, convert, (json) => this.#sendConverted(block, json));
+  }
+
+  sendText(bytes: number, convert: Work<JsonText>): void {
+    this.#convert(bytes, convert, (text) => {
+      this.#flush();
+      if (!this.#isEnded) this.#push(text);
+    });
+  }
+
+  #convert<T>(bytes: number, convert: Work<T>, send: (result: T) => void): void {
     const converted = inSlices(bytes, convert);
-    if (!(converted instanceof Promise)) return this.#sendConverted(block, converted);
+    if (!(converted instanceof Promise)) return send(converted);
     this.#isConverting = true;
     converted.then(
-      (json) => {
+      (result) => {
         this.#isConverting = false;
-        this.#sendConverted(block, json);
+        send(result);
         this.#translate();
       },
       (error: unknown) => this.socket.destroy(error as Error),
@@ -219,6 +251,7 @@ export class EventStream implements StreamContext {
     this.#registrations.get(id)?.(message);
     if (message.type === MessageType.Ok && this.#unready.delete(id) && this.#unready.size === 0) {
       this.send({ event: 'ready', data: '{}' });
+      if (this.#isFeed) this.#open();
     } else if (message.type === MessageType.Stale) {
       if (this.#unready.size === 0) this.send({ event: 'stale', data: '{}' });
       this.#unready.add(id);
