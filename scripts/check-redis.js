@@ -1,7 +1,8 @@
 // Runs the tests that use Redis on other versions than the one on PATH. The arguments are folders that each hold a
 // `redis-server`. Without any, it installs the versions below from conda-forge.
 import { delimiter, join, resolve } from 'node:path';
-import { findProgram, main, root, say, ScriptError, succeeds } from './support/shell.js';
+import { installFromCondaForge } from './support/conda.js';
+import { findProgram, main, root, ScriptError, succeeds } from './support/shell.js';
 
 const PACKAGES = ['redis-server=8.8.0', 'valkey-server=9.1.0'];
 const TESTS = ['test/cluster', 'test/adapters/redis.test.js', 'test/history/cluster.test.js'];
@@ -30,10 +31,10 @@ async function install(name) {
   const prefix = join(root, 'build', 'redis', name.replace('=', '-'));
   const folder = join(prefix, 'bin');
   if (findProgram(join(folder, 'redis-server'))) return folder;
-  const installer = ['micromamba', 'mamba', 'conda'].find((program) => findProgram(program));
-  if (!installer) throw new ScriptError('install micromamba or conda, or name a folder that holds a redis-server');
-  say(`installing ${name} into ${prefix}`);
-  const channel = ['--override-channels', '--channel', 'conda-forge'];
-  if (await succeeds([installer, 'create', '--yes', '--quiet', '--prefix', prefix, ...channel, name])) return folder;
-  throw new ScriptError(`${name} could not be installed: see above`);
+  await installFromCondaForge(
+    prefix,
+    [name],
+    'install micromamba or conda, or name a folder that holds a redis-server',
+  );
+  return folder;
 }
