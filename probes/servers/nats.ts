@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
-import { rmSync, writeFileSync } from 'node:fs';
-import { built } from '../bench/child.ts';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { built, Child } from '../bench/child.ts';
 import { freePort, startProgram, type SystemUnderTest } from './system-under-test.ts';
 
 export const nats: SystemUnderTest = {
@@ -32,5 +32,17 @@ export const nats: SystemUnderTest = {
     } finally {
       rmSync(file);
     }
+  },
+};
+
+/** NATS with JetStream in an empty folder. Its `port` is for plain TCP, on which its client is fastest. */
+export const jetStream: SystemUnderTest = {
+  ...nats,
+  async start() {
+    const [port, folder] = [await freePort(), mkdtempSync(built('jetstream-'))];
+    const flags = ['--addr', '127.0.0.1', '--port', String(port), '--jetstream', '--store_dir', folder];
+    const child = new Child('server', ['sh', '-c', 'exec nats-server "$@" 2>&1', 'sh', ...flags]);
+    while (!(await child.readLine()).includes('Server is ready'));
+    return { port, pids: [child.pid], stop: () => child.stop().finally(() => rmSync(folder, { recursive: true })) };
   },
 };

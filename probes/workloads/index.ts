@@ -2,6 +2,7 @@ import type { Workload } from '../bench/workload.ts';
 import { authWorkloads } from './auth.ts';
 import { bursts } from './burst.ts';
 import { bystanders } from './bystander.ts';
+import { changeFeeds } from './changes.ts';
 import { clientFx } from './client-fx.ts';
 import { clusterEvents } from './cluster.ts';
 import { clusterWrites } from './cluster-writes.ts';
@@ -40,6 +41,7 @@ export const workloads: readonly Workload[] = [
   ...largePatches,
   counter,
   ...transactions,
+  ...changeFeeds,
   ...requests,
   http,
   ...clusterEvents,

@@ -40,8 +40,10 @@ export async function openStore(options: StoreOptions): Promise<LocalStore> {
   const failures = new ReadFailures(storeName, (message) => log.error(message));
   const memory = new MemoryTable();
   if (data === false) {
-    const records = new TableStore(memory, repeatMs, failures, new TableChangeLog(memory, memory, topics, failures));
-    return { records, history: new LocalHistory(undefined, graceMs, failures), failures, isWritable: () => true };
+    const history = new LocalHistory(undefined, graceMs, failures, memory);
+    const changeLog = new TableChangeLog(memory, memory, topics, failures);
+    const records = new TableStore(memory, repeatMs, failures, changeLog, history.logFor(false));
+    return { records, history, failures, isWritable: () => true };
   }
   // Loaded on demand, so that a node without a data folder does not pay for LMDB.
   const { DiskTable } = await import('../adapters/local/disk-table.ts');
@@ -52,10 +54,11 @@ export async function openStore(options: StoreOptions): Promise<LocalStore> {
     await disk.migrateIfNeeded(async () =>
       (await import('../features/records/local/migration.ts')).migrateRecords(disk, repeatMs),
     );
-    history = new LocalHistory(disk, graceMs, failures);
+    history = new LocalHistory(disk, graceMs, failures, memory);
     changeLog = new TableChangeLog(disk, memory, topics, failures);
-    const durable = new TableStore(disk, repeatMs, failures, changeLog);
-    const records = new SplitStore(durable, new TableStore(memory, repeatMs, failures, changeLog), isPersistent);
+    const durable = new TableStore(disk, repeatMs, failures, changeLog, history.logFor(true));
+    const volatile = new TableStore(memory, repeatMs, failures, changeLog, history.logFor(false));
+    const records = new SplitStore(durable, volatile, isPersistent);
     disk.endStart();
     return { records, history, failures, isWritable: () => disk.isWritable };
   } catch (cause) {

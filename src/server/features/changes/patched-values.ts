@@ -5,6 +5,8 @@ import type { ChangeLog, LoggedTopic } from '../records/log/change-log.ts';
 import { RecordValue } from '../records/value/record-value.ts';
 
 const CACHE_BYTES = 64 * 1024 * 1024;
+/** The cache is dropped this often, since most of its values are needed only once. */
+const CACHE_MS = 10_000;
 
 /** Works out the whole value of a change that the log has as a patch, from the changes before it. */
 export class PatchedValues {
@@ -18,7 +20,7 @@ export class PatchedValues {
 
   /** Resolves to nothing if the changes before it have been removed. */
   async valueOf(change: StoredChange, topic: LoggedTopic, epoch: number): Promise<Uint8Array | undefined> {
-    const cache = (this.#cache ??= new LRUCache({ maxSize: CACHE_BYTES, sizeCalculation: (each) => each.memoryBytes }));
+    const cache = this.#cache ?? this.#newCache();
     const patches: Uint8Array[] = [];
     let value = cache.get(`${epoch} ${change.number}`);
     for (let link: StoredChange | undefined = change; !value;) {
@@ -38,6 +40,11 @@ export class PatchedValues {
     }
     cache.set(`${epoch} ${change.number}`, value);
     return value.bytes;
+  }
+
+  #newCache(): LRUCache<string, RecordValue> {
+    setTimeout(() => (this.#cache = undefined), CACHE_MS).unref();
+    return (this.#cache = new LRUCache({ maxSize: CACHE_BYTES, sizeCalculation: ({ memoryBytes }) => memoryBytes }));
   }
 
   async #read(topic: LoggedTopic, epoch: number, number: number): Promise<StoredChange | undefined> {

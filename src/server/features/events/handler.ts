@@ -90,14 +90,14 @@ export class EventMessageHandler implements EventSink {
     this.#fanOut.publish(route, event, except?.handle);
   }
 
-  /** Publishes an event of a transaction that is committed. */
+  /** Publishes an event of a transaction that is committed, unless it has history and so was part of the commit. */
   publishChecked(
     { user, clientId }: Omit<Publisher, 'handle'>,
     { name, data }: { name: string; data: Uint8Array },
   ): void {
     const topic = this.#topics.find(name) ?? this.#addTopic(name);
+    if (topic.settings.history) return;
     const publisher = { user, clientId, handle: NO_HANDLE };
-    if (topic.settings.history) return this.history.appendChecked(publisher, topic, data);
     void this.#adapter.publish(topic, composeEvent(publisher, topic, data), publisher, true);
   }
 

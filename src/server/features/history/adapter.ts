@@ -22,6 +22,9 @@ export interface NewEvent {
   readonly listener: { onStored(event: NewEvent, error: MillraceError | undefined): void };
 }
 
+/** An event that is stored in a commit of records, whose outcome is the event's too. */
+export type CommitEvent = Omit<NewEvent, 'listener'>;
+
 export interface StoredEvent {
   readonly name: string;
   /** Rises with each event of a log. */

@@ -12,7 +12,7 @@ import type { HistoryAdapter, HistorySink, NewEvent, StoredEvent } from './adapt
 import { Coverage } from './coverage.ts';
 import type { EmitKey } from './emit-key.ts';
 import { answerHistory } from './past-events.ts';
-import { decodeBody, encodeBody, metadataOf } from './stored-event.ts';
+import { decodeBody, eventToStore, metadataOf } from './stored-event.ts';
 import { HistoryConnection, HistorySubscription, LogTail, type HistoryConnections } from './subscription.ts';
 
 /**
@@ -57,28 +57,16 @@ export class EventHistory implements HistorySink {
     emitKey?: EmitKey,
   ): Wait {
     const listener = connection.stateOf(this.#confirmations);
-    const sender = settings.sender ? connection.user.id : undefined;
-    const retention = settings.history!;
-    const body = encodeBody({ sender, except: echo ? undefined : connection.clientId, ttl: retention.ttl, data });
-    const event: EmittedEvent = { id, name, body, persist: settings.persist, retention, emitKey, listener };
+    const { body, persist, retention } = eventToStore(
+      name,
+      settings,
+      connection.user.id,
+      data,
+      echo ? undefined : connection.clientId,
+    );
+    const event: EmittedEvent = { id, name, body, persist, retention, emitKey, listener };
     this.#adapter.append(event);
     return listener.count(event);
-  }
-
-  /** Stores an event of a transaction that is committed. */
-  appendChecked(
-    { user }: Pick<Connection, 'user'>,
-    { name, settings }: { name: string; settings: TopicSettings },
-    data: Uint8Array,
-  ): void {
-    const retention = settings.history!;
-    const body = encodeBody({
-      sender: settings.sender ? user.id : undefined,
-      except: undefined,
-      ttl: retention.ttl,
-      data,
-    });
-    this.#adapter.append({ name, body, persist: settings.persist, retention, listener: { onStored() {} } });
   }
 
   /** Makes a subscription that has yet to join its audience, unless no name under `selector` has history. */

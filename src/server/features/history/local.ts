@@ -16,9 +16,15 @@ const ON_DISK = 1;
 export class LocalHistory implements HistoryAdapter {
   readonly #logs: TableLog[];
 
-  constructor(disk: Table | undefined, graceMs: number, failures: ReadFailures) {
-    this.#logs = [new TableLog(IN_MEMORY, new MemoryTable(), graceMs, failures)];
+  /** The tables may hold records too. */
+  constructor(disk: Table | undefined, graceMs: number, failures: ReadFailures, memory = new MemoryTable()) {
+    this.#logs = [new TableLog(IN_MEMORY, memory, graceMs, failures)];
     if (disk) this.#logs.push(new TableLog(ON_DISK, disk, graceMs, failures));
+  }
+
+  /** The log in the table that holds the names with this setting. */
+  logFor(persist: boolean): TableLog {
+    return this.#logs[this.#numberFor(persist)]!;
   }
 
   deliverTo(sink: HistorySink): void {
@@ -26,11 +32,11 @@ export class LocalHistory implements HistoryAdapter {
   }
 
   logsOf(_selector: string, persist: boolean): readonly number[] {
-    return [this.#logFor(persist)];
+    return [this.#numberFor(persist)];
   }
 
   append(event: NewEvent): void {
-    this.#logs[this.#logFor(event.persist)]!.append(event);
+    this.logFor(event.persist).append(event);
   }
 
   head(log: number, done: (head: Position) => void): void {
@@ -50,7 +56,7 @@ export class LocalHistory implements HistoryAdapter {
     await Promise.all(this.#logs.map((log) => log.close()));
   }
 
-  #logFor(persist: boolean): number {
+  #numberFor(persist: boolean): number {
     return persist && ON_DISK in this.#logs ? ON_DISK : IN_MEMORY;
   }
 }

@@ -4,8 +4,9 @@ import type { Position, StoredEventMetadata } from '../../../protocol/events.ts'
 import { MessageReader } from '../../../protocol/message-reader.ts';
 import { encodeValue } from '../../../protocol/values.ts';
 import { NIL } from '../../adapters/watched-map.ts';
+import type { TopicSettings } from '../../config/topics.ts';
 import { countValues } from '../../support/encoded.ts';
-import type { NewEvent, StoredEvent } from './adapter.ts';
+import type { CommitEvent, NewEvent, StoredEvent } from './adapter.ts';
 
 /** A batch reaches subscribers all at once, so it must be much smaller than `limits.unsentBytes`. */
 const BATCH_BYTES = 256 * 1024;
@@ -55,6 +56,19 @@ export interface EventBody {
 
 export function encodeBody({ sender, except, ttl, data }: EventBody): Uint8Array {
   return Buffer.concat([encodeField(sender), encodeField(except), encodeField(ttl), data]);
+}
+
+/** An event on a topic with history, as a store takes it. `except` is as in `EventBody`. */
+export function eventToStore(
+  name: string,
+  settings: TopicSettings,
+  userId: string,
+  data: Uint8Array,
+  except?: string,
+): CommitEvent {
+  const retention = settings.history!;
+  const body = encodeBody({ sender: settings.sender ? userId : undefined, except, ttl: retention.ttl, data });
+  return { name, body, persist: settings.persist, retention };
 }
 
 /** Throws if the body is damaged. A store calls it as it reads a page, so that only that read fails. */

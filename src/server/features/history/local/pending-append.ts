@@ -1,5 +1,5 @@
 import type { Row, Table } from '../../../adapters/local/table.ts';
-import type { NewEvent, StoredEvent } from '../adapter.ts';
+import type { CommitEvent, NewEvent, StoredEvent } from '../adapter.ts';
 import { admit } from '../emit-key.ts';
 import { encodeStoredEvent } from '../stored-event.ts';
 import {
@@ -96,7 +96,7 @@ export class PendingAppend {
   }
 
   /** Throws if the name's rows cannot be read. All reads come first, so the event then leaves no trace. */
-  append({ name, body, retention: { size, ttl, pattern }, time: given }: NewEvent, now: number): void {
+  append({ name, body, retention: { size, ttl, pattern }, time: given }: CommitEvent, now: number): void {
     const event: StoredEvent = { name, number: this.head + 1, time: given ?? now, body };
     // A name's indexes start at its first event's number, so that a name which was forgotten reuses none of its old
     // keys.

@@ -2,9 +2,9 @@ import type { MillraceError } from '../../../../protocol/errors.ts';
 import type { Position } from '../../../../protocol/events.ts';
 import { MAX_TIMER_MS } from '../../../../session/timers.ts';
 import { MemoryTable } from '../../../adapters/local/memory-table.ts';
-import type { Table } from '../../../adapters/local/table.ts';
+import type { Row, Table } from '../../../adapters/local/table.ts';
 import type { ReadFailures } from '../../../adapters/read-failures.ts';
-import type { HistoryPage, HistoryQuery, HistorySink, NewEvent } from '../adapter.ts';
+import type { CommitEvent, HistoryPage, HistoryQuery, HistorySink, NewEvent } from '../adapter.ts';
 import { mayBeForgotten, unknownEmit } from '../emit-key.ts';
 import { endOfEpoch, withNewEpoch } from '../epochs.ts';
 import { takeBatch } from '../stored-event.ts';
@@ -21,6 +21,13 @@ const READ_MS = 4;
 const SWEEP_MS = { min: 250, max: MAX_TIMER_MS };
 /** How long until the sweep goes back to the names that it could not read. */
 const SWEEP_RETRY_MS = 10_000;
+
+/** Rows of records that must be written together with some events. */
+interface JoinedWrite {
+  readonly rows: readonly Row[];
+  readonly events: readonly CommitEvent[];
+  readonly done: (error?: MillraceError) => void;
+}
 
 /**
  * One log of history in a table. Events are stored in batches: those that arrive while a batch is being stored go into
@@ -55,6 +62,7 @@ export class TableLog {
   #retryTimer: NodeJS.Timeout | undefined;
   /** Whether the next sweep starts from the beginning, to find the names that an earlier one skipped. */
   #isRetryDue = false;
+  #joined: JoinedWrite | undefined;
   #isRunning = false;
   #onEpochsReset: ((head: Position | MillraceError) => void) | undefined;
   #onIdle: (() => void) | undefined;
@@ -76,6 +84,17 @@ export class TableLog {
   append(event: NewEvent): void {
     this.#appends.push(event);
     this.#scheduleBatch();
+  }
+
+  /**
+   * Writes `rows` to the table and appends `events`, all or none, even while the log is closing. `done` is called before
+   * the events are delivered, and before the next call of this.
+   */
+  appendWith(rows: readonly Row[], events: readonly CommitEvent[], done: JoinedWrite['done']): void {
+    this.#joined = { rows, events, done };
+    if (this.#isRunning) return;
+    this.#isRunning = true;
+    this.#runBatch();
   }
 
   head(): Position {
@@ -129,7 +148,10 @@ export class TableLog {
     const pending = new PendingAppend(this.#table, this.#head, this.#metadata, this.#earliest);
     const onEpochsReset = this.#onEpochsReset;
     this.#onEpochsReset = undefined;
+    const joined = this.#joined;
+    this.#joined = undefined;
     const finish = (error?: MillraceError): void => {
+      joined?.done(error);
       if (!error) this.#adopt(pending);
       if (!error && onEpochsReset) this.#inherited = this.#head;
       onEpochsReset?.(error ?? this.#position());
@@ -140,7 +162,8 @@ export class TableLog {
     };
     try {
       if (onEpochsReset) pending.setMetadata(this.#withNewEpoch({ ...this.#metadata, epochs: [] }));
-      else if (batch.length > 0 && !this.#hasOwnEpoch) pending.setMetadata(this.#withNewEpoch(this.#metadata));
+      else if ((batch.length > 0 || joined) && !this.#hasOwnEpoch)
+        pending.setMetadata(this.#withNewEpoch(this.#metadata));
       else if (!this.#isMetadataStored) pending.setMetadata(this.#metadata);
       pending.sweep(now, this.#graceMs, this.#onSweepFailure);
     } catch (cause) {
@@ -153,7 +176,12 @@ export class TableLog {
         (refusals ??= new Map()).set(event, this.#failures.report(cause, event.name));
       }
     }
-    const rows = pending.toRows();
+    try {
+      for (const event of joined?.events ?? []) pending.append(event, now);
+    } catch (cause) {
+      return finish(this.#failures.report(cause));
+    }
+    const rows = joined ? joined.rows.concat(pending.toRows()) : pending.toRows();
     if (rows.length === 0) finish();
     else this.#table.write(rows, finish);
   };
@@ -220,7 +248,7 @@ export class TableLog {
   }
 
   #endBatch(isBehind: boolean): void {
-    const hasWrites = this.#appends.length > 0 || this.#onEpochsReset !== undefined;
+    const hasWrites = this.#appends.length > 0 || this.#joined !== undefined || this.#onEpochsReset !== undefined;
     this.#isRunning = hasWrites || (!this.#onIdle && (isBehind || this.#reads.length > 0));
     if (this.#isRunning) setImmediate(this.#runBatch);
     else if (this.#onIdle) this.#onIdle();

@@ -3,7 +3,7 @@
 import type { Bus } from '../../../adapters/redis/bus.ts';
 import type { ScriptPart } from '../../../adapters/redis/parts.ts';
 import { shardOf } from '../../../adapters/shards.ts';
-import type { NewEvent } from '../adapter.ts';
+import type { CommitEvent } from '../adapter.ts';
 import { randomEpoch } from '../epochs.ts';
 
 export const EPOCHS_LUA = new URL('epochs.lua', import.meta.url);
@@ -16,11 +16,6 @@ export function epochParts(bus: Bus): ScriptPart[] {
 }
 
 /** An event as append-events.lua takes it: its shard, name, size, ttl or 0, pattern, time or '', and body. */
-export function eventParts({
-  name,
-  body,
-  time,
-  retention: { size, ttl, pattern },
-}: Omit<NewEvent, 'listener'>): ScriptPart[] {
+export function eventParts({ name, body, time, retention: { size, ttl, pattern } }: CommitEvent): ScriptPart[] {
   return [shardOf(name), name, size, ttl ?? 0, pattern, time ?? '', body];
 }

@@ -2,10 +2,15 @@ import { MillraceError } from '../../../../protocol/errors.ts';
 import { mergeKeys } from '../../../support/sorted-map.ts';
 import type { Scan, ScanCallback, ScannedRecord, Write } from '../adapter.ts';
 import type { LastWrite } from '../last-write.ts';
-import type { Commit, CommitOutcome, Entry, ExpiryIndex, RecordStore, Update } from '../pipeline/store.ts';
+import type { Commit, CommitOutcome, Entry, ExpiryIndex, RecordStore } from '../pipeline/store.ts';
 import { readPage, type NamedRecords } from '../scan.ts';
 import type { TableChangeLog } from './change-log.ts';
 import type { TableStore } from './table-store.ts';
+
+/** An update or an event. */
+interface Named {
+  readonly name: string;
+}
 
 /**
  * Keeps records with persistent names in one store, and the rest in another. A record that was stored before its name
@@ -57,15 +62,16 @@ export class SplitStore implements RecordStore, NamedRecords {
 
   /** Memory never fails, so a commit's part in memory follows once its part on disk is stored. */
   commit(commits: readonly Commit[], done: (outcomes: readonly CommitOutcome[]) => void): void {
-    const isDurable = ({ name }: Update): boolean => this.#isPersistent(name);
-    if (commits.every((commit) => commit.every(isDurable))) return this.#durable.commit(commits, done);
-    if (!commits.some((commit) => commit.some(isDurable))) return this.#memory.commit(commits, done);
-    const forDisk = commits.map((commit) => commit.filter(isDurable));
+    const isDurable = ({ name }: Named): boolean => this.#isPersistent(name);
+    const isVolatile = (part: Named): boolean => !isDurable(part);
+    if (!commits.some((commit) => hasAny(commit, isVolatile))) return this.#durable.commit(commits, done);
+    if (!commits.some((commit) => hasAny(commit, isDurable))) return this.#memory.commit(commits, done);
+    const forDisk = commits.map((commit) => partOf(commit, isDurable));
     const logBatch = this.changeLog.batchOf(commits);
     const onWritten = (outcomes: readonly CommitOutcome[]): void => {
       const forMemory = commits
-        .filter((commit, index) => commit.length > forDisk[index]!.length && !outcomes[index])
-        .map((commit) => commit.filter((update) => !isDurable(update)));
+        .filter((commit, index) => !outcomes[index] && hasAny(commit, isVolatile))
+        .map((commit) => partOf(commit, isVolatile));
       this.#memory.commit(forMemory, () => done(outcomes), logBatch && { ...logBatch, outcomes });
     };
     this.#durable.commit(forDisk, onWritten, logBatch);
@@ -96,4 +102,13 @@ function bothIndexes(durable: ExpiryIndex, memory: ExpiryIndex): ExpiryIndex {
         }),
       ),
   };
+}
+
+function hasAny(commit: Commit, isChosen: (part: Named) => boolean): boolean {
+  return commit.some(isChosen) || (commit.events?.some(isChosen) ?? false);
+}
+
+function partOf(commit: Commit, isChosen: (part: Named) => boolean): Commit {
+  const updates = commit.filter(isChosen);
+  return commit.events ? Object.assign(updates, { events: commit.events.filter(isChosen) }) : updates;
 }

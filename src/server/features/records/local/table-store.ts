@@ -3,6 +3,8 @@ import type { MillraceError } from '../../../../protocol/errors.ts';
 import type { Row, Table } from '../../../adapters/local/table.ts';
 import type { ReadFailures } from '../../../adapters/read-failures.ts';
 import { compareKeys } from '../../../support/sorted-map.ts';
+import type { CommitEvent } from '../../history/adapter.ts';
+import type { TableLog } from '../../history/local/table-log.ts';
 import type { Scan, ScanCallback, ScannedRecord, Write } from '../adapter.ts';
 import { placeLastWrites, type LastWrite } from '../last-write.ts';
 import {
@@ -40,6 +42,8 @@ export class TableStore implements RecordStore, NamedRecords {
   readonly expiries: ExpiryRows;
   readonly changeLog: TableChangeLog;
   readonly #table: Table;
+  /** The log of history in the same table. */
+  readonly #history: TableLog;
   readonly #lastWrites: LastWriteRows;
   readonly #largeValues = new LRUCache<string, Entry>({
     maxSize: CACHE_BYTES,
@@ -49,7 +53,8 @@ export class TableStore implements RecordStore, NamedRecords {
   readonly #slowToLoad = new WeakSet<RecordValue>();
   #closed: Promise<void> | undefined;
 
-  constructor(table: Table, repeatMs: number, failures: ReadFailures, changeLog: TableChangeLog) {
+  constructor(table: Table, repeatMs: number, failures: ReadFailures, changeLog: TableChangeLog, history: TableLog) {
+    this.#history = history;
     this.changeLog = changeLog;
     this.failures = failures;
     this.expiries = new ExpiryRows(table, failures);
@@ -113,14 +118,21 @@ export class TableStore implements RecordStore, NamedRecords {
     logBatch = this.changeLog.batchOf(commits),
   ): void {
     const rows: Row[] = [];
-    for (const commit of commits) for (const update of commit) this.#addRows(rows, update);
+    let events: CommitEvent[] | undefined;
+    for (const commit of commits) {
+      for (const update of commit) this.#addRows(rows, update);
+      if (commit.events?.length) (events ??= []).push(...commit.events);
+    }
     const onLogged = logBatch && this.changeLog.addRows(rows, this.#table, logBatch);
     const finish = (error?: MillraceError): void => {
       this.expiries.onCommitted(commits, !error);
       if (!error) onLogged?.();
-      done(commits.map((commit) => (error && commit.some(changesAnything) ? error : undefined)));
+      done(
+        commits.map((commit) => (error && (commit.events?.length || commit.some(changesAnything)) ? error : undefined)),
+      );
     };
-    if (rows.length === 0) finish();
+    if (events) this.#history.appendWith(rows, events, finish);
+    else if (rows.length === 0) finish();
     else this.#table.write(rows, finish);
   }
 

@@ -2,6 +2,7 @@
 
 import { MillraceError } from '../../../../protocol/errors.ts';
 import type { Limits } from '../../../config/limits.ts';
+import type { CommitEvent } from '../../history/adapter.ts';
 import type { Scan, ScanPage, Write } from '../adapter.ts';
 import type { LastWrite } from '../last-write.ts';
 import type { ChangeLog } from '../log/change-log.ts';
@@ -73,8 +74,8 @@ export interface Update {
   readonly turn?: 'take' | 'hold' | 'none' | undefined;
 }
 
-/** Updates of distinct records, which are all stored or none. */
-export type Commit = readonly Update[];
+/** Updates of distinct records, and a transaction's events with history. All are stored, or none. */
+export type Commit = readonly Update[] & { readonly events?: readonly CommitEvent[] | undefined };
 
 /**
  * What a store did with one commit:

@@ -25,6 +25,8 @@ const BATCH_MS = 4;
 const BATCH_BYTES = 8 * 1024 * 1024;
 /** A batch takes in no more transactions once they have this many records, since the clock is not read for each. */
 const TRANSACTION_RECORDS = 512;
+/** Subscribers cannot skip events, and get those of a batch at once, so it holds far fewer bytes of them than of values. */
+const EVENT_WEIGHT = 32;
 const NONE: never[] = [];
 /** The map of queues is replaced once it has had this many, but only while it has few, and so is cheap to copy. */
 const QUEUES = { many: 128, few: 32 };
@@ -179,6 +181,10 @@ export class WritePipeline {
       prepared.push(transaction);
       records += transaction.updates.length;
       for (const { state } of transaction.updates) bytes += state.value?.size ?? 0;
+      for (const { body } of transaction.updates.events ?? NONE) {
+        records++;
+        bytes += EVENT_WEIGHT * body.length;
+      }
     }
     return prepared;
   }

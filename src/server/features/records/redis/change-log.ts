@@ -24,8 +24,8 @@ import type { CallKeys } from './planned-update.ts';
 
 const lua = (name: string): URL => new URL(`lua/${name}.lua`, import.meta.url);
 const prelude = [EPOCHS_LUA, lua('changes')];
-/** What lua/commit.lua needs in order to append. */
-export const APPEND_CHANGES_LUA = [...prelude, lua('append-changes')];
+/** What lua/commit.lua needs in order to append, after `EPOCHS_LUA`. */
+export const APPEND_CHANGES_LUA = [lua('changes'), lua('append-changes')];
 const READ = defineKeyedScript(lua('read-changes'), { prelude });
 const TRIM = defineKeyedScript(lua('trim-changes'), { prelude });
 const RESET = defineKeyedScript(lua('reset-changes'), { prelude });

@@ -1,8 +1,10 @@
 import type { AnswerCallback, Bus } from '../../../adapters/redis/bus.ts';
-import { InputWriter, Parts } from '../../../adapters/redis/parts.ts';
+import { InputWriter, packParts, Parts } from '../../../adapters/redis/parts.ts';
 import { defineKeyedScript } from '../../../adapters/redis/scripts.ts';
 import { ALL_SHARDS, SHARDS } from '../../../adapters/shards.ts';
 import type { Limits } from '../../../config/limits.ts';
+import { APPEND_EVENTS_LUA, epochParts, eventParts, HISTORY_LUA } from '../../history/redis/scripts.ts';
+import type { Commit } from '../pipeline/store.ts';
 import { APPEND_CHANGES_LUA, type LogAppend } from './change-log.ts';
 import type { ChangeStream, ShardPosition } from './change-stream.ts';
 import { tagOf } from './layout.ts';
@@ -10,8 +12,20 @@ import type { CallKeys, PlannedUpdate } from './planned-update.ts';
 import type { WriteGenerations } from './write-generations.ts';
 
 const lua = (name: string): URL => new URL(`lua/${name}.lua`, import.meta.url);
+const prelude = ['shard', 'conflicts'].map(lua);
+/** The same script with all that appends to logs. Lua runs a whole prelude at each call, so other calls do without. */
+const COMMIT_AND_APPEND = defineKeyedScript(lua('commit'), {
+  prelude: [
+    ...prelude,
+    lua('event-keys'),
+    ...HISTORY_LUA,
+    APPEND_EVENTS_LUA,
+    lua('commit-events'),
+    ...APPEND_CHANGES_LUA,
+  ],
+});
 const COMMIT = defineKeyedScript(lua('commit'), {
-  prelude: [...['shard', 'conflicts'].map(lua), ...APPEND_CHANGES_LUA],
+  prelude,
   keyTypes: Object.fromEntries(ALL_SHARDS.map((shard) => [`${tagOf(shard)}names`, 'zset'])),
 });
 
@@ -19,6 +33,7 @@ export interface PlannedCommit {
   readonly updates: readonly PlannedUpdate[];
   /** The bytes that are reserved for its entries in the reply, besides those that all commits of the call share. */
   readonly budget: number;
+  readonly events?: Commit['events'];
 }
 
 /** What Redis has in place of one update's base. The buffers are views of the whole reply. */
@@ -46,6 +61,7 @@ const LOST: CommitReply = { kind: 'lost' };
 const FOUND_KINDS = { '=': 'same', w: 'whole', t: 'tail' } as const;
 
 const [READS, STORES, DELETES] = [0, 1, 2];
+const NOTHING = Buffer.alloc(0);
 const input = new InputWriter();
 
 /**
@@ -120,15 +136,27 @@ export class CommitCaller {
     const logStart = input.beginPart();
     log?.write(input, keys);
     input.endPart(logStart);
+    const hasEvents = commits.some(({ events }) => events);
+    input.bytes(hasEvents ? this.#eventsOf(commits) : NOTHING);
     for (const commit of commits) {
       const { updates } = commit;
       const start = input.beginPart();
-      input.count(updates.length).byte(kindOf(updates)).double(commit.budget);
+      input
+        .count(updates.length)
+        .byte(commit.events ? STORES : kindOf(updates))
+        .double(commit.budget);
       for (const update of updates) update.writeConditions(input, keys, commit.budget > 0);
       for (const update of updates) if (update.isWrite) update.writeEffects(input, keys);
       input.endPart(start);
     }
-    this.#bus.call(COMMIT, keys.all(), input.take(), answer);
+    this.#bus.call(log || hasEvents ? COMMIT_AND_APPEND : COMMIT, keys.all(), input.take(), answer);
+  }
+
+  /** The input of lua/commit-events.lua. */
+  #eventsOf(commits: readonly PlannedCommit[]): Buffer {
+    const bus = this.#bus;
+    const byCommit = commits.map(({ events }) => (events ? packParts(events.flatMap(eventParts)) : NOTHING));
+    return packParts([bus.keyPrefix, bus.channelPrefix, ...epochParts(bus), ...byCommit]);
   }
 
   #readShard(shard: number, parts: Parts): ShardPosition {

@@ -169,7 +169,7 @@ export class RedisRecordStore implements RecordStore {
       const updates = cached ? [readOf(name, cached)] : commit;
       const planned = updates.map((each) => new PlannedUpdate(each, topics.settingsOf(each.name).persist));
       if (planned.length > 1) markParts(planned);
-      return { budget, updates: planned };
+      return { budget, updates: planned, events: commit.events };
     });
   }
 

@@ -1,7 +1,8 @@
+import { eventToStore } from '../../history/stored-event.ts';
 import type { Transaction, TransactionListener } from '../adapter.ts';
 import { PendingUpdate, type BatchParts } from '../pipeline/pending-update.ts';
 import type { RecordQueue, Turn } from '../pipeline/record-queue.ts';
-import { UNKNOWN_ENTRY } from '../pipeline/store.ts';
+import { UNKNOWN_ENTRY, type Commit } from '../pipeline/store.ts';
 import { decideIfRepeat, decideNew, type Attempt, type Decision } from './decision.ts';
 
 const NONE: never[] = [];
@@ -29,7 +30,7 @@ export class PendingTransaction implements Turn, Attempt {
   /** Whether a shared store may have stored it without this node's hearing of it. */
   isInDoubt = false;
   /** What the latest attempt gave the store. Without a decision, the updates fetch the entries or ask for a hold. */
-  updates: PendingUpdate[] = NONE;
+  updates: PendingUpdate[] & Pick<Commit, 'events'> = NONE;
   decision: Decision | undefined;
   /** Whether the updates ask a shared store to hold the records while the rules run. */
   asksForHold = false;
@@ -68,8 +69,19 @@ export class PendingTransaction implements Turn, Attempt {
     }
   }
 
+  /** The events with history become part of the commit. The others are published once it is stored. */
+  #addHistory({ config: { topics } }: BatchParts): void {
+    const { writer, events } = this.transaction;
+    const stored = events.flatMap(({ name, data }) => {
+      const settings = topics.settingsOf(name);
+      return settings.history ? eventToStore(name, settings, writer.user.id, data) : [];
+    });
+    if (stored.length > 0) Object.assign(this.updates, { events: stored });
+  }
+
   #decide(parts: BatchParts): Decision {
     const decision = decideNew(this, parts.config.limits);
+    if (decision.kind === 'committed' && this.events.length > 0) this.#addHistory(parts);
     if (decision.kind === 'committed') return decision;
     if (decision.kind === 'refused')
       this.updates = this.updates.map(({ name, base }) => new PendingUpdate(name, base, parts));

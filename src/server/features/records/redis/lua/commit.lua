@@ -58,9 +58,12 @@ for index = 1, shard_count do
   end
 end
 
+-- A call with changes to log or with events has append-changes.lua and commit-events.lua before it.
 local log_bytes, log_at = unpack_input('<I4', input, at)
 local change_log = log_bytes > 0 and load_change_log(log_at, string_count)
-at = log_at + log_bytes
+local event_bytes, events_at = unpack_input('<I4', input, log_at + log_bytes)
+local events = event_bytes > 0 and load_events(events_at)
+at = events_at + event_bytes
 
 -- Entries are collected and stored with one command, and so are each shard's last writes.
 local entries, entry_count, last_write_count, is_durable = {}, 0, 0, true
@@ -127,6 +130,9 @@ while at <= #input do
     if not outcome then
       change_log.add()
     end
+  end
+  if events then
+    events.on_commit(not outcome)
   end
 
   while not outcome and at < commit_end do
@@ -197,5 +203,8 @@ for _, shard in ipairs(shards) do
   if shard.message then
     call('PUBLISH', shard.channels .. 'changes', table.concat(shard.message))
   end
+end
+if events then
+  events.finish()
 end
 return table.concat(positions) .. table.concat(outcomes)
