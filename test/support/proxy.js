@@ -78,6 +78,11 @@ class FaultProxy {
     for (const side of sides(direction)) this.#faults[side].bytesPerSecond = bytesPerSecond;
   }
 
+  /** Sends bytes to each client, as if from the target. Call it while nothing else is on its way. */
+  inject(bytes) {
+    for (const { up: client } of this.#connections) client.write(bytes);
+  }
+
   /** Ends every fault. */
   restore() {
     this.#isRefusing = false;

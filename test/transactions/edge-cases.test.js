@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
-import { becomes, connectThroughProxy, goOffline, outcomes, range } from '../records/support.js';
+import { becomes, connectThroughProxy, goOffline, open, outcomes, range } from '../records/support.js';
 import { temporaryFolder } from '../support/folders.js';
 import { collect, connect, startNode } from '../support/nodes.js';
-import { connectRaw } from '../support/raw-client.js';
+import { connectRaw, frame, message } from '../support/raw-client.js';
 import { until } from '../support/wait.js';
 import { add, move, storedValues } from './support.js';
 
@@ -71,6 +71,26 @@ describe('client.transaction', () => {
     await node.close({ drainMs: 0 });
     const client = await connect(await startNode({ data }));
     assert.deepEqual(await storedValues(client, ['a', 'b']), [{ balance: -1 }, { balance: 1 }]);
+  });
+});
+
+describe('a handle whose changes are deferred', () => {
+  it('shows its old value with its own writes, and merges them as if others had come first', async () => {
+    const node = await startNode();
+    const [client, other] = [await connectThroughProxy(node), await connect(node)];
+    await other.records.set('a', {});
+    const record = await open(client, 'a');
+    // As if a commit's changes were still on their way.
+    client.proxy.inject(frame(message('Begin'), { isMasked: false }));
+    await other.records.set('a', { theirs: 1 });
+    await record.set({ ...record.value, first: 1 });
+    await other.records.get('a');
+    assert.deepEqual([record.value, record.version], [{ first: 1 }, 1]);
+    const [second, third] = [record.set({ ...record.value, second: 1 }), record.set({ ...record.value, third: 1 })];
+    await second.then(() => Promise.all([third, record.set({ ...record.value, fourth: 1 })]));
+
+    client.proxy.inject(frame(message('End'), { isMasked: false }));
+    await becomes(() => record.value, { theirs: 1, first: 1, second: 1, third: 1, fourth: 1 });
   });
 });
 

@@ -82,7 +82,7 @@ export class Commit implements Exchange, SharedCommit {
   /** Withdraws the transaction from the write queues, unless it is stored. */
   leaveQueues(): void {
     if (this.#holdTimer) clearTimeout(this.#holdTimer);
-    for (const { write } of this.#releasePlaces()) write.onFail(WITHDRAWN);
+    for (const { write } of this.#releasePlaces(this.#replicas.notifier.defersLoads)) write.onFail(WITHDRAWN);
   }
 
   sendIfFirst(): void {
@@ -112,7 +112,7 @@ export class Commit implements Exchange, SharedCommit {
 
   onOk(): void {
     const attempt = this.#endAttempt();
-    const places = this.#releasePlaces();
+    const places = this.#releasePlaces(this.#replicas.notifier.defersChanges);
     for (const { replica, write } of places) {
       if (write.isHidden) replica.onWritesChanged();
       write.isHidden = false;
@@ -181,12 +181,12 @@ export class Commit implements Exchange, SharedCommit {
     }
   }
 
-  /** Empties `#places` and returns them. The views of their records are about to change, and do so together. */
-  #releasePlaces(): Place[] {
+  /** Empties `#places` and returns them. The views of their records are about to change, all at once or all later. */
+  #releasePlaces(isDeferred: boolean): Place[] {
     const places = this.#places;
     if (places.length === 0) return places;
     this.#places = [];
-    if (this.#replicas.notifier.defersChanges) for (const { replica } of places) replica.deferChanges();
+    if (isDeferred) for (const { replica } of places) replica.deferChanges();
     return places;
   }
 

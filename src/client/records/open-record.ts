@@ -175,9 +175,10 @@ export class OpenRecord extends BaseRecordHandle implements ViewListener {
 
   onViewChanged(earlier?: { view: Value | undefined }): void {
     if (!this.#isLoaded) return;
+    if (this.status === 'stale') this.updateStatus();
     const { throttle } = this;
     if (earlier) {
-      if (throttle || this.isConflating) return;
+      if (throttle || !this.isUnconflated) return;
       for (const subscriber of this.#subscribers) this.#notifyIfChanged(subscriber, earlier);
     } else if (!throttle || this.#replica.writes || (this.value !== this.#notified && throttle.admit(this.#name)))
       this.#notifyAll();
@@ -187,6 +188,11 @@ export class OpenRecord extends BaseRecordHandle implements ViewListener {
     this.#isLoaded = true;
     super.onServed(result);
     this.#notifyAll();
+  }
+
+  /** After a gap the node's `Ok` may come before the snapshot that the copy turned out to need. */
+  protected override get isBehind(): boolean {
+    return super.isBehind || (this.status === 'stale' && (this.#state as Replica).isBehind);
   }
 
   protected attach(): void {

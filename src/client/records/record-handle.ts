@@ -22,7 +22,7 @@ export abstract class BaseRecordHandle extends BaseSubscriberHandle {
   /** Whether the node has called the handle stale, or has been lost, since its last `Ok`. */
   #isInterrupted = false;
   /** Whether the node has said that some of the records have `conflate: false`. */
-  #isUnconflated = false;
+  protected isUnconflated = false;
 
   constructor(replicas: Replicas, topic: string) {
     super(replicas.session, topic);
@@ -42,7 +42,7 @@ export abstract class BaseRecordHandle extends BaseSubscriberHandle {
   }
 
   override onMessage(message: MessageReader): void {
-    this.#isUnconflated ||= message.type === MessageType.Unconflated;
+    this.isUnconflated ||= message.type === MessageType.Unconflated;
     super.onMessage(message);
   }
 
@@ -57,7 +57,7 @@ export abstract class BaseRecordHandle extends BaseSubscriberHandle {
 
   /** Whether the application is to be spared a state that a later one has replaced. */
   protected get isConflating(): boolean {
-    return !this.#isUnconflated && this.replicas.handlerLag.isConflating;
+    return !this.isUnconflated && this.replicas.handlerLag.isConflating;
   }
 
   protected onServed(result: MessageReader): void {

@@ -248,6 +248,7 @@ export class Replica extends RecordCopy implements WriteTarget {
     const { version, stamp, base } = update;
     const { type } = message;
     const buildsOnCopy = this.isLoaded && this.stamp === base;
+    const wasBehind = this.isBehind;
     // It may be unclear which pending writes a whole value includes. In that case ask for a snapshot, which will arrive
     // after the answers to all of them.
     const isAmbiguous =
@@ -269,7 +270,7 @@ export class Replica extends RecordCopy implements WriteTarget {
       this.writes?.dropConfirmed();
     } else if (this.writes?.dropOwnUpdate(base, stamp, version) && buildsOnCopy && this.writes?.isEmpty === false) {
       // The update is this client's own write, which the view has shown all along.
-      return outcome;
+      if (!wasBehind) return outcome;
     }
     this.#onStateChanged();
     return outcome;

@@ -58,7 +58,8 @@ export class WriteQueue {
   }
 
   /**
-   * `view` is what the application saw, and `stamp` that of the copy beneath it. Throws if the client's queue is full.
+   * `view` is what the application saw, and `stamp` that of the copy beneath it, or `INVALID_STAMP` if the view is
+   * older than the copy. Throws if the client's queue is full.
    */
   add(intent: WriteIntent, view: Value | undefined, stamp: number): PendingWrite {
     const session = this.#session;
@@ -71,7 +72,8 @@ export class WriteQueue {
     }
     if (intent.rebase) write.base = view;
     // The write was made without the stored value. `INVALID_STAMP` forces a conflict, whose reply brings that value.
-    if (!intent.edit || (this.#last && !this.#target.isLoaded)) write.baseStamp = INVALID_STAMP;
+    if (!intent.edit || stamp === INVALID_STAMP || (this.#last && !this.#target.isLoaded))
+      write.baseStamp = INVALID_STAMP;
     else if (!this.#last) write.baseStamp = stamp;
 
     if (this.#last) this.#last.later = write;
