@@ -3,11 +3,11 @@ import { SignJWT } from 'jose';
 
 const FILES = new Map([
   ['/', ['index.html', 'text/html']],
-  ['/app.js', ['app.js', 'text/javascript']],
-  ['/room.js', ['room.js', 'text/javascript']],
   ['/style.css', ['style.css', 'text/css']],
+  ...['app', 'dom', 'messages', 'outbox', 'room'].map((name) => [`/${name}.js`, [`${name}.js`, 'text/javascript']]),
 ]);
-const NAME = /^[\p{L}\p{N}][\p{L}\p{N} _-]{0,23}$/u;
+/** Many scripts write vowels as marks (`M`), and Persian puts a joiner inside words. */
+const NAME = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}\p{Join_Control} .'’·・_-]{0,23}$/u;
 
 /** The application's own routes. A real one would check a password or a session before it signs a token. */
 export function createSite(secret) {
@@ -20,7 +20,8 @@ export function createSite(secret) {
     const url = URL.parse(request.url, 'http://localhost');
 
     if (request.method === 'POST' && url?.pathname === '/token') {
-      const name = url.searchParams.get('name') ?? '';
+      // A name that looks the same is the same user, however a keyboard composes it.
+      const name = (url.searchParams.get('name') ?? '').normalize().trim().replaceAll(/\s+/g, ' ');
       if (!NAME.test(name)) return send(400, 'text/plain', 'A name is up to 24 letters, digits, spaces or dashes.');
       return send(200, 'text/plain', await sign(name));
     }

@@ -1,57 +1,58 @@
-const MOST_MESSAGES = 500;
+import { $, element } from './dom.js';
+import { showMessages } from './messages.js';
+import { outboxOf, send } from './outbox.js';
 
-const messages = document.getElementById('messages');
-const members = document.getElementById('members');
-const compose = document.getElementById('compose');
-
-/** Strings among the children become text, never markup. */
-export function element(tag, ...children) {
-  const made = document.createElement(tag);
-  made.append(...children);
-  return made;
-}
-
-function addLine(...children) {
-  messages.append(element('li', ...children));
-  if (messages.children.length > MOST_MESSAGES) messages.firstChild.remove();
-  messages.lastChild.scrollIntoView();
-}
-
-/** Shows a room's messages and members, and returns a function that leaves it. */
+/** Shows a room, and returns a function that leaves it. */
 export function enterRoom(client, room) {
   const name = `chat/${room}`;
-  const rows = new Map();
-  messages.replaceChildren();
-  members.replaceChildren();
+  const messages = showMessages(client, name);
+  const members = showMembers(client, name);
+  const membership = client.presence.join(name, { isTyping: false });
+  const handles = [messages, members, membership];
 
-  const seat = client.presence.join(name, { isTyping: false });
-  const handles = [
-    seat,
-    client.events.subscribe(name, (text, { sender }) => addLine(element('b', sender), String(text)), {
-      onGap: () => addLine(element('em', 'Some messages may have been missed.')),
-    }),
-    client.presence.subscribe(name, ({ type, id, meta }) => {
-      if (type === 'join') rows.set(id, members.appendChild(element('li', id)));
-      rows.get(id).classList.toggle('typing', meta?.isTyping === true);
-      if (type !== 'leave') return;
-      rows.get(id).remove();
-      rows.delete(id);
-    }),
-  ];
+  $('outbox').replaceChildren(outboxOf(name));
+  $('notice').textContent = '';
+  $('compose').hidden = false;
+  for (const handle of handles) {
+    // A handle that the node refuses or ends is closed with an error. One that this page closes has none.
+    handle.on('status', (status) => {
+      if (status !== 'closed' || !handle.error) return;
+      const isDenied = handle.error.code === 'DENIED' && client.status !== 'closed';
+      $('notice').textContent = isDenied ? `You may not enter the room “${room}”.` : handle.error.message;
+      $('compose').hidden = true;
+    });
+    handle.ready.catch(() => {});
+  }
 
-  const input = compose.elements.text;
-  let wasTyping = false;
-  input.oninput = () => {
+  const input = $('compose').elements.text;
+  let sentIsTyping = false;
+  const sendTyping = () => {
     const isTyping = input.value !== '';
-    if (isTyping !== wasTyping) seat.update({ isTyping });
-    wasTyping = isTyping;
+    if (isTyping === sentIsTyping || membership.status !== 'live') return;
+    sentIsTyping = isTyping;
+    membership.update({ isTyping }).catch(() => (sentIsTyping = undefined));
   };
-  compose.onsubmit = (event) => {
+  membership.on('status', sendTyping);
+  input.oninput = sendTyping;
+  $('compose').onsubmit = (event) => {
     event.preventDefault();
-    client.events.emit(name, input.value);
+    if (input.value.trim() !== '') send(client, name, input.value);
     input.value = '';
-    input.oninput();
+    sendTyping();
+    $('log').scrollTop = $('log').scrollHeight;
   };
 
   return () => handles.forEach((handle) => handle.close());
+}
+
+function showMembers(client, name) {
+  const rows = new Map();
+  $('members').replaceChildren();
+  return client.presence.subscribe(name, ({ type, id, meta }) => {
+    if (type === 'join') rows.set(id, $('members').appendChild(element('li', element('bdi', id))));
+    rows.get(id).classList.toggle('typing', meta?.isTyping === true);
+    if (type !== 'leave') return;
+    rows.get(id).remove();
+    rows.delete(id);
+  });
 }
