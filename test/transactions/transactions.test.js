@@ -266,6 +266,18 @@ onEachTopology('a transaction', (start) => {
     assert.equal((await marked)[1].balance, judged.at(-1));
   });
 
+  it('is delivered whole when it shares a batch with other commits', async () => {
+    const { ada, bob } = await clients();
+    const names = accountNames(60);
+    const { totals, values } = await audit(bob, names);
+    for (const round of range(3)) {
+      const others = range(200).map((index) => ada.transaction((tx) => tx.set(`others/${index}`, round)));
+      await Promise.all([...others, ...range(30).map((index) => move(ada, names[index], names[30 + index]))]);
+    }
+    await becomes(values, await storedValues(ada, names));
+    assert.deepEqual([...totals], [0]);
+  });
+
   it('starves nobody and keeps the total, when many clients move money among few accounts @slow', async () => {
     const { near, far, ada, bob } = await clients();
     const names = accountNames(6);

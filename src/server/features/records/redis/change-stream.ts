@@ -1,6 +1,6 @@
 import type { Bus } from '../../../adapters/redis/bus.ts';
 import { defineKeyedScript } from '../../../adapters/redis/scripts.ts';
-import { addShardsOfParts, hasParts } from './commit-parts.ts';
+import { shardsOfParts } from './commit-parts.ts';
 import { tagOf } from './layout.ts';
 
 const HEAD = defineKeyedScript(new URL('lua/head.lua', import.meta.url), {
@@ -147,7 +147,8 @@ export class ChangeStream {
   #onMessage(channel: Channel, message: Buffer): void {
     if (channel.received === undefined) return void channel.early.push(message);
     if (this.#gathering?.messages.has(channel)) this.#endGathering();
-    if (hasParts(message.subarray(8))) return this.#gather(channel, message);
+    const shards = shardsOfParts(message.subarray(8));
+    if (shards) return this.#gather(channel, message, shards);
     const next = this.#take(channel, message);
     if (next) this.#add(next);
     this.#handOverIfReady();
@@ -164,10 +165,10 @@ export class ChangeStream {
   }
 
   /** A script publishes its messages one after another, so the other parts are about to arrive. */
-  #gather(channel: Channel, message: Buffer): void {
+  #gather(channel: Channel, message: Buffer, shards: readonly number[]): void {
     const gathering: Gathering = (this.#gathering ??= { messages: new Map(), shards: new Set() });
     gathering.messages.set(channel, message);
-    addShardsOfParts(message.subarray(8), gathering.shards);
+    for (const shard of shards) gathering.shards.add(shard);
     this.#endGatheringIfWhole();
     if (this.#gathering !== gathering) return;
     const giveUp = (): void => {

@@ -1,5 +1,5 @@
 // A commit of several records is published as one message for each of their shards. In each, its changes follow a
-// `Begin` that lists all those shards. Such commits come first in a call, so a message that has any starts with `Begin`.
+// `Begin` that lists all those shards.
 
 import { MessageType } from '../../../../protocol/codec.generated.ts';
 import { MessageReader } from '../../../../protocol/message-reader.ts';
@@ -14,13 +14,11 @@ export function markParts(updates: readonly PlannedUpdate[]): void {
   for (const first of firsts.values()) first.changes = Buffer.concat([begin, first.changes!]);
 }
 
-export function hasParts(changes: Buffer): boolean {
-  return changes[0]! < 0x80 && changes[1] === MessageType.Begin;
-}
-
-/** Adds the shards that hold the other parts of the commits in `changes`. */
-export function addShardsOfParts(changes: Buffer, shards: Set<number>): void {
+/** The shards in which the commits in `changes` have parts, if any commit there has several changes. */
+export function shardsOfParts(changes: Buffer): number[] | undefined {
+  let shards: number[] | undefined;
   for (const message = new MessageReader(changes); message.next();) {
-    while (message.type === MessageType.Begin && message.hasMore) shards.add(message.uint());
+    while (message.type === MessageType.Begin && message.hasMore) (shards ??= []).push(message.uint());
   }
+  return shards;
 }
