@@ -71,6 +71,8 @@ onEachTopology('Expiry', (start) => {
     const { nodes, near, far } = await setUp({ rules: [{ match: '**', read: true, write }] });
     // An edge now has copies of all these records.
     await watch(near, '**');
+    await far.records.set('a', 1);
+    await near.records.query('**', {}).ready;
     const reads = {
       get: (name) => near.records.get(name),
       open: async (name) => (await open(await connect(nodes.near, { token: 'eve' }), name)).value,
@@ -79,6 +81,8 @@ onEachTopology('Expiry', (start) => {
       http: async (name) => (await send(nodes.near, 'GET', `/records/${name}`, { token: 'ada' })).headers.etag,
       stale: (name) =>
         near.records.set(name, 2, { ifVersion: 1 }).catch((error) => assert.equal(error.code, 'CONFLICT')),
+      transaction: (name) => near.transaction((tx) => tx.get(name)),
+      find: async (name) => (await near.records.find('**', {})).rows.find((row) => row.name === name),
       create: async (name) => assert.equal(await near.records.set(name, 'again', { ifVersion: 0 }), 1),
     };
     for (const [name, read] of Object.entries(reads)) {
@@ -117,6 +121,58 @@ onEachTopology('Expiry', (start) => {
     assert.deepEqual(await near.records.list('**'), names.filter(isKept));
     // A watch that lags may skip both the creation of a record and its deletion.
     await until(() => names.every((name, index) => isKept(name, index) === seen.versions[name]?.at(-1) > 0));
+  });
+
+  it('is one change in a feed, with no user, also when a write finds the record expired', async () => {
+    const { near, far } = await setUp({ topics: [{ match: '*', changes: {} }] });
+    const changes = [];
+    await near.records.changes('*', ({ name, version, user, expired }) => changes.push([name, version, user, expired]))
+      .ready;
+    await far.records.set('swept', 1, { ttl: 1 });
+    await until(() => changes.length === 2);
+    await far.records.set('written', 1, { ttl: 1 });
+    await passes(1);
+    await near.records.patch('written', INCREMENT);
+    await until(() => changes.length === 5);
+    assert.deepEqual(changes, [
+      ['swept', 1, 'bob', false],
+      ['swept', 0, undefined, true],
+      ['written', 1, 'bob', false],
+      ['written', 0, undefined, true],
+      ['written', 1, 'ada', false],
+    ]);
+  });
+
+  it('makes a transaction run again if a record that it read expires, and is made anew at the same version', async () => {
+    const { near, far } = await setUp();
+    const seen = [];
+    await far.records.set('lock', 'first', { ttl: HOUR });
+    await near.transaction(async (tx) => {
+      seen.push(await tx.get('lock'));
+      tx.set('result', seen.length);
+      if (seen.length > 1) return;
+      await far.records.patch('lock', [], { ttl: 1 });
+      await passes(1);
+      await far.records.set('lock', 'first', { ifVersion: 0 });
+    });
+    assert.deepEqual(seen, Array(2).fill({ value: 'first', version: 1 }));
+  });
+
+  it("keeps a transaction's records together when they have a ttl", async () => {
+    const { near, far } = await setUp();
+    const names = range(8).map((index) => `part/${index}`);
+    const handles = await Promise.all(names.map((name) => open(near, name)));
+    const views = [];
+    for (const handle of handles) handle.subscribe(() => views.push(new Set(handles.map(({ value }) => value))));
+    for (const round of range(10))
+      await far.transaction((tx) => names.forEach((name) => tx.set(name, round, { ttl: HOUR })));
+    await until(() => handles.every(({ value }) => value === 9));
+    assert.deepEqual(
+      views.filter(({ size }) => size > 1),
+      [],
+    );
+    await far.transaction((tx) => names.forEach((name) => tx.patch(name, [], { ttl: 1 })));
+    await until(() => handles.every(({ value }) => value === undefined));
   });
 
   it('is denied to a user who may not delete the record', async () => {

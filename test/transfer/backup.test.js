@@ -12,6 +12,7 @@ import { runCli } from '../support/processes.js';
 import { until } from '../support/wait.js';
 
 const OPTIONS = { ...LOGINS, topics: [{ match: 'chat/*', history: { size: 20 }, sender: true }] };
+const PARTS = ['a/part', 'm-part', 'n/part', 'z/part'];
 const HEADER = { type: 'millrace-export', format: 1 };
 
 const linesOf = (text) => text.trim().split('\n').map(JSON.parse).slice(1, -1);
@@ -42,7 +43,8 @@ async function stalledBackup(node) {
 }
 
 /** Goes through the same steps again and again, on the first and the last names of a backup. */
-function keepWriting({ records, events }) {
+function keepWriting(client) {
+  const { records, events } = client;
   const state = { round: 0, isStopped: false };
   const done = (async () => {
     await records.set('a/large', { round: 0, padding: 'x'.repeat(9000) });
@@ -54,6 +56,7 @@ function keepWriting({ records, events }) {
       await records.set('a/lock', round, round % 2 ? { ttl: HOUR } : {});
       await records.delete(`a/made/${round - 1}`);
       await records.patch('z/last', [{ op: 'increment', path: 'round' }]);
+      await client.transaction((tx) => PARTS.forEach((name) => tx.set(name, round, { ttl: HOUR })));
       state.round = round;
     }
   })();
@@ -77,7 +80,10 @@ function assertOneMoment(lines) {
     lock.value,
     made.includes(`a/made/${round - 1}`) ? round - 1 : round,
     records.get('z/last').value.round,
+    records.get(PARTS[0]).value,
   ];
+  assert.equal(new Set(PARTS.map((name) => records.get(name).value)).size, 1);
+  assert.ok(PARTS.every((name) => records.get(name).expiresAt > Date.now()));
   assert.match(steps.map((each) => round - each).join(''), /^0*1*$/);
   assert.ok(made.length === 1 || made.length === 2, made.join());
   assert.deepEqual(

@@ -180,6 +180,8 @@ export interface Scan {
   readonly names: number;
   /** The page ends with the record that takes its names and wanted values past this. */
   readonly bytes: number;
+  /** Whether the deletions of expired records beyond the page should come first too, unless there is a backlog of them. */
+  readonly awaitsExpiry?: boolean;
   /** Who asks. The scans of different connections take turns. */
   readonly connection?: object;
 }

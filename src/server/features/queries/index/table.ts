@@ -18,7 +18,7 @@ import { RowCache, type RowSource } from './rows.ts';
 export const FORMER = 0;
 
 const PAGE = { withValues: true, names: 2048, bytes: 256 * 1024 };
-const FIRST_NAME = { after: undefined, withValues: false, names: 1, bytes: 1 };
+const FIRST_NAME = { after: undefined, withValues: false, names: 1, bytes: 1, awaitsExpiry: true };
 /** Arrays grow by this factor, which bounds the memory that lies unused. */
 const GROWTH = 1.125;
 const TABLE_BYTES = 2048;

@@ -54,6 +54,7 @@ export class ExpiringPipeline extends WritePipeline {
    * node may have renewed one just in time, and a watcher would never get it.
    */
   override scan(scan: Scan, done: ScanCallback): void {
+    if (scan.awaitsExpiry) return this.#afterExpiry(() => this.scan({ ...scan, awaitsExpiry: false }, done));
     const time = this.#store.now();
     const isExpired = ({ expiresAt }: ScannedRecord): boolean => !!expiresAt && expiresAt <= time;
     super.scan(scan, (first) => {
@@ -70,23 +71,26 @@ export class ExpiringPipeline extends WritePipeline {
     });
   }
 
-  /** Waits for one sweep if a record is due, but not for the many that a backlog takes. */
   barrier(done: BarrierCallback): void {
-    const time = this.#store.now();
-    // The result of any read comes after the changes that were stored before it.
-    const finish = (): void => {
-      const isExpiryBehind = this.#nextAt <= time;
-      this.read(UNUSED_ADMIN_NAME, (state) => done(state instanceof MillraceError ? state : undefined, isExpiryBehind));
-    };
-    if (time < this.#nextAt || this.#isBehind) return finish();
-    this.#afterSweep.push(finish);
-    this.#beginSweep();
+    this.#afterExpiry((isExpiryBehind) =>
+      // The result of any read comes after the changes that were stored before it.
+      this.read(UNUSED_ADMIN_NAME, (state) => done(state instanceof MillraceError ? state : undefined, isExpiryBehind)),
+    );
   }
 
   override close(): Promise<void> {
     this.#isClosed = true;
     clearTimeout(this.#timer);
     return super.close();
+  }
+
+  /** Waits for one sweep if a record is due, but not for the many that a backlog takes. `then` is told if one is still due. */
+  #afterExpiry(then: (isBehind: boolean) => void): void {
+    const time = this.#store.now();
+    const finish = (): void => then(this.#nextAt <= time);
+    if (time < this.#nextAt || this.#isBehind) return finish();
+    this.#afterSweep.push(finish);
+    this.#beginSweep();
   }
 
   #noteExpiryTime(time: number): void {

@@ -77,7 +77,8 @@ export class PlannedUpdate {
   constructor(update: Update, isPersistent: boolean) {
     const { name, base, next, lastWrites } = update;
     this.update = update;
-    this.changes = update.changes;
+    const { changes } = update;
+    this.changes = changes && next?.expiresAt ? withExpiryMessage(name, next.expiresAt, changes) : changes;
     this.shard = recordShardOf(name);
     this.base = base instanceof BaseEntry ? base : new BaseEntry(ABSENT);
     const { inHead, others } = placeLastWrites(this.base.inHead, lastWrites, (next ?? base).value !== undefined);
@@ -153,10 +154,7 @@ export class PlannedUpdate {
       .byte(keys.shard(this.shard))
       .byte(+this.#isDurable)
       .count(next || this.entry.length > 0 ? this.#entryKey : 0);
-    input
-      .bytes(this.entry)
-      .bytes(next?.expiresAt && changes.length > 0 ? withExpiryMessage(name, next.expiresAt, changes) : changes);
-    input.count(this.#lastWrites.length).count(this.#commands.length);
+    input.bytes(this.entry).bytes(changes).count(this.#lastWrites.length).count(this.#commands.length);
     writeLastWrites(input, name, this.#lastWrites);
     for (const [command, key, ...rest] of this.#commands) {
       input.text(command).count(keys.other(this.shard, key)).byte(rest.length);
