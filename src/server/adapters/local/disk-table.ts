@@ -112,6 +112,11 @@ export class DiskTable implements Table {
     return this.#neededBytes < Infinity && freeBytes(this.#folder.path) >= Math.max(this.#neededBytes, FULL_BYTES);
   }
 
+  /** The newest journal has filled up before the checkpoint of the last one is done. */
+  get isBusy(): boolean {
+    return this.#journals.length > 1 && this.#fill(JOURNAL_BYTES.max) >= 1;
+  }
+
   /** Runs `migrate` if the folder has an earlier format, or the last migration was interrupted. */
   async migrateIfNeeded(migrate: () => Promise<void>): Promise<void> {
     if (!this.#folder.needsMigration) return;

@@ -14,6 +14,8 @@ export interface Row<Bytes = RowBytes> {
 
 /** An ordered map from text to bytes that one node has to itself. Keys take up to 1,500 bytes. */
 export interface Table {
+  /** Whether writes come faster than it can take them for long, so that background work should slow down. */
+  readonly isBusy?: boolean;
   /** The caller may keep the bytes. Throws if they cannot be read, as iterating over `keys` does. */
   get(key: string): Buffer | undefined;
   /**

@@ -86,6 +86,6 @@ export class ExpiryRows implements ExpiryIndex {
       if (this.#table.get(key)) names.push(name);
     }
     this.#from = from;
-    return { names, nextAt: from.time };
+    return { names, nextAt: from.time, isBusy: this.#table.isBusy };
   }
 }

@@ -98,7 +98,7 @@ function bothIndexes(durable: ExpiryIndex, memory: ExpiryIndex): ExpiryIndex {
         memory.listDue(time, count, (second) => {
           if (second instanceof MillraceError) return done(first);
           if (first instanceof MillraceError) return done(second.names.length > 0 ? { ...second, nextAt: 0 } : first);
-          done({ names: [...first.names, ...second.names], nextAt: Math.min(first.nextAt, second.nextAt) });
+          done({ ...first, names: [...first.names, ...second.names], nextAt: Math.min(first.nextAt, second.nextAt) });
         }),
       ),
   };

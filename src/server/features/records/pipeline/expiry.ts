@@ -12,6 +12,8 @@ const SWEEP_RECORDS = 256;
 const POLL_MS = 500;
 /** A sweep is up to this late, at random. It then takes more records at once, and nodes do not all take the same. */
 const SPREAD_MS = 50;
+/** The least pause between sweeps while the store is busy. */
+const BUSY_MS = 10;
 
 /**
  * A write pipeline whose records expire. `PendingUpdate` deletes an expired record whenever it is written or read, in an
@@ -117,18 +119,21 @@ export class ExpiringPipeline extends WritePipeline {
     const sweep = (this.#sweep = { nextAt: Infinity, hasFailed: false });
     const time = this.#store.now();
     this.#store.expiries.listDue(time, SWEEP_RECORDS, (due) => {
-      if (due instanceof MillraceError) return this.#endSweep(time, this.#nextAt, true);
-      this.#readAll(due.names, () => this.#endSweep(time, Math.min(due.nextAt, sweep.nextAt), sweep.hasFailed));
+      if (due instanceof MillraceError) return this.#endSweep(time, this.#nextAt, POLL_MS);
+      this.#readAll(due.names, () => {
+        const pauseMs = sweep.hasFailed ? POLL_MS : due.isBusy ? BUSY_MS : 0;
+        this.#endSweep(time, Math.min(due.nextAt, sweep.nextAt), pauseMs);
+      });
     });
   };
 
-  #endSweep(startedAt: number, nextAt: number, hasFailed: boolean): void {
+  #endSweep(startedAt: number, nextAt: number, pauseMs: number): void {
     this.#sweep = undefined;
     this.#nextAt = nextAt;
     this.#isBehind = nextAt <= startedAt;
     for (const then of this.#afterSweep.splice(0)) then();
-    if (this.#isBehind && !hasFailed) setImmediate(this.#beginSweep);
-    else this.#schedule(hasFailed ? POLL_MS : 0);
+    if (this.#isBehind && pauseMs === 0) setImmediate(this.#beginSweep);
+    else this.#schedule(pauseMs);
   }
 
   #readAll(names: readonly string[], done: () => void): void {

@@ -94,6 +94,8 @@ export interface DueRecords {
   readonly names: readonly string[];
   /** No other record expires before this time, unless the index's listener is told. It is `Infinity` if none ever does. */
   readonly nextAt: number;
+  /** Whether the store needs a pause before the next deletions, or else all writes may have to wait. */
+  readonly isBusy?: boolean | undefined;
 }
 
 export interface ExpiryListener {
