@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { clusterOn, sharedRedis } from '../cluster/support.js';
 import { becomes, connectThroughProxy, goOffline, open, outcomes, range } from '../records/support.js';
 import { temporaryFolder } from '../support/folders.js';
 import { collect, connect, startNode } from '../support/nodes.js';
@@ -139,6 +140,20 @@ describe('a hold', () => {
 });
 
 describe('the message Transact', () => {
+  const redis = sharedRedis();
+
+  it('is answered when it is sent again to a node that knows the last write of only one of its records', async () => {
+    const node = await clusterOn(redis).start();
+    const [raw, other] = [await connectRaw(node, HELLO), await connect(node)];
+    raw.send('Put', 1, 'a', 0, 1, 0, 0, 0, 'first');
+    await raw.next('Ok');
+    await Promise.all([...'ab'].map((name) => other.records.set(name, 'other')));
+    raw.send('Put', 1, 'a', 0, 1, 5, 0, 0, 'first');
+    await raw.next('Ok');
+    raw.send('Transact', 2, 1, 5, false, 'set', 'a', 0, 0, 0, 1, 'both', 'set', 'b', 0, 0, 0, 1, 'both');
+    assert.deepEqual(await raw.next('Ok'), [2, 3, 2]);
+  });
+
   it('is refused if a part is malformed', async () => {
     const raw = await connectRaw(await startNode(), HELLO);
     const parts = [

@@ -215,7 +215,10 @@ export class RedisRecordStore implements RecordStore {
         const { kind, entry: bytes, items, lastWrites } = each;
         const stored = kind === 'same' ? base : decodeEntry(bytes, items, kind === 'tail' ? base : undefined);
         const writers = lastWrites.hasMore ? [...base.assumptions!.keys()] : undefined;
-        const known = writers && new Map(writers.map((id) => [id, lastWriteOrNone(id, lastWrites.bytes())]));
+        // Redis sends none that were as expected. They stay known, or a commit might never know all its records' at once.
+        const known = writers
+          ? new Map(writers.map((id) => [id, lastWriteOrNone(id, lastWrites.bytes())]))
+          : base.known;
         if (this.#bus.isUp) this.#cache.set(update.name, stored, known);
         entries.push(new BaseEntry(stored, known));
       } catch (cause) {
