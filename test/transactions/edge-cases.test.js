@@ -142,16 +142,15 @@ describe('a hold', () => {
 describe('the message Transact', () => {
   const redis = sharedRedis();
 
-  it('is answered when it is sent again to a node that knows the last write of only one of its records', async () => {
-    const node = await clusterOn(redis).start();
-    const [raw, other] = [await connectRaw(node, HELLO), await connect(node)];
-    raw.send('Put', 1, 'a', 0, 1, 0, 0, 0, 'first');
+  it('is answered when it is sent again to a node whose copy of only one of its records is current', async () => {
+    const [near, far] = await clusterOn(redis).startMany(2);
+    const raw = await connectRaw(near, HELLO);
+    await (await connect(near)).records.set('a', 'other');
+    raw.send('Put', 1, 'b', 0, 1, 0, 0, 0, 'first');
     await raw.next('Ok');
-    await Promise.all([...'ab'].map((name) => other.records.set(name, 'other')));
-    raw.send('Put', 1, 'a', 0, 1, 5, 0, 0, 'first');
-    await raw.next('Ok');
+    await (await connect(far)).records.set('b', 'other');
     raw.send('Transact', 2, 1, 5, false, 'set', 'a', 0, 0, 0, 1, 'both', 'set', 'b', 0, 0, 0, 1, 'both');
-    assert.deepEqual(await raw.next('Ok'), [2, 3, 2]);
+    assert.deepEqual(await raw.next('Ok'), [2, 2, 3]);
   });
 
   it('is refused if a part is malformed', async () => {
