@@ -61,8 +61,8 @@ class FanOut {
 
   uint64_t deliveries_ = 0;
 
-  // By the slot of a handle. Only the entries of the current round count, so none has to be removed. One throttled reader
-  // has all other readers of a name marked for each of its messages, so a mark must cost no more than a store.
+  // By the slot of a handle. Only the entries of the current round count, so none has to be removed. One throttled
+  // reader has all other readers of a name marked for each of its messages, so a mark must cost no more than a store.
   std::vector<Exclusion> exclusions_;
   uint64_t round_ = 1;
   bool hasExcluded_ = false;
