@@ -70,7 +70,7 @@ export class QueryEngine {
 
   /** All changes of a transaction have been delivered. What is sent from here still arrives together with them. */
   afterCommit(): void {
-    this.#scheduler.refreshIfFew();
+    this.#scheduler.afterCommit();
   }
 
   /** Throws `LIMIT_EXCEEDED` if it needs one index too many. Pass the result to `closeWindow` in the end. */
@@ -137,21 +137,17 @@ class IndexUse implements WindowSource {
     this.#plan = plan;
     this.table = this.#use(table);
     try {
-      const { equalities, remainder, rangePath, order } = plan;
-      const inGroup = predicateOf(
-        equalities.map((equality) => ({ ...equality, op: '$eq' })),
-        this.#columnAt,
-      );
+      const { remainder, rangePath, order } = plan;
       const test = predicateOf(remainder, this.#columnAt);
       for (const { path } of order) this.#columnAt(path);
       const range = (this.#range = rangePath && new Range(this.#columnAt(rangePath), remainder as RangeCondition[]));
 
       const [groupingKey, grouping] = this.#useGrouping();
-      const partition = (this.#partition = this.#usePartition(grouping, inGroup, order));
+      const partition = (this.#partition = this.#usePartition(grouping, order));
       this.key = [plan.selector, groupingKey, partition.key, keyOfConditions(remainder)].join('\n');
       if (range && range.column !== partition.order.columns[0]) {
         // The same group in the order of the range's column has the count as a difference of ranks.
-        const counter = this.#usePartition(grouping, inGroup, [{ path: rangePath, isDescending: false }]);
+        const counter = this.#usePartition(grouping, [{ path: rangePath, isDescending: false }]);
         this.#matches = { test: (slot) => range.has(slot), count: () => countIn(counter, range) };
       } else if (!range && remainder.length > 0) {
         const filter = (this.#filter = this.#useFilter(test));
@@ -210,7 +206,7 @@ class IndexUse implements WindowSource {
     return [key, this.#use(groupings.get(key)!)];
   }
 
-  #usePartition(grouping: Grouping, inGroup: Predicate, fields: readonly SortField[]): Partition {
+  #usePartition(grouping: Grouping, fields: readonly SortField[]): Partition {
     const values = this.#plan.equalities.map(({ operand }) => operand);
     const hash = hashOfValues(values);
     const key = canonicalText(values) + keyOfOrder(fields);
@@ -219,7 +215,7 @@ class IndexUse implements WindowSource {
     this.#makeRoom(() => grouping.partitions.get(hash)?.length ?? 0, 'different orders with the same equalities');
     const columns = fields.map(({ path }) => this.#columnAt(path));
     const signs = fields.map(({ isDescending }) => (isDescending ? -1 : 1));
-    return this.#use(new Partition(grouping, hash, key, inGroup, new Order(this.table, columns, signs)));
+    return this.#use(new Partition(grouping, hash, key, values, new Order(this.table, columns, signs)));
   }
 
   #useFilter(test: Predicate): TestedFilter {

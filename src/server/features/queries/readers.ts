@@ -9,7 +9,7 @@ import { checkMemoryBudget } from '../../connection/memory-budget.ts';
 import type { PacedJob, Pacer } from '../../connection/pacing.ts';
 import { planOf, type ParsedQuery } from './plan.ts';
 import { WINDOW_PREFIX, type SharedWindow, type SharedWindows, type WindowReader } from './shared-window.ts';
-import type { Frame } from './window/window.ts';
+import { NO_ROWS, type Frame } from './window/window.ts';
 
 /** The memory of a parsed query, for each byte that it has on the wire. */
 const PARSED_FACTOR = 16;
@@ -221,7 +221,7 @@ export class LiveQuery extends QueryReader {
       frame.sequence,
       frame.count,
     );
-    const bytes = connection.send(shared.encoder.writeEdits(message, base?.rows ?? [], frame.rows));
+    const bytes = connection.send(shared.encoder.writeEdits(message, base ?? NO_ROWS, frame));
     this.#base = frame === shared.shared ? undefined : frame;
     if (frame === shared.shared) shared.seat(this);
     if (!this.#isLive) connection.ok(id);

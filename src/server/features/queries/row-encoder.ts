@@ -8,6 +8,8 @@ import { writeDiff } from '../records/value/diff.ts';
 import type { RowState } from './index/rows.ts';
 import { keyOfSelect, type Plan } from './plan.ts';
 import { project, projectionOf, type Projection } from './projection.ts';
+import { Places } from './window/places.ts';
+import type { RowList } from './window/window.ts';
 
 const NIL = Uint8Array.of(0xc0);
 const NO_OPERATIONS = new Uint8Array(0);
@@ -41,13 +43,17 @@ export class RowEncoder {
   }
 
   /** Adds the edits that make `after` from `before`: runs of rows that stay, patches of rows, and new rows. */
-  writeEdits(to: MessageWriter, before: readonly RowState[], after: readonly RowState[]): MessageWriter {
-    for (let place = 0; place < before.length; place++) before[place]!.row.place = place;
+  writeEdits(
+    to: MessageWriter,
+    { rows: before, slots }: RowList,
+    { rows: after, slots: newSlots }: RowList,
+  ): MessageWriter {
+    const places = new Places(slots);
     let storedBytes = 0;
     for (let index = 0; index < after.length;) {
       const state = after[index]!;
-      const { place } = state.row;
-      const former = before[place];
+      const place = places.of(newSlots[index]!);
+      const former = place < 0 ? undefined : before[place];
       if (former === state) {
         let count = 1;
         while (index + count < after.length && before[place + count] === after[index + count]) count++;

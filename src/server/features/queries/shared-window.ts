@@ -101,7 +101,7 @@ export class SharedWindow implements WindowListener {
     const isSent = isDue && this.#seats.size > 0 && latest !== shared;
     if (isSent) {
       const message = encodeRowsChanged(compose(), this.name, shared!.sequence, latest.sequence, latest.count);
-      this.encoder.writeEdits(message, shared!.rows, latest.rows);
+      this.encoder.writeEdits(message, shared!, latest);
       this.#owner.fanOut.publishConflatable(this.#route, message.end().span());
     }
     if (isDue || this.#seats.size === 0) this.shared = latest;

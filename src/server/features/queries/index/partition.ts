@@ -1,13 +1,13 @@
 // The indexes of a table. A query's equalities choose a group of records, and its order sorts them. Only the groups that
 // some query asks for are sorted, so a write to any other costs one look-up.
 
-import { canonicalText } from '../../../../protocol/value-order.ts';
+import { canonicalText, compareValues } from '../../../../protocol/value-order.ts';
 import type { Value } from '../../../../protocol/values.ts';
 import type { Work } from '../../../support/slices.ts';
 import { hashOf } from '../../records/value/steps.ts';
 import type { Column } from './column.ts';
 import type { Bound, Order } from './order.ts';
-import type { Predicate, Range } from './predicate.ts';
+import type { Range } from './predicate.ts';
 import { BUILD_STEP, Resource } from './resource.ts';
 import { SortedSlots } from './sorted-slots.ts';
 import { FORMER, isChanged, type Table, type TableIndex } from './table.ts';
@@ -22,19 +22,19 @@ export class Grouping extends Resource implements TableIndex {
   hashes = new Int32Array(0);
   /** By the hash of their values. */
   readonly partitions = new Map<number, readonly Partition[]>();
-  readonly #columns: readonly Column[];
+  readonly columns: readonly Column[];
   readonly #onDropped: () => void;
 
   constructor(table: Table, columns: readonly Column[], onDropped: () => void) {
     super(table.pool);
     this.table = table;
-    this.#columns = columns;
+    this.columns = columns;
     this.#onDropped = onDropped;
   }
 
   onChange(slot: number, existed: boolean, exists: boolean): void {
     const before = this.hashes[slot]!;
-    const isRegrouped = existed !== exists || this.#columns.some(isChanged);
+    const isRegrouped = existed !== exists || this.columns.some(isChanged);
     const after = isRegrouped ? (this.hashes[slot] = exists ? this.#hashAt(slot) : NO_HASH) : before;
     this.#notify(before, slot, existed, exists && after === before, isRegrouped);
     if (after !== before) this.#notify(after, slot, false, exists, true);
@@ -68,7 +68,7 @@ export class Grouping extends Resource implements TableIndex {
 
   #hashAt(slot: number): number {
     let hash = EMPTY_HASH;
-    for (const column of this.#columns) hash = withValue(hash, column.valueAt(slot));
+    for (const column of this.columns) hash = withValue(hash, column.valueAt(slot));
     return hash;
   }
 
@@ -107,23 +107,32 @@ export class Partition extends Resource {
   readonly hash: number;
   /** Tells it from the other partitions with its hash. */
   readonly key: string;
-  /** Whether a slot has the values of the group. */
-  readonly has: Predicate;
   readonly order: Order;
   readonly slots: SortedSlots;
   /** By a key that they choose. */
   readonly listeners = new Map<string, PartitionListener>();
+  /** The group's value for each of the grouping's columns. */
+  readonly #values: readonly Value[];
 
-  constructor(grouping: Grouping, hash: number, key: string, has: Predicate, order: Order) {
+  constructor(grouping: Grouping, hash: number, key: string, values: readonly Value[], order: Order) {
     super(grouping.pool);
     this.grouping = grouping;
     this.hash = hash;
     this.key = key;
-    this.has = has;
+    this.#values = values;
     this.order = order;
     this.slots = new SortedSlots(order, (bytes) => this.grow(bytes));
     this.grow(PARTITION_BYTES + 2 * key.length);
     grouping.partitions.set(hash, [...(grouping.partitions.get(hash) ?? []), this]);
+  }
+
+  /** Whether a slot has the values of the group. */
+  has(slot: number): boolean {
+    const { columns } = this.grouping;
+    for (let index = 0; index < columns.length; index++) {
+      if (compareValues(columns[index]!.valueAt(slot), this.#values[index]) !== 0) return false;
+    }
+    return true;
   }
 
   onChange(slot: number, wasIn: boolean, isIn: boolean): void {

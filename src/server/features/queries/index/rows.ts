@@ -29,7 +29,7 @@ export interface RowSource {
 
 /** A window, as its rows see it. The calls may come in the middle of a commit, so they must only schedule work. */
 export interface RowHolder {
-  onChange(): void;
+  onRowChanged(slot: number): void;
   /** A row that lacked its value has one now, or is gone. */
   onRowSettled(): void;
   fail(error: MillraceError): void;
@@ -111,8 +111,6 @@ export class CachedRow {
   readonly name: string;
   state: RowState;
   holders: RowHolder[] = [];
-  /** Scratch space for whoever compares two lists of rows: its place in one of them. */
-  place = 0;
   countedBytes = 0;
   /** False once it has been evicted, or its record deleted. The slot may then be another record's. */
   isCached = true;
@@ -187,7 +185,7 @@ export class RowCache {
     if (!row) return;
     this.#evict(row);
     for (const holder of row.holders) {
-      holder.onChange();
+      holder.onRowChanged(row.slot);
       if (!row.state.isLoaded) holder.onRowSettled();
     }
   }
@@ -207,7 +205,7 @@ export class RowCache {
     row.state = state;
     this.#count(row);
     for (const holder of row.holders) {
-      holder.onChange();
+      holder.onRowChanged(row.slot);
       if (isSettled) holder.onRowSettled();
     }
   }

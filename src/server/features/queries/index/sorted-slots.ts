@@ -100,16 +100,17 @@ export class SortedSlots {
 
   /** The slots from rank `start` up to `end`, which must both be from 0 to `size`. */
   slice(start: number, end: number): number[] {
-    const slots: number[] = [];
+    // oxlint-disable-next-line unicorn/no-new-array -- Growing it would allocate three times as much.
+    const slots = new Array<number>(end - start);
     const sums = this.#getSums();
     let index = 0;
     let place = start;
     for (let step = 1 << (31 - Math.clz32(sums.length)); step > 0; step >>= 1) {
       if (index + step < sums.length && sums[index + step]! <= place) place -= sums[(index += step)]!;
     }
-    for (let left = end - start; left > 0; index++, place = 0) {
+    for (let filled = 0; filled < slots.length; index++, place = 0) {
       const chunk = this.#chunks[index]!;
-      for (; place < chunk.size && left > 0; left--) slots.push(chunk.slots[place++]!);
+      while (place < chunk.size && filled < slots.length) slots[filled++] = chunk.slots[place++]!;
     }
     return slots;
   }

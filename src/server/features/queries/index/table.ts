@@ -71,6 +71,8 @@ export class Table extends Resource implements BrokerListener, ColumnOwner, RowS
   readonly #freeSlots: number[] = [];
   #names: (string | undefined)[] = [];
   #stamps = new Float64Array(0);
+  /** The slot that `FORMER` stands for. */
+  #changedSlot = FORMER;
   #unsubscribe: (() => void) | undefined;
 
   /** Whether it has been scanned since the subscription last became live. */
@@ -112,7 +114,7 @@ export class Table extends Resource implements BrokerListener, ColumnOwner, RowS
   }
 
   nameOf(slot: number): string {
-    return this.#names[slot]!;
+    return this.#names[slot === FORMER ? this.#changedSlot : slot]!;
   }
 
   stampOf(slot: number): number {
@@ -294,7 +296,7 @@ export class Table extends Resource implements BrokerListener, ColumnOwner, RowS
     this.#stamps[slot] = stamp;
     if (this.#pass?.seen) this.#pass.seen[slot] = 1;
     if (existed === exists && !columns.some(isChanged)) return;
-    this.#names[FORMER] = this.#names[slot];
+    this.#changedSlot = slot;
     for (const column of columns) {
       column.copy(slot, FORMER);
       if (column.isChanged) column.set(slot, column.next);

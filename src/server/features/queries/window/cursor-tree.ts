@@ -200,10 +200,10 @@ export class TestedFilter extends Resource implements PartitionListener {
   }
 
   *#countAll(): Work<void> {
-    const { grouping, hash, has } = this.#partition;
+    const { grouping, hash } = this.#partition;
     for (let slot = FORMER + 1, tests = 0; slot < grouping.table.slotCount; slot++) {
       if (grouping.hashes[slot] !== hash) continue;
-      if (has(slot) && this.test(slot)) this.count++;
+      if (this.#partition.has(slot) && this.test(slot)) this.count++;
       if (++tests % BUILD_STEP > 0) continue;
       this.#countedSlots = slot + 1;
       yield;

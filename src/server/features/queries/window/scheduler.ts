@@ -1,21 +1,26 @@
 import { atOnce, SLICE_BYTES, whileTurnLasts, type Work } from '../../../support/slices.ts';
 
 /** Each window that waits to be refreshed adds this much to the rest that all take between two refreshes. */
-const REST_MS_PER_WINDOW = 0.2;
+const REST_MS_PER_WINDOW = 0.3;
 const MAX_REST_MS = 1000;
 /** This many windows are refreshed between two looks at the clock. */
 const WINDOWS_PER_STEP = 4;
 const FEW_WINDOWS = 16;
+/** Rests end at multiples of this, so that the changes of many windows go out in one write to each socket. */
+const TICK_MS = 16;
+/** From this many refreshes in a tick on, every change waits for the next tick. */
+const BUSY_REFRESHES = 16;
 
 export interface Refreshable {
   /** Never throws. */
   refresh(): void;
+  onRested(): void;
 }
 
 /**
  * Refreshes windows after the commits that changed them, and never in the middle of one. It also bounds
  * their share of the node: when many windows change all the time, each rests between two refreshes, and sums up the
- * writes meanwhile. A window that was quiet is refreshed at once.
+ * writes meanwhile. A window that was quiet is refreshed at once, or on a busy node at the next tick.
  */
 export class Scheduler {
   /** The windows that have changed and have yet to be refreshed. A large one counts as several. */
@@ -23,9 +28,35 @@ export class Scheduler {
   readonly #together: (send: () => void) => void;
   #due: Refreshable[] = [];
   #isScheduled = false;
+  #isInCommit = false;
+  /** The tick of the last refresh, and how many it has had. */
+  #tick = 0;
+  #refreshes = 0;
+  #busyUntil = 0;
+  /** By the time at which their rest ends. */
+  readonly #resting = new Map<number, { readonly windows: Set<Refreshable>; readonly timer: NodeJS.Timeout }>();
 
   constructor(together: (send: () => void) => void) {
     this.#together = together;
+  }
+
+  /** Counts a refresh. */
+  onRefresh(now: number): void {
+    const tick = Math.floor(now / TICK_MS);
+    this.#refreshes = tick === this.#tick ? this.#refreshes + 1 : 1;
+    this.#tick = tick;
+    if (this.#refreshes === BUSY_REFRESHES) this.#busyUntil = (tick + 2) * TICK_MS;
+  }
+
+  isBusy(now: number): boolean {
+    return now < this.#busyUntil && !this.#isInCommit;
+  }
+
+  /** Refreshes a transaction's windows at once if they are few, so that they change together with its records. */
+  afterCommit(): void {
+    this.#isInCommit = true;
+    this.#refreshIfFew();
+    this.#isInCommit = false;
   }
 
   get restMs(): number {
@@ -39,15 +70,39 @@ export class Scheduler {
     queueMicrotask(this.#run);
   }
 
+  /** Calls the window's `onRested` after about `ms`. Returns the time of that, for `cancelRest`. */
+  rest(window: Refreshable, now: number, ms: number): number {
+    const step = this.isBusy(now) ? TICK_MS : 1;
+    const until = step * Math.ceil((now + ms) / step);
+    let group = this.#resting.get(until);
+    if (!group) {
+      const windows = new Set<Refreshable>();
+      const end = (): void => {
+        this.#resting.delete(until);
+        for (const each of windows) each.onRested();
+      };
+      this.#resting.set(until, (group = { windows, timer: setTimeout(end, Math.ceil(until - now)) }));
+    }
+    group.windows.add(window);
+    return until;
+  }
+
+  cancelRest(window: Refreshable, until: number): void {
+    const { windows, timer } = this.#resting.get(until)!;
+    if (!windows.delete(window) || windows.size > 0) return;
+    clearTimeout(timer);
+    this.#resting.delete(until);
+  }
+
   /** Refreshes the windows that are due in one step, without a look at the clock, unless they are many. */
-  refreshIfFew(): void {
+  #refreshIfFew(): void {
     const { length } = this.#due;
     if (length === 1) this.#due.pop()!.refresh();
     else if (length > 1 && length <= FEW_WINDOWS) this.#together(() => atOnce(this.#refreshDue()));
   }
 
   readonly #run = (): void => {
-    this.refreshIfFew();
+    this.#refreshIfFew();
     while (this.#due.length > 0) {
       const job = whileTurnLasts(SLICE_BYTES, this.#refreshDue());
       if (job) return void job.then(this.#run);

@@ -1,27 +1,40 @@
 import type { MillraceError } from '../../../../protocol/errors.ts';
 import type { Resource, Waiter } from '../index/resource.ts';
-import type { CachedRow, RowHolder, RowState } from '../index/rows.ts';
+import type { RowHolder, RowState } from '../index/rows.ts';
 import type { Table, TableObserver } from '../index/table.ts';
 import type { Plan } from '../plan.ts';
 import type { Cursor } from './cursors.ts';
+import { Places } from './places.ts';
 import type { Refreshable, Scheduler } from './scheduler.ts';
 
 const WINDOW_BYTES = 2048;
 const BYTES_PER_ROW = 40;
-/** A window counts as one more towards the node's load for this many rows. */
-const ROWS_PER_LOAD = 250;
+/** A window counts as one more towards the node's load for this many rows, or this many that entered it last time. */
+const ROWS_PER_LOAD = { shown: 250, entered: 4 };
 /** A window whose `everyMs` is longer than this counts for that much less. */
 const LOAD_PERIOD_MS = 200;
 /** A window that could not make a frame for this long, since its new rows kept changing as they were read, is stale. */
 const MAX_RETRY_MS = 2000;
 
+// What becomes of a row from one capture to the next.
+const UNCHANGED = 0;
+const CHANGED = 1;
+const KEPT = 2;
+
 /** A window's rows and count at one moment. */
-export interface Frame {
+export interface Frame extends RowList {
   /** From 1, and one more for each frame that differs from the one before. */
   readonly sequence: number;
   readonly count: number;
-  readonly rows: readonly RowState[];
 }
+
+export interface RowList {
+  readonly rows: readonly RowState[];
+  /** The slot of each row. */
+  readonly slots: readonly number[];
+}
+
+export const NO_ROWS: RowList = { rows: [], slots: [] };
 
 export interface WindowListener {
   /**
@@ -52,8 +65,9 @@ export interface WindowSource {
 interface Capture {
   readonly number: number;
   readonly count: number;
-  readonly rows: readonly RowState[];
   readonly isDue: boolean;
+  /** The rows that lacked their values, and how many of those reads have yet to end. */
+  readonly unloaded: readonly RowState[];
   missing: number;
 }
 
@@ -74,7 +88,10 @@ export class Window implements Waiter, Refreshable, RowHolder, TableObserver {
   readonly #listener: WindowListener;
   #cursor: Cursor | undefined;
   /** The rows of the last capture. */
-  #rows: readonly CachedRow[] = [];
+  #held: RowList = NO_ROWS;
+  /** The slots of those that have changed since. If they are too many to list, all count as changed. */
+  #changedSlots: number[] | undefined;
+  #enteredRows = 0;
   #captures = 0;
   #capture: Capture | undefined;
   /** The window takes no rest until this capture, or a later one, is complete. */
@@ -84,7 +101,9 @@ export class Window implements Waiter, Refreshable, RowHolder, TableObserver {
   #isClosed = false;
   /** What it has added to the scheduler's load. */
   #load = 0;
-  #timer: NodeJS.Timeout | undefined;
+  /** When the scheduler is going to wake it. */
+  #restsUntil: number | undefined;
+  #hasRested = false;
   #capturedAt = -Infinity;
   #sentAt = -Infinity;
   /** When it dropped the first of the frames that it has dropped in a row. */
@@ -114,7 +133,19 @@ export class Window implements Waiter, Refreshable, RowHolder, TableObserver {
     if (this.#isChanged) return;
     this.#isChanged = true;
     const share = LOAD_PERIOD_MS / Math.max(LOAD_PERIOD_MS, this.plan.everyMs);
-    this.#setLoad(share * (1 + this.#rows.length / ROWS_PER_LOAD));
+    const { shown, entered } = ROWS_PER_LOAD;
+    this.#setLoad(share * (1 + this.#held.slots.length / shown + this.#enteredRows / entered));
+    this.wake();
+  }
+
+  onRowChanged(slot: number): void {
+    if (this.#changedSlots && this.#changedSlots.push(slot) > this.#held.slots.length) this.#changedSlots = undefined;
+    this.onChange();
+  }
+
+  onRested(): void {
+    this.#hasRested = true;
+    this.#restsUntil = undefined;
     this.wake();
   }
 
@@ -123,7 +154,7 @@ export class Window implements Waiter, Refreshable, RowHolder, TableObserver {
   }
 
   onStale(): void {
-    this.#capture = undefined;
+    this.#capture = this.#changedSlots = undefined;
     this.#isChanged = true;
     this.wake();
     this.#listener.onStale();
@@ -156,7 +187,7 @@ export class Window implements Waiter, Refreshable, RowHolder, TableObserver {
 
   close(): void {
     this.#isClosed = true;
-    clearTimeout(this.#timer);
+    this.#cancelRest();
     this.#setLoad(0);
     this.#setRows([]);
     this.#cursor?.close();
@@ -177,36 +208,38 @@ export class Window implements Waiter, Refreshable, RowHolder, TableObserver {
     const periodLeftMs = this.#sentAt + this.plan.everyMs - now;
     const restLeftMs = this.#capturedAt + this.#scheduler.restMs - now;
     // A timer cannot wait for less than a millisecond.
-    if (this.confirmedBy >= this.#requested && (periodLeftMs > 0 || restLeftMs >= 1)) {
-      this.#timer ??= setTimeout(this.#onRested, Math.ceil(Math.max(periodLeftMs, restLeftMs)));
+    const waits = periodLeftMs > 0 || restLeftMs >= 1 || (!this.#hasRested && this.#scheduler.isBusy(now));
+    if (waits && this.confirmedBy >= this.#requested) {
+      this.#restsUntil ??= this.#scheduler.rest(this, now, Math.max(0, periodLeftMs, restLeftMs));
       return;
     }
     const slots = this.#cursor!.locate();
     if (!slots) return this.wake();
 
-    this.#isChanged = false;
+    this.#isChanged = this.#hasRested = false;
+    this.#scheduler.onRefresh(now);
     this.#capturedAt = now;
     this.#setLoad(0);
-    this.#setRows(slots);
-    const rows = this.#rows.map((row) => row.state);
-    let missing = 0;
-    for (const state of rows) if (!state.isLoaded) missing++;
-    this.#capture = { number: ++this.#captures, count: this.#cursor!.count, rows, isDue: periodLeftMs <= 0, missing };
-    if (missing === 0) this.#complete(this.#capture);
+    this.#cancelRest();
+    const unloaded = this.#setRows(slots);
+    const { count } = this.#cursor!;
+    this.#capture = { number: ++this.#captures, count, isDue: periodLeftMs <= 0, unloaded, missing: unloaded.length };
+    if (unloaded.length === 0) this.#complete(this.#capture);
   }
 
-  readonly #onRested = (): void => {
-    this.#timer = undefined;
-    this.wake();
-  };
+  #cancelRest(): void {
+    if (this.#restsUntil !== undefined) this.#scheduler.cancelRest(this, this.#restsUntil);
+    this.#restsUntil = undefined;
+  }
 
-  #complete({ number, count, rows, isDue }: Capture): void {
+  #complete({ number, count, isDue, unloaded }: Capture): void {
     this.#capture = undefined;
-    if (!rows.every((state) => state.isLoaded)) return this.#onFrameDropped();
+    if (!unloaded.every((state) => state.isLoaded)) return this.#onFrameDropped();
     this.#retriesSince = undefined;
+    const { rows, slots } = this.#held;
     let { latest } = this;
     if (latest?.count !== count || !areSame(latest.rows, rows)) {
-      latest = this.latest = { sequence: (latest?.sequence ?? 0) + 1, count, rows };
+      latest = this.latest = { sequence: (latest?.sequence ?? 0) + 1, count, rows, slots };
     }
     this.confirmedBy = number;
     // Those who were not sent this frame get theirs when the period ends.
@@ -221,26 +254,45 @@ export class Window implements Waiter, Refreshable, RowHolder, TableObserver {
     this.#listener.onStale();
   }
 
-  /** Holds the rows that enter, and releases those that leave. */
-  #setRows(slots: readonly number[]): void {
+  /** Holds the rows that enter, and releases those that leave. Returns the rows that lack their values. */
+  #setRows(slots: readonly number[]): RowState[] {
     const cache = this.table.rows;
-    const former: (CachedRow | undefined)[] = this.#rows.slice();
-    this.table.grow(BYTES_PER_ROW * (slots.length - former.length));
-    for (let place = 0; place < former.length; place++) former[place]!.place = place;
-    let expected = 0;
-    this.#rows = slots.map((slot) => {
-      // Most rows follow the same row as before, which saves looking them up.
-      const next = former[expected];
-      const row = next?.slot === slot && next.isCached ? next : cache.get(slot);
-      if (former[row.place] === row) {
-        former[row.place] = undefined;
-        expected = row.place + 1;
+    const former = this.#held;
+    const unloaded: RowState[] = [];
+    const changed = this.#changedSlots;
+    this.#enteredRows = 0;
+    if (changed?.length === 0 && areSame(slots, former.slots)) return unloaded;
+
+    const places = new Places(former.slots);
+    const fates = former.slots.map((): number => (changed ? UNCHANGED : CHANGED));
+    for (const slot of changed ?? []) fates[places.of(slot)] = CHANGED;
+    let entered = 0;
+    const rows = slots.map((slot) => {
+      const place = places.of(slot);
+      if (place >= 0 && fates[place] === UNCHANGED) {
+        fates[place] = KEPT;
+        return former.rows[place]!;
+      }
+      const row = cache.get(slot);
+      if (place >= 0 && former.rows[place]!.row === row) {
+        fates[place] = KEPT;
       } else {
         cache.hold(row, this);
+        entered++;
       }
-      return row;
+      if (!row.state.isLoaded) unloaded.push(row.state);
+      return row.state;
     });
-    for (const row of former) if (row) cache.release(row, this);
+    for (let place = 0; place < fates.length; place++) {
+      if (fates[place] !== KEPT) cache.release(former.rows[place]!.row, this);
+    }
+
+    this.table.grow(BYTES_PER_ROW * (slots.length - former.slots.length));
+    this.#held = { rows, slots };
+    this.#changedSlots = [];
+    // A window that opens takes in all its rows, which says nothing of how it changes.
+    if (former !== NO_ROWS) this.#enteredRows = entered;
+    return unloaded;
   }
 
   #setLoad(load: number): void {
@@ -249,6 +301,6 @@ export class Window implements Waiter, Refreshable, RowHolder, TableObserver {
   }
 }
 
-function areSame(some: readonly RowState[], others: readonly RowState[]): boolean {
-  return some.length === others.length && some.every((state, index) => state === others[index]);
+function areSame<T>(some: readonly T[], others: readonly T[]): boolean {
+  return some === others || (some.length === others.length && some.every((item, index) => item === others[index]));
 }
