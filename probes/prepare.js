@@ -19,6 +19,7 @@ export async function buildProbes() {
 export async function install(requirement) {
   if (requirement === 'released') return buildReleased();
   if (requirement === 'peer-packages') return installPackages('probes/peers');
+  if (requirement === 'zero-packages') return installPackages('probes/zero');
   if (requirement === 'chart-packages') return installPackages('probes/report');
   if (requirement === 'centrifugo') {
     // No system's package manager has it.

@@ -6,6 +6,7 @@ import { commandIn, CURRENT_FOLDER, readManifest, RELEASED_FOLDER } from './buil
 import { centrifugo } from './centrifugo.ts';
 import { freePort, startProgram, startWithStopSignal, type SystemUnderTest } from './system-under-test.ts';
 import { nats } from './nats.ts';
+import { zero } from './zero.ts';
 
 /** The caller's own settings must not reach a measured node. */
 const UNSET = Object.keys(process.env).flatMap((name) => (name.startsWith('MILLRACE_') ? ['-u', name] : []));
@@ -76,4 +77,5 @@ export const systems: readonly SystemUnderTest[] = [
   nodePeer('uwebsockets', 'uwebsockets', 'uWebSockets.js', { hasSelectors: true }),
   nodePeer('deepstream', 'deepstream', '@deepstream/server', { hasSelectors: false }),
   nodePeer('socket.io', 'socket-io', 'socket.io', { hasSelectors: true }),
+  zero,
 ];

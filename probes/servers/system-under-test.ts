@@ -5,7 +5,14 @@ import { Child } from '../bench/child.ts';
 /** Makes sure that something a peer or a workload needs is there. Rejects with the reason if it cannot be had. */
 export type Install = (
   requirement:
-    'released' | 'peer-packages' | 'chart-packages' | 'chromium' | 'nats-server' | 'centrifugo' | 'redis-server',
+    | 'released'
+    | 'peer-packages'
+    | 'zero-packages'
+    | 'chart-packages'
+    | 'chromium'
+    | 'nats-server'
+    | 'centrifugo'
+    | 'redis-server',
 ) => Promise<void>;
 
 /** What a workload adds to Millrace's settings. Other servers ignore it, unless a field or the server says otherwise. */

@@ -15,6 +15,7 @@ import { http } from './http.ts';
 import { idle } from './idle.ts';
 import { ingress } from './ingress.ts';
 import { largePatches } from './patch-large.ts';
+import { queries } from './queries.ts';
 import { counter, patch, requests } from './round-trips.ts';
 import { sparse } from './sparse.ts';
 import { sparseLarge } from './sparse-large.ts';
@@ -40,6 +41,7 @@ export const workloads: readonly Workload[] = [
   patch,
   ...largePatches,
   counter,
+  ...queries,
   ...transactions,
   ...changeFeeds,
   ...requests,
