@@ -64,11 +64,11 @@ export function ExplorerPage({ workspace: { client } }: { readonly workspace: Wo
         {chosen === undefined ? (
           <div class="card">
             <Empty title="Choose a topic">
-              <p>A name shows its record and its events, live. A folder shows all events below it.</p>
+              <p>A name shows its record and its events, live. A folder shows all below it, to filter and sort.</p>
             </Empty>
           </div>
         ) : (
-          <Inspector client={client} selector={chosen} />
+          <Inspector client={client} selector={chosen} onChoose={setChosen} />
         )}
       </div>
     </>

@@ -4,12 +4,19 @@ import { Inspection, type SeenEvent } from '../model/inspection.ts';
 import { count, json, timeOfDay } from './format.ts';
 import { useOwnModel } from './hooks.ts';
 import { Badge, Card, Empty, Notice } from './parts.tsx';
+import { RecordsCard } from './record-table.tsx';
 
 /** The characters shown of a record, and of an event. */
 const RECORD_LENGTH = 50_000;
 const EVENT_LENGTH = 400;
 
-export function Inspector({ client, selector }: { readonly client: Client; readonly selector: string }) {
+interface Props {
+  readonly client: Client;
+  readonly selector: string;
+  readonly onChoose: (name: string) => void;
+}
+
+export function Inspector({ client, selector, onChoose }: Props) {
   const inspection = useOwnModel(() => new Inspection(client, selector), [client, selector]);
   const { record, sampler, events, isPaused } = inspection;
   const { error } = sampler.handle;
@@ -23,7 +30,11 @@ export function Inspector({ client, selector }: { readonly client: Client; reado
   return (
     <div class="inspector">
       <h2 class="mono">{selector}</h2>
-      {record && <RecordCard record={record} />}
+      {record ? (
+        <RecordCard record={record} />
+      ) : (
+        <RecordsCard client={client} selector={selector} onChoose={onChoose} />
+      )}
       <Card title="Events" aside={controls}>
         {error && <Notice tone="bad">{error.message}</Notice>}
         {!error && events.length === 0 && (

@@ -161,6 +161,31 @@ describe('the dashboard, in Chromium @slow', function () {
     assert.equal(await card(page, 'Events').getByRole('listitem').count(), 100);
   });
 
+  it('filters, sorts and pages the records of a folder, live', async () => {
+    const node = await startNode();
+    const { records } = await connect(node);
+    await Promise.all(Array.from({ length: 50 }, (_, n) => records.set(`docs/${n}`, { n, html: HOSTILE })));
+    const page = await open(node, '/dashboard#explorer');
+    const first = (name) => rows(page, 'Matching records').first().getByRole('button', { name, exact: true });
+
+    await button(page, 'docs').click();
+    await shows(page, '1–20 of 50');
+    await field(page, 'Filter').fill('{"n": {"$like": 1}}');
+    await button(page, 'Query').click();
+    await shows(page, '"$like" on "n" is not one of');
+    await field(page, 'Filter').fill('{"n": {"$gte": 25}}');
+    await field(page, 'Sort by').fill('n');
+    await field(page, 'Direction').selectOption('desc');
+    await button(page, 'Query').click();
+    await first('docs/49').waitFor();
+    await button(page, 'Next').click();
+    await Promise.all([shows(page, '21–25 of 25'), first('docs/29').waitFor()]);
+    await records.delete('docs/49');
+    await first('docs/28').click();
+    await card(page, 'Record').getByText('"n": 28').waitFor();
+    assert.equal(await page.locator('main img').count(), 0);
+  });
+
   it('lets in admins only, for as long as they are', async () => {
     const admins = new Set(['root']);
     const node = await startNode({
