@@ -24,7 +24,7 @@ interface JetStream {
 }
 
 /** How many messages the consumer asks for ahead. */
-const PREFETCH = Number(process.env['PREFETCH'] ?? 10_000);
+const PREFETCH = 10_000;
 /** One write in this many is confirmed, so that the stream is not sent more than it can queue. */
 const CONFIRM_EVERY = 1000;
 

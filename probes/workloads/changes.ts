@@ -15,6 +15,7 @@ const BACKLOG = { full: 1_000_000, quick: 100_000 };
 type Store = (millrace: SystemUnderTest) => SystemUnderTest;
 type RunRound = (count: number, detail: 'write' | 'follow' | 'catch-up') => Promise<Round>;
 
+const excludes = ({ name }: SystemUnderTest) => (name === 'released' ? 'it has no change feeds' : undefined);
 const inRedis: Store = (millrace) => clusterOf(millrace, 1);
 
 /** `size` is how many changes the topic keeps, if any. */
@@ -43,6 +44,7 @@ function writes(name: string, where: string, store: Store): Workload {
     },
     targets: [{ metric: 'rateRatio', atLeast: 0.7 }],
     servers: ['millrace'],
+    excludes,
 
     measure: (system, { quick }) =>
       underFeedLoad(store(system), undefined, (runPlain) =>
@@ -81,6 +83,7 @@ const catchUp: Workload = {
   },
   targets: [{ metric: 'perSecond', over: 'nats', atLeast: 1 }],
   servers: ['millrace', 'nats'],
+  excludes,
 
   measure(system, { quick }) {
     const count = BACKLOG[quick ? 'quick' : 'full'];

@@ -3,6 +3,7 @@ import { checkCalls } from './checker/calls.js';
 import { checkRegistrations, checkProviderOverlap } from './checker/registrations.js';
 import { checkEvents } from './checker/events.js';
 import { checkExpiry } from './checker/expiry.js';
+import { checkFeeds } from './checker/feeds.js';
 import { checkMemory } from './checker/memory.js';
 import { checkRecords } from './checker/records.js';
 import { checkTransactions } from './checker/transactions.js';
@@ -272,4 +273,30 @@ describe('the checker of memory', () => {
   });
 
   it('does not pass a run that was too short to measure', () => assertKinds(checkMemory('a', [80, 80, 80]), 'memory'));
+});
+
+describe('the checker of change feeds', () => {
+  const stored = new Map([['r', { value: { log: ['a', 'b', 'c'] } }]]);
+  const feedOf = (ids, failure) => ({ reader: 'x', writes: [...ids].map((id) => ({ name: 'r', id })), failure });
+  const check = (feed, consumer = feedOf('abc'), loss = undefined) =>
+    checkFeeds({ feeds: [feed], consumer, loss }, { stored });
+  const loss = { from: 1, to: 2 };
+
+  it('finds a change that a feed lacks, repeats, gets out of order or invents, even if Redis lost data', () => {
+    assertKinds(check(feedOf('abc')));
+    assertKinds(check(feedOf('ac')), 'lost');
+    assertKinds(check(feedOf('abbc')), 'doubled');
+    assertKinds(check(feedOf('bac')), 'reordered');
+    assertKinds(check(feedOf('abxc'), feedOf('abc'), loss), 'invented');
+  });
+
+  it('lets the consumer repeat changes, but not skip one', () => {
+    assertKinds(check(feedOf('abc'), feedOf('ababc')));
+    assertKinds(check(feedOf('abc'), feedOf('aac')), 'lost');
+  });
+
+  it('lets a feed lose its position only if Redis lost data', () => {
+    assertKinds(check(feedOf('a', 'POSITION_LOST'), feedOf('abc'), loss));
+    assertKinds(check(feedOf('a', 'POSITION_LOST')), 'error');
+  });
 });

@@ -3,6 +3,7 @@ import { checkCalls } from './checker/calls.js';
 import { checkRegistrations, checkProviderOverlap } from './checker/registrations.js';
 import { checkEvents } from './checker/events.js';
 import { checkExpiry } from './checker/expiry.js';
+import { checkFeeds } from './checker/feeds.js';
 import { isConfirmed } from './checker/operations.js';
 import { checkRecords } from './checker/records.js';
 import { checkTransactions } from './checker/transactions.js';
@@ -40,7 +41,12 @@ export class Round {
     let records;
     await this.#expect(performance.now() + WAIT_TIMEOUT_MS, async () => {
       records = await workload.records();
-      return [...checkRecords(history, records), ...checkEvents(history), ...checkCalls(history)];
+      return [
+        ...checkRecords(history, records),
+        ...checkFeeds(history, records),
+        ...checkEvents(history),
+        ...checkCalls(history),
+      ];
     });
     await this.#expect(performance.now() + WAIT_TIMEOUT_MS, () =>
       checkExpiry(
@@ -105,6 +111,9 @@ export class Round {
       locks: this.history.locks.filter(isConfirmed).length,
       transactions: this.history.transactions.filter(isConfirmed).length,
       totals: this.history.totalsSeen,
+      changes: this.history.feeds.reduce((sum, feed) => sum + feed.writes.length, 0),
+      takeovers: this.history.consumer.writes.filter(({ reader }, at, all) => at > 0 && reader !== all[at - 1].reader)
+        .length,
       calls: calls.filter(isConfirmed).length,
       failures: [...writes, ...events, ...calls].filter((operation) => !isConfirmed(operation)).length,
       cleanupMs: this.#cleanupMs,

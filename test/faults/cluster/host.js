@@ -9,7 +9,7 @@ const SETTINGS = {
   // Event history is long enough for any round, so an event that a subscriber lacks has been lost.
   topics: [
     { match: 'with-history/**', history: { size: 10_000, ttl: 300_000 } },
-    { match: 'bank/**', changes: { size: 10_000 } },
+    { match: ['records/**', 'bank/**'], changes: { size: 10_000 } },
   ],
 };
 const ERROR_LEVEL = /^\{"level":(50|60|"error"|"fatal")/;

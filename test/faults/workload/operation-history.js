@@ -23,6 +23,12 @@ export class OperationHistory {
    * `{ subscriber, hasEventHistory, ids, gaps }`: the ids of the events received, in order, and the times of `onGap`.
    */
   subscriptions = [];
+  /**
+   * `{ reader, writes, failure }`: the `{ name, id, reader }` of each change that a feed got, in order, and the code of the
+   * error that ended it. `consumer` has the same for all the handles of the shared consumer together.
+   */
+  feeds = [];
+  consumer = { reader: 'the consumer', writes: [], failure: undefined };
   /** The id of a call for each time that a provider ran it. */
   runs = [];
   /** `{ name, host, from, to }`: a listener on `host` provided `name` during this period. */

@@ -1,6 +1,7 @@
 import { SeededRandom } from '../seeded-random.js';
 import { waitFor } from '../wait.js';
 import { rotated } from '../cluster/cluster.js';
+import { FeedReader } from './feed-reader.js';
 import { LockHolder } from './lock-holder.js';
 import { OperationHistory } from './operation-history.js';
 import { PROVIDED_NAMES, PinnedUser } from './pinned-user.js';
@@ -25,6 +26,7 @@ export class Workload {
   #seed;
   #workers = [];
   #tellers = [];
+  #feedReaders = [];
   #round;
   #timer;
 
@@ -58,11 +60,18 @@ export class Workload {
     this.#tellers = [...this.pinnedUsers, ...this.roamingUsers].map(
       (user) => new Teller(user, round, this.history, new SeededRandom(this.#seed, `${round}/${user.name}/bank`)),
     );
+    this.#feedReaders = [...this.pinnedUsers, ...this.roamingUsers].map(
+      (user) => new FeedReader(user, round, this.history, new SeededRandom(this.#seed, `${round}/${user.name}/feeds`)),
+    );
+    await waitFor('every feed is live', () => this.#feedReaders.every(({ isLive }) => isLive));
     await waitFor('every teller is live', () => this.#tellers.every(({ isLive }) => isLive));
     await waitFor('every watch of locks is live', () => this.lockHolders.every(({ isLive }) => isLive));
     await waitFor('every handle is live', () => this.#workers.every(({ isLive }) => isLive));
     this.#timer = setInterval(
-      () => [...this.#workers, ...this.lockHolders, ...this.#tellers].forEach((worker) => worker.step()),
+      () =>
+        [...this.#workers, ...this.lockHolders, ...this.#tellers, ...this.#feedReaders].forEach((worker) =>
+          worker.step(),
+        ),
       STEP_MS,
     );
   }
@@ -111,6 +120,7 @@ export class Workload {
 
   async endRound() {
     for (const teller of this.#tellers) teller.close();
+    for (const reader of this.#feedReaders) reader.close();
     await Promise.all(this.lockHolders.map((holder) => holder.close()));
     for (const worker of this.#workers) worker.close();
     const names = [...this.#recordNames(), ...accountsOf(this.#round), ...doctorsOf(this.#round)];

@@ -1,4 +1,5 @@
 import type { Position } from '../../../protocol/events.ts';
+import type { MessageWriter } from '../../../protocol/message-writer.ts';
 import { formatPosition, formatPositions, parsePositions } from '../../../protocol/positions.ts';
 import { SHARDS } from '../../adapters/shards.ts';
 import { positionLost } from './adapter.ts';
@@ -10,6 +11,8 @@ import { positionLost } from './adapter.ts';
 const CHANGE_LOG = SHARDS;
 /** In a position, this plus a topic's id stands for that topic. */
 const FIRST_TOPIC = 2 * SHARDS;
+/** MessagePack's tag for a string of up to 31 bytes, to which its length is added. */
+const SHORT_STRING = 0xa0;
 
 /** A feed's position. As text it is usually one position of a log, and so has about twenty characters. */
 export class Cursor {
@@ -22,7 +25,9 @@ export class Cursor {
   readonly name: string | undefined;
   /** By id, the topics whose oldest change that was kept when the feed began at `'start'` is later than `number`. */
   readonly #starts: readonly (readonly [id: number, number: number])[];
-  #prefix: string | undefined;
+  /** A position as MessagePack, and where its number starts. */
+  #field: Buffer | undefined;
+  #digitsAt = 0;
 
   constructor(epoch: number, number: number, name?: string, starts: readonly (readonly [number, number])[] = []) {
     this.epoch = epoch;
@@ -54,10 +59,6 @@ export class Cursor {
   /** The text of this position, or of the one at a later `number`. */
   text(number = this.number): string {
     const { epoch, name } = this;
-    if (name === undefined && this.#starts.length === 0) {
-      // This runs for every change, and all of a page's positions differ only in the number at their end.
-      return (this.#prefix ??= formatPosition([CHANGE_LOG, epoch, 0]).slice(0, -1)) + number;
-    }
     const starts = this.#starts.flatMap(([id, start]): Position[] =>
       start > number ? [[FIRST_TOPIC + id, 0, start]] : [],
     );
@@ -65,5 +66,25 @@ export class Cursor {
       name === undefined ? [CHANGE_LOG, epoch, number] : [CHANGE_LOG, epoch, number, name, 0],
       ...starts,
     ]);
+  }
+
+  /**
+   * Writes `text(number)` as a field. This runs for every change of a page, whose positions usually differ only in the
+   * digits at their end, so those are put into the bytes of the last one.
+   */
+  write(to: MessageWriter, number: number): void {
+    if (this.name !== undefined || this.#starts.length > 0) return void to.string(this.text(number));
+    if (!this.#field) {
+      const prefix = formatPosition([CHANGE_LOG, this.epoch, 0]).slice(0, -1);
+      this.#field = Buffer.from(` ${prefix}`.padEnd(32));
+      this.#digitsAt = 1 + prefix.length;
+    }
+    const field = this.#field;
+    let end = this.#digitsAt + 1;
+    for (let power = 10; power <= number; power *= 10) end++;
+    for (let at = end, left = number; at > this.#digitsAt; left = Math.floor(left / 10))
+      field[--at] = 0x30 + (left % 10);
+    field[0] = SHORT_STRING + end - 1;
+    to.encoded(field, 0, end);
   }
 }

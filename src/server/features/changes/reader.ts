@@ -292,10 +292,8 @@ function writeItem({ source, cursor, number, isCurrent, isLast, value }: Item): 
   const isStored = 'kind' in source;
   const flags =
     (isLast ? ChangeFlag.Last : 0) | (isStored && source.kind === ChangeKind.Expiry ? ChangeFlag.Expired : 0);
-  writer
-    .string(cursor.text(number))
-    .uint(isStored && !isCurrent ? source.block.time : 0)
-    .uint(flags);
+  cursor.write(writer, number);
+  writer.uint(isStored && !isCurrent ? source.block.time : 0).uint(flags);
   if (!isStored) return void writer.string(source.name).uint(source.version).encoded(NIL).encoded(source.value!);
   const { block, start, userAt, contentAt, end } = source;
   if (!isCurrent && !value) return void writer.encoded(block.bytes, start, end);
