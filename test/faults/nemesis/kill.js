@@ -15,11 +15,15 @@ export async function leaveWriteUnconfirmed(round, victim) {
   await waitFor(`a write through ${victim.name} is stored and not confirmed`, async () => {
     victim.applyToProxies('stall', 'down');
     const write = workers[tries++ % workers.length].writeOwn();
-    const isStored = async () => (await records.get(write.name))?.value.log.includes(write.id);
-    const missing = await pollViolations(performance.now() + STORE_MS, async () => ((await isStored()) ? [] : [write]));
-    if (missing.length === 0 && !write.outcome) return true;
-    // The write was queued behind a commit whose reply was stalled, so try again.
+    // A busy node has a commit under way already, and a write in that one serves as well.
+    const candidates = round.history.writes.filter(({ sender, outcome }) => sender === victim.name && !outcome);
+    const isUnconfirmed = async (each) => (await records.get(each.name))?.value.log.includes(each.id) && !each.outcome;
+    const isFound = async () => (await Promise.all([write, ...candidates].map(isUnconfirmed))).includes(true);
+    const missing = await pollViolations(performance.now() + STORE_MS, async () => ((await isFound()) ? [] : [write]));
+    if (missing.length === 0) return true;
+    // The writes were queued behind a commit whose reply was stalled. Try again once the node has caught up.
     victim.applyToProxies('restore');
+    await waitFor(`${write.id} has an outcome`, () => write.outcome);
     return false;
   });
 }

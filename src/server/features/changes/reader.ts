@@ -1,9 +1,6 @@
-import { ChangeFlag } from '../../../protocol/changes.ts';
 import { MillraceError, quote } from '../../../protocol/errors.ts';
-import { MessageWriter } from '../../../protocol/message-writer.ts';
 import { matches } from '../../../protocol/names.ts';
 import type { ReadFailures } from '../../adapters/read-failures.ts';
-import { NIL } from '../../adapters/watched-map.ts';
 import { samplesOf } from '../../config/samples.ts';
 import type { Topics } from '../../config/topics.ts';
 import { Memo } from '../../support/memo.ts';
@@ -15,6 +12,7 @@ import { loggedTopicsOf, type ChangeLog, type LoggedTopic, type LogPage } from '
 import { positionLost, STARTS, type ChangeAdapter, type ChangePage, type ChangeQuery } from './adapter.ts';
 import { Cursor } from './cursor.ts';
 import { LogFollower } from './log-follower.ts';
+import { encodeItems, itemOf, type Item } from './page-items.ts';
 import { PatchedValues } from './patched-values.ts';
 import { countAfter, findStart, isKept } from './retention.ts';
 
@@ -24,26 +22,12 @@ const MAX_READS = 32;
 const MAX_CATCH_UP_READS = 16;
 const SCAN_NAMES = 1024;
 
-/** A change or a snapshot's record on its way into a page, with the position that follows it. */
-interface Item {
-  readonly source: StoredChange | ScanPage['records'][number];
-  readonly cursor: Cursor;
-  readonly number: number;
-  /** Whether it stands for the record's current value, and so has no user and no time. */
-  readonly isCurrent: boolean;
-  isLast: boolean;
-  /** The value of a change that is stored as a patch. */
-  value: Uint8Array | undefined;
-}
-
 /** The changes under a selector between two numbers of the log. It ends at the end of a commit. */
 interface Stretch {
   readonly page: LogPage;
   readonly changes: readonly StoredChange[];
   readonly end: Cursor;
 }
-
-const writer = new MessageWriter();
 
 /** Change feeds on a node that has the store at hand, whether that is its own or Redis. */
 export class ChangeReader implements ChangeAdapter {
@@ -267,11 +251,9 @@ export class ChangeReader implements ChangeAdapter {
         item.value?.length ??
         ('kind' in source ? source.end - source.start : source.name.length + source.value!.length);
     }
-    writer.clear();
-    for (let index = 0; index < count; index++) writeItem(items[index]!);
     const last = count < items.length ? items[count - 1]! : undefined;
     const next = last ? last.cursor.moveTo(last.cursor.epoch, last.number, last.cursor.name) : end;
-    return this.#finish(writer.takeFields(), next, topics, page);
+    return this.#finish(encodeItems(items, count), next, topics, page);
   }
 
   #finish(changes: Uint8Array, next: Cursor, topics: readonly LoggedTopic[], page: LogPage): ChangePage {
@@ -281,24 +263,4 @@ export class ChangeReader implements ChangeAdapter {
     );
     return { changes, position: next.text(), isCaughtUp: lag === 0 && next.name === undefined, lag };
   }
-}
-
-function itemOf(source: StoredChange, cursor: Cursor, isLast: boolean): Item {
-  return { source, cursor, number: source.number, isCurrent: false, isLast, value: undefined };
-}
-
-/** Writes a `Change` and its value. A stored change has its name, version and user in the same form, and is copied. */
-function writeItem({ source, cursor, number, isCurrent, isLast, value }: Item): void {
-  const isStored = 'kind' in source;
-  const flags =
-    (isLast ? ChangeFlag.Last : 0) | (isStored && source.kind === ChangeKind.Expiry ? ChangeFlag.Expired : 0);
-  cursor.write(writer, number);
-  writer.uint(isStored && !isCurrent ? source.block.time : 0).uint(flags);
-  if (!isStored) return void writer.string(source.name).uint(source.version).encoded(NIL).encoded(source.value!);
-  const { block, start, userAt, contentAt, end } = source;
-  if (!isCurrent && !value) return void writer.encoded(block.bytes, start, end);
-  writer.encoded(block.bytes, start, isCurrent ? userAt : contentAt);
-  if (isCurrent) writer.encoded(NIL);
-  if (value) writer.encoded(value);
-  else writer.encoded(block.bytes, contentAt, end);
 }
