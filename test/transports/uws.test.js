@@ -5,6 +5,7 @@ import { SHARED_COMPRESSION } from '../../dist/server/uws/uws-api.js';
 import { collect, connect, createNode } from '../support/nodes.js';
 import { connectRaw, frame, message, Opcode, openRaw } from '../support/raw-client.js';
 import { needs } from '../support/system-tools.js';
+import { until } from '../support/wait.js';
 import { transportContract, reasonsOf } from './contract.js';
 import { listenUws, startOnSecureUws, startOnUws } from './nodes.js';
 import { connectJson, connectThroughJson } from './json-client.js';
@@ -100,6 +101,32 @@ describe('a node attached to an App of uWebSockets.js', () => {
     const node = await startOnUws({ limits: { bufferedBytes: MIB } });
     const raw = await connectRaw(node);
     flood(raw);
+    raw.send('Flush', 1);
+    assert.deepEqual(await raw.next('Ok'), [1]);
+  });
+
+  it("lets another client's messages go between those of a burst, which keep their order", async () => {
+    const asked = [];
+    const emit = ({ name }) => {
+      for (const end = performance.now() + 0.02; performance.now() < end;);
+      return asked.push(name) > 0;
+    };
+    const node = await startOnUws({ rules: [{ match: '**', emit }] });
+    const [busy, bystander] = [await connectRaw(node), await connect(node)];
+    const names = Array.from({ length: 10_000 }, (_, index) => `a/${index}`);
+    busy.sendBytes(...names.map((name) => message('Emit', 0, 0, name, 1)), message('Flush', 1));
+    await until(() => asked.length > 0);
+    await bystander.events.emit('b', 1, { confirm: true });
+    await busy.next('Ok');
+    assert.ok(asked.indexOf('b') < 9000, 'The bystander waited for the whole burst');
+    assert.deepEqual(asked.toSpliced(asked.indexOf('b'), 1), names);
+  });
+
+  it('serves a flood of messages that would be sliced, though it is many times limits.bufferedBytes', async () => {
+    const node = await startOnUws({ limits: { bufferedBytes: MIB } });
+    const raw = await connectRaw(node);
+    const batch = frame(Buffer.concat(Array(5000).fill(message('Emit', 0, 0, 'a', 1.5))));
+    raw.socket.write(Buffer.concat(Array(120).fill(batch)));
     raw.send('Flush', 1);
     assert.deepEqual(await raw.next('Ok'), [1]);
   });

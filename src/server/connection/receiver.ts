@@ -125,7 +125,7 @@ export class Receiver implements ChannelListener, MessageConsumer {
   }
 
   onPeerClose(status: number | undefined): void {
-    if (!this.#queue && isTurnOver()) this.#startQueue(undefined, true);
+    if (!this.#queue && isTurnOver()) this.#startQueue(undefined);
     this.#inOrder(() => {
       // Any other code comes from a page that reloads, or a client that gave up on the connection and will be back.
       this.connection.end((status ?? 1000) === 1000 ? 'left' : 'dropped');
@@ -160,15 +160,14 @@ export class Receiver implements ChannelListener, MessageConsumer {
   #queueOrDispatch(message: MessageReader): void {
     this.#queueIfOverRate();
     if (this.#queue) turn.credit = Math.max(turn.credit, 0);
-    else if (this.#isOverShare(message)) this.#startQueue(undefined, true);
+    else if (this.#isOverShare(message)) this.#startQueue(undefined);
     if (this.#queue) this.#queue.addMessage(message);
     else this.#queueUntil(this.dispatch(message));
   }
 
   /**
    * Whether the message should wait for a later slice. Of the first few of a connection's messages in a row, only
-   * registrations do. Input that cannot be paused would pile up, so of that only registrations wait, whose number
-   * is limited.
+   * registrations do.
    */
   #isOverShare({ type, start, end }: MessageReader): boolean {
     if (turn.credit >= 0) return false;
@@ -177,12 +176,12 @@ export class Receiver implements ChannelListener, MessageConsumer {
       turn.lastHandle = NO_HANDLE;
       return false;
     }
-    const { handle, canPause } = this.#channel;
+    const { handle } = this.#channel;
     const isFirst = handle !== turn.lastHandle;
     turn.credit = 0;
     turn.lastHandle = handle;
     turn.runCost = (isFirst ? 0 : turn.runCost) + MESSAGE_COST + end - start;
-    return this.mayOverlap(type) || (!isFirst && turn.runCost > SHORT_RUN_COST && canPause);
+    return this.mayOverlap(type) || (!isFirst && turn.runCost > SHORT_RUN_COST);
   }
 
   #refuse(type: number, id: number, bytes: number, makeError: () => unknown): void {
@@ -205,8 +204,8 @@ export class Receiver implements ChannelListener, MessageConsumer {
     if (wait) this.#startQueue(wait);
   }
 
-  #startQueue(first: Wait, mayYield = this.#channel.canPause): void {
-    this.#queue = new InputQueue(this.#channel, this, mayYield);
+  #startQueue(first: Wait): void {
+    this.#queue = new InputQueue(this.#channel, this);
     this.connection.isInputHeld = true;
     void this.#queue.run(first, () => {
       this.#queue = undefined;
