@@ -32,7 +32,7 @@ export async function openLocalAdapter(config: Config, log: Log): Promise<Adapte
     changes,
     rpc: new LocalRpc(),
     presence: new LocalPresence(),
-    listen: { event: new LocalListen(), record: new LocalListen() },
+    listen: { event: new LocalListen(log), record: new LocalListen(log) },
     now: () => store.records.now(),
     health: () => ({ isBusUp: true, isStoreWritable: store.isWritable() }),
     async close() {

@@ -39,7 +39,7 @@ export async function openRedisAdapter(redis: string | object, config: Config, l
     rpc,
     revocations,
     presence: new RedisPresence(cluster),
-    listen: { event: new RedisListen(cluster, 'event'), record: new RedisListen(cluster, 'record') },
+    listen: { event: new RedisListen(cluster, 'event', log), record: new RedisListen(cluster, 'record', log) },
     now: () => cluster.lease.now(),
     health: () => ({ isBusUp: cluster.bus.isUp, isStoreWritable: cluster.bus.isUp && !cluster.bus.refusesWrites }),
     async close() {

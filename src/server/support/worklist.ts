@@ -1,3 +1,4 @@
+import type { Log } from './log.ts';
 import { asJob, type Work } from './slices.ts';
 
 /** How many items one job visits, and as many again of a sweep. */
@@ -12,14 +13,19 @@ const ITEM_BYTES = 16;
 export class Worklist<T> {
   readonly #all: () => Iterator<T>;
   readonly #visit: (item: T) => void;
+  readonly #log: Log;
   readonly #items = new Set<T>();
   #sweep: Iterator<T> | undefined;
   #wantsSweep = false;
   #hasJob = false;
   #isClosed = false;
 
-  /** `all` must return an iterator that survives changes to its collection, as those of `Map` and `Set` do. */
-  constructor(all: () => Iterator<T>, visit: (item: T) => void) {
+  /**
+   * `all` must return an iterator that survives changes to its collection, as those of `Map` and `Set` do. If `visit`
+   * throws, that is logged and the other items are still visited.
+   */
+  constructor(all: () => Iterator<T>, visit: (item: T) => void, log: Log) {
+    this.#log = log;
     this.#all = all;
     this.#visit = visit;
   }
@@ -46,12 +52,20 @@ export class Worklist<T> {
     void asJob(items * ITEM_BYTES, this.#run());
   }
 
+  #visitSafely(item: T): void {
+    try {
+      this.#visit(item);
+    } catch (error) {
+      this.#log.error({ err: error }, 'Deferred work failed');
+    }
+  }
+
   *#run(): Work<void> {
     let visits = 0;
     for (const item of this.#items) {
       if (this.#isClosed || ++visits > JOB_ITEMS) break;
       this.#items.delete(item);
-      this.#visit(item);
+      this.#visitSafely(item);
       yield;
     }
     if (this.#wantsSweep && !this.#sweep) {
@@ -61,7 +75,7 @@ export class Worklist<T> {
     for (visits = 0; this.#sweep && !this.#isClosed && visits < JOB_ITEMS; visits++) {
       const next = this.#sweep.next();
       if (next.done) this.#sweep = undefined;
-      else this.#visit(next.value);
+      else this.#visitSafely(next.value);
       yield;
     }
     this.#hasJob = false;

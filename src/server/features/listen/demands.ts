@@ -3,6 +3,7 @@ import { SelectorIndex } from '../../../protocol/selector-index.ts';
 import type { AudienceMember, AudienceObserver, Audiences } from '../../connection/audiences.ts';
 import type { EndReason } from '../../connection/connection.ts';
 import { GracePeriods } from '../../connection/grace-periods.ts';
+import type { Log } from '../../support/log.ts';
 import { Worklist } from '../../support/worklist.ts';
 import { mergeDemand, SEVERAL, type Demand, type ListenAdapter } from './adapter.ts';
 
@@ -17,12 +18,14 @@ export class Demands implements AudienceObserver {
   readonly #reported = new Map<string, Demand>();
   /** By name: the demand of subscribers who have dropped out, and may be back in a moment. */
   readonly #grace = new GracePeriods<Demand>((_demand, name) => this.#changed.add(name));
-  readonly #changed = new Worklist<string>(
-    () => this.#audiences.selectors(),
-    (selector) => this.#report(selector),
-  );
+  readonly #changed: Worklist<string>;
 
-  constructor(audiences: Audiences, adapter: ListenAdapter) {
+  constructor(audiences: Audiences, adapter: ListenAdapter, log: Log) {
+    this.#changed = new Worklist(
+      () => audiences.selectors(),
+      (selector) => this.#report(selector),
+      log,
+    );
     this.#audiences = audiences;
     this.#adapter = adapter;
   }

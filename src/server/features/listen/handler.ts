@@ -24,11 +24,15 @@ export class ListenMessageHandler {
   readonly #pacing = new Pacing(WINDOW_BYTES);
   readonly #demands: Demands[] = [];
 
-  constructor({ dispatcher, fanOut }: NodeParts, adapters: ListenAdapters, audiencesOf: Record<ListenKind, Audiences>) {
+  constructor(
+    { dispatcher, fanOut, log }: NodeParts,
+    adapters: ListenAdapters,
+    audiencesOf: Record<ListenKind, Audiences>,
+  ) {
     this.#adapters = adapters;
     for (const kind of ['event', 'record'] as const) {
       const audiences = audiencesOf[kind];
-      const demands = new Demands(audiences, adapters[kind]);
+      const demands = new Demands(audiences, adapters[kind], log);
       const provided = new ProvidedNames(kind, audiences, fanOut, this.#pacing);
       this.#demands.push(demands);
       audiences.observers.push(demands, provided);

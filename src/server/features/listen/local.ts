@@ -1,12 +1,18 @@
+import type { Log } from '../../support/log.ts';
 import type { Demand, ListenAdapter, ListenSink, NameListener } from './adapter.ts';
 import { NameAssigner } from './name-assigner.ts';
 
 /** Listening on a standalone node, where one `NameAssigner` sees all listeners and all demand. */
 export class LocalListen implements ListenAdapter {
+  readonly #log: Log;
   #assigner!: NameAssigner;
 
+  constructor(log: Log) {
+    this.#log = log;
+  }
+
   deliverTo(sink: ListenSink): void {
-    this.#assigner = new NameAssigner(sink);
+    this.#assigner = new NameAssigner(sink, this.#log);
   }
 
   listen(selector: string, listener: NameListener): () => void {

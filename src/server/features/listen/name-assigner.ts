@@ -1,5 +1,6 @@
 import { hasWildcard } from '../../../protocol/names.ts';
 import { SelectorIndex } from '../../../protocol/selector-index.ts';
+import type { Log } from '../../support/log.ts';
 import { Worklist } from '../../support/worklist.ts';
 import type { Candidate, Demand, ListenSink } from './adapter.ts';
 
@@ -11,12 +12,14 @@ export class NameAssigner {
   readonly #sink: ListenSink;
   readonly #queues = new SelectorIndex<ListenerQueue>();
   readonly #assignments = new Map<string, Assignment>();
-  readonly #toAssign = new Worklist<string>(
-    () => this.#assignments.keys(),
-    (name) => this.#assign(this.#assignments.get(name)),
-  );
+  readonly #toAssign: Worklist<string>;
 
-  constructor(sink: ListenSink) {
+  constructor(sink: ListenSink, log: Log) {
+    this.#toAssign = new Worklist(
+      () => this.#assignments.keys(),
+      (name) => this.#assign(this.#assignments.get(name)),
+      log,
+    );
     this.#sink = sink;
   }
 

@@ -2,6 +2,7 @@ import type { ListenKind } from '../../../protocol/messages.ts';
 import { SelectorIndex } from '../../../protocol/selector-index.ts';
 import type { Cluster } from '../../adapters/redis/cluster.ts';
 import { keyOf } from '../../adapters/redis/registry-reader.ts';
+import type { Log } from '../../support/log.ts';
 import { mergeDemand, type Demand, type ListenAdapter, type ListenSink, type NameListener } from './adapter.ts';
 import { NameAssigner } from './name-assigner.ts';
 import { ProviderOffers } from './redis/provider-offers.ts';
@@ -18,14 +19,15 @@ export class RedisListen implements ListenAdapter {
   readonly #kind: string;
   readonly #offers: ProviderOffers;
   // The assigner sees only this node's listeners, so its reports are ignored. The sink is fed from the registries.
-  readonly #assigner = new NameAssigner({ onListened() {}, onProvided() {} });
+  readonly #assigner: NameAssigner;
   readonly #ownListeners = new Map<string, number>();
   /** The nodes that listen for each selector. */
   readonly #listening = new SelectorIndex<Set<string>>();
   /** Each node's demand for each name. Unset, and not watched, until this node has its first listener. */
   #demands: Map<string, Map<string, Demand>> | undefined;
 
-  constructor(cluster: Cluster, kind: ListenKind) {
+  constructor(cluster: Cluster, kind: ListenKind, log: Log) {
+    this.#assigner = new NameAssigner({ onListened() {}, onProvided() {} }, log);
     this.#cluster = cluster;
     this.#kind = kind;
     this.#offers = new ProviderOffers(cluster, `provided:${kind}`, (name) =>
