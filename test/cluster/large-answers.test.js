@@ -63,6 +63,19 @@ describe("large answers of Redis's scripts", () => {
     assert.deepEqual(order, numbers.toSpliced(headOfPage - 4, 0, 'page'));
   });
 
+  it("are read for each connection in turn, so one's many replays do not hold up another's", async () => {
+    const config = parseConfig({ redis: redis.url, prefix: cluster.prefix, topics, log: { level: 'silent' } });
+    const { history, close } = await openAdapter(config, createLog(config.log));
+    afterTest(close);
+    const from = await new Promise((done) => history.head(history.logsOf('chat')[0], done));
+    const [busy, quiet, order] = [{}, {}, []];
+    for (const connection of [...Array(100).fill(busy), quiet]) {
+      history.read({ selector: 'chat', from, count: 0, bytes: 1000, connection }, () => order.push(connection));
+    }
+    await until(() => order.length === 101);
+    assert.ok(order.indexOf(quiet) < 5, `It came after ${order.indexOf(quiet)} others`);
+  });
+
   it('let 1,000 clients replay at once, and recover at once, with little in flight @slow', async () => {
     const publisher = await connect(await cluster.start());
     await emitAll(publisher, range(10), 12_000);

@@ -42,6 +42,8 @@ export interface HistoryQuery {
   readonly count: number;
   /** The page ends once it has cost this much: the bodies in it, and `STEP_BYTES` for each name or event examined. */
   readonly bytes: number;
+  /** Who asks. Where reads have to wait, connections take turns. */
+  readonly connection?: object;
 }
 
 export const STEP_BYTES = 32;

@@ -92,7 +92,7 @@ export class OriginHistory implements HistorySink {
     const { limits } = connection;
     const { selector, bytes, options } = decodeEdgeReplay(message, limits);
     const { replay: count, from: positions } = checkResumeOptions(options, selector, limits);
-    const query = { selector, from: positions[0]!, count, bytes: Math.min(bytes, limits.unsentBytes / 4) };
+    const query = { selector, from: positions[0]!, count, bytes: Math.min(bytes, limits.unsentBytes / 4), connection };
     this.#checkLog(query.from?.[0]);
 
     const relay = connection.stateOf(HistoryRelay);

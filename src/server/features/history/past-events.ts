@@ -16,6 +16,7 @@ interface PastQuery {
   readonly name: string;
   readonly limit: number;
   readonly bytes: number;
+  readonly connection: Connection;
 }
 
 interface PastPage {
@@ -38,7 +39,7 @@ export function answerHistory(
   const { history, persist } = topics.settingsOf(name);
   const positions = before === undefined ? undefined : parsePositions(before, 'before');
   const reads = connection.stateOf(PacedReads);
-  const query = { name, limit, bytes: 2 * reads.pageBytes };
+  const query = { name, limit, bytes: 2 * reads.pageBytes, connection };
   const fetch = (done: Done): void => {
     const fail = (error: MillraceError): void => queueMicrotask(() => done(error));
     if (!history) return fail(noHistory(name));
@@ -64,9 +65,9 @@ export function answerHistory(
  */
 function readUpTo(end: Position, adapter: HistoryAdapter, query: PastQuery, done: Done, count = query.limit + 1): void {
   const [log, epoch, number] = end;
-  const { name, limit, bytes } = query;
+  const { name, limit, bytes, connection } = query;
   adapter.read(
-    { selector: name, from: [log, epoch, number, '', 0], count, bytes },
+    { selector: name, from: [log, epoch, number, '', 0], count, bytes, connection },
     (page: HistoryPage | MillraceError) => {
       if (page instanceof MillraceError) return done(page);
       const { events, next, head, lost } = page;

@@ -7,6 +7,7 @@ import { Parts } from '../../adapters/redis/parts.ts';
 import { defineScript } from '../../adapters/redis/scripts.ts';
 import { luaPatternOf, rangeOf } from '../../adapters/redis/selectors.ts';
 import { SHARDS, shardsOf } from '../../adapters/shards.ts';
+import { FairQueue } from '../../support/fair-queue.ts';
 import { nextSlice } from '../../support/slices.ts';
 import {
   FEW_NAMES,
@@ -50,8 +51,8 @@ export class RedisHistory implements HistoryAdapter {
   readonly #appender: HistoryAppender;
   readonly #graceMs: number;
   readonly #failures: ReadFailures;
-  /** The reads that wait for room in the window, oldest first. */
-  readonly #reads: { readonly query: HistoryQuery; readonly done: HistoryPageCallback }[] = [];
+  /** The reads that wait for room in the window. Connections take turns. */
+  readonly #reads = new FairQueue<{ readonly query: HistoryQuery; readonly done: HistoryPageCallback }>();
   #readingBytes = 0;
   #windowBytes = 2 * MIN_READ_BYTES;
   #sink: HistorySink | undefined;
@@ -91,7 +92,7 @@ export class RedisHistory implements HistoryAdapter {
   }
 
   read(query: HistoryQuery, done: HistoryPageCallback): void {
-    this.#reads.push({ query, done });
+    this.#reads.push(query.connection, { query, done });
     this.#sendReads();
   }
 
@@ -109,7 +110,7 @@ export class RedisHistory implements HistoryAdapter {
   }
 
   #sendReads(): void {
-    while (this.#reads.length > 0 && this.#readingBytes < this.#windowBytes) {
+    while (!this.#reads.isEmpty && this.#readingBytes < this.#windowBytes) {
       const { query, done } = this.#reads.shift()!;
       const bytes = Math.max(query.bytes, MIN_READ_BYTES);
       this.#readingBytes += bytes;
@@ -118,7 +119,7 @@ export class RedisHistory implements HistoryAdapter {
         const size = page instanceof MillraceError ? 0 : page.events.reduce((sum, { body }) => sum + body.length, 0);
         this.#windowBytes = Math.min(READ_WINDOW_BYTES, this.#windowBytes + bytes, (bytes * TURN_BYTES) / size);
         // Redis may answer so fast that one turn of the loop would handle page after page.
-        if (this.#reads.length > 0) void nextSlice('read', bytes).then(() => this.#sendReads());
+        if (!this.#reads.isEmpty) void nextSlice('read', bytes).then(() => this.#sendReads());
         done(page);
       });
     }

@@ -182,7 +182,13 @@ class Cursor {
   #read(bytes: number, behind: number): void {
     const { subscription } = this;
     const { subscriber, replay: count } = subscription;
-    const query = { selector: subscription.action.name, from: this.#position!, count, bytes };
+    const query = {
+      selector: subscription.action.name,
+      from: this.#position!,
+      count,
+      bytes,
+      connection: subscriber.connection,
+    };
     const isWanted = (): boolean => this.#reading === read;
     const read: PacedRead<HistoryPage> = {
       get isWanted() {
