@@ -8,9 +8,12 @@ import type { Connection } from '../../connection/connection.ts';
 import { hasDeclaredFields } from '../../connection/dispatcher.ts';
 import type { AttachedEdges } from '../../origin/edges.ts';
 import type { OriginParts } from '../../origin/origin-parts.ts';
+import { SLICE_BYTES, whileTurnLasts, type Work } from '../../support/slices.ts';
 import type { Wait } from '../../support/wait.ts';
 import type { EventAdapter, EventSink, Publisher } from './adapter.ts';
 import type { EventMessageHandler } from './handler.ts';
+
+const GAPS_PER_STEP = 64;
 
 /**
  * Events on an origin. It sits between the adapter and the node's own handler, and passes each event to the edges too.
@@ -57,12 +60,18 @@ export class OriginEvents implements EventSink {
   /** Events that an edge took from its clients may never have got here, so every other subscriber gets a gap. */
   #reportLoss(edge: Connection): void {
     this.#adapter.reportLoss?.();
+    void whileTurnLasts(SLICE_BYTES, this.#sendGaps(edge), 'gap');
+  }
+
+  *#sendGaps(edge: Connection): Work<void> {
+    let count = 0;
     for (const audiences of [this.#audiences, this.#handler.audiences]) {
       for (const selector of Array.from(audiences.selectors())) {
         const audience = audiences.get(selector);
         if (!audience?.isLive) continue;
         for (const member of Array.from(audience.members())) {
           if (member.audience && member.connection !== edge) member.onGap();
+          if (++count % GAPS_PER_STEP === 0) yield;
         }
       }
     }
