@@ -2,6 +2,8 @@ import assert from 'node:assert/strict';
 import { setImmediate } from 'node:timers/promises';
 import { FairQueue } from '../../dist/server/support/fair-queue.js';
 import { asJob, nextSlice, waitIfBusy } from '../../dist/server/support/slices.js';
+import { Worklist } from '../../dist/server/support/worklist.js';
+import { until } from '../support/wait.js';
 
 const range = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
@@ -18,6 +20,20 @@ describe('slices', () => {
     }
     await Promise.all([...range(500, (index) => asJob(100, note(index), 'flood')), asJob(100, note('lone'), 'other')]);
     assert.equal(done.indexOf('lone'), 1);
+  });
+
+  it("let owners take turns among jobs of one kind and size, and keep each one's order", async () => {
+    const done = [];
+    function* note(name) {
+      yield;
+      done.push(name);
+    }
+    const [busy, quiet] = [{}, {}];
+    await Promise.all([
+      ...range(500, (index) => asJob(100, note(index), '', busy)),
+      asJob(100, note('lone'), '', quiet),
+    ]);
+    assert.deepEqual(done, range(500, (index) => index).toSpliced(2, 0, 'lone'));
   });
 
   it('count what a caller does after its wait, however many promises that takes', async () => {
@@ -39,6 +55,25 @@ describe('slices', () => {
     const waits = range(3, () => waitIfBusy('large', 1024 * 1024));
     assert.ok(waits[1] && waits[2]);
     await Promise.all(waits);
+  });
+});
+
+describe('a worklist', () => {
+  it('logs a visit that throws, and goes on with other items and later ones', async () => {
+    const [visited, logged] = [[], []];
+    const visit = (item) => (item === 'bad' ? assert.fail('A bug') : visited.push(item));
+    const list = new Worklist(() => ['bad', 'swept'].values(), visit, { error: ({ err }) => logged.push(err.message) });
+    for (const item of ['bad', 'next']) list.add(item);
+    await until(() => visited.length === 1);
+    list.addAll();
+    await until(() => visited.length === 2);
+    assert.deepEqual(
+      [visited, logged],
+      [
+        ['next', 'swept'],
+        ['A bug', 'A bug'],
+      ],
+    );
   });
 });
 

@@ -80,6 +80,20 @@ describe('a stream of more records than limits.connectionBytes can keep track of
     const [{ code, message }] = await stream.first(1, 'failure');
     assert.deepEqual([code, message.includes('limits.connectionBytes')], ['LIMIT_EXCEEDED', true]);
   });
+
+  it('shares that limit with its selectors, and gets back what deleted records took', async () => {
+    const node = await startNode({ limits: { connectionBytes: 4096 } });
+    const stream = await readyStream(node, [...'abcdef'].map((name) => `records=${name}/*`).join('&'));
+    const { records } = await connect(node);
+    for (let index = 0; index < 10; index++) {
+      await records.set(`a/${index}`, index);
+      await stream.first(2 * index + 1, 'record');
+      await records.delete(`a/${index}`);
+      await stream.first(2 * index + 2, 'record');
+    }
+    await Promise.all(Array.from({ length: 20 }, (_, index) => records.set(`b/${index}`, index)));
+    assert.equal((await stream.first(1, 'failure'))[0].code, 'LIMIT_EXCEEDED');
+  });
 });
 
 describe('pipelined requests', () => {

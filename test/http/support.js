@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
@@ -31,6 +32,25 @@ export function send(node, method, path, { json, text = JSON.stringify(json), ..
 }
 
 export const outcomeOf = async (...args) => (await send(...args)).outcome;
+
+/** For a node whose `limits.bufferedBytes` is 1 MiB: nearly fills that with uploads that never end. */
+export async function assertStalledUploadsGiveWay(node) {
+  const outcomes = [];
+  for (let count = 0; count < 4; count++) {
+    const upload = begin(node, 'PUT', '/records/stalled');
+    upload.write(' '.repeat(255 * 1024));
+    replyTo(upload).then(
+      ({ outcome }) => outcomes.push(outcome),
+      () => {},
+    );
+  }
+  const text = `${' '.repeat(20 * 1024)}1`;
+  await until(async () => {
+    assert.equal(await outcomeOf(node, 'POST', '/events/a', { text }), '204');
+    return outcomes.length > 0;
+  });
+  assert.equal(outcomes[0], '503 UNAVAILABLE');
+}
 
 /** Reads /sse into `blocks` of `{ event, data, id }`, where `id` is the last one so far, as an EventSource has it. */
 export async function openStream(node, query, options) {

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { begin, outcomeOf, readyStream, replyTo, send } from '../http/support.js';
+import { assertStalledUploadsGiveWay, begin, outcomeOf, readyStream, replyTo, send } from '../http/support.js';
 import { collect, createNode } from '../support/nodes.js';
 import { until } from '../support/wait.js';
 import { reasonsOf } from './contract.js';
@@ -52,6 +52,10 @@ describe('HTTP through uWebSockets.js', () => {
         .end();
     await until(() => node.logs.some(({ msg }) => /replies were not read/.test(msg)));
     await until(async () => (await send(node, 'GET', '/records/large').catch(() => {}))?.body === value);
+  });
+
+  it('refuses stalled uploads to make room for a later body', async () => {
+    await assertStalledUploadsGiveWay(await start({ limits: { bufferedBytes: MIB } }));
   });
 
   it('refuses a body that grows past limits.batchBytes', async () => {

@@ -58,9 +58,12 @@ export class Connections {
     for (const connection of this.#receivers.keys()) if (connection.isOpen) yield connection;
   }
 
-  accept(stream: Duplex, format: Format, source: ConnectionSource, windowBits?: number): void {
-    const listen = (channel: Channel): Receiver => this.#createReceiver(channel, source);
+  /** Returns nothing if the stream had to be dropped. */
+  accept(stream: Duplex, format: Format, source: ConnectionSource, windowBits?: number): Connection | undefined {
+    let receiver: Receiver | undefined;
+    const listen = (channel: Channel): Receiver => (receiver = this.#createReceiver(channel, source));
     if (!this.#core.open(stream, format, listen, windowBits)) this.#warnings.write({}, NO_DESCRIPTOR_WARNING);
+    return receiver?.connection;
   }
 
   /** Accepts a WebSocket with the subprotocol millrace.json. */

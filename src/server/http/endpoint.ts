@@ -17,7 +17,10 @@ import type { RequestHead } from './request.ts';
 import type { RouteContext } from './route.ts';
 import { answer } from './routes.ts';
 
-const CUT_OFF_WARNING = 'Closed an HTTP connection whose replies were not read (limits.bufferedBytes)';
+const CUT_OFF_WARNINGS = {
+  replies: 'Closed an HTTP connection whose replies were not read (limits.bufferedBytes)',
+  upload: 'Refused an HTTP body that was slow to arrive (limits.bufferedBytes)',
+};
 
 /**
  * A node's entry point for HTTP requests and WebSocket upgrades, whether they arrive on its own port or on an
@@ -35,7 +38,7 @@ export class Endpoint implements RouteContext {
     this.config = config;
     this.log = log;
     const warnings = new ThrottledLog(log, 'warn');
-    this.budget = new HttpBudget(config.limits.bufferedBytes, () => warnings.write({}, CUT_OFF_WARNING));
+    this.budget = new HttpBudget(config.limits.bufferedBytes, (kind) => warnings.write({}, CUT_OFF_WARNINGS[kind]));
   }
 
   /** `path` is what follows the place where the node is attached. */

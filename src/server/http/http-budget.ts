@@ -1,66 +1,107 @@
 /** Replies smaller than this are not counted: a socket takes them at once, or stops reading further requests. */
 export const COUNTED_REPLY_BYTES = 16 * 1024;
 
-/** The unread replies of one socket. */
-export interface ReplyHolder {
-  /** Closes the socket. */
+/** A body that is still arriving, or the unread replies of one socket. */
+export interface Holder {
+  /** Drops what it holds: refuses the body, or closes the socket. */
   cutOff(): void;
 }
 
+interface Holding {
+  readonly kind: 'upload' | 'replies';
+  bytes: number;
+  /** When the upload began, or when the socket last took a reply. */
+  since: number;
+}
+
 /**
- * Keeps the bodies of unanswered HTTP requests and the unread replies within `limits.bufferedBytes`. Past it, callers
- * that have not read their replies are cut off, and if that is not enough, bodies are refused.
+ * Keeps request bodies and unread replies within `limits.bufferedBytes`. Past it, the uploads and sockets that have held
+ * most for longest are cut off. What is reserved for requests that are being handled cannot be taken back.
  */
 export class HttpBudget {
   readonly #maxBytes: number;
-  readonly #onCutOff: () => void;
-  readonly #holders = new Map<ReplyHolder, { bytes: number; readAt: number }>();
-  #bytes = 0;
+  readonly #onCutOff: (kind: Holding['kind']) => void;
+  readonly #holders = new Map<Holder, Holding>();
+  #heldBytes = 0;
+  #reservedBytes = 0;
 
-  constructor(maxBytes: number, onCutOff: () => void) {
+  constructor(maxBytes: number, onCutOff: (kind: Holding['kind']) => void) {
     this.#maxBytes = maxBytes;
     this.#onCutOff = onCutOff;
   }
 
-  /** Counts a part of a body, until `removeBody`. Returns whether it fits. */
-  addBody(bytes: number): boolean {
-    this.#add(bytes);
-    return this.#bytes <= this.#maxBytes;
+  /** Counts the memory of a request that is being handled, until `release`. Returns false instead if it cannot fit. */
+  reserve(bytes: number): boolean {
+    if (bytes > this.#room) return false;
+    this.#reservedBytes += bytes;
+    this.#makeRoom();
+    return true;
   }
 
-  removeBody(bytes: number): void {
-    this.#bytes -= bytes;
+  release(bytes: number): void {
+    this.#reservedBytes -= bytes;
   }
 
-  /** Counts a reply until `removeReply`. A holder's first reply is always let through. */
-  addReply(holder: ReplyHolder, bytes: number): void {
-    const held = this.#holders.get(holder);
-    if (held) held.bytes += bytes;
-    this.#add(bytes);
-    if (!held) this.#holders.set(holder, { bytes, readAt: performance.now() });
+  /** Counts a part of a body until `remove`. Returns false if the body has to be refused. */
+  addChunk(upload: Holder, bytes: number): boolean {
+    const held = this.#holdingOf(upload, 'upload');
+    // Nobody else is cut off for a body that would not fit even then.
+    if (held.bytes + bytes > this.#room) {
+      this.remove(upload);
+      return false;
+    }
+    held.bytes += bytes;
+    this.#heldBytes += bytes;
+    this.#makeRoom();
+    return this.#holders.has(upload);
   }
 
-  /** The socket has taken a reply of `bytes`. Without `bytes`, it has closed. */
-  removeReply(holder: ReplyHolder, bytes = Infinity): void {
+  /** Counts a reply until `remove`. A holder's first reply is always let through. */
+  addReply(holder: Holder, bytes: number): void {
+    const held = this.#holdingOf(holder, 'replies');
+    const isFirst = held.bytes === 0;
+    held.bytes += bytes;
+    this.#heldBytes += bytes;
+    this.#makeRoom(isFirst ? holder : undefined);
+  }
+
+  /** The socket has taken a reply of `bytes`. Without `bytes`, it has closed or the upload has ended. */
+  remove(holder: Holder, bytes = Infinity): void {
     const held = this.#holders.get(holder);
     if (!held) return;
     const freed = Math.min(bytes, held.bytes);
-    this.#bytes -= freed;
+    this.#heldBytes -= freed;
     held.bytes -= freed;
-    held.readAt = performance.now();
     if (held.bytes === 0) this.#holders.delete(holder);
+    else held.since = performance.now();
   }
 
-  /** Cuts off those who have held most for longest, down to three quarters, so that the search is rarely needed. */
-  #add(bytes: number): void {
-    if ((this.#bytes += bytes) <= this.#maxBytes) return;
+  /** What the holders may have together. */
+  get #room(): number {
+    return this.#maxBytes - this.#reservedBytes;
+  }
+
+  #holdingOf(holder: Holder, kind: Holding['kind']): Holding {
+    let held = this.#holders.get(holder);
+    if (!held) this.#holders.set(holder, (held = { kind, bytes: 0, since: performance.now() }));
+    return held;
+  }
+
+  /** Goes down to three quarters of the room, so that the search is rarely needed. The last holder stays if it fits. */
+  #makeRoom(spared?: Holder): void {
+    if (this.#heldBytes <= this.#room) return;
     const now = performance.now();
-    const holders = Array.from(this.#holders, ([holder, held]) => ({ holder, cost: held.bytes * (now - held.readAt) }));
-    for (const { holder } of holders.toSorted((one, other) => other.cost - one.cost)) {
-      if (this.#bytes <= 0.75 * this.#maxBytes) return;
-      this.removeReply(holder);
+    const holders = Array.from(this.#holders, ([holder, { kind, bytes, since }]) => ({
+      holder,
+      kind,
+      cost: holder === spared ? -1 : bytes * (now - since),
+    })).toSorted((one, other) => other.cost - one.cost);
+    for (const { holder, kind } of holders) {
+      const isLast = holder === holders.at(-1)!.holder;
+      if (holder === spared || this.#heldBytes <= (isLast ? 1 : 0.75) * this.#room) return;
+      this.remove(holder);
       holder.cutOff();
-      this.#onCutOff();
+      this.#onCutOff(kind);
     }
   }
 }

@@ -5,7 +5,7 @@ import type { Socket } from 'node:net';
 import { pipeline, Readable } from 'node:stream';
 import { MillraceError } from '../../protocol/errors.ts';
 import { SLICE_BYTES, waitIfBusy } from '../support/slices.ts';
-import { COUNTED_REPLY_BYTES, type HttpBudget, type ReplyHolder } from './http-budget.ts';
+import { COUNTED_REPLY_BYTES, type HttpBudget, type Holder } from './http-budget.ts';
 import type { HttpRequest, Reply, RequestHead } from './request.ts';
 import { closeInSlices } from './sliced-close.ts';
 
@@ -22,7 +22,7 @@ const unsent: { readonly response: ServerResponse; readonly body: string | Uint8
 const queued = new WeakMap<Socket, Set<() => void>>();
 
 /** Nodes that are attached to one server share its sockets, and each has a budget of its own. */
-const holders = new WeakMap<Socket, Map<HttpBudget, ReplyHolder>>();
+const holders = new WeakMap<Socket, Map<HttpBudget, Holder>>();
 
 export function headOf({ method = 'GET', url = '/', headers, socket }: IncomingMessage): RequestHead {
   return { method, url, headers, address: socket.remoteAddress, localAddress: socket.localAddress };
@@ -51,20 +51,23 @@ export class NodeRequest implements HttpRequest {
     return this.#incoming.socket;
   }
 
-  readBody(maxBytes: number, count: (bytes: number) => boolean): Promise<Buffer | undefined> {
+  readBody(maxBytes: number, count: (bytes: number, upload: Holder) => boolean): Promise<Buffer | undefined> {
     return new Promise((resolve, reject) => {
       let chunks: Buffer[] | undefined = [];
       let size = 0;
+      const upload = { cutOff: () => resolve((chunks = undefined)) };
       // The rest of a body that is refused is read and dropped, so that the caller gets to see the reply.
       this.#incoming.on('data', (chunk: Buffer) => {
-        if (chunks && count(chunk.length) && (size += chunk.length) <= maxBytes) chunks.push(chunk);
-        else resolve((chunks = undefined));
+        if (chunks && count(chunk.length, upload) && (size += chunk.length) <= maxBytes) chunks.push(chunk);
+        else upload.cutOff();
         const turn = chunk.length >= SLICE_BYTES && waitIfBusy('body', chunk.length);
         if (!turn) return;
         this.#incoming.pause();
         void turn.then(() => this.#incoming.resume());
       });
-      this.#incoming.on('end', () => resolve(chunks?.length === 1 ? chunks[0] : chunks && Buffer.concat(chunks)));
+      this.#incoming.on('end', () =>
+        resolve(chunks?.length === 1 ? chunks[0] : chunks && Buffer.concat(chunks.splice(0))),
+      );
       this.onAbandoned(() => {
         chunks = undefined;
         reject(new MillraceError('ABORTED', 'The caller went before its request was whole'));
@@ -95,7 +98,7 @@ export class NodeRequest implements HttpRequest {
       if (socket.destroyed) return;
       const holder = holderOf(socket, budget);
       budget.addReply(holder, bytes);
-      response.on('finish', () => budget.removeReply(holder, bytes));
+      response.on('finish', () => budget.remove(holder, bytes));
     }
     const fields: (string | number)[] = body === undefined ? [] : ['content-length', bytes];
     for (const name in headers) fields.push(name, headers[name]!);
@@ -104,13 +107,13 @@ export class NodeRequest implements HttpRequest {
   }
 }
 
-function holderOf(socket: Socket, budget: HttpBudget): ReplyHolder {
-  const ofSocket = holders.get(socket) ?? new Map<HttpBudget, ReplyHolder>();
+function holderOf(socket: Socket, budget: HttpBudget): Holder {
+  const ofSocket = holders.get(socket) ?? new Map<HttpBudget, Holder>();
   const known = ofSocket.get(budget);
   if (known) return known;
   const holder = { cutOff: () => void socket.destroy() };
   holders.set(socket, ofSocket.set(budget, holder));
-  socket.on('close', () => budget.removeReply(holder));
+  socket.on('close', () => budget.remove(holder));
   return holder;
 }
 

@@ -3,6 +3,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
+import type { Holder } from './http-budget.ts';
 
 /** What is known of a request before its body. */
 export interface RequestHead {
@@ -21,11 +22,12 @@ export interface HttpRequest extends RequestHead {
   /** Set on Node's own HTTP server. */
   readonly socket?: Socket;
   /**
-   * Reads the body. Resolves with `undefined` as soon as it exceeds `maxBytes` or `count` returns false, and rejects
-   * with `ABORTED` if the caller disconnects first. `count` gets the size of each chunk, including the one that exceeds
-   * the limit. This is called at most once, and not always in the loop turn in which the request arrived.
+   * Reads the body. Resolves with `undefined` as soon as it exceeds `maxBytes`, `count` returns false or the upload is
+   * cut off, and rejects with `ABORTED` if the caller disconnects first. `count` gets the size of each chunk, including
+   * the one that exceeds the limit. This is called at most once, and not always in the loop turn in which the request
+   * arrived.
    */
-  readBody(maxBytes: number, count: (bytes: number) => boolean): Promise<Buffer | undefined>;
+  readBody(maxBytes: number, count: (bytes: number, upload: Holder) => boolean): Promise<Buffer | undefined>;
   /** Calls `listener` if the caller disconnects before the reply is sent, or at once if it already has. */
   onAbandoned(listener: () => void): void;
 }

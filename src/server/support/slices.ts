@@ -2,6 +2,7 @@
 // of messages. In each turn of the loop, new work runs at once for `DIRECT_MS`. What does not fit becomes a job, and
 // the jobs together get `JOBS_MS` more. All nodes of a thread share this state, as they share the event loop.
 
+import { FairQueue } from './fair-queue.ts';
 import type { Wait } from './wait.ts';
 
 /** Work on up to this many bytes is done at once. Longer work yields after about as many. */
@@ -21,6 +22,18 @@ export type Work<T> = Generator<void, T, void>;
 /** Any label. A job never waits in line behind those of another kind. */
 type Kind = string | number;
 
+/**
+ * Whom a job is for, such as a connection. Owners take turns, and each one's jobs keep their order. Work of which a
+ * connection has only one job at a time needs none.
+ */
+type Owner = object | undefined;
+
+interface Queue {
+  /** The job that is under way, or next. */
+  first: Job;
+  readonly others: FairQueue<Job>;
+}
+
 interface Job {
   readonly bytes: number;
   /** Missing if the caller does the work, once it is resolved. */
@@ -34,7 +47,7 @@ interface Job {
  * never waits for a much larger one or for a flood of another kind, and only a few jobs hold their working memory at a
  * time.
  */
-const queues = new Map<string, Job[]>();
+const queues = new Map<string, Queue>();
 let isScheduled = false;
 /** When this turn's time for new work ends, or 0 if nobody has asked yet. */
 let directUntil = 0;
@@ -50,8 +63,8 @@ export function isTurnOver(): boolean {
 }
 
 /** Runs `work` on an input of `bytes`: at once if that is small, and otherwise as a job. */
-export function inSlices<T>(bytes: number, work: Work<T>): T | Promise<T> {
-  return bytes <= SLICE_BYTES ? atOnce(work) : asJob(bytes, work);
+export function inSlices<T>(bytes: number, work: Work<T>, owner?: Owner): T | Promise<T> {
+  return bytes <= SLICE_BYTES ? atOnce(work) : asJob(bytes, work, '', owner);
 }
 
 /** Runs `work` at once for as long as the turn has time, and the rest of it as a job. */
@@ -63,17 +76,17 @@ export function whileTurnLasts<T>(bytes: number, work: Work<T>, kind?: Kind): T 
   return asJob(bytes, work, kind);
 }
 
-/** Runs `work` in slices, after the earlier jobs of its kind and about its size. `bytes` measures its input. */
-export function asJob<T>(bytes: number, work: Work<T>, kind: Kind = ''): Promise<T> {
-  return new Promise<T>((resolve, reject) => enqueue(kind, { bytes, work, resolve, reject }));
+/** Runs `work` in slices, in its turn among the jobs of its kind and about its size. `bytes` measures its input. */
+export function asJob<T>(bytes: number, work: Work<T>, kind: Kind = '', owner?: Owner): Promise<T> {
+  return new Promise<T>((resolve, reject) => enqueue(kind, owner, { bytes, work, resolve, reject }));
 }
 
 /**
  * For async code that is about to do a short step, or to handle `bytes`: resolves in its turn. What the caller then
  * does, up to its next wait for I/O, counts as the jobs' time.
  */
-export function nextSlice(kind: Kind = '', bytes = STEP_BYTES): Promise<void> {
-  return new Promise<void>((resolve, reject) => enqueue(kind, { bytes, work: undefined, resolve, reject }));
+export function nextSlice(kind: Kind = '', bytes = STEP_BYTES, owner?: Owner): Promise<void> {
+  return new Promise<void>((resolve, reject) => enqueue(kind, owner, { bytes, work: undefined, resolve, reject }));
 }
 
 /** Like `nextSlice`, but returns nothing if the step may run at once. */
@@ -89,11 +102,11 @@ export function atOnce<T>(work: Work<T>): T {
   }
 }
 
-function enqueue(kind: Kind, job: Job): void {
+function enqueue(kind: Kind, owner: Owner, job: Job): void {
   const key = `${kind} ${Math.floor(Math.log2(job.bytes) / 2)}`;
   const queue = queues.get(key);
-  if (queue) queue.push(job);
-  else queues.set(key, [job]);
+  if (queue) queue.others.push(owner, job);
+  else queues.set(key, { first: job, others: new FairQueue() });
   schedule();
 }
 
@@ -112,10 +125,15 @@ function runJobs(deadline: number, finishedBytes: number): void {
   const hasTime = (): boolean => finishedBytes < FINISHED_BYTES && performance.now() < deadline;
   // A queue is moved to the end of the map after each step, where this loop meets it again.
   for (const [key, queue] of queues) {
-    const job = queue[0]!;
-    if (advance(job)) finishedBytes += queue.shift()!.bytes;
+    const job = queue.first;
+    const isFinished = advance(job);
+    if (isFinished) finishedBytes += job.bytes;
+    const next = isFinished ? queue.others.shift() : job;
     queues.delete(key);
-    if (queue.length > 0) queues.set(key, queue);
+    if (next) {
+      queue.first = next;
+      queues.set(key, queue);
+    }
     if (!job.work) return afterMicrotasks(() => (hasTime() ? runJobs(deadline, finishedBytes) : endTurn()));
     if (!hasTime()) break;
   }

@@ -4,7 +4,7 @@ import { STATUS_CODES, type IncomingHttpHeaders } from 'node:http';
 import { SocketAddress } from 'node:net';
 import { Readable } from 'node:stream';
 import { MillraceError } from '../../protocol/errors.ts';
-import { COUNTED_REPLY_BYTES, type HttpBudget } from '../http/http-budget.ts';
+import { COUNTED_REPLY_BYTES, type Holder, type HttpBudget } from '../http/http-budget.ts';
 import type { HttpRequest, Reply, RequestHead } from '../http/request.ts';
 import type { UwsHttpRequest, UwsHttpResponse } from './uws-api.ts';
 
@@ -73,18 +73,20 @@ export class UwsRequest implements HttpRequest {
     });
   }
 
-  readBody(maxBytes: number, count: (bytes: number) => boolean): Promise<Buffer | undefined> {
+  readBody(maxBytes: number, count: (bytes: number, upload: Holder) => boolean): Promise<Buffer | undefined> {
     this.#maxBytes = Math.min(this.#maxBytes, maxBytes);
     return new Promise((resolve, reject) => {
       let counted = 0;
-      this.#onBody = () => {
-        if (!count(this.#bodyBytes - counted) || this.#bodyBytes > this.#maxBytes) {
+      const upload = {
+        cutOff: () => {
           this.#onBody = undefined;
           this.#maxBytes = this.#chunks.length = 0;
           resolve(undefined);
-        } else if (this.#isWhole) {
-          resolve(Buffer.concat(this.#chunks.splice(0)));
-        }
+        },
+      };
+      this.#onBody = () => {
+        if (!count(this.#bodyBytes - counted, upload) || this.#bodyBytes > this.#maxBytes) upload.cutOff();
+        else if (this.#isWhole) resolve(Buffer.concat(this.#chunks.splice(0)));
         counted = this.#bodyBytes;
       };
       this.#onBody();
@@ -120,12 +122,12 @@ export class UwsRequest implements HttpRequest {
     const holder = { cutOff: () => response.close() };
     const writeFrom = (offset: number): boolean => {
       const [isWritten, isDone] = response.tryEnd(body.subarray(offset), body.length);
-      if (isDone) budget.removeReply(holder);
+      if (isDone) budget.remove(holder);
       return isWritten;
     };
     if (writeFrom(0) || this.#isAbandoned) return;
     response.onWritable(writeFrom);
-    this.onAbandoned(() => budget.removeReply(holder));
+    this.onAbandoned(() => budget.remove(holder));
     budget.addReply(holder, body.length);
   }
 

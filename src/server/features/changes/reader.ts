@@ -122,7 +122,8 @@ export class ChangeReader implements ChangeAdapter {
     const wanted = { epoch: cursor.epoch, after, bytes: Math.floor(query.bytes / topics.length) };
     const page = await (mayShare ? this.#follower.readShared(wanted) : this.#follower.read(wanted));
     // Going through a byte of changes takes several times as long as the copying that slices are measured by.
-    if (isTurnOver()) await nextSlice(4 * page.blocks.flat().reduce((sum, { bytes }) => sum + bytes.length, 1024));
+    if (isTurnOver())
+      await nextSlice('changes', 4 * page.blocks.flat().reduce((sum, { bytes }) => sum + bytes.length, 1024));
 
     let end = Math.max(page.head, cursor.number);
     for (const [index, [topic, number]] of after.entries()) {

@@ -2,8 +2,8 @@ import { MillraceError } from '../../../protocol/errors.ts';
 import type { Limits } from '../../config/limits.ts';
 import type { HttpSession } from '../../node/http-session.ts';
 import type { Node } from '../../node/node.ts';
-import { inSlices } from '../../support/slices.ts';
-import type { HttpBudget } from '../http-budget.ts';
+import { inSlices, type Work } from '../../support/slices.ts';
+import type { Holder, HttpBudget } from '../http-budget.ts';
 import { HttpError } from '../replies.ts';
 import type { HttpRequest, Reply } from '../request.ts';
 import { runningNode, type RouteContext, type RouteHandler } from '../route.ts';
@@ -38,18 +38,24 @@ export class HttpCaller {
   /** The body as the MessagePack of a value for `name`, or `undefined` if it is empty. */
   async readValue(name: string): Promise<Uint8Array | undefined> {
     const body = await this.#readBody();
-    return inSlices(body.length, parseValue(body, name, this.limits));
+    return this.inSlices(body.length, parseValue(body, name, this.limits));
   }
 
   async readList<T>(format: ListFormat<T>): Promise<T[]> {
     const body = await this.#readBody();
-    return inSlices(body.length, parseList(body, format, this.limits));
+    return this.inSlices(body.length, parseList(body, format, this.limits));
+  }
+
+  /** Runs work on an input of `bytes`. The requests that one socket pipelines take turns with those of others. */
+  inSlices<T>(bytes: number, work: Work<T>): T | Promise<T> {
+    return inSlices(bytes, work, this.request.socket);
   }
 
   /** Counts memory against `limits.bufferedBytes` until the reply, as the body does. Returns whether it fits. */
   hold(bytes: number): boolean {
-    this.#heldBytes += bytes;
-    return this.#budget.addBody(bytes);
+    const fits = this.#budget.reserve(bytes);
+    if (fits) this.#heldBytes += bytes;
+    return fits;
   }
 
   /** The body counts against `limits.bufferedBytes` until the reply. */
@@ -59,12 +65,20 @@ export class HttpCaller {
     if ((request.headers['content-encoding'] ?? 'identity') !== 'identity') {
       throw new HttpError(415, 'INVALID_VALUE', 'The body must not be compressed');
     }
-    const body = await request.readBody(limits.batchBytes, (bytes) => {
-      this.#bodyBytes += bytes;
-      return this.hold(bytes);
-    });
-    if (body) this.idempotency?.addBody(body);
-    if (body) return body;
+    let upload: Holder | undefined;
+    let body;
+    try {
+      body = await request.readBody(limits.batchBytes, (bytes, holder) => {
+        this.#bodyBytes += bytes;
+        return this.#budget.addChunk((upload = holder), bytes);
+      });
+    } finally {
+      if (upload) this.#budget.remove(upload);
+    }
+    if (body && this.hold(body.length)) {
+      this.idempotency?.addBody(body);
+      return body;
+    }
     if (this.#bodyBytes > limits.batchBytes) throw bodyTooLarge(limits);
     throw new MillraceError('UNAVAILABLE', 'The node holds too many bodies (limits.bufferedBytes): try again');
   }
@@ -75,7 +89,7 @@ export class HttpCaller {
   }
 
   end(): void {
-    this.#budget.removeBody(this.#heldBytes);
+    this.#budget.release(this.#heldBytes);
     this.session.end();
   }
 }

@@ -3,7 +3,7 @@ import { decodeChangesResult, encodeReadChanges } from '../../../protocol/codec.
 import type { MessageReader } from '../../../protocol/message-reader.ts';
 import { checkSelector } from '../../../protocol/names.ts';
 import { JsonWriter, type JsonText } from '../../json/json-writer.ts';
-import { inSlices, type Work } from '../../support/slices.ts';
+import type { Work } from '../../support/slices.ts';
 import { jsonReply } from '../replies.ts';
 import { loggedIn } from './caller.ts';
 import { countParameter, queryOf, unescapePath } from './input.ts';
@@ -19,7 +19,7 @@ export const getChanges = loggedIn(async (caller, rest) => {
     encode: (to, id) => encodeReadChanges(to, id, selector, query.get('from') ?? 'now', limit),
     isRead: true,
   });
-  return jsonReply(200, await inSlices(page.end, pageOf(page)));
+  return jsonReply(200, await caller.inSlices(page.end, pageOf(page)));
 });
 
 /** Reads the next `Change` of a page, and leaves its value encoded. */

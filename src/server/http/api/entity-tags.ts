@@ -17,10 +17,14 @@ export function versionHeaders(version: number, tag: string): Reply['headers'] {
   return { etag: `"${tag}"`, 'millrace-version': `${version}` };
 }
 
-/** A value as JSON, and its `tagOf`, from one pass over it. */
-export async function jsonAndTagOf(version: number, value: Uint8Array): Promise<{ json: JsonText; tag: string }> {
+/** A value as JSON, and its `tagOf`, from one pass over it. For large values, sockets take turns. */
+export async function jsonAndTagOf(
+  version: number,
+  value: Uint8Array,
+  socket?: object,
+): Promise<{ json: JsonText; tag: string }> {
   const hashed = createHash('sha256');
-  const json = await inSlices(value.length, jsonOf(value, hashed));
+  const json = await inSlices(value.length, jsonOf(value, hashed), socket);
   return { json, tag: tagOfHash(version, hashed.digest('base64url')) };
 }
 

@@ -2,7 +2,7 @@ import { decodeHistoryResult, decodePastEvent, encodeHistory } from '../../../pr
 import type { MessageReader } from '../../../protocol/message-reader.ts';
 import { checkName } from '../../../protocol/names.ts';
 import { JsonWriter, type JsonText } from '../../json/json-writer.ts';
-import { inSlices, type Work } from '../../support/slices.ts';
+import type { Work } from '../../support/slices.ts';
 import { jsonReply } from '../replies.ts';
 import { loggedIn } from './caller.ts';
 import { countParameter, queryOf, unescapePath } from './input.ts';
@@ -18,7 +18,7 @@ export const getHistory = loggedIn(async (caller, rest) => {
     encode: (to, id) => encodeHistory(to, id, name, limit, query.get('before') ?? undefined),
     isRead: true,
   });
-  return jsonReply(200, await inSlices(page.end, pageOf(page)));
+  return jsonReply(200, await caller.inSlices(page.end, pageOf(page)));
 });
 
 function* pageOf(fields: MessageReader): Work<JsonText> {

@@ -1,7 +1,7 @@
 import { decodeMember, encodeListRoom } from '../../../protocol/codec.generated.ts';
 import { checkRoom } from '../../../protocol/names.ts';
 import { JsonWriter, type JsonText } from '../../json/json-writer.ts';
-import { inSlices, type Work } from '../../support/slices.ts';
+import type { Work } from '../../support/slices.ts';
 import { jsonReply } from '../replies.ts';
 import { loggedIn } from './caller.ts';
 import { unescapePath } from './input.ts';
@@ -24,7 +24,7 @@ export const listRoom = loggedIn(async (caller, rest) => {
       }
     },
   });
-  return jsonReply(200, await inSlices(bytes, listOf(members)));
+  return jsonReply(200, await caller.inSlices(bytes, listOf(members)));
 });
 
 function* listOf(members: ReadonlyMap<string, Uint8Array>): Work<JsonText> {

@@ -2,7 +2,7 @@ import { decodeFindResult, decodeRow, encodeFind } from '../../../protocol/codec
 import type { MessageReader } from '../../../protocol/message-reader.ts';
 import { checkSelector } from '../../../protocol/names.ts';
 import { JsonWriter, type JsonText } from '../../json/json-writer.ts';
-import { inSlices, type Work } from '../../support/slices.ts';
+import type { Work } from '../../support/slices.ts';
 import { jsonReply } from '../replies.ts';
 import { loggedIn } from './caller.ts';
 import { unescapePath } from './input.ts';
@@ -17,7 +17,7 @@ export const findRows = loggedIn(async (caller, rest) => {
     encode: (to, id) => encodeFind(to, id, selector, query),
     isRead: true,
   });
-  return jsonReply(200, await inSlices(result.end - result.start, jsonOfResult(result)));
+  return jsonReply(200, await caller.inSlices(result.end - result.start, jsonOfResult(result)));
 });
 
 function* jsonOfResult(result: MessageReader): Work<JsonText> {

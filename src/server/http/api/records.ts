@@ -2,7 +2,6 @@ import { MillraceError, withTopic } from '../../../protocol/errors.ts';
 import { checkName } from '../../../protocol/names.ts';
 import { MAX_TTL_MS } from '../../../protocol/records.ts';
 import type { RecordSnapshot } from '../../features/records/adapter.ts';
-import { inSlices } from '../../support/slices.ts';
 import { HttpError, jsonReply, NO_CONTENT } from '../replies.ts';
 import type { Reply } from '../request.ts';
 import type { RouteHandler } from '../route.ts';
@@ -12,11 +11,11 @@ import { HttpRecord, type WriteOutcome } from './http-record.ts';
 import { countParameter, queryOf, unescapePath } from './input.ts';
 import { applyJsonPatch, JSON_PATCH } from './json-patch.ts';
 
-export const getRecord = onRecord(async (record, conditions) => {
+export const getRecord = onRecord(async (record, conditions, caller) => {
   const state = await record.read();
   const value = valueOf(record, state);
   if (!(await conditions.passesIfMatch(state))) throw preconditionFailed(record);
-  const { json, tag } = await jsonAndTagOf(state.version, value);
+  const { json, tag } = await jsonAndTagOf(state.version, value, caller.request.socket);
   const headers = versionHeaders(state.version, tag);
   if (!(await conditions.passesIfNoneMatch(state))) return { status: 304, headers };
   return jsonReply(200, json, headers);
@@ -41,7 +40,7 @@ export const patchRecord = onRecord(async (record, conditions, caller) => {
   const written = await record.update(async (state) => {
     await check(record, conditions, state);
     const value = valueOf(record, state);
-    return inSlices(value.length + caller.bodyBytes, applyJsonPatch(value, patch, caller.limits));
+    return caller.inSlices(value.length + caller.bodyBytes, applyJsonPatch(value, patch, caller.limits));
   });
   return replyFor(written);
 });

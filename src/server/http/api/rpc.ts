@@ -3,7 +3,7 @@ import { MillraceError, RelayedError } from '../../../protocol/errors.ts';
 import { checkName } from '../../../protocol/names.ts';
 import { NIL } from '../../adapters/watched-map.ts';
 import { jsonOf, type JsonText } from '../../json/json-writer.ts';
-import { inSlices, SLICE_BYTES } from '../../support/slices.ts';
+import { SLICE_BYTES } from '../../support/slices.ts';
 import { errorReply, jsonReply } from '../replies.ts';
 import { loggedIn, type HttpCaller } from './caller.ts';
 import { countParameter, queryOf, unescapePath } from './input.ts';
@@ -37,5 +37,5 @@ async function jsonOfAnswer(caller: HttpCaller, topic: string, value: Uint8Array
     const message = 'The call has run, but the node holds too many results to keep this one (limits.bufferedBytes)';
     throw new MillraceError('OUTCOME_UNKNOWN', message, { topic });
   }
-  return inSlices(value.length, jsonOf(value));
+  return caller.inSlices(value.length, jsonOf(value));
 }

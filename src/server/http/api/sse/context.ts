@@ -1,5 +1,6 @@
 import type { MessageReader } from '../../../../protocol/message-reader.ts';
 import type { MessageWriter } from '../../../../protocol/message-writer.ts';
+import type { Connection } from '../../../connection/connection.ts';
 import type { JsonText } from '../../../json/json-writer.ts';
 import type { Work } from '../../../support/slices.ts';
 import type { SharedJson } from './shared-json.ts';
@@ -14,6 +15,8 @@ export interface SseBlock {
 /** What `SseEvents` and `SseRecords` need from their stream: requests to the node, and output to the reader. */
 export interface StreamContext {
   readonly shared: SharedJson;
+  /** The node's end of the stream, whose budget the stream shares. It is set before any message arrives. */
+  readonly connection: Pick<Connection, 'heldBytes'> | undefined;
   /** Sends a registration. `onReply` gets the messages under its id, other than `Fail`. Returns the id. */
   register(encode: (to: MessageWriter, id: number) => MessageWriter, onReply: (message: MessageReader) => void): number;
   /** Sends the node a message that has no answer. */

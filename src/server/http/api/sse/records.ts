@@ -73,7 +73,8 @@ export class SseRecords {
     const { name } = update;
     for (const names of this.#unseen.values()) names.delete(name);
 
-    const copy = this.#copies.get(name) ?? this.#createCopy(name);
+    const known = this.#copies.get(name);
+    const copy = known ?? this.#createCopy(name);
     const change = this.#unsent.get(name) ?? {
       sentStamp: copy.stamp,
       value: this.#values.get(name),
@@ -84,6 +85,7 @@ export class SseRecords {
     copy.change = undefined;
 
     if (outcome === 'ignored') return;
+    if (!known) this.#context.connection!.heldBytes += COPY_BYTES;
     this.#copies.set(name, copy);
     if (outcome === 'refresh') return this.#context.refresh(name);
     if (message.type === MessageType.Current) return;
@@ -106,7 +108,7 @@ export class SseRecords {
   }
 
   #createCopy(name: string): SseRecordCopy {
-    checkMemoryBudget(this.#copies.size * COPY_BYTES, this.#config.limits, name);
+    checkMemoryBudget(this.#context.connection!.heldBytes, this.#config.limits, name);
     return new SseRecordCopy();
   }
 
@@ -138,7 +140,7 @@ export class SseRecords {
   /** A deletion is reported only if the reader has been sent the record. */
   #remove(name: string, sentStamp: number): void {
     this.#values.delete(name);
-    this.#copies.delete(name);
+    if (this.#copies.delete(name)) this.#context.connection!.heldBytes -= COPY_BYTES;
     if (sentStamp !== ABSENT_STAMP) this.#context.send({ event: 'record', data: JSON.stringify({ name, version: 0 }) });
   }
 }

@@ -42,7 +42,8 @@ async function open(request: HttpRequest, context: RouteContext): Promise<Reply>
   const node = runningNode(context);
   const stream = new EventStream(options, node.httpSessions.config, SharedJson.of(node));
   stream.socket.on('error', (error) => context.log.error({ err: error }, 'An event stream was aborted by a bug'));
-  node.connections.accept(Object.assign(stream.socket, { destination: request.socket }), Format.Bare, source);
+  const socket = Object.assign(stream.socket, { destination: request.socket });
+  stream.connection = node.connections.accept(socket, Format.Bare, source);
   request.onAbandoned(() => stream.body.destroy());
   await stream.opened;
   if (request.method !== 'HEAD') return { status: 200, headers: HEADERS, body: stream.body };

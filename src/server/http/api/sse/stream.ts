@@ -15,6 +15,7 @@ import { MessageReader } from '../../../../protocol/message-reader.ts';
 import { MessageWriter } from '../../../../protocol/message-writer.ts';
 import { UPDATE_TYPES } from '../../../../protocol/record-copy.ts';
 import type { Config } from '../../../config/config.ts';
+import type { Connection } from '../../../connection/connection.ts';
 import type { JsonText } from '../../../json/json-writer.ts';
 import { inSlices, whileTurnLasts, type Work } from '../../../support/slices.ts';
 import { HttpError } from '../../replies.ts';
@@ -57,6 +58,7 @@ export class EventStream implements StreamContext {
   /** Resolves once the response can start, and rejects if the login or a selector is refused before that. */
   readonly opened: Promise<void>;
   readonly shared: SharedJson;
+  connection: Connection | undefined;
   readonly #isFeed: boolean;
   readonly #events: SseEvents;
   readonly #records: SseRecords;
