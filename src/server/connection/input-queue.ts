@@ -107,7 +107,7 @@ export class InputQueue {
   async run(first: Wait, onEmpty: () => void): Promise<void> {
     this.#wait = first;
     // The caller has yet to queue its message.
-    if (!first) await undefined;
+    if (!first) await Promise.resolve();
     while (this.#wait || this.#first || this.#overlapping.length > 0) {
       if (this.#wait) {
         await this.#wait;
