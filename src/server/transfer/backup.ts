@@ -143,7 +143,7 @@ class Backup {
   onEvents(after: Position, head: Position, events: readonly StoredEvent[]): void {
     const known = this.#heads.get(head[0]);
     if (!known) return;
-    if (!isSamePosition(known, after)) return this.fail(missedChanges());
+    if (!isSamePosition(known, after)) return this.fail(interrupted('The node has missed events from Redis'));
     this.#heads.set(head[0], head);
     for (const event of events) {
       const size = this.#config.topics.settingsOf(event.name).history?.size ?? Number.MAX_SAFE_INTEGER;
@@ -178,6 +178,10 @@ class Backup {
     const onMissed = (): void => {
       if (this.#unsubscribes.length > 0) this.fail(missedChanges());
     };
+    // A gap does no harm before the first page of records, which has whatever was missed.
+    const onRecordGap = (): void => {
+      if (this.#copied.size > 0) onMissed();
+    };
     const follow = (broker: Broker, selector: string, onGap: () => void): Promise<void> =>
       new Promise((onLive) =>
         this.#unsubscribes.push(broker.subscribe(selector, { onLive, onStale: onMissed, onGap })),
@@ -186,7 +190,7 @@ class Backup {
     const timer = setTimeout(() => this.fail(interrupted('The store cannot be reached')), limits.outageMs);
     await this.#step(() =>
       Promise.all([
-        ...EXPORTED_SELECTORS.map((selector) => follow(records, selector, onMissed)),
+        ...EXPORTED_SELECTORS.map((selector) => follow(records, selector, onRecordGap)),
         ...topics.patterns.filter(hasHistory).map((pattern) => follow(events, pattern, () => {})),
       ]),
     ).finally(() => clearTimeout(timer));
