@@ -82,6 +82,8 @@ export class Commit implements Exchange, SharedCommit {
   /** Withdraws the transaction from the write queues, unless it is stored. */
   leaveQueues(): void {
     if (this.#holdTimer) clearTimeout(this.#holdTimer);
+    // A closed client's queues have already rejected all their writes.
+    if (this.#replicas.session.status === 'closed') this.#places = [];
     for (const { write } of this.#releasePlaces(this.#replicas.notifier.defersLoads)) write.onFail(WITHDRAWN);
   }
 
@@ -148,8 +150,6 @@ export class Commit implements Exchange, SharedCommit {
   }
 
   onClose(error: MillraceError): void {
-    // The write queues have already rejected all their writes.
-    this.#places = [];
     this.#giveUp(error);
   }
 
