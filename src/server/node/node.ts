@@ -119,7 +119,14 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
 
   const monitor = new NodeMonitor(config, core, connections, edges);
   const stats = new StatsPublisher(parts, adapter, monitor);
-  const metrics = new Metrics(parts, monitor, () => adapter.health(), queries.engine, consumers);
+  const metrics = new Metrics(
+    parts,
+    monitor,
+    () => adapter.health(),
+    queries.engine,
+    consumers,
+    records.transactionCounts,
+  );
   const admin = new Admin(parts, adapter, { httpSessions, monitor, bans: logins.bans });
   await admin.ready;
 

@@ -7,6 +7,7 @@ import type { NodeParts } from '../connection/node-parts.ts';
 import { BATCH_CLASS_BYTES } from '../core/addon.ts';
 import type { ConsumerInfo, Consumers } from '../features/changes/consumers.ts';
 import type { QueryEngine, QueryStats } from '../features/queries/engine.ts';
+import type { TransactionCounts } from '../features/records/transactions/answers.ts';
 import { withinTime } from '../support/timers.ts';
 import { LoopDelay } from './loop-delay.ts';
 import type { Measurement, NodeMonitor } from './node-monitor.ts';
@@ -38,6 +39,7 @@ export class Metrics implements ConnectionObserver {
   readonly #monitor: NodeMonitor;
   readonly #health: () => Health;
   readonly #queries: QueryEngine;
+  readonly #transactions: TransactionCounts;
   /** An edge leaves them to its origin. */
   readonly #consumers: Consumers | undefined;
   /** Every reason starts at 0, or Prometheus's `rate()` would miss its first close. */
@@ -51,7 +53,9 @@ export class Metrics implements ConnectionObserver {
     health: () => Health,
     queries: QueryEngine,
     consumers: Consumers,
+    transactions: TransactionCounts,
   ) {
+    this.#transactions = transactions;
     this.#queries = queries;
     this.#consumers = config.topics.hasChanges && !config.upstream ? consumers : undefined;
     this.#monitor = monitor;
@@ -69,6 +73,7 @@ export class Metrics implements ConnectionObserver {
     const families = [
       ...this.#nodeMetrics(),
       ...trafficMetrics(measurement),
+      transactionMetric(this.#transactions),
       ...queryMetrics(this.#queries.stats),
       ...this.#loopMetrics(),
       ...processMetrics(measurement),
@@ -136,6 +141,11 @@ function trafficMetrics(measurement: Measurement): MetricFamily[] {
     counter('millrace_sent_bytes_total', 'Bytes sent to connections.', measurement.bytesOut),
     batchSizes(measurement),
   ];
+}
+
+function transactionMetric(counts: TransactionCounts): MetricFamily {
+  const values = Object.entries(counts).map(([outcome, value]) => ({ value, labels: { outcome } }));
+  return { type: 'counter', name: 'millrace_transactions_total', help: 'Commits answered, by outcome.', values };
 }
 
 function queryMetrics({ windows, testedFilters, bytes }: QueryStats): MetricFamily[] {

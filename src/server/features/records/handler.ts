@@ -21,12 +21,17 @@ import type { NodeParts } from '../../connection/node-parts.ts';
 import type { WriteLoad } from '../../connection/write-backlog.ts';
 import type { FanOut } from '../../core/fan-out.ts';
 import { after, type Wait } from '../../support/wait.ts';
-import type { RecordAdapter, RecordSink } from './adapter.ts';
+import type { RecordAdapter, RecordSink, Transaction } from './adapter.ts';
 import { ConnectionReads } from './connection-reads.ts';
 import { GetRead, ListRead } from './one-off-reads.ts';
 import { OpenRecord, Watch } from './subscriptions.ts';
 import { ThrottledAudiences } from './throttled-audiences.ts';
-import { TransactionAnswers, type EventPublisher } from './transactions/answers.ts';
+import {
+  TransactionAnswers,
+  type AnswerParts,
+  type EventPublisher,
+  type TransactionCounts,
+} from './transactions/answers.ts';
 import { decodeTransaction } from './transactions/decode.ts';
 import { ClientWriter, decodeWrite, WRITE_TYPES, type ConnectionWriter } from './writer.ts';
 
@@ -38,6 +43,7 @@ type ReadHandler = (reads: ConnectionReads, message: MessageReader) => Wait;
  */
 export class RecordMessageHandler implements RecordSink {
   readonly audiences: Audiences;
+  readonly transactionCounts: TransactionCounts = { committed: 0, outdated: 0, refused: 0 };
   /** Gets every change too, from the node's first query on. */
   queries: (Pick<RecordSink, 'deliver'> & { afterCommit(): void }) | undefined;
   /** Gives `Connection.stateOf` each connection's reader. */
@@ -47,7 +53,7 @@ export class RecordMessageHandler implements RecordSink {
 
   readonly #adapter: RecordAdapter;
   readonly #parts: NodeParts;
-  readonly #publishEvent: EventPublisher;
+  readonly #answerParts: AnswerParts;
   readonly #fanOut: FanOut;
   readonly #throttled: ThrottledAudiences;
   readonly #config: Config;
@@ -62,7 +68,7 @@ export class RecordMessageHandler implements RecordSink {
     const { fanOut, config, dispatcher } = parts;
     this.#adapter = adapter;
     this.#parts = parts;
-    this.#publishEvent = publishEvent;
+    this.#answerParts = { publish: publishEvent, counts: this.transactionCounts };
     this.#fanOut = fanOut;
     this.#config = config;
     this.audiences = new Audiences(fanOut, adapter);
@@ -132,12 +138,18 @@ export class RecordMessageHandler implements RecordSink {
 
   /** Passes a transaction to the adapter, be it a client's or one that an edge relays. */
   transact(writer: ConnectionWriter, message: MessageReader, requestId?: number): TransactionAnswers {
-    const transaction = decodeTransaction(writer, message, this.#config);
+    let transaction: Transaction;
+    try {
+      transaction = decodeTransaction(writer, message, this.#config);
+    } catch (error) {
+      this.transactionCounts.refused++;
+      throw error;
+    }
     const answers = new TransactionAnswers(
       writer.connection,
       requestId ?? transaction.id,
       transaction,
-      this.#publishEvent,
+      this.#answerParts,
     );
     this.#adapter.transact(transaction, answers);
     return answers;
@@ -162,7 +174,11 @@ export class RecordMessageHandler implements RecordSink {
       throw new MillraceError('INVALID_MESSAGE', `List the capability "${TRANSACTIONS}" in Hello first`);
     }
     const writer = connection.stateOf(this.#writers);
-    return this.transact(writer, message).countFor(writer);
+    const answers = this.transact(writer, message);
+    // Each write and event counts as a message, and the `Transact` itself has been counted as the first.
+    const { recordCount, events } = answers.transaction;
+    connection.rateLimiter?.spend(0, Math.max(0, recordCount + events.length - 1));
+    return answers.countFor(writer);
   }
 
   #subscribe(selector: string, subscription: OpenRecord | Watch, everyMs = 0, clientStamp?: number): Wait {

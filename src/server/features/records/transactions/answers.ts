@@ -14,25 +14,35 @@ const PART_BYTES = 512;
 /** Sends an event of a transaction that is committed, and so has been checked. */
 export type EventPublisher = (writer: Writer, event: TransactionEvent) => void;
 
+/** How many commits a node has answered in each way. */
+export type TransactionCounts = Record<'committed' | 'outdated' | 'refused', number>;
+
+/** What the answers to all of a node's transactions share. */
+export interface AnswerParts {
+  readonly publish: EventPublisher;
+  readonly counts: TransactionCounts;
+}
+
 /** Answers one transaction over a connection: its client's own, or that of its edge. */
 export class TransactionAnswers implements TransactionListener {
+  readonly transaction: Transaction;
+
   readonly #connection: Connection;
   readonly #replyId: number;
-  readonly #transaction: Transaction;
-  readonly #publish: EventPublisher;
+  readonly #parts: AnswerParts;
   #backlogOf: ClientWriter | undefined;
 
-  constructor(connection: Connection, replyId: number, transaction: Transaction, publish: EventPublisher) {
+  constructor(connection: Connection, replyId: number, transaction: Transaction, parts: AnswerParts) {
     this.#connection = connection;
     this.#replyId = replyId;
-    this.#transaction = transaction;
-    this.#publish = publish;
+    this.transaction = transaction;
+    this.#parts = parts;
   }
 
   /** Counts the transaction among a client's unanswered writes. Its later messages must wait for any returned promise. */
   countFor(writer: ClientWriter): Wait {
     this.#backlogOf = writer;
-    return writer.backlog.add(memoryOf(this.#transaction));
+    return writer.backlog.add(memoryOf(this.transaction));
   }
 
   onCommitted(versions: readonly number[]): void {
@@ -40,8 +50,8 @@ export class TransactionAnswers implements TransactionListener {
     for (const version of versions) answer.uint(version);
     this.#connection.send(answer);
     const onConfirmed = this.#backlogOf?.onConfirmed;
-    if (onConfirmed) for (const { name } of this.#transaction.writes) onConfirmed(name);
-    this.#onAnswered();
+    if (onConfirmed) for (const { name } of this.transaction.writes) onConfirmed(name);
+    this.#onAnswered('committed');
   }
 
   onOutdated(changed: readonly ChangedRecord[]): void {
@@ -52,21 +62,22 @@ export class TransactionAnswers implements TransactionListener {
       encodeChangedRecord(answer, name, version, stamp, value ?? NIL);
     }
     this.#connection.send(answer);
-    this.#onAnswered();
+    this.#onAnswered('outdated');
   }
 
   onRefused(error: unknown): void {
     this.#connection.fail(this.#replyId, error);
-    this.#onAnswered();
+    this.#onAnswered('refused');
   }
 
   onEventsDue(): void {
-    const { writer, events } = this.#transaction;
-    for (const event of events) this.#publish(writer, event);
+    const { writer, events } = this.transaction;
+    for (const event of events) this.#parts.publish(writer, event);
   }
 
-  #onAnswered(): void {
-    this.#backlogOf?.backlog.remove(memoryOf(this.#transaction));
+  #onAnswered(outcome: keyof TransactionCounts): void {
+    this.#parts.counts[outcome]++;
+    this.#backlogOf?.backlog.remove(memoryOf(this.transaction));
   }
 }
 
