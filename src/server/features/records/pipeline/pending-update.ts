@@ -12,7 +12,7 @@ import { writeDiff } from '../value/diff.ts';
 import { RecordValue } from '../value/record-value.ts';
 import { FIRST_FINGERPRINT, type LastWrite } from '../last-write.ts';
 import { hasExpired, NO_ENTRY, type Entry, type LoggedChange, type RecordStore, type Update } from './store.ts';
-import { ask, RecordChange, RuleWait } from './verdicts.ts';
+import { ask, isAllowed, RecordChange, RuleWait } from './verdicts.ts';
 
 /** Allows for the time that a repeat spends on its way. */
 const REPEAT_SLACK_MS = 5000;
@@ -120,9 +120,8 @@ export class PendingUpdate implements Update, Span {
     return this.#outcomeUnlessNew(write, this.#lastWriteOf(write));
   }
 
-  /** For a write whose transaction is not applied. Unless `isRefused`, it may come again with the same id. */
+  /** For a repeat whose transaction is not applied. Unless `isRefused`, it may come again with the same id. */
   leaveUnapplied(write: Write, isRefused: boolean): void {
-    if (write.age === 0) return;
     const lastWrite = this.#lastWriteOf(write);
     if (this.#outcomeUnlessNew(write, lastWrite)) return;
     this.#noteUnapplied(write, lastWrite, isRefused ? write.id : 0);
@@ -171,7 +170,7 @@ export class PendingUpdate implements Update, Span {
     } catch (error) {
       if (error instanceof RuleWait) throw error;
       // Nothing is stored for a writer who may not even read the record.
-      if (write.age > 0 && mayRead(write)) this.#noteUnapplied(write, lastWrite, write.id);
+      if (write.age > 0 && isAllowed('read', write)) this.#noteUnapplied(write, lastWrite, write.id);
       return { kind: 'refused', error };
     }
   }
@@ -201,7 +200,7 @@ export class PendingUpdate implements Update, Span {
     } catch (error) {
       // The reason for a failure reveals something of the record, so the writer must be allowed either to read the
       // record or to write it back unchanged. Otherwise it gets the rule's refusal.
-      if (!mayRead(write)) ask('rewrite', write, new RecordChange(this.state, before, true), isHeld);
+      if (!isAllowed('read', write)) ask('rewrite', write, new RecordChange(this.state, before, true), isHeld);
       this.#noteUnapplied(write, lastWrite, write.id);
       throw error;
     }
@@ -301,15 +300,5 @@ export class PendingUpdate implements Update, Span {
     this.#newestWrite = lastWrite;
     if (!newest || newest.writerId === lastWrite.writerId) return;
     (this.#otherWrites ??= new Map()).set(newest.writerId, newest).delete(lastWrite.writerId);
-  }
-}
-
-function mayRead(write: Write): boolean {
-  try {
-    ask('read', write);
-    return true;
-  } catch (error) {
-    if (error instanceof RuleWait) throw error;
-    return false;
   }
 }

@@ -99,6 +99,17 @@ export function ask(question: Question, write: Subject, change?: RecordChange, i
   throw running;
 }
 
+/** Like `ask`, but returns false in place of throwing a refusal. */
+export function isAllowed(question: Question, write: Subject, change?: RecordChange): boolean {
+  try {
+    ask(question, write, change);
+    return true;
+  } catch (error) {
+    if (error instanceof RuleWait) throw error;
+    return false;
+  }
+}
+
 /** A write with a `ttl` of its own deletes the record later, so the rule must allow its writer a deletion too. */
 function checkWrite({ name, ttl, writer: { access } }: Subject, change: RecordChange, question: Question): Wait {
   const wait = access.checkWrite(name, change);

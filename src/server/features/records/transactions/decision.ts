@@ -7,7 +7,7 @@ import type { Limits } from '../../../config/limits.ts';
 import type { Transaction, TransactionRead, TransactionWrite } from '../adapter.ts';
 import type { PendingUpdate } from '../pipeline/pending-update.ts';
 import { maxCommitBytes, tooManyBytes } from '../pipeline/store.ts';
-import { ask, askAll, RecordChange, RuleWait, type Subject } from '../pipeline/verdicts.ts';
+import { ask, askAll, isAllowed, RecordChange, RuleWait, type Subject } from '../pipeline/verdicts.ts';
 import { CheckedPatch } from '../value/checked-patch.ts';
 
 /** The answer that a transaction gets if the store finds the entries current. */
@@ -21,7 +21,7 @@ export type Decision =
 /** A transaction with an empty update of each of its records. */
 export interface Attempt {
   readonly transaction: Transaction;
-  /** Those of `transaction.writes` come first, in the same order. */
+  /** Those of `transaction.writes` come first, in the same order. Past the limit on bytes, the rest are left out. */
   readonly updates: readonly PendingUpdate[];
   /** These stay the same objects in every attempt, since verdicts are kept for them. `place` is in `updates`. */
   readonly reads: readonly (Subject & TransactionRead & { readonly place: number })[];
@@ -58,7 +58,7 @@ export function decideNew(attempt: Attempt, limits: Limits): Decision {
  * a `StoreReadError` if one cannot be read.
  */
 export function decideIfRepeat({ transaction, updates }: Attempt): Decision | undefined {
-  const outcomes = transaction.writes.map((write, index) => updates[index]!.outcomeUnlessNew(write));
+  const outcomes = transaction.writes.map((write, index) => updates[index]?.outcomeUnlessNew(write));
   if (outcomes.some((outcome) => outcome?.kind === 'repeated')) {
     const versions = outcomes.map((outcome) => (outcome?.kind === 'repeated' ? outcome.version : 0));
     return { kind: 'committed', versions, isNew: false };
@@ -69,19 +69,32 @@ export function decideIfRepeat({ transaction, updates }: Attempt): Decision | un
   return { kind: 'refused', error: new MillraceError('OUTCOME_UNKNOWN', message) };
 }
 
+/**
+ * For a repeat that is not applied: keeps its first sending, which may still be on its way, from being applied instead.
+ * Nothing is stored for a record that the user may neither read nor write. Throws a `RuleWait` or a `StoreReadError`.
+ */
+export function noteUnapplied({ transaction, updates }: Attempt, isRefused: boolean): void {
+  askAll(transaction.writes, (write, index) => {
+    const update = updates[index];
+    if (write.age === 0 || !update) return;
+    if (isAllowed('read', write) || mayRewrite(write, update)) update.leaveUnapplied(write, isRefused);
+  });
+}
+
+/** Whether the record is at the stamp or version that the read names. */
+export function holds({ condition, expected }: TransactionRead, { state }: PendingUpdate): boolean {
+  return (condition === Condition.Stamp ? state.stamp : state.version) === expected;
+}
+
 /** Returns the records that have changed since they were read, if any has. */
 function checkReads({ reads, updates }: Attempt): PendingUpdate[] | undefined {
   askAll(reads, (read) => ask('read', read));
-  const changed = reads.filter(
-    ({ condition, expected, place }) => condition === Condition.Stamp && updates[place]!.state.stamp !== expected,
-  );
+  const failed = reads.filter((read) => !holds(read, updates[read.place]!));
+  if (failed.length === 0) return undefined;
+  const changed = failed.filter(({ condition }) => condition === Condition.Stamp);
   if (changed.length > 0) return [...new Set(changed.map(({ place }) => updates[place]!))];
-  for (const { name, condition, expected, place } of reads) {
-    if (condition === Condition.Version && updates[place]!.state.version !== expected) {
-      throw new MillraceError('CONFLICT', `The record is not at version ${expected}`, { topic: name });
-    }
-  }
-  return undefined;
+  const { name, expected } = failed[0]!;
+  throw new MillraceError('CONFLICT', `The record is not at version ${expected}`, { topic: name });
 }
 
 function askEmit(event: Subject): void {
@@ -90,7 +103,7 @@ function askEmit(event: Subject): void {
 
 function apply(write: TransactionWrite, update: PendingUpdate, isHeld: boolean, limits: Limits): void {
   if (write.guard) {
-    // Whether it applies reveals something of the record.
+    // These patches may fail, which tells the user something about the stored value.
     ask('read', write);
     try {
       new CheckedPatch(write.guard, limits).applyTo(update.state.value);
@@ -107,14 +120,12 @@ function apply(write: TransactionWrite, update: PendingUpdate, isHeld: boolean, 
 /** A hold delays other writers, so only one who may write all the records gets it, and never twice in a row. */
 function mayHold({ transaction, updates, isHolder }: Attempt): boolean {
   if (!transaction.wantsHold || transaction.recordCount === 0 || isHolder) return false;
-  try {
-    askAll(transaction.writes, (write, index) => {
-      const { state } = updates[index]!;
-      ask('hold', write, new RecordChange(state, state.value, true));
-    });
-    return true;
-  } catch (error) {
-    if (error instanceof RuleWait) throw error;
-    return false;
-  }
+  let mayWriteAll = true;
+  askAll(transaction.writes, (write, index) => (mayWriteAll &&= mayRewrite(write, updates[index]!)));
+  return mayWriteAll;
+}
+
+/** Whether the `write` rule lets the user store the record as it is. */
+function mayRewrite(write: TransactionWrite, { state }: PendingUpdate): boolean {
+  return isAllowed('hold', write, new RecordChange(state, state.value, true));
 }

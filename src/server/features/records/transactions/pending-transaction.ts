@@ -2,8 +2,8 @@ import { eventToStore } from '../../history/stored-event.ts';
 import type { Transaction, TransactionListener } from '../adapter.ts';
 import { PendingUpdate, type BatchParts } from '../pipeline/pending-update.ts';
 import type { RecordQueue, Turn } from '../pipeline/record-queue.ts';
-import { UNKNOWN_ENTRY, type Commit } from '../pipeline/store.ts';
-import { decideIfRepeat, decideNew, type Attempt, type Decision } from './decision.ts';
+import { maxCommitBytes, UNKNOWN_ENTRY, type Commit, type Entry } from '../pipeline/store.ts';
+import { decideIfRepeat, decideNew, holds, noteUnapplied, type Attempt, type Decision } from './decision.ts';
 
 const NONE: never[] = [];
 
@@ -25,7 +25,7 @@ export class PendingTransaction implements Turn, Attempt {
   holdsForRules = false;
   /** Whether a shared store is holding its records for this node. */
   isHeldByStore = false;
-  /** Whether a shared store may be keeping this node's turn at its records. */
+  /** Whether other nodes may be waiting in a shared store for this node to write its records. */
   mayHaveTurns = false;
   /** Whether a shared store may have stored it without this node's hearing of it. */
   isInDoubt = false;
@@ -34,6 +34,8 @@ export class PendingTransaction implements Turn, Attempt {
   decision: Decision | undefined;
   /** Whether the updates ask a shared store to hold the records while the rules run. */
   asksForHold = false;
+  /** The entries of all its records, as a shared store last found them at one moment. */
+  #found: readonly Entry[] | undefined;
 
   constructor(transaction: Transaction, listener: TransactionListener, queueOf: (name: string) => RecordQueue) {
     const { writer, writes, reads, events } = transaction;
@@ -56,17 +58,33 @@ export class PendingTransaction implements Turn, Attempt {
 
   /** Sets `updates` and `decision`. Throws a `RuleWait`, or a `StoreReadError` if a record cannot be read. */
   attempt(parts: BatchParts): void {
-    this.updates = this.queues.map(({ name }) => new PendingUpdate(name, parts.store.peek(name), parts));
+    const failure = this.#found && this.#failureOn(this.#found, parts);
+    this.updates = updatesOf(failure ? this.written : this.queues, parts);
     const isKnown = this.updates.every(({ base }) => base !== UNKNOWN_ENTRY);
-    this.asksForHold = isKnown && this.holdsForRules && !this.isHeldByStore;
-    const decision = (this.decision = isKnown && !this.asksForHold ? this.#decide(parts) : undefined);
+    this.asksForHold = isKnown && !failure && this.holdsForRules && !this.isHeldByStore;
+    const decision = (this.decision = isKnown && !this.asksForHold ? this.#decide(parts, failure) : undefined);
     const turn = this.asksForHold || (decision?.kind === 'outdated' && decision.mayHold) ? 'hold' : 'take';
     for (let index = 0; index < this.updates.length; index++) {
-      const update = this.updates[index]!;
-      const write = this.transaction.writes[index];
-      update.turn = write && (decision || this.asksForHold) ? turn : 'none';
-      if (write && decision && decision.kind !== 'committed') update.leaveUnapplied(write, decision.kind === 'refused');
+      this.updates[index]!.turn = index < this.written.length && (decision || this.asksForHold) ? turn : 'none';
     }
+    if (decision && decision.kind !== 'committed') noteUnapplied(this, decision.kind === 'refused');
+  }
+
+  /** Takes the entries that a shared store found in place of those that `updates` were based on. */
+  onFound(entries: readonly Entry[]): void {
+    if (entries.length === this.queues.length && entries.length > this.written.length) this.#found = entries;
+  }
+
+  /**
+   * Decides on the found entries, if a record that is only read was not as the transaction requires. The store is then
+   * asked only about the written records, which show a repeat. Other nodes do not wait for a reader, so a busy record
+   * could otherwise change before every try, and no decision would ever stand.
+   */
+  #failureOn(found: readonly Entry[], parts: BatchParts): Decision | undefined {
+    const { transaction, reads, events, isHolder, holdsForRules } = this;
+    const updates = this.queues.map(({ name }, place) => new PendingUpdate(name, found[place]!, parts));
+    if (reads.every((read) => read.place < this.written.length || holds(read, updates[read.place]!))) return undefined;
+    return decideNew({ transaction, reads, events, isHolder, holdsForRules, updates }, parts.config.limits);
   }
 
   /** The events with history become part of the commit. The others are published once it is stored. */
@@ -79,12 +97,24 @@ export class PendingTransaction implements Turn, Attempt {
     if (stored.length > 0) Object.assign(this.updates, { events: stored });
   }
 
-  #decide(parts: BatchParts): Decision {
-    const decision = decideNew(this, parts.config.limits);
+  #decide(parts: BatchParts, failure: Decision | undefined): Decision {
+    const decision = failure ?? decideNew(this, parts.config.limits);
     if (decision.kind === 'committed' && this.events.length > 0) this.#addHistory(parts);
     if (decision.kind === 'committed') return decision;
     if (decision.kind === 'refused')
       this.updates = this.updates.map(({ name, base }) => new PendingUpdate(name, base, parts));
     return decideIfRepeat(this) ?? decision;
   }
+}
+
+/** Ends with the record that takes the values past the limit, since the transaction is then refused without the rest. */
+function updatesOf(queues: readonly RecordQueue[], parts: BatchParts): PendingUpdate[] {
+  const updates: PendingUpdate[] = [];
+  let spareBytes = maxCommitBytes(parts.config.limits);
+  for (const { name } of queues) {
+    const update = new PendingUpdate(name, parts.store.peek(name), parts);
+    updates.push(update);
+    if ((spareBytes -= update.state.value?.size ?? 0) < 0) break;
+  }
+  return updates;
 }

@@ -87,6 +87,10 @@ export class TransactionScheduler {
       else throw error;
       return undefined;
     }
+    if (pending.updates.length === 0) {
+      this.#answer(pending, pending.decision!);
+      return undefined;
+    }
     for (const queue of pending.queues) queue.isInTransaction = true;
     return pending;
   }
@@ -96,10 +100,13 @@ export class TransactionScheduler {
     const { decision } = pending;
     const isOutage = outcome === 'unreachable' || outcome === 'inDoubt';
     this.#outageStart = isOutage ? (this.#outageStart ?? performance.now()) : undefined;
-    // After a fetch the transaction goes on at once, since what was fetched may not stay current for long.
+    // If the store has sent newer entries, the transaction is tried again before any single write can outdate them.
     for (const queue of pending.queues) queue.endTransaction(!Array.isArray(outcome));
     if (outcome instanceof MillraceError) return this.#fail(pending, outcome);
     if (outcome === undefined && decision) return this.#answer(pending, decision);
+    // Even a commit that only asks for a hold deletes those of its records that have expired.
+    if (outcome === undefined) this.#deliverChanges(pending);
+    if (Array.isArray(outcome)) pending.onFound(outcome);
 
     pending.mayHaveTurns ||= decision !== undefined || pending.asksForHold;
     pending.isHeldByStore ||= pending.asksForHold && outcome === undefined;
@@ -124,7 +131,7 @@ export class TransactionScheduler {
   }
 
   #answer(pending: PendingTransaction, decision: Decision): void {
-    const { transaction, listener, updates } = pending;
+    const { transaction, listener } = pending;
     pending.mayHaveTurns = false;
     if (decision.kind === 'refused') {
       listener.onRefused(decision.error);
@@ -134,10 +141,7 @@ export class TransactionScheduler {
       listener.onCommitted(transaction.recordCount > 0 ? decision.versions : []);
     }
 
-    const sink = this.#pipeline.sink();
-    const changed = updates.every(({ next }) => next) ? updates : updates.filter(({ next }) => next);
-    if (changed.length > 1) sink.deliverTogether(() => changed.forEach((update) => sink.deliver(update.name, update)));
-    else if (changed[0]) sink.deliver(changed[0].name, changed[0]);
+    this.#deliverChanges(pending);
     if (decision.kind === 'committed' && (decision.isNew || pending.isInDoubt)) listener.onEventsDue();
 
     if (decision.kind === 'outdated' && decision.mayHold) {
@@ -145,6 +149,13 @@ export class TransactionScheduler {
       for (const { line } of hold.queues) line.unshift(hold);
     }
     this.#finish(pending);
+  }
+
+  #deliverChanges({ updates }: PendingTransaction): void {
+    const sink = this.#pipeline.sink();
+    const changed = updates.every(({ next }) => next) ? updates : updates.filter(({ next }) => next);
+    if (changed.length > 1) sink.deliverTogether(() => changed.forEach((update) => sink.deliver(update.name, update)));
+    else if (changed[0]) sink.deliver(changed[0].name, changed[0]);
   }
 
   #fail(pending: PendingTransaction, error: MillraceError): void {
