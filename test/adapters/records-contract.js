@@ -1,14 +1,19 @@
 import assert from 'node:assert/strict';
 import { MillraceError } from 'millrace';
-import { MessageType } from '../../dist/protocol/codec.generated.js';
+import { encodePart, encodeTransact, MessageType } from '../../dist/protocol/codec.generated.js';
 import { MessageReader } from '../../dist/protocol/message-reader.js';
+import { MessageWriter } from '../../dist/protocol/message-writer.js';
 import { applyPatch, decodeOperations } from '../../dist/protocol/operations.js';
 import { Condition, nextStamp } from '../../dist/protocol/records.js';
+import { appendPart } from '../../dist/protocol/transactions.js';
+import { parseConfig } from '../../dist/server/config/config.js';
+import { decodeTransaction } from '../../dist/server/features/records/transactions/decode.js';
 import { until } from '../support/wait.js';
 import { actorOf, decode, encode } from './contract.js';
 import { subscribe } from './events-contract.js';
 
 const ALLOW_ALL = { check() {}, checkWrite() {} };
+const CONFIG = parseConfig({ data: false });
 const put = (value) => ({ type: MessageType.Put, body: encode(value) });
 const INCREMENT = { type: MessageType.Patch, body: new Uint8Array(Buffer.concat([2, ['n'], 1].map(encode))) };
 const DELETE = { type: MessageType.Delete, body: new Uint8Array() };
@@ -18,6 +23,8 @@ const stateOf = ({ version, stamp, value }) => ({ version, stamp, value: value &
 /** A node's side of one adapter. All that it is told goes into `stream`, in order. */
 class Station {
   stream = [];
+  /** For each call of `deliverTogether`, the names of its changes. */
+  groups = [];
 
   constructor({ records }) {
     this.records = records;
@@ -32,6 +39,11 @@ class Station {
           this.stream.push({ kind: 'change', name, version, stamp, base, applyTo });
         }
       },
+      deliverTogether: (deliver) => {
+        const start = this.stream.length;
+        deliver();
+        this.groups.push(this.stream.slice(start).flatMap(({ kind, name }) => (kind === 'change' ? name : [])));
+      },
     });
   }
 
@@ -43,11 +55,7 @@ class Station {
   write(seed, id, edit, { name = 'doc', access = ALLOW_ALL, ...header } = {}) {
     return this.#ask('answer', (done) => {
       const writer = {
-        ...actorOf(`user${seed}`),
-        access,
-        seed,
-        connection: this,
-        writerId: `writer${seed}`.padEnd(16, 'A'),
+        ...this.#writer(seed, access),
         onApplied: (_write, version) => done(version),
         onConflict: (_write, state) => done(stateOf(state)),
         onSkipped: () => done('skipped'),
@@ -68,6 +76,26 @@ class Station {
     });
   }
 
+  /**
+   * Increments the records `names`, if those in `reads` are at their stamps. Resolves with the new versions, the code of
+   * a refusal, or the states that have changed.
+   */
+  transact(seed, id, names, { reads = {}, epoch = 1, age = 0 } = {}) {
+    const to = encodeTransact(new MessageWriter(), id, epoch, age, false);
+    for (const [name, stamp] of Object.entries(reads)) encodePart(to, 'read', name, Condition.Stamp, stamp, 0, 0);
+    for (const name of names) appendPart(to, 'patch', name, INCREMENT.body);
+    const message = new MessageReader(to.end().take());
+    message.next();
+    return this.#ask('answer', (done) =>
+      this.records.transact(decodeTransaction(this.#writer(seed, ALLOW_ALL), message, CONFIG), {
+        onCommitted: done,
+        onOutdated: (changed) => done(Object.fromEntries(changed.map((state) => [state.name, stateOf(state)]))),
+        onRefused: (error) => done(error.code),
+        onEventsDue() {},
+      }),
+    );
+  }
+
   read(name = 'doc') {
     return this.#ask('state', (done) => this.records.read(name, (state) => done(stateOf(state)), this));
   }
@@ -75,6 +103,10 @@ class Station {
   scan(selector, options) {
     const scan = { selector, after: undefined, withValues: true, names: 1000, bytes: 2 ** 20, ...options };
     return this.#ask('page', (done) => this.records.scan(scan, done));
+  }
+
+  #writer(seed, access) {
+    return { ...actorOf(`user${seed}`), access, seed, connection: this, writerId: `writer${seed}`.padEnd(16, 'A') };
   }
 
   #ask(kind, start) {
@@ -239,6 +271,31 @@ export function recordsContract(open, { asksAccess = true } = {}) {
           names.map((name) => [name, 1, name]),
         );
       }
+    });
+
+    it('are changed by a transaction all together or not at all, and once however often it is sent', async () => {
+      const both = ['doc', 'other'];
+      for (const { records } of new Set([here, there])) await subscribe(records, 'other');
+      await there.write(8, 1, put('text'), { name: 'text' });
+      assert.equal(await here.transact(7, 1, [...both, 'text']), 'INVALID_VALUE');
+      assert.deepEqual(await here.transact(7, 2, both), [1, 1]);
+      assert.deepEqual(await there.transact(7, 2, both, { epoch: 2, age: 5 }), [1, 1]);
+      assert.deepEqual(await here.transact(7, 3, []), []);
+      assert.deepEqual(await there.read('other'), { version: 1, stamp: nextStamp(0, 7, 2), value: { n: 1 } });
+      for (const station of [here, there]) {
+        await until(() => station.changes('other').length + station.changes('doc').length === 2);
+        assert.deepEqual(
+          station.groups.filter((names) => names.length > 0).map((names) => names.toSorted()),
+          [both],
+        );
+      }
+    });
+
+    it('are changed by a transaction only while its reads hold, and otherwise it gets those that do not', async () => {
+      await there.write(8, 1, INCREMENT);
+      const doc = await here.read();
+      assert.deepEqual(await here.transact(7, 1, ['other'], { reads: { doc: 0, absent: 0 } }), { doc });
+      assert.deepEqual(await here.transact(7, 1, ['other'], { reads: { doc: doc.stamp, absent: 0 } }), [1]);
     });
 
     if (!asksAccess) return;

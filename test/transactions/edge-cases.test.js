@@ -5,7 +5,8 @@ import { temporaryFolder } from '../support/folders.js';
 import { collect, connect, startNode } from '../support/nodes.js';
 import { connectRaw, frame, message } from '../support/raw-client.js';
 import { until } from '../support/wait.js';
-import { add, move, storedValues } from './support.js';
+import { connectThroughJson } from '../transports/json-client.js';
+import { add, audit, move, storedValues } from './support.js';
 
 const HELLO = { capabilities: ['transactions'] };
 
@@ -63,6 +64,24 @@ describe('client.transaction', () => {
     assert.deepEqual(seen, [1, 2]);
     const patchAll = (tx) => names.forEach((name) => tx.patch(name, add(1)));
     await assert.rejects(client.transaction(patchAll), { code: 'LIMIT_EXCEEDED', message: /records of a transaction/ });
+  });
+
+  it('works over millrace.json', async () => {
+    const node = await startNode();
+    const [client, other] = [await connectThroughJson(node), await connect(node)];
+    const { totals, values } = await audit(client, ['a', 'b']);
+    const events = await collect(client, 'news');
+    await other.records.set('gone', 1);
+    let runs = 0;
+    await client.transaction(async (tx) => {
+      const [a, gone] = [await tx.get('a'), await tx.get('gone')];
+      if (++runs === 1) await Promise.all([move(other, 'a', 'b'), other.records.delete('gone')]);
+      tx.set('a', { balance: (a?.value.balance ?? 0) - 5 });
+      tx.patch('b', add(5));
+      tx.emit('news', [runs, gone ?? null]);
+    });
+    await becomes(() => [values(), events.data], [[{ balance: -6 }, { balance: 6 }], [[2, null]]]);
+    assert.deepEqual([...totals], [0]);
   });
 
   it('is stored whole in a data folder', async () => {
