@@ -24,6 +24,7 @@ const PACKAGES = {
   },
   'redis-server': { 'apt-get': 'redis-server', dnf: 'redis', apk: 'redis', pacman: 'redis', brew: 'redis' },
   chromium: { 'apt-get': 'chromium', dnf: 'chromium', apk: 'chromium', pacman: 'chromium', brew: 'google-chrome' },
+  firefox: { 'apt-get': 'firefox-esr', dnf: 'firefox', apk: 'firefox', pacman: 'firefox', brew: 'firefox' },
   'clang++': {
     'apt-get': 'clang libclang-rt-dev',
     dnf: 'clang compiler-rt',

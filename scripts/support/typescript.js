@@ -33,6 +33,19 @@ const CLIENT_PROPERTIES = `
 const CALLBACKS = 'on[A-Z]\\w+';
 const OPTION_CALLBACKS = /^(onGap|onProgress)$/;
 
+/**
+ * Replaces the `import()` of the offline store with a plain import. Within one file, esbuild would wrap every module that
+ * the store imports in a lazy initializer, which makes the whole client larger and slower.
+ * @type {import('esbuild').Plugin}
+ */
+const INCLUDE_OFFLINE_STORE = {
+  name: 'include-offline-store',
+  setup(bundler) {
+    const contents = `import { OfflineStore } from './store.js'; export const loadStore = async () => ({ OfflineStore });`;
+    bundler.onLoad({ filter: /client[\\/]offline[\\/]load\.js$/ }, () => ({ contents }));
+  },
+};
+
 /** Compiles src into dist, and bundles the client and the dashboard for browsers. */
 export async function buildTypeScript() {
   await generateCodec();
@@ -85,6 +98,7 @@ async function bundleClient() {
     define: { Buffer: 'undefined' },
     mangleProps: new RegExp(`^(${[...MSGPACKR_PROPERTIES, ...CLIENT_PROPERTIES, CALLBACKS].join('|')})$`),
     reserveProps: OPTION_CALLBACKS,
+    plugins: [INCLUDE_OFFLINE_STORE],
     logLevel: 'warning',
   }).catch((/** @type {unknown} */ cause) => {
     throw new ScriptError('the browser client could not be bundled: see the errors above', { cause });

@@ -9,6 +9,7 @@ import { Session, type SessionListener } from '../session/session.ts';
 import type { Dialer } from '../session/socket.ts';
 import { Listeners } from './callbacks.ts';
 import { Deferred, type ErrorReporter } from './deferred.ts';
+import type { OfflineHooks } from './offline/hooks.ts';
 import type { ClientSettings } from './options.ts';
 
 export type ClientStatus = 'connecting' | 'open' | 'reconnecting' | 'closed';
@@ -34,6 +35,13 @@ export class ClientSession extends Session {
   epoch = 0;
   /** Set from the call of `client.close()` on, after which new operations fail with `CLOSED`. */
   isClosing = false;
+  /** How many writes and transactions have no outcome yet. */
+  pendingWrites = 0;
+  /** The secret by which nodes recognize this client after a reconnect. */
+  key = randomKey();
+  /** With the option `offline`: the store while its code loads, and the same once it has loaded. */
+  offlineLoading: Promise<OfflineHooks> | undefined;
+  offline: OfflineHooks | undefined;
 
   readonly settings: ClientSettings;
   readonly errorListeners = new Listeners<[error: Error]>((error) => console.error(error));
@@ -46,9 +54,9 @@ export class ClientSession extends Session {
   };
   readonly statusListeners = new Listeners<[status: ClientStatus]>(this.report);
   readonly ready = new Deferred<void>(this.report);
+  readonly pendingListeners = new Listeners<[count: number]>(this.report);
 
-  /** The secret by which nodes recognize this client after a reconnect. */
-  readonly #key = randomKey();
+  #isPendingDue = false;
   #refusals = 0;
   #isReporting = false;
   #isSuspended = false;
@@ -66,11 +74,23 @@ export class ClientSession extends Session {
     if (this.isClosing) throw new MillraceError('CLOSED', 'The client is closed', { topic, cause: this.error });
   }
 
+  /** Listeners are told once for all the changes of a task. */
+  countPending(change: number): void {
+    this.pendingWrites += change;
+    if (this.#isPendingDue || this.pendingListeners.isEmpty) return;
+    this.#isPendingDue = true;
+    queueMicrotask(() => {
+      this.#isPendingDue = false;
+      this.pendingListeners.call(this.pendingWrites);
+    });
+  }
+
   /** Ends the session for good, and with it everything that is pending. */
   async close(error: MillraceError): Promise<void> {
     if (this.status === 'closed') return;
     this.isClosing = true;
     const disconnected = this.disconnect();
+    this.offline?.onClosing();
     this.ready.cancel(error);
     this.#setStatus('closed', (listener) => listener.onClose?.(error));
     this.outgoing.dropQueue();
@@ -102,7 +122,7 @@ export class ClientSession extends Session {
     const token = await this.token().catch((error: unknown) => {
       throw new Error(`no token could be had (${messageOf(error)})`);
     });
-    return encodeHello(new MessageWriter(), { key: this.#key, token, capabilities: WIRE_CAPABILITIES }).end().take();
+    return encodeHello(new MessageWriter(), { key: this.key, token, capabilities: WIRE_CAPABILITIES }).end().take();
   }
 
   onWelcome(welcome: Welcome): void {
@@ -113,13 +133,19 @@ export class ClientSession extends Session {
       return this.report(this.error);
     }
     this.welcome = welcome;
-    this.epoch++;
-    this.error = undefined;
     this.#loginMs = performance.now() - this.#dialledAt;
     this.#watchHeartbeats();
-    this.open();
-    this.ready.resolve();
-    this.#setStatus('open');
+    const attempt = this.attempt!;
+    const open = (): void => {
+      if (this.attempt !== attempt) return;
+      this.epoch++;
+      this.error = undefined;
+      this.open();
+      this.ready.resolve();
+      this.#setStatus('open');
+    };
+    if (this.offlineLoading) this.offlineLoading.then((offline) => offline.onLogin(attempt)).then(open, open);
+    else open();
   }
 
   override onMessage(message: MessageReader): void {

@@ -41,8 +41,8 @@ export class Client {
   }
 
   /** @internal */
-  static partsOf(client: Client): { session: ClientSession; flushes: FlushTracker } {
-    return { session: client.#session, flushes: client.#flushes };
+  static partsOf(client: Client): { session: ClientSession; flushes: FlushTracker; replicas: Replicas } {
+    return { session: client.#session, flushes: client.#flushes, replicas: client.#replicas };
   }
 
   /** Resolves at the first login. Waiting for it is optional: earlier calls are queued. */
@@ -64,15 +64,25 @@ export class Client {
     return this.#session.error;
   }
 
+  /** How many writes and transactions are unconfirmed, with those that closed tabs have left in the offline store. */
+  get pendingWrites(): number {
+    return this.#session.pendingWrites;
+  }
+
   /**
    * `'error'` gets the failures that nobody awaits, and what handlers throw. Returns a function that stops listening.
    */
   on(event: 'status', listener: (status: ClientStatus) => void): () => void;
   on(event: 'error', listener: (error: Error) => void): () => void;
-  on(event: string, listener: (value: ClientStatus & Error) => void): () => void {
+  on(event: 'pending', listener: (pendingWrites: number) => void): () => void;
+  on(event: string, listener: (value: never) => void): () => void {
+    if (event === 'pending') return this.#session.pendingListeners.add(listener as (count: number) => void);
     if (event === 'status') return this.#session.statusListeners.add(listener as (status: ClientStatus) => void);
     if (event === 'error') return this.#session.errorListeners.add(listener as (error: Error) => void);
-    throw new MillraceError('INVALID_OPTION', `A client has no event ${quote(String(event))}: use status or error`);
+    throw new MillraceError(
+      'INVALID_OPTION',
+      `A client has no event ${quote(String(event))}: use status, error or pending`,
+    );
   }
 
   /**
@@ -90,6 +100,18 @@ export class Client {
     return this.#flushes.flush();
   }
 
+  /** Resolves when all writes and copies so far are in the offline store. Rejects if some cannot be stored. */
+  async stored(): Promise<void> {
+    const offline = await this.#session.offlineLoading;
+    if (!offline) throw new MillraceError('INVALID_OPTION', 'stored() needs the option "offline"');
+    return offline.stored();
+  }
+
+  /** Empties the offline store, unconfirmed writes included, as for a logout. This client stores nothing afterwards. */
+  async clearOffline(): Promise<void> {
+    return (await this.#session.offlineLoading)?.clear();
+  }
+
   /** Closes every handle, lets what was sent arrive, and disconnects for good. Never rejects. */
   close(): Promise<void> {
     return (this.#closing ??= this.#close());
@@ -100,7 +122,10 @@ export class Client {
     // Iterates over a copy, since a status listener may open a new handle when one closes.
     for (const exchange of Array.from(session.exchanges.values())) if (exchange instanceof BaseHandle) exchange.close();
     if (!session.isClosing && this.#flushes.hasPending) await this.#flushBeforeClose();
+    session.isClosing = true;
+    if (session.offlineLoading) await this.stored().catch(() => {});
     await session.close(new MillraceError('CLOSED', 'The client was closed', { cause: session.error }));
+    await session.offline?.released;
   }
 
   /**

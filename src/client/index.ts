@@ -1,5 +1,6 @@
 import { Client as UntypedClient, openClient } from './client.ts';
 import { watchDevice } from './device-watch.ts';
+import { loadStore } from './offline/load.ts';
 import type { ClientOptions } from './options.ts';
 import type { Schema } from './schema.ts';
 import type { Client } from './typed-client.ts';
@@ -18,6 +19,7 @@ export type { EventHandler, EventInfo, SubscribeOptions } from './events/subscri
 export type { Handle, HandleStatus } from './handle.ts';
 export type { ListenContext, ListenHandler } from './listen/listen-handle.ts';
 export type { SubscriberHandle } from './listen/subscriber-handle.ts';
+export type { OfflineStorage, UnappliedWrite } from './offline/storage.ts';
 export type { ClientOptions } from './options.ts';
 export type { ChangeHandler, ChangesOptions, FeedHandle } from './records/change-feed.ts';
 export type { Conflict, Merge, MergeFunction } from './records/merge.ts';
@@ -43,8 +45,16 @@ export function createClient<S extends Schema = never>(
   url: string | readonly string[],
   options?: ClientOptions,
 ): Client<S> {
-  const client = openClient(websocketDialer(url), options);
-  const { session, flushes } = UntypedClient.partsOf(client);
+  const dialer = websocketDialer(url);
+  const client = openClient(dialer, options);
+  const { session, flushes, replicas } = UntypedClient.partsOf(client);
+  const offline = options?.offline;
   watchDevice(session, flushes);
+  if (offline) {
+    session.offlineLoading = loadStore().then(
+      ({ OfflineStore }) => new OfflineStore(offline, replicas, flushes, dialer),
+    );
+    session.offlineLoading.catch(session.report);
+  }
   return client as Client<S>;
 }

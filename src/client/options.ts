@@ -1,5 +1,6 @@
 import { MillraceError, quote } from '../protocol/errors.ts';
 import type { TokenSource } from '../session/session.ts';
+import type { OfflineStorage } from './offline/storage.ts';
 
 export interface ClientOptions {
   /** The credential for nodes with `auth`, or a function that gets a fresh one. */
@@ -8,6 +9,11 @@ export interface ClientOptions {
   readonly queueBytes?: number;
   /** How long a request waits for a connection before it fails with `TIMEOUT`. Default: 30,000. */
   readonly offlineMs?: number;
+  /**
+   * Keeps copies of records and unconfirmed writes beyond the life of this client: in the IndexedDB store of this name,
+   * or in a storage of your own. Give each user a store of their own.
+   */
+  readonly offline?: string | OfflineStorage | undefined;
 }
 
 export interface ClientSettings {
@@ -17,10 +23,13 @@ export interface ClientSettings {
 }
 
 export function settingsOf(options: ClientOptions): ClientSettings {
-  checkKeys(options, ['token', 'queueBytes', 'offlineMs']);
-  const { token, queueBytes = 32 * 1024 * 1024, offlineMs = 30_000 } = options;
+  checkKeys(options, ['token', 'queueBytes', 'offlineMs', 'offline']);
+  const { token, offline, queueBytes = 32 * 1024 * 1024, offlineMs = 30_000 } = options;
   if (!['undefined', 'string', 'function'].includes(typeof token)) {
     throw new MillraceError('INVALID_OPTION', 'The option "token" must be a string or a function');
+  }
+  if (offline !== undefined && !(typeof offline === 'string' ? offline : typeof offline?.write === 'function')) {
+    throw new MillraceError('INVALID_OPTION', 'The option "offline" must be a name or a storage');
   }
   checkPositive(queueBytes, 'queueBytes');
   checkPositive(offlineMs, 'offlineMs');

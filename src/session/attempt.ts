@@ -23,7 +23,8 @@ const HEARTBEAT = encodeHeartbeat(new MessageWriter()).end().take();
  * Every failure ends in one call of the listener's `onEnd`.
  */
 export class ConnectionAttempt implements SocketListener {
-  readonly socket: ClientSocket | undefined;
+  /** The offline store wraps it, to hold batches back until their writes are stored. */
+  socket: ClientSocket | undefined;
 
   #listener: AttemptListener | undefined;
   /** The deadline for connecting, and afterwards the check for silence. */

@@ -32,7 +32,7 @@ export abstract class Session implements AttemptListener {
   /** By id. After a break they are sent again in this order. */
   readonly exchanges = new Map<number, Exchange>();
 
-  protected attempt: ConnectionAttempt | undefined;
+  attempt: ConnectionAttempt | undefined;
 
   readonly #dialer: Dialer;
   readonly #settings: SessionSettings;

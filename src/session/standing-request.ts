@@ -11,9 +11,10 @@ import { backoffMs, type Timer } from './timers.ts';
 export abstract class StandingRequest<S extends Session> implements Exchange {
   readonly id: number;
 
+  /** The name or selector. */
+  readonly topic: string | undefined;
+
   protected readonly session: S;
-  /** The name or selector, for errors. */
-  protected readonly topic: string | undefined;
 
   #retryTimer: Timer | undefined;
   #failures = 0;

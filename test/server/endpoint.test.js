@@ -22,12 +22,12 @@ describe("a node's routes", () => {
     assert.equal((await fetch(`${node.httpUrl}/package.json`)).status, 404);
   });
 
-  it('serve the client as one module of under 40 KB gzipped', async () => {
+  it('serve the client as one module of under 48 KB gzipped', async () => {
     const response = await fetch(`${node.httpUrl}/client.js`);
     const source = await response.text();
     assert.match(response.headers.get('content-type'), /^text\/javascript/);
     const size = gzipSync(source).length;
-    assert.ok(size < 40_000, `It is ${size} bytes`);
+    assert.ok(size < 48_000, `It is ${size} bytes`);
     const module = await import(`data:text/javascript,${encodeURIComponent(source)}`);
     assert.deepEqual(Object.keys(module), Object.keys(await import('millrace/client')));
   });

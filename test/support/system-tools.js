@@ -1,9 +1,10 @@
 import { findProgram, say } from '../../scripts/support/shell.js';
 import { installAdvice, installIfAllowed } from '../../scripts/support/system-packages.js';
 
-const TOOLS = ['redis-server', 'chromium', 'clang++', 'nginx', 'openssl', 'pip3'];
+const TOOLS = ['redis-server', 'chromium', 'firefox', 'clang++', 'nginx', 'openssl', 'pip3'];
 const OTHER_NAMES = {
   chromium: ['chromium-browser', 'google-chrome', '/Applications/Google Chrome.app/Contents/MacOS/Google Chrome'],
+  firefox: ['firefox-esr', '/Applications/Firefox.app/Contents/MacOS/firefox'],
 };
 
 /** Tool → promise of whether it can be used. A run tries each install once. */

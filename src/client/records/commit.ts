@@ -45,12 +45,12 @@ export class Commit implements Exchange, SharedCommit {
   readonly #replicas: Replicas;
   #places: Place[] = [];
   /** The attempt that has yet to be answered. */
-  #attempt:
+  attempt:
     { parts: Parts; wantsHold: boolean; resolve(outcome: Outcome): void; reject(error: unknown): void } | undefined;
   #reservedBytes = 0;
   #isInFlight = false;
   /** When the attempt was first sent, by `readClock`. */
-  #sentAt: number | undefined;
+  sentAt: number | undefined;
   #holdTimer: Timer | undefined;
 
   constructor(replicas: Replicas) {
@@ -67,8 +67,10 @@ export class Commit implements Exchange, SharedCommit {
       session.outgoing.reserve(bytes, (parts.writes[0] ?? parts.events[0])?.name);
       this.#reservedBytes = bytes;
       this.#takePlaces(parts);
-      this.#attempt = { parts, wantsHold, resolve, reject };
+      this.attempt = { parts, wantsHold, resolve, reject };
       session.exchanges.set(this.id, this);
+      if (bytes > 0) session.countPending(1);
+      session.offline?.onWrite(this);
       this.sendIfFirst();
       for (const { replica } of this.#places) replica.notify();
     });
@@ -89,11 +91,11 @@ export class Commit implements Exchange, SharedCommit {
 
   sendIfFirst(): void {
     const { outgoing, epoch } = this.#replicas.session;
-    if (!this.#attempt || this.#isInFlight || !outgoing.isOnline) return;
+    if (!this.attempt || this.#isInFlight || !outgoing.isOnline) return;
     for (const { write } of this.#places) if (!write.isFirst) return;
-    const { parts, wantsHold } = this.#attempt;
+    const { parts, wantsHold } = this.attempt;
     try {
-      const age = this.#sentAt === undefined ? 0 : ageOf(this.#sentAt);
+      const age = this.sentAt === undefined ? 0 : ageOf(this.sentAt);
       const message = encodeTransact(outgoing.writer, this.id, epoch, age, wantsHold);
       for (const [name, { stamp }] of parts.reads ?? [])
         encodePart(message, 'read', name, Condition.Stamp, stamp, 0, 0);
@@ -104,8 +106,9 @@ export class Commit implements Exchange, SharedCommit {
       }
       for (const { name, data } of parts.events) appendPart(message, 'emit', name, data);
       const now = outgoing.batchTime;
+      this.#replicas.session.offline?.onWrite(this);
       outgoing.sendNow(message);
-      this.#setSentAt(this.#sentAt ?? now);
+      this.#setSentAt(this.sentAt ?? now);
       this.#isInFlight = true;
     } catch (error) {
       this.#giveUp(error as MillraceError);
@@ -113,7 +116,7 @@ export class Commit implements Exchange, SharedCommit {
   }
 
   onOk(): void {
-    const attempt = this.#endAttempt();
+    const attempt = this.#endAttempt(true);
     const places = this.#releasePlaces(this.#replicas.notifier.defersChanges);
     for (const { replica, write } of places) {
       if (write.isHidden) replica.onWritesChanged();
@@ -191,7 +194,7 @@ export class Commit implements Exchange, SharedCommit {
   }
 
   #setSentAt(time: number | undefined): void {
-    this.#sentAt = time;
+    this.sentAt = time;
     for (const { write } of this.#places) {
       write.unansweredSince = time;
       if (time === undefined) write.isResent = false;
@@ -199,16 +202,18 @@ export class Commit implements Exchange, SharedCommit {
   }
 
   #giveUp(error: MillraceError): void {
-    const { parts } = this.#attempt!;
-    if (this.#sentAt === undefined || parts.writes.length + parts.events.length === 0) return this.onFail(error);
+    const { parts } = this.attempt!;
+    if (this.sentAt === undefined || parts.writes.length + parts.events.length === 0) return this.onFail(error);
     const message = `The transaction was sent and never confirmed, so it may or may not be stored. ${error.message}`;
     this.onFail(new MillraceError('OUTCOME_UNKNOWN', message));
   }
 
-  #endAttempt() {
+  #endAttempt(isApplied = false) {
     const { session } = this.#replicas;
-    const attempt = this.#attempt;
-    this.#attempt = undefined;
+    if (this.#reservedBytes > 0) session.countPending(-1);
+    session.offline?.onOutcome(this, isApplied);
+    const attempt = this.attempt;
+    this.attempt = undefined;
     this.#isInFlight = false;
     this.#setSentAt(undefined);
     session.outgoing.unreserve(this.#reservedBytes);

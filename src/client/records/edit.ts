@@ -42,7 +42,7 @@ export class Edit implements Span {
   #value: Value | undefined;
   #steps: readonly Edit[] | undefined;
 
-  private constructor(type: WriteType, bytes: Uint8Array, start: number, end: number) {
+  constructor(type: WriteType, bytes: Uint8Array, start: number, end: number) {
     this.type = type;
     this.bytes = bytes;
     this.start = start;

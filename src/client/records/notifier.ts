@@ -11,6 +11,8 @@ const MAX_DEFERRAL_MS = 2000;
  */
 export class Notifier implements SessionListener {
   readonly #onOverdueChange: () => void;
+  /** Called when the copies agree with one another again, before any listener runs. */
+  readonly #onWhole: () => void;
   #openGroups = 0;
   /** How many of the open groups have taken too long, and are no longer waited for. */
   #overdueGroups = 0;
@@ -21,7 +23,8 @@ export class Notifier implements SessionListener {
   #isOnline = false;
   #timer: Timer | undefined;
 
-  constructor(onOverdueChange: () => void) {
+  constructor(onOverdueChange: () => void, onWhole: () => void) {
+    this.#onWhole = onWhole;
     this.#onOverdueChange = onOverdueChange;
   }
 
@@ -99,6 +102,7 @@ export class Notifier implements SessionListener {
     [this.#reveals, this.#calls] = [[], []];
     this.#stopTimer();
     for (const reveal of reveals) reveal();
+    this.#onWhole();
     for (const call of calls) call();
   }
 

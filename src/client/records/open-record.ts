@@ -122,7 +122,7 @@ export class OpenRecord extends BaseRecordHandle implements ViewListener {
     return this.#write(() => {
       if (args.length > 2)
         throw new MillraceError('INVALID_OPTION', `set takes a value, or a path and a value. ${NO_OPTIONS}`);
-      return { edit: Edit.put(args[0]), rebase: this.#mergeInto };
+      return { edit: Edit.put(args[0]), rebase: this.#mergeInto, merge: this.#options.merge ?? 'fields' };
     });
   }
 

@@ -108,7 +108,7 @@ export function findOnce(session: ClientSession, selector: string, query: Query)
   });
 }
 
-class LiveQuery extends BaseRecordHandle implements QueryHandle {
+export class LiveQuery extends BaseRecordHandle implements QueryHandle {
   readonly #handles: NameRouter<LiveQuery>;
   readonly #subscribers = new Set<Subscriber>();
   /** What the node has sent, and what the application sees. They differ while the notifier defers changes. */
@@ -184,14 +184,14 @@ class LiveQuery extends BaseRecordHandle implements QueryHandle {
     if (query === this.#wanted) this.#wanted = undefined;
     for (const id of this.#updates.keys()) if (id <= updateId) this.#forgetUpdate(id);
     this.#setWindow(window);
-    this.#receive(sequence, { rows: editedRows(this.#received.rows, message), count, query });
+    this.receive(sequence, { rows: editedRows(this.#received.rows, message), count, query });
   }
 
   /** A change that does not fit follows one that the node has left out. It then sends all rows again unasked. */
   onRowsChanged({ base, sequence, count }: ReturnType<typeof decodeRowsChanged>, message: MessageReader): void {
     if (base !== this.#sequence || this.status === 'closed') return;
     const { rows, query } = this.#received;
-    this.#receive(sequence, { rows: editedRows(rows, message), count, query });
+    this.receive(sequence, { rows: editedRows(rows, message), count, query });
   }
 
   protected attach(): void {
@@ -253,7 +253,8 @@ class LiveQuery extends BaseRecordHandle implements QueryHandle {
     this.#window = window;
   }
 
-  #receive(sequence: number, state: State): void {
+  /** `sequence` is 0 for rows from the offline store. */
+  receive(sequence: number, state: State): void {
     const { notifier } = this.replicas;
     const isDeferred = this.#received !== this.#shown;
     this.#sequence = sequence;
@@ -268,6 +269,7 @@ class LiveQuery extends BaseRecordHandle implements QueryHandle {
   readonly #show = (): void => {
     this.#shown = this.#received;
     this.#isLoaded = true;
+    if (this.#sequence) this.session.offline?.onAnswer(this);
     if (this.#wanted) return;
     this.#updated?.resolve();
     this.#updated = undefined;

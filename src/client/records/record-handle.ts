@@ -29,6 +29,18 @@ export abstract class BaseRecordHandle extends BaseSubscriberHandle {
     this.replicas = replicas;
   }
 
+  /** Makes the handle ready and stale, once the offline store has given it something to show. */
+  showStored(): void {
+    this.#isInterrupted = true;
+    this.onServed(undefined!);
+    this.setStale();
+  }
+
+  protected override register(): void {
+    this.session.offline?.onHandle(this);
+    super.register();
+  }
+
   /** The handle turns live only once the application has been shown what came before the `Ok`. */
   override onOk(result: MessageReader): void {
     const { notifier } = this.replicas;
@@ -52,7 +64,7 @@ export abstract class BaseRecordHandle extends BaseSubscriberHandle {
   }
 
   protected override get isBehind(): boolean {
-    return this.replicas.lag.isBehind || this.replicas.notifier.isOverdue;
+    return this.#isInterrupted || this.replicas.lag.isBehind || this.replicas.notifier.isOverdue;
   }
 
   /** Whether the application is to be spared a state that a later one has replaced. */
@@ -61,6 +73,7 @@ export abstract class BaseRecordHandle extends BaseSubscriberHandle {
   }
 
   protected onServed(result: MessageReader): void {
+    if (!this.#isInterrupted) this.session.offline?.onAnswer(this);
     super.onOk(result);
   }
 
@@ -71,6 +84,7 @@ export abstract class BaseRecordHandle extends BaseSubscriberHandle {
   }
 
   protected detach(): void {
+    this.session.offline?.onHandleEnd(this);
     this.replicas.notifier.stopWaitingFor(this);
   }
 

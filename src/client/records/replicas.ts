@@ -32,7 +32,10 @@ export class Replicas implements SessionListener {
   readonly commits = new Set<Promise<unknown>>();
   /** The watches that the node has begun to serve. */
   readonly watchers = new NameRouter<Watcher>();
-  readonly notifier = new Notifier(() => this.#updateStatuses());
+  readonly notifier = new Notifier(
+    () => this.#updateStatuses(),
+    () => this.session.offline?.onWhole(),
+  );
   readonly handlerLag = new HandlerLag(this.notifier);
   readonly lag = new LagMonitor(this.handlerLag, () => this.#updateStatuses());
   readonly #replicas = new Map<string, Replica>();
@@ -112,6 +115,7 @@ export class Replicas implements SessionListener {
     replica.hold();
     const isOwn = replica.writes !== undefined;
     const outcome = replica.receive(update, message);
+    if (outcome === 'applied') this.session.offline?.onCopy(replica);
     if (outcome === 'applied') for (const watcher of this.watchers.route(name)) watcher.onState(replica, isOwn);
     else if (outcome === 'refresh') this.#refresh(name);
     replica.release();

@@ -13,7 +13,9 @@ export class Watch extends BaseRecordHandle implements Watcher {
   readonly #selector: string;
   readonly #handler: WatchHandler<unknown>;
   /** The stamp last delivered for each record that exists. The watch holds their replicas. */
-  readonly #deliveredStamps = new Map<string, number>();
+  readonly deliveredStamps = new Map<string, number>();
+  /** Set if the offline store has copies of matching records, which the node then need not send again. */
+  hasStoredCopies = false;
   /** While the node sends all matching records: the known names not yet sent again. Any left at `Ok` were deleted. */
   #unseen = new Set<string>();
   /** The names for which a snapshot has been requested. */
@@ -36,14 +38,14 @@ export class Watch extends BaseRecordHandle implements Watcher {
   onState(replica: Replica, isOwn: boolean): void {
     if (this.status === 'closed') return;
     const { name, value, version, stamp } = replica;
-    const deliveredStamp = this.#deliveredStamps.get(name);
+    const deliveredStamp = this.deliveredStamps.get(name);
     this.#unseen.delete(name);
     this.#refreshing.delete(name);
     if (value === undefined) {
       if (deliveredStamp !== undefined) this.#deliverDeletion(name, isOwn);
     } else if (deliveredStamp !== stamp) {
       if (deliveredStamp === undefined) replica.hold();
-      this.#deliveredStamps.set(name, stamp);
+      this.deliveredStamps.set(name, stamp);
       this.#deliver(name, value, version, isOwn);
     }
     if (this.#deferredOk) this.onOk(this.#deferredOk);
@@ -59,16 +61,16 @@ export class Watch extends BaseRecordHandle implements Watcher {
     if (hasProvider === this.#provided.has(name)) return;
     if (hasProvider) this.#provided.add(name);
     else this.#provided.delete(name);
-    if (!this.#deliveredStamps.has(name)) return;
+    if (!this.deliveredStamps.has(name)) return;
     const { value, version, stamp } = this.replicas.getOrCreate(name);
     // If the replica is newer, `onState` is about to call the handler anyway.
-    if (stamp === this.#deliveredStamps.get(name)) this.#deliver(name, value, version);
+    if (stamp === this.deliveredStamps.get(name)) this.#deliver(name, value, version);
   }
 
   override onMessage(message: MessageReader): void {
     if (message.type === MessageType.Stale) {
       this.onInterrupted();
-      this.#unseen = new Set(this.#deliveredStamps.keys());
+      this.#unseen = new Set(this.deliveredStamps.keys());
       this.replicas.watchers.add(this.#selector, this);
     }
     super.onMessage(message);
@@ -93,13 +95,19 @@ export class Watch extends BaseRecordHandle implements Watcher {
   protected override detach(): void {
     super.detach();
     this.onInterrupted();
-    for (const name of this.#deliveredStamps.keys()) this.replicas.getOrCreate(name).release();
-    this.#deliveredStamps.clear();
+    for (const name of this.deliveredStamps.keys()) this.replicas.getOrCreate(name).release();
+    this.deliveredStamps.clear();
     this.throttle?.clear();
   }
 
   protected encode(to: MessageWriter): MessageWriter {
-    return encodeWatch(to, this.id, this.#selector, this.#deliveredStamps.size > 0, this.throttle?.everyMs);
+    return encodeWatch(
+      to,
+      this.id,
+      this.#selector,
+      this.hasStoredCopies || this.deliveredStamps.size > 0,
+      this.throttle?.everyMs,
+    );
   }
 
   protected override clearProviders(): void {
@@ -115,7 +123,7 @@ export class Watch extends BaseRecordHandle implements Watcher {
 
   #deliverDeletion(name: string, isOwn = false): void {
     this.#unseen.delete(name);
-    this.#deliveredStamps.delete(name);
+    this.deliveredStamps.delete(name);
     this.replicas.getOrCreate(name).release();
     this.#deliver(name, undefined, 0, isOwn);
   }

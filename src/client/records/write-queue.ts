@@ -64,11 +64,13 @@ export class WriteQueue {
   add(intent: WriteIntent, view: Value | undefined, stamp: number): PendingWrite {
     const session = this.#session;
     const { commit } = intent;
-    const write = new PendingWrite(this, commit?.id ?? session.nextId(), intent, session.report);
+    const write = new PendingWrite(this, this.#target.name, commit?.id ?? session.nextId(), intent, session.report);
     if (!commit) {
       write.reservedBytes = WRITE_BYTES + (intent.edit?.size ?? 0);
       session.outgoing.reserve(write.reservedBytes, this.#target.name);
       session.exchanges.set(write.id, write);
+      session.countPending(1);
+      session.offline?.onWrite(write);
     }
     if (intent.rebase) write.base = view;
     // The write was made without the stored value. `INVALID_STAMP` forces a conflict, whose reply brings that value.
@@ -250,6 +252,7 @@ export class WriteQueue {
     encodeWriteHeader(message, id, name, previous, epoch, age, condition, expected);
     if (ttl) message.uint(ttl);
     const now = outgoing.batchTime;
+    this.#session.offline?.onWrite(write);
     outgoing.sendNow(message.encoded(bytes, start, end), name);
 
     this.#expectedStamp = type === MessageType.Delete ? ABSENT_STAMP : nextStamp(baseStamp, welcome!.seed, id);
@@ -284,8 +287,12 @@ export class WriteQueue {
    * Stops tracking `write`, which is confirmed or rejected. Callers of `settled` go on to wait for any earlier write.
    */
   #settle(write: PendingWrite): void {
+    if (!write.commit) {
+      this.#session.exchanges.delete(write.id);
+      this.#session.countPending(-1);
+      this.#session.offline?.onOutcome(write, write.version !== undefined);
+    }
     this.#markAnswered(write);
-    if (!write.commit) this.#session.exchanges.delete(write.id);
     if (this.#nextToSend === write) this.#nextToSend = write.later;
     const isOldest = this.#firstUnconfirmed === write;
     if (isOldest) this.#firstUnconfirmed = write.later;
@@ -340,16 +347,20 @@ export interface WriteIntent {
    * instead: `local` was made from `base`, and the record is at `remote`.
    */
   readonly rebase?: (base: Value | undefined, local: Value | undefined, remote: Value | undefined) => Edit;
+  /** The option `merge` that `rebase` follows, if any. The offline store keeps it in place of the function. */
+  readonly merge?: unknown;
 }
 
 /** One write, as an entry of its queue's linked list. It passes the node's replies to the queue. */
 export class PendingWrite implements Exchange {
+  readonly name: string;
   readonly id: number;
   /** The version that it makes. A write of a commit has none, since the transaction has the promise. */
   readonly result: Deferred<number> | undefined;
   readonly ifVersion: number | undefined;
   readonly ttl: number | undefined;
   readonly rebase: WriteIntent['rebase'];
+  readonly merge: unknown;
   readonly commit: SharedCommit | undefined;
   edit: Edit | undefined;
   isHidden: boolean | undefined;
@@ -375,13 +386,15 @@ export class PendingWrite implements Exchange {
   later: PendingWrite | undefined;
   readonly #queue: WriteQueue;
 
-  constructor(queue: WriteQueue, id: number, intent: WriteIntent, report: ErrorReporter) {
+  constructor(queue: WriteQueue, name: string, id: number, intent: WriteIntent, report: ErrorReporter) {
     this.result = intent.commit ? undefined : new Deferred(report);
     this.#queue = queue;
+    this.name = name;
     this.id = id;
     this.ifVersion = intent.ifVersion;
     this.ttl = intent.ttl;
     this.rebase = intent.rebase;
+    this.merge = intent.merge;
     this.commit = intent.commit;
     this.edit = intent.edit;
     this.isHidden = intent.isHidden;

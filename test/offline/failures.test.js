@@ -1,0 +1,188 @@
+import assert from 'node:assert/strict';
+import { createClient } from 'millrace/client';
+import { decodeValue, encodeValue } from '../../dist/protocol/values.js';
+import { goOnline, history, open } from '../records/support.js';
+import { connect, dial, startNode } from '../support/nodes.js';
+import { until } from '../support/wait.js';
+import { append, codesOf, Disk, leave, openTab, reopen, TabStorage, valueOf, visit } from './support.js';
+
+describe('an offline store', () => {
+  let node, other, disk;
+  const [ada, bob] = [{ token: 'ada' }, { token: 'bob' }];
+  beforeEach(() => (disk = new Disk()));
+
+  describe('of one user', () => {
+    beforeEach(async () => {
+      node = await startNode({
+        auth: ({ token }) => ({ id: token }),
+        rules: [{ match: '**', read: true, write: true }],
+      });
+      other = await connect(node, { token: 'eve' });
+      await other.records.set('list', []);
+      await visit(node, disk, ['list'], ada);
+      await leave(node, disk, (tab) => void append(tab, 'list', 'ada'), ada);
+    });
+
+    it('is neither shown to another, nor sent or changed by them', async () => {
+      const before = new Map(disk.entries);
+      const tab = await openTab(node, disk, bob);
+      const list = tab.records.open('list');
+      const values = history(list);
+      await list.ready;
+      await list.insert([], 'bob');
+      assert.deepEqual([values, codesOf(tab), tab.pendingWrites], [[[], ['bob']], ['UNAUTHENTICATED'], 0]);
+      await assert.rejects(tab.stored(), { code: 'UNAUTHENTICATED' });
+      await tab.close();
+      assert.deepEqual(disk.entries, before);
+      await reopen(node, disk, ada);
+      assert.deepEqual(await valueOf(other, 'list'), ['bob', 'ada']);
+    });
+
+    it('gives back what another wrote before the login', async () => {
+      const tab = await openTab(node, disk, { ...bob, isOffline: true });
+      const write = append(tab, 'list', 'bob');
+      await tab.stored();
+      await goOnline(tab);
+      assert.deepEqual([disk.keys('write').length, await write], [1, 2]);
+    });
+
+    it('is not sent if the token function turns to another user', async () => {
+      const tokens = ['ada'];
+      const tab = await openTab(node, disk, { token: () => tokens.pop() ?? 'bob' });
+      await tab.flush();
+      assert.deepEqual([await valueOf(other, 'list'), tab.pendingWrites, disk.keys('write').length], [[], 1, 1]);
+    });
+
+    it('is emptied by clearOffline, also for tabs that are still open', async () => {
+      const [leaving, staying] = await Promise.all([0, 1].map(() => openTab(node, disk, { ...ada, isOffline: true })));
+      await staying.stored();
+      await leaving.clearOffline();
+      for (const tab of [leaving, staying]) void append(tab, 'other', 0);
+      await assert.rejects(leaving.stored(), { code: 'CLOSED' });
+      await assert.rejects(staying.stored(), { code: 'UNAVAILABLE', message: /cleared/ });
+      assert.deepEqual([disk.entries.size, codesOf(leaving), codesOf(staying)], [0, [], ['UNAVAILABLE']]);
+      const next = await reopen(node, disk, bob);
+      assert.deepEqual([await valueOf(other, 'list'), next.errors], [[], []]);
+    });
+  });
+
+  describe('that fails', () => {
+    beforeEach(async () => {
+      node = await startNode();
+      other = await connect(node);
+    });
+    const breakDown = () => Promise.reject(new Error('the disk is gone'));
+
+    it('is refused at once if it is neither a name nor a storage', () => {
+      for (const offline of ['', true, null, {}]) {
+        assert.throws(() => createClient(node.url, { offline }), { code: 'INVALID_OPTION' });
+      }
+    });
+
+    it('is reported if there is no IndexedDB, and the client goes on from memory', async () => {
+      const client = dial(node, { offline: 'name' });
+      assert.equal(await append(client, 'list', 0), 1);
+      await assert.rejects(client.stored(), { code: 'UNAVAILABLE', message: /no IndexedDB/ });
+      assert.deepEqual(codesOf(client), ['UNAVAILABLE']);
+    });
+
+    it('is reported once when it is full, calls nothing stored, and recovers', async () => {
+      const tab = await openTab(node, disk, { isOffline: true });
+      void append(tab, 'list', 0);
+      await tab.stored();
+      disk.quota = disk.bytes;
+      for (const item of [1, 2]) {
+        void append(tab, 'list', item);
+        await assert.rejects(tab.stored(), { code: 'LIMIT_EXCEEDED' });
+      }
+      assert.deepEqual([disk.keys('write').length, codesOf(tab)], [1, ['LIMIT_EXCEEDED']]);
+      disk.quota = Infinity;
+      await tab.stored();
+      tab.crash();
+      await reopen(node, disk);
+      assert.deepEqual(await valueOf(other, 'list'), [0, 1, 2]);
+    });
+
+    it('gives up copies to make room for writes', async () => {
+      await other.records.set('large', 'x'.repeat(5000));
+      await visit(node, disk, ['large']);
+      disk.quota = disk.bytes;
+      await leave(node, disk, (tab) => void append(tab, 'list', 0));
+      assert.deepEqual([disk.keys('value'), disk.keys('write').length], [[], 1]);
+    });
+
+    it('does not keep a write as unsent that it had no room to mark', async () => {
+      const tab = await openTab(node, disk, { isOffline: true });
+      await tab.stored();
+      await visit(node, disk, []);
+      void append(tab, 'list', 0);
+      await tab.stored();
+      disk.quota = disk.bytes;
+      let keysWhenApplied;
+      await other.records.watch('list', () => (keysWhenApplied = disk.keys('write'))).ready;
+      await goOnline(tab);
+      assert.deepEqual([await until(() => keysWhenApplied), codesOf(tab)], [[], ['LIMIT_EXCEEDED']]);
+    });
+
+    it('keeps a write that can be neither marked nor deleted, and the client does not send it', async () => {
+      await visit(node, disk, []);
+      const tab = await openTab(node, disk, { isOffline: true });
+      const write = append(tab, 'list', 'stored');
+      await tab.stored();
+      tab.storage.beforeCall = (kind) => kind === 'write' && breakDown();
+      tab.proxy.restore();
+      await assert.rejects(write, { code: 'OUTCOME_UNKNOWN', message: /stays in the offline store/ });
+      await append(tab, 'other', 'from memory');
+      assert.deepEqual([await valueOf(other, 'list'), codesOf(tab)], [undefined, ['UNAVAILABLE']]);
+      await tab.close();
+      await reopen(node, disk);
+      assert.deepEqual(await valueOf(other, 'list'), ['stored']);
+    });
+
+    it('is given up if it does not answer @slow', async function () {
+      this.timeout(30_000);
+      const tab = await reopen(node, disk);
+      tab.storage.freeze();
+      await until(() => tab.errors.length, 20_000);
+      assert.equal(await append(tab, 'list', 0), 1);
+      await assert.rejects(tab.stored(), { code: 'UNAVAILABLE', message: /did not answer/ });
+    });
+
+    it('is reported when site data is cleared, and the pending writes are sent from memory', async () => {
+      const tab = await openTab(node, disk, { isOffline: true });
+      const write = append(tab, 'list', 0);
+      await tab.stored();
+      disk.entries.clear();
+      await assert.rejects(tab.stored(), { code: 'UNAVAILABLE', message: /cleared/ });
+      await goOnline(tab);
+      assert.deepEqual([await write, codesOf(tab), disk.entries.size], [1, ['UNAVAILABLE'], 0]);
+    });
+
+    it('keeps its writes when a later release changes its format, and an old tab finishes its own', async () => {
+      await visit(node, disk, []);
+      await leave(node, disk, (tab) => void append(tab, 'list', 'closed'));
+      const old = await openTab(node, disk, { isOffline: true });
+      const write = append(old, 'list', 'running');
+      await old.stored();
+      const [, ...rest] = decodeValue(disk.entries.get('meta\n'));
+      disk.entries.set('meta\n', new Uint8Array(encodeValue([2, ...rest])));
+
+      const late = await openTab(node, disk);
+      await assert.rejects(late.stored(), { message: /later release/ });
+      await open(late, 'list');
+      assert.deepEqual([disk.keys('write').length, disk.keys('index')], [2, []]);
+      await goOnline(old);
+      await write;
+      await assert.rejects(old.stored(), { message: /later release/ });
+      assert.deepEqual([await valueOf(other, 'list'), disk.keys('write').length], [['running'], 1]);
+    });
+  });
+
+  it('needs no locks for one client at a time', async () => {
+    node = await startNode();
+    await leave(node, disk, (tab) => void append(tab, 'list', 0));
+    const client = dial(node, { offline: Object.assign(new TabStorage(disk), { lock: undefined, locks: undefined }) });
+    await client.ready;
+    assert.deepEqual(await valueOf(client, 'list'), [0]);
+  });
+});
