@@ -93,7 +93,8 @@ export class ChangeStream {
         if (channel.received !== undefined) return;
         channel.received = head;
         onSubscribed();
-        for (const message of channel.early.splice(0)) this.#onMessage(channel, message);
+        // No reader of the shard is live yet, and any other parts of their commits have been delivered.
+        for (const message of channel.early.splice(0)) this.#pass(channel, message);
       });
     };
     const unsubscribe = this.#bus.subscribe(`${tagOf(shard)}changes`, {
@@ -146,9 +147,14 @@ export class ChangeStream {
 
   #onMessage(channel: Channel, message: Buffer): void {
     if (channel.received === undefined) return void channel.early.push(message);
+    if (message.readDoubleLE() <= channel.received) return;
     if (this.#gathering?.messages.has(channel)) this.#endGathering();
     const shards = shardsOfParts(message.subarray(8));
-    if (shards) return this.#gather(channel, message, shards);
+    if (shards) this.#gather(channel, message, shards);
+    else this.#pass(channel, message);
+  }
+
+  #pass(channel: Channel, message: Buffer): void {
     const next = this.#take(channel, message);
     if (next) this.#add(next);
     this.#handOverIfReady();
@@ -168,7 +174,7 @@ export class ChangeStream {
   #gather(channel: Channel, message: Buffer, shards: readonly number[]): void {
     const gathering: Gathering = (this.#gathering ??= { messages: new Map(), shards: new Set() });
     gathering.messages.set(channel, message);
-    for (const shard of shards) gathering.shards.add(shard);
+    for (const shard of shards) if (this.#channels.get(shard)?.received !== undefined) gathering.shards.add(shard);
     this.#endGatheringIfWhole();
     if (this.#gathering !== gathering) return;
     const giveUp = (): void => {
