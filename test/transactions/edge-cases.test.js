@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { clusterOn, sharedRedis } from '../cluster/support.js';
+import { LOGINS, startPair } from '../edge/tiers.js';
 import { becomes, connectThroughProxy, goOffline, open, outcomes, range } from '../records/support.js';
 import { temporaryFolder } from '../support/folders.js';
 import { collect, connect, startNode } from '../support/nodes.js';
@@ -111,6 +112,21 @@ describe('a handle whose changes are deferred', () => {
 
     client.proxy.inject(frame(message('End'), { isMasked: false }));
     await becomes(() => record.value, { theirs: 1, first: 1, second: 1, third: 1, fourth: 1 });
+  });
+});
+
+describe('an edge whose origin is slow to end a group', () => {
+  it('goes on serving, and its readers show nothing of the group until it ends @slow', async () => {
+    const { edge, near, far } = await startPair(LOGINS);
+    const record = await open(near, 'a');
+    const events = await collect(near, 'news');
+    edge.link.inject(frame(message('Begin'), { isMasked: false }));
+    await far.records.set('a', 1);
+    far.events.emit('news', 'after the change');
+    await becomes(() => events.data, ['after the change']);
+    assert.equal(record.value, undefined);
+    edge.link.inject(frame(message('End'), { isMasked: false }));
+    await becomes(() => [record.value, record.status], [1, 'live']);
   });
 });
 

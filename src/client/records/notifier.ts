@@ -64,7 +64,8 @@ export class Notifier implements SessionListener {
   }
 
   onGroupEnd(): void {
-    this.#setOverdue(Math.min(this.#overdueGroups, --this.#openGroups));
+    this.#openGroups = Math.max(0, this.#openGroups - 1);
+    this.#setOverdue(Math.min(this.#overdueGroups, this.#openGroups));
     this.#flushIfWhole();
   }
 

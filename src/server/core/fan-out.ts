@@ -1,4 +1,5 @@
 import type { Span } from '../../protocol/message-reader.ts';
+import type { Wait } from '../support/wait.ts';
 import { NO_HANDLE, type ConnectionHandle } from './addon.ts';
 import { Control, type Commands } from './commands.ts';
 
@@ -46,15 +47,22 @@ export class FanOut {
 
   /**
    * Puts what `publish` publishes between `Begin` and `End`, for each connection that gets any of it. For one that is
-   * skipping changes the `End` is withheld, and its list of skipped names then has `WITHHELD_END`.
+   * skipping changes the `End` is withheld, and its list of skipped names then has `WITHHELD_END`. If `publish` returns
+   * a promise, the group takes in all that is published until that resolves.
    */
-  group(publish: () => void): void {
+  group(publish: () => Wait): void {
     if (this.#groupDepth++ === 0) this.#commands.setGrouping(true);
+    let rest: Wait = undefined;
     try {
-      publish();
+      rest = publish();
     } finally {
-      if (--this.#groupDepth === 0) this.#commands.setGrouping(false);
+      if (rest) void rest.then(() => this.#endGroup());
+      else this.#endGroup();
     }
+  }
+
+  #endGroup(): void {
+    if (--this.#groupDepth === 0) this.#commands.setGrouping(false);
   }
 
   /** Sends `messages` once to each connection in any of `audiences`. */

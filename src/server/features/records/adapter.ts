@@ -4,6 +4,7 @@ import type { Condition, WriteType } from '../../../protocol/records.ts';
 import type { User } from '../../../protocol/session.ts';
 import type { Access } from '../../access/access.ts';
 import type { Broker } from '../../adapters/broker.ts';
+import type { Wait } from '../../support/wait.ts';
 
 /** One write as a client sent it. The fields are those of docs/protocol.md. */
 export interface Write {
@@ -120,8 +121,11 @@ export interface RecordSink {
    * `changes` are `Replaced` and `Patched` messages, or a `Snapshot` in place of some, valid until the call returns.
    */
   deliver(name: string, changes: RecordChanges): void;
-  /** Calls `deliver`, which delivers the changes of whole commits. Readers are to be shown those in one step. */
-  deliverTogether(deliver: () => void): void;
+  /**
+   * Calls `deliver`, which delivers the changes of whole commits. Readers are to be shown those in one step. On an edge
+   * that is far behind, it returns a promise, and more of those changes come until that resolves.
+   */
+  deliverTogether(deliver: () => Wait): void;
 }
 
 /**

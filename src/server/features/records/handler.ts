@@ -129,7 +129,7 @@ export class RecordMessageHandler implements RecordSink {
     this.queries?.deliver(name, changes);
   }
 
-  deliverTogether(deliver: () => void): void {
+  deliverTogether(deliver: () => Wait): void {
     this.#fanOut.group(() => {
       deliver();
       this.queries?.afterCommit();

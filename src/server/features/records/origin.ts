@@ -74,7 +74,7 @@ export class OriginRecords implements RecordSink {
     this.#handler.publish(route, name, changes);
   }
 
-  deliverTogether(deliver: () => void): void {
+  deliverTogether(deliver: () => Wait): void {
     this.#handler.deliverTogether(deliver);
   }
 
