@@ -7,6 +7,7 @@ import { checkFeeds } from './checker/feeds.js';
 import { isConfirmed } from './checker/operations.js';
 import { checkRecords } from './checker/records.js';
 import { checkTransactions } from './checker/transactions.js';
+import { checkWindows } from './checker/windows.js';
 import { WAIT_TIMEOUT_MS, pollViolations } from './wait.js';
 
 /** All registrations of a failed host's users must be gone within this time. */
@@ -56,6 +57,12 @@ export class Round {
     );
     await this.#expect(performance.now() + WAIT_TIMEOUT_MS, async () =>
       checkTransactions(history, await workload.accounts()),
+    );
+    await this.#expect(performance.now() + WAIT_TIMEOUT_MS, () =>
+      checkWindows(
+        records.stored,
+        workload.windowReaders.flatMap(({ views }) => views),
+      ),
     );
     const errors = [...history.errors, ...this.cluster.hosts.flatMap(({ errors }) => errors)];
     assertNoViolations([

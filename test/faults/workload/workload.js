@@ -7,6 +7,7 @@ import { OperationHistory } from './operation-history.js';
 import { PROVIDED_NAMES, PinnedUser } from './pinned-user.js';
 import { accountsOf, doctorsOf, Teller } from './teller.js';
 import { User } from './user.js';
+import { WindowReader } from './window-reader.js';
 import { Worker } from './worker.js';
 
 /** The time between two operations of one worker. */
@@ -22,6 +23,7 @@ export class Workload {
   pinnedUsers;
   roamingUsers = [];
   lockHolders = [];
+  windowReaders = [];
   #hosts;
   #seed;
   #workers = [];
@@ -56,6 +58,10 @@ export class Workload {
     this.lockHolders = [...this.pinnedUsers, ...this.roamingUsers].map(
       (user) => new LockHolder(user, round, this.history, new SeededRandom(this.#seed, `${round}/${user.name}/locks`)),
     );
+    this.windowReaders = [...this.pinnedUsers, ...this.roamingUsers].map(
+      (user) => new WindowReader(user, round, new SeededRandom(this.#seed, `${round}/${user.name}/windows`)),
+    );
+    await waitFor('every query is live', () => this.windowReaders.every(({ isLive }) => isLive));
     this.#round = round;
     this.#tellers = [...this.pinnedUsers, ...this.roamingUsers].map(
       (user) => new Teller(user, round, this.history, new SeededRandom(this.#seed, `${round}/${user.name}/bank`)),
@@ -69,8 +75,8 @@ export class Workload {
     await waitFor('every handle is live', () => this.#workers.every(({ isLive }) => isLive));
     this.#timer = setInterval(
       () =>
-        [...this.#workers, ...this.lockHolders, ...this.#tellers, ...this.#feedReaders].forEach((worker) =>
-          worker.step(),
+        [...this.#workers, ...this.lockHolders, ...this.#tellers, ...this.#feedReaders, ...this.windowReaders].forEach(
+          (worker) => worker.step(),
         ),
       STEP_MS,
     );
@@ -123,6 +129,7 @@ export class Workload {
     for (const reader of this.#feedReaders) reader.close();
     await Promise.all(this.lockHolders.map((holder) => holder.close()));
     for (const worker of this.#workers) worker.close();
+    for (const reader of this.windowReaders) reader.close();
     const names = [...this.#recordNames(), ...accountsOf(this.#round), ...doctorsOf(this.#round)];
     await Promise.all(names.map((name) => this.pinnedUsers[0].client.records.delete(name)));
     await Promise.all(this.roamingUsers.map(({ client }) => client.close()));
