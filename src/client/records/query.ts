@@ -255,7 +255,8 @@ export class LiveQuery extends BaseRecordHandle implements QueryHandle {
 
   /** `sequence` is 0 for rows from the offline store. */
   receive(sequence: number, state: State): void {
-    const { notifier } = this.replicas;
+    const { notifier, handlerLag } = this.replicas;
+    handlerLag.onUpdate();
     const isDeferred = this.#received !== this.#shown;
     this.#sequence = sequence;
     this.#received = state;
