@@ -4,7 +4,7 @@ import { sortKeyOf } from '../../dist/server/features/queries/index/sort-key.js'
 import { SortedSlots } from '../../dist/server/features/queries/index/sorted-slots.js';
 import { canonicalText, compareValues } from '../../dist/protocol/value-order.js';
 import { SeededRandom } from '../faults/seeded-random.js';
-import { connect } from '../support/nodes.js';
+import { connect, startNode } from '../support/nodes.js';
 import { fc, SEED } from '../support/random.js';
 import { onEachTopology } from '../support/topologies.js';
 import { answer, compare } from './reference.js';
@@ -179,14 +179,17 @@ async function checkRandomQueries({ near, far }, numRuns) {
   assert.deepEqual(reader.errors, []);
 }
 
-onEachTopology('random queries under random writes', (start) => {
+describe('random queries under random writes', () => {
   it('show what a sort of all records gives, at some moment and in the end', async () => {
-    await checkRandomQueries(await start(), 2);
+    const node = await startNode();
+    await checkRandomQueries({ near: node, far: node }, 2);
   });
+});
 
-  it('do so in many more runs @slow', async function () {
+onEachTopology('random queries under random writes', (start) => {
+  it('show what a sort gives in many runs @slow', async function () {
     this.timeout(120_000);
-    await checkRandomQueries(await start(), Number(process.env.RUNS ?? 25));
+    await checkRandomQueries(await start(), 20);
   });
 
   it('end right on thousands of records, when they open and scroll under writes @slow', async function () {

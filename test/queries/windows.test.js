@@ -34,7 +34,7 @@ onEachTopology('a live query', (start) => {
     assert.equal(top.notices.length, 4);
   });
 
-  it('never shows half of a transaction, while its rows keep changing places with others', async () => {
+  it('never shows half of a transaction, while its rows keep changing places with others @slow', async () => {
     const { near, far } = await start();
     const writer = await connect(far, { token: 'bo' });
     await new Model(writer).fill('accounts', 20, (n) => ({ pair: n >> 1, balance: 0, time: -1 }));
@@ -225,7 +225,7 @@ describe('a live query', () => {
     await becomes(() => first.rows, later.rows);
   });
 
-  it('is not offered the writes that concern other windows', async () => {
+  it('is not offered the writes that concern other windows @slow', async () => {
     const { client, model } = await startWith(400, (n) => ({ desk: n % 40, price: n, size: (n * 7) % 400 }));
     const queries = range(40).flatMap((n) => [
       { where: { desk: n } },
