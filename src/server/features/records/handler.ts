@@ -131,8 +131,9 @@ export class RecordMessageHandler implements RecordSink {
 
   deliverTogether(deliver: () => Wait): void {
     this.#fanOut.group(() => {
-      deliver();
+      const rest = deliver();
       this.queries?.afterCommit();
+      return rest;
     });
   }
 
