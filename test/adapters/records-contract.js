@@ -298,6 +298,24 @@ export function recordsContract(open, { asksAccess = true } = {}) {
       assert.deepEqual(await here.transact(7, 1, ['other'], { reads: { doc: doc.stamp, absent: 0 } }), [1]);
     });
 
+    it('are in a scan once their creation by a transaction has been delivered, and no sooner', async () => {
+      await subscribe(here.records, 'made/*');
+      const writing = (async () => {
+        for (let id = 1; id <= 40; id++) await there.transact(8, id, [`made/${id}`, `made/${id - 1}`]);
+      })();
+      while (here.changes('made/40').length === 0) await here.scan('made/*');
+      await writing;
+      const delivered = new Map();
+      for (const { kind, name, version, result } of here.stream) {
+        if (kind === 'change') delivered.set(name, [version, { n: version }]);
+        if (kind !== 'page') continue;
+        assert.deepEqual(
+          new Map(result.records.map((each) => [each.name, [each.version, decode(each.value)]])),
+          delivered,
+        );
+      }
+    });
+
     if (!asksAccess) return;
 
     it('are stored only as a rule has seen them, however long it takes', async () => {

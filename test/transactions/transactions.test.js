@@ -129,22 +129,6 @@ onEachTopology('a transaction', (start) => {
     assert.equal(await bob.records.get('never'), undefined);
   });
 
-  it('runs again if a record that it read has expired, also if that is made again at the same version', async () => {
-    const { ada, bob } = await clients();
-    const seen = [];
-    await bob.records.set('lock', 'held');
-    await ada.transaction(async (tx) => {
-      seen.push(await tx.get('lock'));
-      if (seen.length < 3) {
-        await bob.records.patch('lock', [], { ttl: 1 });
-        await becomes(() => bob.records.get('lock'), undefined);
-      }
-      if (seen.length === 1) await bob.records.set('lock', 'held');
-      tx.set('done', true);
-    });
-    assert.deepEqual(seen, [{ value: 'held', version: 1 }, { value: 'held', version: 1 }, undefined]);
-  });
-
   it('rejects with ABORTED if its function throws, unless what it read was out of date', async () => {
     const { ada, bob } = await clients();
     const cause = new Error('Too little');

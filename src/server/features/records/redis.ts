@@ -50,8 +50,8 @@ export class RedisRecords extends ExpiringPipeline implements RecordAdapter {
     );
     this.#outageMs = config.limits.outageMs;
     store.stream.listener = {
-      onChanges: (changes) => this.#onChanges(changes, true),
-      onCommitParts: (parts) => this.#onCommitParts(parts),
+      onChanges: (changes) => this.#onChanges(changes),
+      onCommitParts: (parts) => this.#sink.deliverTogether(() => parts.forEach((changes) => this.#onChanges(changes))),
       onGap: (shard) => this.#broker.reportGap(shard),
     };
   }
@@ -97,13 +97,7 @@ export class RedisRecords extends ExpiringPipeline implements RecordAdapter {
     attempt();
   }
 
-  /** A commit cannot be split around the page of a scan, so none of its changes waits for one. */
-  #onCommitParts(parts: readonly Buffer[]): void {
-    this.#store.scanner.deliverDeferred();
-    this.#sink.deliverTogether(() => parts.forEach((changes) => this.#onChanges(changes, false)));
-  }
-
-  #onChanges({ buffer, byteOffset, length }: Buffer, mayDefer: boolean): void {
+  #onChanges({ buffer, byteOffset, length }: Buffer): void {
     let expiry: { name: string; time: number } | undefined;
     for (const change = new MessageReader(new Uint8Array(buffer, byteOffset, length)); change.next();) {
       if (change.type === MessageType.Begin) continue;
@@ -113,10 +107,9 @@ export class RedisRecords extends ExpiringPipeline implements RecordAdapter {
         continue;
       }
       const expiresAt = expiry?.name === name ? expiry.time : 0;
-      const deferred = mayDefer && this.#store.scanner.deferredFor(name);
+      this.#store.scanner.lateRecords?.onChange(name, change, expiresAt);
       const { bytes, start, end } = change;
-      if (deferred) deferred.push(() => this.#sink.deliver(name, { bytes, start, end, expiresAt }));
-      else this.#sink.deliver(name, expiresAt ? { bytes, start, end, expiresAt } : change);
+      this.#sink.deliver(name, expiresAt ? { bytes, start, end, expiresAt } : change);
     }
   }
 }

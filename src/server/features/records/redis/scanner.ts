@@ -1,5 +1,4 @@
 import { MillraceError } from '../../../../protocol/errors.ts';
-import { matches } from '../../../../protocol/names.ts';
 import { StoreReadError, type ReadFailures } from '../../../adapters/read-failures.ts';
 import type { Bus } from '../../../adapters/redis/bus.ts';
 import { packParts } from '../../../adapters/redis/parts.ts';
@@ -10,6 +9,7 @@ import { compareKeys } from '../../../support/sorted-map.ts';
 import type { Scan, ScanCallback, ScanPage } from '../adapter.ts';
 import type { ChangeStream, ShardPosition } from './change-stream.ts';
 import type { CommitCaller, CommitReply, Found, PlannedCommit } from './commit-call.ts';
+import { LateRecords } from './late-records.ts';
 import { decodeEntry, decodeHead, storedBytesOf, tagOf } from './layout.ts';
 import { PlannedUpdate, readOf } from './planned-update.ts';
 
@@ -35,12 +35,12 @@ export function redisUnreachable(topic: string): MillraceError {
  * them, and then reads those records.
  */
 export class Scanner {
+  /** While a scan runs, this must get each change that is delivered. */
+  lateRecords: LateRecords | undefined;
   readonly #bus: Bus;
   readonly #stream: ChangeStream;
   readonly #caller: CommitCaller;
   readonly #failures: ReadFailures;
-  /** Set between the two steps. */
-  #reading: { readonly selector: string; readonly listing: Listing; readonly deferred: (() => void)[] } | undefined;
 
   constructor(bus: Bus, stream: ChangeStream, caller: CommitCaller, failures: ReadFailures) {
     this.#bus = bus;
@@ -50,32 +50,17 @@ export class Scanner {
   }
 
   scan(scan: Scan, done: ScanCallback): void {
+    const late = (this.lateRecords = new LateRecords(scan));
+    const finish: ScanCallback = (page) => {
+      this.lateRecords = undefined;
+      done(page);
+    };
     this.#list(scan, (listing) => {
-      if (listing instanceof MillraceError) return done(listing);
-      const deferred: (() => void)[] = [];
-      this.#reading = { selector: scan.selector, listing, deferred };
-      this.#read(scan, listing, (page) => {
-        this.#reading = undefined;
-        done(page);
-        for (const deliver of deferred) deliver();
-      });
+      if (listing instanceof MillraceError) return finish(listing);
+      this.#read(scan, listing, (page) =>
+        finish(page instanceof MillraceError ? page : late.addTo(page, listing.names)),
+      );
     });
-  }
-
-  /**
-   * If a change to this name must wait for the scan under way, returns where to put its delivery. The page lacks a
-   * record that was made after the names were listed, so it must come before that record's changes.
-   */
-  deferredFor(name: string): (() => void)[] | undefined {
-    const reading = this.#reading;
-    return reading && !reading.listing.names.has(name) && matches(reading.selector, name)
-      ? reading.deferred
-      : undefined;
-  }
-
-  /** Delivers the changes that wait for the scan under way. Its page may then lack records that they have made. */
-  deliverDeferred(): void {
-    for (const deliver of this.#reading?.deferred.splice(0) ?? []) deliver();
   }
 
   #list(scan: Scan, done: (listing: Listing | MillraceError) => void): void {
