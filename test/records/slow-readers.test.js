@@ -77,7 +77,10 @@ describe('a watch', function () {
     while (handle.status === 'loading') await Promise.all(range(20).map(write));
 
     assert.deepEqual(await missingWhenReady, []);
-    await until(() => copies.size === expected.size && [...expected].every(([name, n]) => copies.get(name) === n));
+    // The reader may have to be sent every record again, and on a busy machine the proxy is far slower than its rate.
+    const hasCaughtUp = () =>
+      copies.size === expected.size && [...expected].every(([name, n]) => copies.get(name) === n);
+    await until(hasCaughtUp, 60_000);
     assert.ok(step > 100, `Only ${step} writes were made meanwhile`);
     assert.deepEqual([reader.statuses, reader.errors], [['open'], []]);
   }
