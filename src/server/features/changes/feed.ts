@@ -3,6 +3,7 @@ import { MillraceError } from '../../../protocol/errors.ts';
 import type { Action } from '../../access/access.ts';
 import { compose, type Connection, type ConnectionState, type Registration } from '../../connection/connection.ts';
 import { PacedReads } from '../../connection/paced-reads.ts';
+import { nextSlice } from '../../support/slices.ts';
 import type { ChangeAdapter, ChangePage } from './adapter.ts';
 import { ConsumerLease, type LeaseOwner } from './consumer-lease.ts';
 import type { ConsumerStore, StoredConsumer } from './consumer-store.ts';
@@ -126,6 +127,8 @@ export class Feed implements Registration, LeaseOwner {
   }
 
   async #resolve(from: string, isResumed: boolean): Promise<string> {
+    // Finding a place in the log means reading it. Only "now" must be fixed before the client's next write.
+    if (from !== 'now') await nextSlice('feed', undefined, this.#connection);
     return (await this.#adapter.read({ selector: this.action.name, from, isResumed, limit: 0, bytes: 0 })).position;
   }
 
