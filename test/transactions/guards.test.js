@@ -8,7 +8,7 @@ import { afterTest } from '../support/cleanup.js';
 import { connect, startNode } from '../support/nodes.js';
 import { connectRaw } from '../support/raw-client.js';
 import { until } from '../support/wait.js';
-import { add, move } from './support.js';
+import { accountNames, add, move } from './support.js';
 
 const HELLO = { capabilities: ['transactions'] };
 
@@ -45,6 +45,33 @@ describe('a transaction in a cluster', () => {
     assert.equal((await raw.next('Fail'))[1], 'CONFLICT');
     isOver = true;
     await writing;
+  });
+
+  it("keeps its place among its records' changes, on a node that is listing names shard by shard", async () => {
+    const cluster = clusterOn(redis, { topics: [{ match: '**', conflate: false }] });
+    const [near, far] = [await cluster.startBehindProxy(), await cluster.start()];
+    const [lister, raw, writer] = [await connect(near), await connectRaw(near), await connect(far)];
+    const names = accountNames(8);
+    raw.send('Watch', 1, 'accounts/*');
+    await raw.next('Ok');
+    // Other nodes' commits now run between the scripts that list the shards.
+    near.proxy.throttle(100_000, 'up');
+    let isListed = false;
+    const listing = lister.records.list('accounts/*').then(() => (isListed = true));
+    let changes = 0;
+    // oxlint-disable-next-line no-unmodified-loop-condition
+    for (let step = 0; !isListed; step++, changes += 4) {
+      const [from, to] = [names[step % 8], names[(step + 3) % 8]];
+      await move(writer, from, to);
+      await Promise.all([from, to].map((name) => writer.records.patch(name, add(0))));
+    }
+    await listing;
+    const received = () => raw.messages.filter(({ name }) => name === 'Patched' || name === 'Replaced');
+    await until(() => received().length === changes);
+    for (const name of names) {
+      const versions = received().flatMap(({ fields }) => (fields[0] === name ? fields[1] - 1 : []));
+      assert.deepEqual(versions, range(versions.length));
+    }
   });
 
   it('is known as a repeat although a record that it read has changed since', async () => {

@@ -33,8 +33,8 @@ interface Channel {
   readonly shard: number;
   /** The highest number that has arrived, or was given up on. It is unknown until the shard's head has been read. */
   received: number | undefined;
-  /** What `received` was when the shard was last held. */
-  heldAt: number | undefined;
+  /** What `received` was when a script was last sent to the shard. A lower number in its reply means lost data. */
+  receivedAtCall: number | undefined;
   /** The messages that came while `received` was unknown. */
   early: Buffer[];
   isQuiet: boolean;
@@ -60,7 +60,8 @@ interface Gathering {
 /**
  * Merges other nodes' changes and the replies of this node's scripts into one order. The two come over different
  * sockets, so a shard's messages are numbered, and a reply says at which number its script ran. A missing number is
- * reported as a gap. A commit that spans shards is delivered once all its parts are here. One group of scripts at a time may go from `hold` to `handOver`.
+ * reported as a gap. A commit that spans shards is delivered once all its parts are here. One group of scripts at a
+ * time may go from `hold` to `handOver`.
  */
 export class ChangeStream {
   /** Must be set before `open` is called. */
@@ -85,7 +86,7 @@ export class ChangeStream {
    * polls of the shard's last number keep the listeners up to date.
    */
   open(shard: number, onSubscribed: () => void): () => void {
-    const channel: Channel = { shard, received: undefined, heldAt: undefined, early: [], isQuiet: false };
+    const channel: Channel = { shard, received: undefined, receivedAtCall: undefined, early: [], isQuiet: false };
     this.#channels.set(shard, channel);
     const start = (): void => {
       if (channel.received !== undefined) return;
@@ -113,19 +114,27 @@ export class ChangeStream {
   /** Call when a script is sent. The shard's messages are kept back, since they may be later than its reply. */
   hold(shard: number): void {
     this.#heldShards.add(shard);
-    const channel = this.#channels.get(shard);
-    if (channel) channel.heldAt = channel.received;
+    this.expectReply(shard);
   }
 
   /**
-   * Calls `done` after the messages that came before the scripts, and before all others of their shards. A message that
+   * Like `hold`, but messages go on being delivered. It is for shards that are read by a script each. A commit that ran
+   * between two of those would belong both before and after them, and could not keep its place in every shard.
+   */
+  expectReply(shard: number): void {
+    const channel = this.#channels.get(shard);
+    if (channel) channel.receivedAtCall = channel.received;
+  }
+
+  /**
+   * Calls `done` after the messages that came before the scripts, and before all others of held shards. A message that
    * a script published itself is left out, but waited for too. Otherwise a node could write faster than it reads its
    * own messages, until Redis drops it for that backlog.
    */
   handOver(positions: readonly ShardPosition[], done: () => void): void {
     for (const { shard, before } of positions) {
       const channel = this.#channels.get(shard);
-      if (channel && before < (channel.heldAt ?? 0)) this.#skipTo(channel, before);
+      if (channel && before < (channel.receivedAtCall ?? 0)) this.#skipTo(channel, before);
     }
     const due = (this.#due = { positions, done });
     this.#handOverIfReady();
@@ -208,7 +217,7 @@ export class ChangeStream {
   /** Reports a gap. `number` is lower than the last one if Redis has lost the shard's state. */
   #skipTo(channel: Channel, number: number): void {
     channel.received = number;
-    if (channel.heldAt !== undefined) channel.heldAt = Math.min(channel.heldAt, number);
+    if (channel.receivedAtCall !== undefined) channel.receivedAtCall = Math.min(channel.receivedAtCall, number);
     this.#add({ shard: channel.shard, number, changes: undefined });
   }
 
@@ -284,7 +293,7 @@ export class ChangeStream {
     clearTimeout(this.#gathering?.timer);
     this.#gathering = undefined;
     for (const channel of this.#channels.values()) {
-      channel.received = channel.heldAt = undefined;
+      channel.received = channel.receivedAtCall = undefined;
       channel.early = [];
     }
     this.#handOverIfReady();

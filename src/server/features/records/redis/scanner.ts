@@ -78,7 +78,7 @@ export class Scanner {
     let error: MillraceError | undefined;
     let unanswered = shards.length;
     for (const shard of shards) {
-      this.#stream.hold(shard);
+      this.#stream.expectReply(shard);
       const keys = ['state', 'names'].map((name) => this.#bus.keyPrefix + tagOf(shard) + name);
       this.#bus.call(LIST, keys, input, (parts) => {
         if (parts) {
