@@ -20,7 +20,6 @@ describe('transactions on a data folder', () => {
     const balances = names.map(() => 0);
     let [confirmed, isOver] = [0, false];
     const telling = tellers.map(async (client, index) => {
-      // oxlint-disable-next-line no-unmodified-loop-condition
       for (let step = 0; !isOver; step++, confirmed++) {
         const [from, to] = [(index + step) % 8, (2 * index + step + 1) % 8];
         await (index % 2 ? move : readAndMove)(client, names[from], names[to], step);

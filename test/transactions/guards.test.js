@@ -31,7 +31,6 @@ describe('a transaction in a cluster', () => {
     near.proxy.throttle(20_000, 'up');
     let isOver = false;
     const writing = (async () => {
-      // oxlint-disable-next-line no-unmodified-loop-condition
       while (!isOver) await writer.records.patch('busy', add(1));
     })();
     afterTest(() => ((isOver = true), writing));
@@ -59,7 +58,6 @@ describe('a transaction in a cluster', () => {
     let isListed = false;
     const listing = lister.records.list('accounts/*').then(() => (isListed = true));
     let changes = 0;
-    // oxlint-disable-next-line no-unmodified-loop-condition
     for (let step = 0; !isListed; step++, changes += 4) {
       const [from, to] = [names[step % 8], names[(step + 3) % 8]];
       await move(writer, from, to);
