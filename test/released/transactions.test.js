@@ -7,7 +7,7 @@ import { accountNames, audit, move, readAndMove, storedValues } from '../transac
 const names = accountNames(2);
 const edgeOf = async (build, origin) => build.startNode({ upstream: { url: (await origin).url } });
 
-describe('a transaction', () => {
+describe('a transaction beside the first release @slow', () => {
   needsReleased();
 
   for (const [title, start] of Object.entries({

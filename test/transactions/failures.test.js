@@ -48,7 +48,7 @@ describe('a transaction whose Redis', () => {
   needs('redis-server');
   const names = accountNames(2);
 
-  it('is full applies nothing, unless it only reads or deletes', async () => {
+  it('is full applies nothing, unless it only reads or deletes @slow', async () => {
     const redis = await ownRedis();
     const node = await clusterOn(redis, { topics: [{ match: 'log', history: { size: 5 } }] }).start();
     const [client, operator] = [await connect(node), operate(redis)];

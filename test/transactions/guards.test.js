@@ -22,7 +22,7 @@ describe('a transaction in a cluster', () => {
     assert.equal(await (await connect(node)).records.set('a', 1), 1);
   });
 
-  it('ends although another node changes a record that it reads before each of its tries', async () => {
+  it('ends although another node changes a record that it reads before each of its tries @slow', async () => {
     const cluster = clusterOn(redis);
     const [near, far] = [await cluster.startBehindProxy(), await cluster.start()];
     const [client, raw, writer] = [await connect(near), await connectRaw(near, HELLO), await connect(far)];
@@ -46,7 +46,7 @@ describe('a transaction in a cluster', () => {
     await writing;
   });
 
-  it("keeps its place among its records' changes, on a node that is listing names shard by shard", async () => {
+  it("keeps its place among its records' changes, on a node that is listing names shard by shard @slow", async () => {
     const cluster = clusterOn(redis, { topics: [{ match: '**', conflate: false }] });
     const [near, far] = [await cluster.startBehindProxy(), await cluster.start()];
     const [lister, raw, writer] = [await connect(near), await connectRaw(near), await connect(far)];
@@ -98,7 +98,7 @@ describe('a transaction in a cluster', () => {
 });
 
 describe('a transaction on one node', () => {
-  it('loads no more records once they are past the limit on their bytes', async () => {
+  it('loads no more records once they are past the limit on their bytes @slow', async () => {
     const client = await connect(await startNode());
     const names = range(12).map((index) => `large/${index}`);
     for (const name of names) await client.records.set(name, 'x'.repeat(1_000_000));
@@ -130,7 +130,7 @@ describe('a transaction on one node', () => {
     assert.deepEqual([(await post(parts)).status, (await post([])).status], [200, 429]);
   });
 
-  it('tells readers of a record that expires while its async rule keeps running again', async () => {
+  it('tells readers of a record that expires while its async rule keeps running again @slow', async () => {
     let [runs, expiresAt] = [0, 0];
     async function write({ user, name, before }) {
       if (user.id !== 'ada' || name !== 'busy' || before === undefined || ++runs > 2) return true;

@@ -86,6 +86,7 @@ onEachTopology('a transaction', (start) => {
       'INVALID_VALUE caught': (tx) => assert.throws(() => tx.set('a', undefined)),
       'INVALID_VALUE patch': (tx) => tx.patch('text', [{ op: 'increment', path: [] }]),
       'INVALID_OPTION option': (tx) => tx.set('a', 1, { ifversion: 1 }),
+      'INVALID_OPTION emit': (tx) => tx.emit('news', 1, { id: 'once' }),
       'CONFLICT version': (tx) => tx.set('text', 1, { ifVersion: 7 }),
       'CONFLICT test before a set': (tx) => {
         tx.patch('text', [{ op: 'test', path: [], value: 'other' }]);

@@ -5,7 +5,7 @@ import type { PatchOperation } from '../../protocol/operations.ts';
 import { ABSENT_STAMP } from '../../protocol/records.ts';
 import { decodeValue, encodeValue } from '../../protocol/values.ts';
 import { checkFunction } from '../callbacks.ts';
-import { checkKeys } from '../options.ts';
+import { checkKeys, checkUnused } from '../options.ts';
 import { request } from '../request.ts';
 import { Commit, type Parts, type Read } from './commit.ts';
 import { Edit } from './edit.ts';
@@ -134,8 +134,11 @@ class Attempt implements Transaction {
     this.#add(name, () => this.#write(name, Edit.DELETE, options));
   }
 
-  emit(name: string, data?: unknown): void {
-    this.#add(name, () => this.#parts.events.push({ name, data: new Uint8Array(encodeValue(data)) }));
+  emit(name: string, data?: unknown, unused?: unknown): void {
+    this.#add(name, () => {
+      checkUnused(unused, "A transaction's events take no options");
+      this.#parts.events.push({ name, data: new Uint8Array(encodeValue(data)) });
+    });
   }
 
   end(): Parts {
