@@ -45,15 +45,12 @@ export function createClient<S extends Schema = never>(
   url: string | readonly string[],
   options?: ClientOptions,
 ): Client<S> {
-  const dialer = websocketDialer(url);
-  const client = openClient(dialer, options);
-  const { session, flushes, replicas } = UntypedClient.partsOf(client);
+  const client = openClient(websocketDialer(url), options);
+  const { session, flushes } = UntypedClient.partsOf(client);
   const offline = options?.offline;
   watchDevice(session, flushes);
   if (offline) {
-    session.offlineLoading = loadStore().then(
-      ({ OfflineStore }) => new OfflineStore(offline, replicas, flushes, dialer),
-    );
+    session.offlineLoading = loadStore().then(({ OfflineStore }) => new OfflineStore(offline, client, url));
     session.offlineLoading.catch(session.report);
   }
   return client as Client<S>;

@@ -1,10 +1,13 @@
 import assert from 'node:assert/strict';
+import { join } from 'node:path';
 import { createClient } from 'millrace/client';
 import { decodeValue, encodeValue } from '../../dist/protocol/values.js';
 import { goOnline, history, open } from '../records/support.js';
+import { codeBlocks } from '../support/docs.js';
+import { temporaryFolder } from '../support/folders.js';
 import { connect, dial, startNode } from '../support/nodes.js';
 import { until } from '../support/wait.js';
-import { append, codesOf, Disk, leave, openTab, reopen, TabStorage, valueOf, visit } from './support.js';
+import { append, codesOf, Disk, leave, openTab, reopen, valueOf, visit } from './support.js';
 
 describe('an offline store', () => {
   let node, other, disk;
@@ -178,11 +181,23 @@ describe('an offline store', () => {
     });
   });
 
-  it('needs no locks for one client at a time', async () => {
+  it('works on the file storage of the manual, which has no locks', async () => {
+    const source = codeBlocks('docs/offline.md', 'js').find((code) => code.includes('fileStorage'));
+    const { fileStorage } = await import(`data:text/javascript,${encodeURIComponent(source)}`);
+    const path = join(temporaryFolder(), 'store');
     node = await startNode();
-    await leave(node, disk, (tab) => void append(tab, 'list', 0));
-    const client = dial(node, { offline: Object.assign(new TabStorage(disk), { lock: undefined, locks: undefined }) });
-    await client.ready;
-    assert.deepEqual(await valueOf(client, 'list'), [0]);
+    const first = await openTab(node, disk, { isOffline: true, offline: fileStorage(path) });
+    void append(first, 'list', 0);
+    await first.close();
+    const second = await reopen(node, disk, { offline: fileStorage(path) });
+    assert.deepEqual([await valueOf(second, 'list'), second.errors], [[0], []]);
+    await second.close();
+  });
+
+  it('is emptied of its writes although it is too full to note its owner', async () => {
+    node = await startNode({ auth: ({ token }) => ({ id: token }) });
+    await leave(node, disk, (tab) => void append(tab, 'list', 0), ada);
+    disk.quota = disk.bytes;
+    assert.deepEqual(await valueOf(await reopen(node, disk, ada), 'list'), [0]);
   });
 });

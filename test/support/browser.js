@@ -1,4 +1,4 @@
-import { chromium, firefox } from 'playwright-core';
+import { chromium } from 'playwright-core';
 import { findTool } from './system-tools.js';
 
 /** Starts the system's Chromium, headless and off the network. The suite calls `needs('chromium')`, and closes it. */
@@ -8,9 +8,4 @@ export function launchBrowser({ hasBackForwardCache = false } = {}) {
     ignoreDefaultArgs: hasBackForwardCache ? ['--disable-back-forward-cache'] : [],
     args: ['--disable-gpu', '--disable-quic', '--disable-background-networking', '--disable-component-update'],
   });
-}
-
-/** The same for Firefox, after `needs('firefox')`. The channel makes Playwright drive an unmodified build, over WebDriver BiDi. */
-export function launchFirefox(firefoxUserPrefs = {}) {
-  return firefox.launch({ channel: 'moz-firefox', executablePath: findTool('firefox'), firefoxUserPrefs });
 }

@@ -37,6 +37,9 @@ export class Saver implements JournalOwner {
   readonly #storage: OfflineStorage;
   readonly #listener: SaverListener;
   #id: number | undefined;
+  /** The user that the store was last seen to belong to, and the one that has logged in if it had none. */
+  #owner: string | null = null;
+  #user: string | undefined;
   /** The save under way, and the one that follows it. */
   #current: Promise<void>;
   #next: Promise<void> | undefined;
@@ -92,6 +95,7 @@ export class Saver implements JournalOwner {
       await this.patiently(this.#storage.write([META], create));
     }
     this.#id = meta![1];
+    this.#owner = meta![2];
     if (meta![0] !== FORMAT) throw laterFormat();
   }
 
@@ -115,6 +119,18 @@ export class Saver implements JournalOwner {
     };
     await this.patiently(this.#storage.write([META, ...prefixes], changeIfValid));
     if (problem) throw problem;
+  }
+
+  /** Makes `user` the owner if there is none. Resolves to false if another user is. */
+  async claim(user: string): Promise<boolean> {
+    if (this.#owner === null) {
+      this.#user = user;
+      // A full store must still be emptied of its writes. It gets its owner with the first save that fits.
+      await this.write([], (changes, found) => this.#addOwner(changes, found)).catch((error: MillraceError) => {
+        if (error.code !== 'LIMIT_EXCEEDED') this.end(error);
+      });
+    }
+    return this.hasEnded || (this.#owner ?? user) === user;
   }
 
   /** Deletes every entry, whoever it belongs to. */
@@ -169,6 +185,12 @@ export class Saver implements JournalOwner {
     return this.failure;
   }
 
+  #addOwner(changes: Changes, found: Found): void {
+    const [format, id, owner] = unpack<Meta>(found.get(META))!;
+    this.#owner = owner;
+    if (owner === null && this.#user !== undefined) changes.set(META, pack([format, id, this.#user]));
+  }
+
   #forgetStored(): void {
     this.#id = undefined;
     for (const journal of this.journals) journal.forgetStored();
@@ -211,6 +233,7 @@ export class Saver implements JournalOwner {
     const change = (changes: Changes, found: Found): void => {
       for (const [key, bytes] of own) changes.set(key, bytes);
       copies?.addTo(changes, found);
+      if (scope === 'all') this.#addOwner(changes, found);
     };
     try {
       if (own.size > 0 || copies) await this.write(copies?.prefixes ?? [], change, scope !== 'all');

@@ -3,17 +3,20 @@ import type { ConnectionAttempt } from '../../session/attempt.ts';
 import type { Dialer } from '../../session/socket.ts';
 import { inBackground, type Timer } from '../../session/timers.ts';
 import type { ClientSession } from '../client-session.ts';
-import type { FlushTracker } from '../flush-tracker.ts';
+import { Client } from '../client.ts';
+// With this, the store imports all of the client. esbuild would otherwise cut the client in two, which makes it larger.
+// oxlint-disable-next-line import/no-unassigned-import
+import '../device-watch.ts';
 import { Commit } from '../records/commit.ts';
 import { BaseRecordHandle } from '../records/record-handle.ts';
-import type { Replica, Replicas } from '../records/replicas.ts';
+import type { Replica } from '../records/replicas.ts';
 import { PendingWrite } from '../records/write-queue.ts';
+import { websocketDialer } from '../websocket-dialer.ts';
 import {
   entriesUnder,
   INDEX,
   keyOf,
   META,
-  pack,
   REVISION,
   TABS,
   unpack,
@@ -21,7 +24,6 @@ import {
   VALUES,
   WRITES,
   type Found,
-  type Meta,
   type StoredWrite,
 } from './format.ts';
 import { StoredHandles } from './handles.ts';
@@ -62,7 +64,6 @@ export class OfflineStore implements OfflineHooks {
   readonly #connectTimer: Timer;
   #unlock: (() => void) | undefined;
   #isOpen = false;
-  #owner: string | null = null;
   /** The connection whose login has been found to be the owner's. */
   #login: ConnectionAttempt | undefined;
   #mayShow = false;
@@ -80,10 +81,10 @@ export class OfflineStore implements OfflineHooks {
   #successor: Successor | undefined;
   #successorRetryAt = 0;
 
-  constructor(offline: string | OfflineStorage, replicas: Replicas, flushes: FlushTracker, dialer: Dialer) {
-    const { session } = replicas;
+  constructor(offline: string | OfflineStorage, client: Client, url: string | readonly string[]) {
+    const { session, flushes, replicas } = Client.partsOf(client);
     this.#session = session;
-    this.#dialer = dialer;
+    this.#dialer = websocketDialer(url);
     this.#storage = typeof offline === 'string' ? new IndexedDbStorage(offline) : offline;
     this.#opened = Promise.resolve().then(() => this.#open());
     const namesInUse = () => [
@@ -207,12 +208,7 @@ export class OfflineStore implements OfflineHooks {
   async #claim(): Promise<void> {
     const saver = this.#saver;
     const user = ownerOf(this.#session.welcome!.user);
-    const claim = (changes: Map<string, Uint8Array | undefined>, found: Found): void => {
-      const [format, id, owner] = unpack<Meta>(found.get(META))!;
-      changes.set(META, pack([format, id, (this.#owner = owner ?? user)]));
-    };
-    if (this.#owner === null) await saver.write([], claim).catch((error: unknown) => saver.end(error));
-    if (saver.hasEnded || this.#owner === user) return;
+    if (await saver.claim(user)) return;
     const message =
       'The offline store belongs to another user, so the client goes on from memory: name a store for each user';
     saver.end(new MillraceError('UNAUTHENTICATED', message));
@@ -284,7 +280,6 @@ export class OfflineStore implements OfflineHooks {
       found = await saver.read([TABS, WRITES, ...(needsCopies ? [REVISION, INDEX, VALUES] : [])]);
       if (saver.hasEnded || this.released) return;
       if (needsCopies) saver.copies.load(found);
-      this.#owner ??= unpack<Meta>(found.get(META))![2];
       this.#tabsRead = String(tabsIn(found));
       this.#readWrites(found);
       this.#showSoon();
