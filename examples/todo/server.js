@@ -11,6 +11,7 @@ const { PORT = '6030', DATA = beside('data') } = process.env;
 const FILES = new Map([
   ['/', { type: 'text/html', body: readFileSync(beside('index.html')) }],
   ['/app.js', { type: 'text/javascript', body: readFileSync(beside('app.js')) }],
+  ['/service-worker.js', { type: 'text/javascript', body: readFileSync(beside('service-worker.js')) }],
   ['/style.css', { type: 'text/css', body: readFileSync(beside('style.css')) }],
 ]);
 

@@ -61,8 +61,9 @@ describe('the React example @slow', function () {
     await until(() => reader.records.get('polls/lunch'));
 
     await server.stop('SIGKILL');
-    await until(() => tab.getByText('Ramen').isDisabled());
+    await tab.locator('#status', { hasText: 'reconnecting' }).waitFor();
+    await tab.getByText('Ramen').click();
     await Promise.all([tab.waitForEvent('load'), startVite(env)]);
-    await becomes(textsOf(tab, '#votes button'), ['Pizza: 1', 'Ramen: 0', 'Salad: 0']);
+    await becomes(textsOf(tab, '#votes button'), ['Pizza: 1', 'Ramen: 1', 'Salad: 0']);
   });
 });

@@ -18,8 +18,8 @@ async function startExample(env) {
   return Object.assign(server, { url });
 }
 
-async function openTab(browser, url) {
-  const page = await browser.newPage();
+async function openTab(browser, url, options) {
+  const page = await browser.newPage(options);
   const errors = [];
   page.on('pageerror', (error) => errors.push(error));
   await page.goto(url);
@@ -97,5 +97,72 @@ describe('the to-do example in Chromium @slow', function () {
       await becomes(tab.tasks, stored);
       assert.deepEqual([tab.errors, await tab.page.locator('img').count()], [[], 0]);
     }
+  });
+
+  describe('on a phone', () => {
+    const PHONE = { viewport: { width: 390, height: 700 } };
+    let browser, env, server, proxy, ada, bob;
+    before(async () => (browser = await launchBrowser()));
+    after(() => browser?.close());
+    beforeEach(async () => {
+      env = { PORT: '0', DATA: temporaryFolder() };
+      server = await startExample(env);
+      proxy = await startProxy(server);
+      [ada, bob] = await Promise.all([openTab(browser, server.url, PHONE), openTab(browser, proxy.url, PHONE)]);
+      afterTest(() => Promise.all([ada.page.close(), bob.page.close()]));
+      await ada.add('One', 'Two', 'Three');
+      await becomes(bob.tasks, ['One', 'Two', 'Three']);
+    });
+
+    it('keeps the list and its edits through a reload without a server, and fits the screen', async () => {
+      await ada.page.evaluate(() => navigator.serviceWorker.ready);
+      await server.stop('SIGKILL');
+      await ada.shows('Offline');
+      await ada.add('Four');
+      await ada.row('One').getByLabel('Done').check();
+      // The page asks before it is left, until the store has the edits.
+      await ada.page.waitForFunction(() => dispatchEvent(new Event('beforeunload', { cancelable: true })));
+      await ada.page.reload();
+      await ada.shows('Offline, 2 to save');
+      await becomes(ada.tasks, ['✓One', 'Two', 'Three', 'Four']);
+      assert.equal(await ada.page.evaluate(() => document.documentElement.scrollWidth), 390);
+
+      await startExample({ ...env, PORT: new URL(server.url).port });
+      await ada.shows('Saved');
+      for (const tab of [ada, bob]) await becomes(tab.tasks, ['✓One', 'Two', 'Three', 'Four']);
+      assert.deepEqual(ada.errors, []);
+    });
+
+    it('does not clear a task that another tab has unticked meanwhile, and deletes one task on a double click', async () => {
+      for (const text of ['One', 'Two']) await ada.row(text).getByLabel('Done').check();
+      await becomes(bob.tasks, ['✓One', '✓Two', 'Three']);
+      proxy.refuse();
+      await bob.shows('Offline');
+      await ada.row('One').getByLabel('Done').uncheck();
+      await ada.shows('Saved');
+      await bob.page.click('#clear');
+      proxy.restore();
+      await bob.page.locator('#problem', { hasText: 'undone' }).waitFor();
+      for (const tab of [ada, bob]) await becomes(tab.tasks, ['One', 'Three']);
+
+      await ada.row('One').getByLabel('Remove').dblclick();
+      assert.deepEqual(await ada.tasks(), ['Three']);
+    });
+
+    it('keeps the text that is being typed when another tab changes or removes the task', async () => {
+      await bob.row('Two').getByLabel('Task').fill('Two, by B');
+      await ada.row('Two').getByLabel('Task').fill('Two, by Ada');
+      await ada.page.keyboard.press('Enter');
+      await ada.row('One').getByLabel('Remove').click();
+      await becomes(bob.tasks, ['Two, by B', 'Three']);
+      await bob.page.keyboard.type('ob');
+      await bob.page.keyboard.press('Enter');
+      await becomes(ada.tasks, ['Two, by Bob', 'Three']);
+
+      await bob.row('Three').getByLabel('Task').fill('Three and more');
+      await ada.row('Three').getByLabel('Remove').click();
+      await becomes(() => bob.page.inputValue('#add input'), 'Three and more');
+      assert.deepEqual(bob.errors, []);
+    });
   });
 });

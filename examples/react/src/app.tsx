@@ -30,11 +30,10 @@ function Votes({ poll }: { poll: string }) {
   const { value, status, error, record } = useRecord(`polls/${poll}`);
   if (status === 'loading') return <p>Loading…</p>;
   if (status === 'closed') return <p role="alert">{error?.message}</p>;
-  // A vote that waits for a connection would be lost, since Vite reloads the page when its server is back.
   return (
     <section id="votes">
       {POLLS[poll]?.map((choice) => (
-        <button key={choice} disabled={status !== 'live'} onClick={() => void record?.increment([choice])}>
+        <button key={choice} onClick={() => void record?.increment([choice])}>
           {choice}: {value?.[choice] ?? 0}
         </button>
       ))}

@@ -7,5 +7,6 @@ interface Polls {
   presence: { 'polls/*': { name: string } };
 }
 
-export const client = createClient<Polls>(`${location.origin.replace(/^http/, 'ws')}/millrace`);
+// The offline store keeps the votes that wait for a connection, since Vite reloads the page when its server is back.
+export const client = createClient<Polls>(`${location.origin.replace(/^http/, 'ws')}/millrace`, { offline: 'polls' });
 export const { useEvent, usePresence, useRecord, useStatus } = typedHooks<Polls>();
