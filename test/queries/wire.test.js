@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
-import { cutOff, startPair } from '../edge/tiers.js';
-import { connect, startNode } from '../support/nodes.js';
-import { connectRaw } from '../support/raw-client.js';
+import { cutOff, LOGINS, startPair } from '../edge/tiers.js';
+import { collect, connect, startNode } from '../support/nodes.js';
+import { connectRaw, frame, message } from '../support/raw-client.js';
 import { until } from '../support/wait.js';
 import { openJson } from '../transports/json-client.js';
 import { becomes, connectThroughProxy, gaugeOf, Model, namesOf, openQuery, range, resultOf } from './support.js';
@@ -162,6 +162,26 @@ describe('a query that is interrupted', () => {
     assert.deepEqual([resultOf(top), top.notices.length], [model.answer(top.query), 2]);
     assert.deepEqual([top.notices[1].added, top.notices[1].removed], [['orders/3', 'orders/4'], ['orders/0']]);
     assert.equal(top.rows[0], rows[1]);
+  });
+
+  it('on an edge that has only a part of a commit is stale, and answers nothing until it has the rest @slow', async () => {
+    const { edge, near, far } = await startPair(LOGINS);
+    const total = await openQuery(near, 'orders/*', { limit: 0 });
+    const events = await collect(near, 'news');
+    edge.link.inject(frame(message('Begin'), { isMasked: false }));
+    await far.records.set('orders/debit', -1);
+    // The edge holds a group's messages back for a second, and then handles them as they come.
+    await until(() => (far.events.emit('news', 0), events.data.length > 0));
+    const found = near.records.find('orders/*', { limit: 0 });
+    await until(() => total.status === 'stale');
+    await far.records.set('orders/credit', 1);
+    edge.link.inject(frame(message('End'), { isMasked: false }));
+    assert.equal((await found).count, 2);
+    await until(() => total.status === 'live');
+    assert.deepEqual(
+      total.notices.map(({ count }) => count),
+      [0, 2],
+    );
   });
 
   it('on an edge that has lost its origin is stale, and then has all that it missed', async () => {

@@ -16,7 +16,7 @@ import { Table } from './index/table.ts';
 import { keyOfOrder, type Plan, type SortField } from './plan.ts';
 import { CursorTree, TestedFilter } from './window/cursor-tree.ts';
 import { RankedCursor, ScanningCursor, type Cursor, type Matches } from './window/cursors.ts';
-import { Scheduler } from './window/scheduler.ts';
+import { Scheduler, type Commits } from './window/scheduler.ts';
 import { Window, type WindowListener, type WindowSource } from './window/window.ts';
 
 /** These bound the work of a write. For one selector: columns, sets of paths with equalities, and orders of one group. */
@@ -45,12 +45,13 @@ export class QueryEngine {
   readonly #adapter: RecordAdapter;
   readonly #tables = new SelectorIndex<Table>();
   readonly #scheduler: Scheduler;
+  readonly #commits: Commits;
   /** Kept for the next change, which is mostly in the same buffer. */
   #reader: MessageReader | undefined;
 
-  /** What is sent during a call of `together` is shown by each client in one step. */
-  constructor(adapter: RecordAdapter, limits: Limits, together: (send: () => void) => void) {
-    this.#scheduler = new Scheduler(together);
+  constructor(adapter: RecordAdapter, limits: Limits, commits: Commits) {
+    this.#scheduler = new Scheduler(commits);
+    this.#commits = commits;
     this.#adapter = adapter;
     this.limits = limits;
     this.pool = new ResourcePool(limits.queryBytes, () => this.#freeMemory());
@@ -68,9 +69,13 @@ export class QueryEngine {
     }
   }
 
-  /** All changes of a transaction have been delivered. What is sent from here still arrives together with them. */
+  /**
+   * The changes of a transaction have been delivered, and what is sent from here still arrives together with them. If
+   * some are overdue, as on an edge that is far behind, the windows are stale until those have come.
+   */
   afterCommit(): void {
-    this.#scheduler.afterCommit();
+    if (!this.#commits.partial()) return this.#scheduler.afterCommit();
+    for (const window of this.windows) window.onStale();
   }
 
   /** Throws `LIMIT_EXCEEDED` if it needs one index too many. Pass the result to `closeWindow` in the end. */

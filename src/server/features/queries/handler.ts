@@ -33,7 +33,10 @@ export class QueryMessageHandler {
 
   constructor({ config, fanOut, dispatcher }: NodeParts, adapter: RecordAdapter, records: RecordMessageHandler) {
     const { limits } = config;
-    this.engine = new QueryEngine(adapter, limits, (send) => fanOut.group(send));
+    this.engine = new QueryEngine(adapter, limits, {
+      together: (send) => fanOut.group(send),
+      partial: () => records.partialCommit,
+    });
     this.#records = records;
     this.#windows = new SharedWindows(this.engine, fanOut);
 

@@ -46,6 +46,8 @@ export class RecordMessageHandler implements RecordSink {
   readonly transactionCounts: TransactionCounts = { committed: 0, outdated: 0, refused: 0 };
   /** Gets every change too, from the node's first query on. */
   queries: (Pick<RecordSink, 'deliver'> & { afterCommit(): void }) | undefined;
+  /** Set while an edge has been given only a part of a commit. Resolves once it has the rest. */
+  partialCommit: Promise<void> | undefined;
   /** Gives `Connection.stateOf` each connection's reader. */
   readonly readsByConnection = {
     createState: (connection: Connection) => new ConnectionReads(connection, this.#adapter, this.#parts),
@@ -132,6 +134,11 @@ export class RecordMessageHandler implements RecordSink {
   deliverTogether(deliver: () => Wait): void {
     this.#fanOut.group(() => {
       const rest = deliver();
+      if (rest) {
+        const ended = (this.partialCommit = rest.then(() => {
+          if (this.partialCommit === ended) this.partialCommit = undefined;
+        }));
+      }
       this.queries?.afterCommit();
       return rest;
     });

@@ -11,6 +11,13 @@ const TICK_MS = 16;
 /** From this many refreshes in a tick on, every change waits for the next tick. */
 const BUSY_REFRESHES = 16;
 
+export interface Commits {
+  /** What is sent during the call is shown by each client in one step. */
+  together(send: () => void): void;
+  /** Returns a promise while the node has only a part of a commit. It resolves once the node has the rest. */
+  partial(): Promise<void> | undefined;
+}
+
 export interface Refreshable {
   /** Never throws. */
   refresh(): void;
@@ -25,7 +32,7 @@ export interface Refreshable {
 export class Scheduler {
   /** The windows that have changed and have yet to be refreshed. A large one counts as several. */
   load = 0;
-  readonly #together: (send: () => void) => void;
+  readonly #commits: Commits;
   #due: Refreshable[] = [];
   #isScheduled = false;
   #isInCommit = false;
@@ -36,8 +43,8 @@ export class Scheduler {
   /** By the time at which their rest ends. */
   readonly #resting = new Map<number, { readonly windows: Set<Refreshable>; readonly timer: NodeJS.Timeout }>();
 
-  constructor(together: (send: () => void) => void) {
-    this.#together = together;
+  constructor(commits: Commits) {
+    this.#commits = commits;
   }
 
   /** Counts a refresh. */
@@ -98,10 +105,12 @@ export class Scheduler {
   #refreshIfFew(): void {
     const { length } = this.#due;
     if (length === 1) this.#due.pop()!.refresh();
-    else if (length > 1 && length <= FEW_WINDOWS) this.#together(() => atOnce(this.#refreshDue()));
+    else if (length > 1 && length <= FEW_WINDOWS) this.#commits.together(() => atOnce(this.#refreshDue()));
   }
 
   readonly #run = (): void => {
+    const partial = this.#commits.partial();
+    if (partial) return void partial.then(this.#run);
     this.#refreshIfFew();
     while (this.#due.length > 0) {
       const job = whileTurnLasts(SLICE_BYTES, this.#refreshDue());
@@ -114,6 +123,7 @@ export class Scheduler {
     const windows = this.#due;
     this.#due = [];
     for (let index = 0; index < windows.length;) {
+      if (this.#commits.partial()) return void (this.#due = windows.slice(index).concat(this.#due));
       windows[index]!.refresh();
       if (++index % WINDOWS_PER_STEP === 0) yield;
     }
