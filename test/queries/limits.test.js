@@ -97,6 +97,24 @@ describe('a query that cannot be served', () => {
     assert.equal((await client.records.find('orders/*', { select: ['n'] })).rows.length, 10);
   });
 
+  it('goes on as it was if the rows or the index of an update turn out too large', async () => {
+    const limits = { unsentBytes: 100_000, queryBytes: 1_000_000 };
+    const { node, client, model } = await start(limits, 150, (n) => ({ n, text: 'x'.repeat(10_000) }));
+    const live = await openQuery(client, 'orders/*', { limit: 1 });
+    await live.update({ limit: 2 });
+    await assert.rejects(live.update({ limit: 10 }), { code: 'LIMIT_EXCEEDED', message: /use select/ });
+    await assert.rejects(live.update({ orderBy: ['text'] }), { code: 'LIMIT_EXCEEDED', message: /queryBytes/ });
+    live.update({ limit: 11 }).catch(() => {});
+    await null;
+    await assert.rejects(live.update({ limit: 12 }), { code: 'LIMIT_EXCEEDED' });
+    await model.delete('orders/0');
+    await model.shownBy(live);
+    await live.update({ offset: 1 });
+    await model.shownBy(live);
+    assert.deepEqual([live.query, live.statuses, client.errors], [{ limit: 2, offset: 1 }, ['live'], []]);
+    assert.equal(await gaugeOf(node, 'millrace_query_windows'), 1);
+  });
+
   it("fails if its index does not fit the node's memory, and leaves the others alone", async () => {
     const { node, client, model } = await start({ queryBytes: 100_000 }, 50, (n) => ({ n, text: `${n}`.repeat(2000) }));
     const small = await openQuery(client, 'orders/*', { orderBy: ['n'], limit: 1 });

@@ -181,8 +181,10 @@ export class LiveQuery extends BaseRecordHandle implements QueryHandle {
       this.#isWantedSent = false;
       return this.#sendUpdate(false);
     }
-    if (query === this.#wanted) this.#wanted = undefined;
-    for (const id of this.#updates.keys()) if (id <= updateId) this.#forgetUpdate(id);
+    // Once the last update has been refused, these rows also settle those that it had overtaken.
+    const isSettled = !this.#updated;
+    if (isSettled || query === this.#wanted) this.#wanted = undefined;
+    for (const id of this.#updates.keys()) if (isSettled || id <= updateId) this.#forgetUpdate(id);
     this.#setWindow(window);
     this.receive(sequence, { rows: editedRows(this.#received.rows, message), count, query });
   }

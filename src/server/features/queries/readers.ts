@@ -54,10 +54,10 @@ abstract class QueryReader implements Registration, WindowReader, PacedJob {
   /** Set from `open` on. */
   shared!: SharedWindow;
   readonly #owner: ConnectionQueries;
-  #query: ParsedQuery;
+  protected query: ParsedQuery;
   /** What the rules require of this user's rows. */
   #restriction: readonly Condition[] = [];
-  #isOpen = false;
+  protected isOpen = false;
   /** Whether the node has all writes that were stored before the query came. */
   #hasEarlierWrites = false;
   /** The capture of the window that it waits for, if it does. */
@@ -69,7 +69,7 @@ abstract class QueryReader implements Registration, WindowReader, PacedJob {
     this.action = { verb: 'query', kind: 'record', name: selector, restrict: (each) => this.#restrict(each) };
     this.heldBytes = PARSED_FACTOR * query.bytes;
     this.#owner = owner;
-    this.#query = query;
+    this.query = query;
   }
 
   /** Sends the window's latest frame, and returns the size of that. */
@@ -86,12 +86,12 @@ abstract class QueryReader implements Registration, WindowReader, PacedJob {
       const message = `A connection can have ${queries} queries open (limits.queries): close some`;
       throw new MillraceError('LIMIT_EXCEEDED', message, { topic: this.action.name });
     }
-    this.shared = this.#windowFor(this.#query);
+    this.shared = this.#windowFor(this.query);
     this.shared.join(this);
-    this.#isOpen = true;
+    this.isOpen = true;
     this.#owner.readers.add(this);
     this.shared.window.table.afterEarlierWrites((error) => {
-      if (!this.#isOpen) return;
+      if (!this.isOpen) return;
       if (error) return this.fail(error);
       this.#hasEarlierWrites = true;
       this.request();
@@ -121,11 +121,11 @@ abstract class QueryReader implements Registration, WindowReader, PacedJob {
   }
 
   fail(error: unknown): void {
-    if (this.#isOpen) this.connection.revoke(this.id, error);
+    if (this.isOpen) this.connection.revoke(this.id, error);
   }
 
   release(): void {
-    this.#isOpen = false;
+    this.isOpen = false;
     this.#owner.readers.delete(this);
     this.#owner.pacer.remove(this);
     this.shared.leave(this);
@@ -136,7 +136,7 @@ abstract class QueryReader implements Registration, WindowReader, PacedJob {
     const growth = PARSED_FACTOR * query.bytes - this.heldBytes;
     if (growth > 0) checkMemoryBudget(this.connection.heldBytes, this.connection.limits, this.action.name);
     const next = this.#windowFor(query);
-    this.#query = query;
+    this.query = query;
     this.heldBytes += growth;
     this.connection.heldBytes += growth;
     onAccepted?.();
@@ -163,10 +163,10 @@ abstract class QueryReader implements Registration, WindowReader, PacedJob {
 
   /** The rules are asked again when the login changes, and the user's rows then change with their answer. */
   #restrict(restriction: readonly Condition[]): void {
-    const isChange = this.#isOpen && keyOfConditions(restriction) !== keyOfConditions(this.#restriction);
+    const isChange = this.isOpen && keyOfConditions(restriction) !== keyOfConditions(this.#restriction);
     this.#restriction = restriction;
     try {
-      if (isChange) this.changeQuery(this.#query);
+      if (isChange) this.changeQuery(this.query);
     } catch (error) {
       this.fail(error);
     }
@@ -180,6 +180,8 @@ export class LiveQuery extends QueryReader {
   #updateId = 0;
   /** Whether the client has been sent `Ok` since the last `Stale`. */
   #isLive = false;
+  /** The query that the client last got rows for, or else the first, and the id of its update. */
+  #answered = { id: 0, query: this.query };
 
   /** Throws as `changeQuery` does. */
   update(id: number, query: ParsedQuery): void {
@@ -190,6 +192,25 @@ export class LiveQuery extends QueryReader {
   resend(): void {
     this.#forgetRows();
     this.request();
+  }
+
+  /** If the rows or the index of an update turn out too large, only the update fails, and the earlier query goes on. */
+  override fail(error: unknown): void {
+    const { id, query } = this.#answered;
+    const { shared } = this;
+    const failedId = this.#updateId;
+    const isTooLarge = error instanceof MillraceError && error.code === 'LIMIT_EXCEEDED';
+    if (!isTooLarge || failedId === id || !this.isOpen) return super.fail(error);
+    try {
+      this.changeQuery(query, () => {
+        this.#updateId = id;
+        this.connection.fail(failedId, error);
+      });
+    } catch {
+      return super.fail(error);
+    }
+    // Both queries have the window that has failed.
+    if (this.shared === shared) super.fail(error);
   }
 
   override onStale(): void {
@@ -224,6 +245,7 @@ export class LiveQuery extends QueryReader {
     const bytes = connection.send(shared.encoder.writeEdits(message, base ?? NO_ROWS, frame));
     this.#base = frame === shared.shared ? undefined : frame;
     if (frame === shared.shared) shared.seat(this);
+    this.#answered = { id: this.#updateId, query: this.query };
     if (!this.#isLive) connection.ok(id);
     this.#isLive = true;
     return bytes;
