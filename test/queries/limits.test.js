@@ -132,6 +132,26 @@ describe('a query that cannot be served', () => {
 });
 
 describe("a query's indexes", () => {
+  it('count their paths and operands as memory', async () => {
+    const { node, client } = await start();
+    await client.records.find('orders/*', { where: { ['p'.repeat(60_000)]: 1 } });
+    const withPath = await gaugeOf(node, 'millrace_query_bytes');
+    assert.ok(withPath > 120_000, `${withPath}`);
+    await client.records.find('orders/*', { where: { n: range(900).map(() => ({})) } });
+    assert.ok((await gaugeOf(node, 'millrace_query_bytes')) - withPath > 900 * 56);
+  });
+
+  it('do not pile up when a client asks for ever new selectors @slow', async () => {
+    const { node, client } = await start();
+    const bytesAfter = async (round) => {
+      for (const batch of range(6)) {
+        await Promise.all(range(500).map((n) => client.records.find(`none/${round}/${batch}/${n}/*`)));
+      }
+      return gaugeOf(node, 'millrace_query_bytes');
+    };
+    assert.equal(await bytesAfter(1), await bytesAfter(2));
+  });
+
   it('stay for a grace after it has closed, and are then freed', async () => {
     const { setTimeout: realTimeout } = globalThis;
     const { now } = performance;

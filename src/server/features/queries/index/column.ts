@@ -10,6 +10,8 @@ import { MISSING_KEY, sortKeyOf, UNIT } from './sort-key.ts';
 
 /** A column keeps one copy of each of its first few short strings, since many records tend to have the same. */
 const SHARED_STRINGS = { count: 1024, length: 32 };
+/** The memory of a column without any values. */
+const COLUMN_BYTES = 1024;
 
 export interface ColumnOwner {
   readonly pool: ResourcePool;
@@ -48,6 +50,7 @@ export class Column extends Resource {
     const firstIndex = path.findIndex((step) => indexOf(step) !== Infinity);
     this.keptPath = firstIndex < 0 ? path : path.slice(0, firstIndex);
     this.#pathInKept = firstIndex < 0 ? undefined : path.slice(firstIndex);
+    this.grow(COLUMN_BYTES + memoryOf(this.key) + memoryOf(path));
   }
 
   valueAt(slot: number): Value | undefined {

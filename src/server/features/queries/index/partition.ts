@@ -5,13 +5,14 @@ import { canonicalText, compareValues } from '../../../../protocol/value-order.t
 import type { Value } from '../../../../protocol/values.ts';
 import type { Work } from '../../../support/slices.ts';
 import { hashOf } from '../../records/value/steps.ts';
-import type { Column } from './column.ts';
+import { memoryOf, type Column } from './column.ts';
 import type { Bound, Order } from './order.ts';
 import type { Range } from './predicate.ts';
 import { BUILD_STEP, Resource } from './resource.ts';
 import { SortedSlots } from './sorted-slots.ts';
 import { FORMER, isChanged, type Table, type TableIndex } from './table.ts';
 
+const GROUPING_BYTES = 1024;
 const PARTITION_BYTES = 1024;
 /** The hash of a slot that has no record. */
 const NO_HASH = 0;
@@ -30,6 +31,7 @@ export class Grouping extends Resource implements TableIndex {
     this.table = table;
     this.columns = columns;
     this.#onDropped = onDropped;
+    this.grow(columns.reduce((bytes, { key }) => bytes + memoryOf(key), GROUPING_BYTES));
   }
 
   onChange(slot: number, existed: boolean, exists: boolean): void {
@@ -122,7 +124,7 @@ export class Partition extends Resource {
     this.#values = values;
     this.order = order;
     this.slots = new SortedSlots(order, (bytes) => this.grow(bytes));
-    this.grow(PARTITION_BYTES + 2 * key.length);
+    this.grow(PARTITION_BYTES + memoryOf(key) + memoryOf(values));
     grouping.partitions.set(hash, [...(grouping.partitions.get(hash) ?? []), this]);
   }
 

@@ -2,6 +2,8 @@ import { asJob, atOnce, type Work } from '../../../support/slices.ts';
 
 /** How long an index outlives its last query, so that a reload or a reconnect finds it built. */
 const GRACE_MS = 30_000;
+/** Beyond this many unused resources the oldest goes early, since each table among them still follows its records. */
+const MAX_UNUSED = 8192;
 /** A build goes over this many records between two pauses. */
 export const BUILD_STEP = 512;
 /** The size that a record counts as among other jobs. */
@@ -122,6 +124,7 @@ export class ResourcePool {
 
   keepForGrace(resource: Resource): void {
     this.unused.set(resource, performance.now());
+    if (this.unused.size > MAX_UNUSED) this.makeRoom(() => this.unused.size > MAX_UNUSED);
     this.#timer ??= setTimeout(this.#endGraces, GRACE_MS).unref();
   }
 
