@@ -17,6 +17,10 @@ export const ValueType = {
 } as const;
 export type ValueType = (typeof ValueType)[keyof typeof ValueType];
 
+/** Sorting compares one object many times, so the entries of one with more keys than this are sorted only once. */
+const FEW_KEYS = 8;
+let sortedEntries: WeakMap<Fields, Value[]> | undefined;
+
 export function typeOf(value: Value | undefined): ValueType {
   if (typeof value === 'string') return ValueType.String;
   if (typeof value === 'number' || typeof value === 'bigint') return ValueType.Number;
@@ -28,7 +32,7 @@ export function typeOf(value: Value | undefined): ValueType {
   return isList(value) ? ValueType.List : ValueType.Object;
 }
 
-/** Below 0 if `a` comes first, above 0 if `b` does, and 0 if they are equal. */
+/** Below 0 if `a` comes first, above 0 if `b` does, and 0 if they are equal. Neither may be changed afterwards. */
 export function compareValues(a: Value | undefined, b: Value | undefined): number {
   if (a === b) return 0;
   const type = typeOf(a);
@@ -36,7 +40,7 @@ export function compareValues(a: Value | undefined, b: Value | undefined): numbe
   if (type === ValueType.String) return compareTexts(a as string, b as string);
   if (type === ValueType.Number) return compareNumbers(a as number, b as number);
   if (type === ValueType.Boolean || type === ValueType.Date) return compareNumbers(Number(a), Number(b));
-  if (type === ValueType.Object) return compareLists(entriesOf(a as Fields), entriesOf(b as Fields));
+  if (type === ValueType.Object) return compareLists(cachedEntriesOf(a as Fields), cachedEntriesOf(b as Fields));
   return compareLists(a as ArrayLike<Value>, b as ArrayLike<Value>);
 }
 
@@ -71,6 +75,14 @@ function compareLists(a: ArrayLike<Value>, b: ArrayLike<Value>): number {
     if (order !== 0) return order;
   }
   return a.length - b.length;
+}
+
+function cachedEntriesOf(fields: Fields): Value[] {
+  let entries = sortedEntries?.get(fields);
+  if (entries) return entries;
+  entries = entriesOf(fields);
+  if (entries.length > 2 * FEW_KEYS) (sortedEntries ??= new WeakMap()).set(fields, entries);
+  return entries;
 }
 
 /** The keys in order, each followed by its value. */

@@ -132,6 +132,18 @@ describe('a query that cannot be served', () => {
 });
 
 describe("a query's indexes", () => {
+  it('are built in slices if the records are few but their fields large @slow', async () => {
+    const { client } = await start({}, 400, (n) => ({ list: [...Array(5000).fill(0), n] }));
+    const answered = [];
+    const find = (direction) =>
+      client.records
+        .find('orders/*', { orderBy: [['list', direction]], limit: 0 })
+        .then(() => answered.push(direction));
+    await find('asc');
+    await Promise.all([find('desc'), find('asc')]);
+    assert.deepEqual(answered, ['asc', 'asc', 'desc']);
+  });
+
   it('count their paths and operands as memory', async () => {
     const { node, client } = await start();
     await client.records.find('orders/*', { where: { ['p'.repeat(60_000)]: 1 } });

@@ -35,6 +35,8 @@ export class Column extends Resource {
   isChanged = false;
   /** The kept part as that write leaves it. */
   next: Value | undefined;
+  /** The memory of the largest value that it has kept. */
+  largestBytes = 0;
 
   readonly #owner: ColumnOwner;
   /** The rest of its path, if there is more than `keptPath`. */
@@ -104,7 +106,9 @@ export class Column extends Resource {
     const stored = isNumber ? undefined : typeof kept === 'string' ? this.#shared(kept) : kept;
     if (stored === undefined && !this.#kept) return;
     const all = (this.#kept ??= this.#allocateKept());
-    this.grow(this.#bytesOf(stored) - this.#bytesOf(all[slot]));
+    const bytes = this.#bytesOf(stored);
+    this.grow(bytes - this.#bytesOf(all[slot]));
+    if (bytes > this.largestBytes) this.largestBytes = bytes;
     all[slot] = stored;
   }
 

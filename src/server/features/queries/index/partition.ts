@@ -8,7 +8,7 @@ import { hashOf } from '../../records/value/steps.ts';
 import { memoryOf, type Column } from './column.ts';
 import type { Bound, Order } from './order.ts';
 import type { Range } from './predicate.ts';
-import { BUILD_STEP, Resource } from './resource.ts';
+import { Resource } from './resource.ts';
 import { SortedSlots } from './sorted-slots.ts';
 import { FORMER, isChanged, type Table, type TableIndex } from './table.ts';
 
@@ -53,7 +53,7 @@ export class Grouping extends Resource implements TableIndex {
     const { table } = this;
     this.resize(table.capacity);
     table.indexes = [...table.indexes, this];
-    this.buildInSlices(table.slotCount, this.#hashAll());
+    this.buildInSlices(table, this.#hashAll());
   }
 
   protected detach(): void {
@@ -62,9 +62,10 @@ export class Grouping extends Resource implements TableIndex {
   }
 
   *#hashAll(): Work<void> {
+    const { stepSize } = this.table;
     for (let slot = FORMER + 1; slot < this.table.slotCount; slot++) {
       if (this.table.has(slot)) this.hashes[slot] = this.#hashAt(slot);
-      if (slot % BUILD_STEP === 0) yield;
+      if (slot % stepSize === 0) yield;
     }
   }
 
@@ -158,7 +159,7 @@ export class Partition extends Resource {
   }
 
   protected build(): void {
-    this.buildInSlices(this.grouping.table.slotCount, this.#addAll());
+    this.buildInSlices(this.grouping.table, this.#addAll());
   }
 
   protected detach(): void {
@@ -170,9 +171,10 @@ export class Partition extends Resource {
 
   /** Writes go on meanwhile, and add their records themselves. */
   *#addAll(): Work<void> {
+    const { stepSize } = this.grouping.table;
     for (let slot = FORMER, count = 1; (slot = this.grouping.hashes.indexOf(this.hash, slot + 1)) > 0; count++) {
       if (this.has(slot)) this.slots.add(slot);
-      if (count % BUILD_STEP === 0) yield;
+      if (count % stepSize === 0) yield;
     }
   }
 }

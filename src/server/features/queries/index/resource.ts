@@ -4,7 +4,7 @@ import { asJob, atOnce, type Work } from '../../../support/slices.ts';
 const GRACE_MS = 30_000;
 /** Beyond this many unused resources the oldest goes early, since each table among them still follows its records. */
 const MAX_UNUSED = 8192;
-/** A build goes over this many records between two pauses. */
+/** A build goes over this many records between two pauses, if their values are small. */
 export const BUILD_STEP = 512;
 /** The size that a record counts as among other jobs. */
 const JOB_BYTES_PER_RECORD = 64;
@@ -82,11 +82,11 @@ export abstract class Resource {
     this.waiters.clear();
   }
 
-  /** Runs a build that goes over `records`, in slices unless they are few. */
-  protected buildInSlices(records: number, work: Work<void>): void {
+  /** Runs a build that goes over a table's records, in slices unless it takes only one step. */
+  protected buildInSlices({ slotCount, stepSize }: { slotCount: number; stepSize: number }, work: Work<void>): void {
     const build = this.#untilDropped(work);
-    if (records <= BUILD_STEP) atOnce(build);
-    else void asJob(records * JOB_BYTES_PER_RECORD, build);
+    if (slotCount <= stepSize) atOnce(build);
+    else void asJob((slotCount * JOB_BYTES_PER_RECORD * BUILD_STEP) / stepSize, build);
   }
 
   *#untilDropped(work: Work<void>): Work<void> {

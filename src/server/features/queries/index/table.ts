@@ -24,6 +24,8 @@ const GROWTH = 1.125;
 const TABLE_BYTES = 2048;
 /** A name's string and its entry in a map, beyond its characters. */
 const NAME_BYTES = 56;
+/** Comparing a value of this much memory costs about as much as the rest of the work on its record. */
+const SMALL_VALUE_BYTES = 256;
 
 /** Something that is built on a table's columns. */
 export interface TableIndex {
@@ -94,6 +96,13 @@ export class Table extends Resource implements BrokerListener, ColumnOwner, RowS
 
   get capacity(): number {
     return this.#stamps.length;
+  }
+
+  /** How many records to compare or test between two pauses. The larger the columns' values are, the fewer. */
+  get stepSize(): number {
+    let largest = SMALL_VALUE_BYTES;
+    for (const { largestBytes } of this.columns) largest = Math.max(largest, largestBytes);
+    return Math.ceil((BUILD_STEP * SMALL_VALUE_BYTES) / largest);
   }
 
   /** Whether it has every change that the node has been given. */

@@ -2,7 +2,7 @@ import type { Work } from '../../../support/slices.ts';
 import type { Column } from '../index/column.ts';
 import type { Partition, PartitionListener } from '../index/partition.ts';
 import type { Predicate } from '../index/predicate.ts';
-import { BUILD_STEP, Resource } from '../index/resource.ts';
+import { Resource } from '../index/resource.ts';
 import { FORMER } from '../index/table.ts';
 
 /** Up to this many new members are offered every change, which saves building the tree again for each. */
@@ -191,7 +191,7 @@ export class TestedFilter extends Resource implements PartitionListener {
   }
 
   protected build(): void {
-    this.buildInSlices(this.#partition.grouping.table.slotCount, this.#countAll());
+    this.buildInSlices(this.#partition.grouping.table, this.#countAll());
   }
 
   protected detach(): void {
@@ -201,10 +201,11 @@ export class TestedFilter extends Resource implements PartitionListener {
 
   *#countAll(): Work<void> {
     const { grouping, hash } = this.#partition;
+    const { stepSize } = grouping.table;
     for (let slot = FORMER + 1, tests = 0; slot < grouping.table.slotCount; slot++) {
       if (grouping.hashes[slot] !== hash) continue;
       if (this.#partition.has(slot) && this.test(slot)) this.count++;
-      if (++tests % BUILD_STEP > 0) continue;
+      if (++tests % stepSize > 0) continue;
       this.#countedSlots = slot + 1;
       yield;
     }

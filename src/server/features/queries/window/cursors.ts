@@ -8,8 +8,8 @@ import type { CursorTree, TreeMember } from './cursor-tree.ts';
 
 /** A scanning cursor keeps up to this many matches on either side of its rows, so that small shifts need no scan. */
 const SPARE_ROWS = 16;
-/** It scans in runs that grow from the first size, and pauses after one of the last size. */
-const RUN = { first: 64, last: 4096 };
+/** It scans in runs that grow from the first size, and pauses after one of the last. Both are in steps of its table. */
+const RUN = { first: 1 / 8, last: 8 };
 
 export interface CursorSettings {
   readonly partition: Partition;
@@ -147,10 +147,11 @@ export class ScanningCursor extends Cursor {
     const distance = Math.max(this.#before - end, start - this.#before - this.#held.length);
     if (Math.min(start, count - end) < distance) this.#restart(start <= count - end ? START : END);
 
-    for (let run = RUN.first; start < end; run *= 4) {
+    const { stepSize } = this.partition.grouping.table;
+    for (let run = Math.ceil(RUN.first * stepSize); start < end; run *= 4) {
       const [lacksFirst, lacksLast] = [this.#before > start, this.#before + this.#held.length < end];
       if (!lacksFirst && !lacksLast) break;
-      if (run > RUN.last) {
+      if (run > RUN.last * stepSize) {
         this.#followBounds();
         return undefined;
       }
