@@ -56,7 +56,16 @@ describe('the blotter in Chromium @slow', function () {
 
     await page.getByRole('button', { name: 'Price' }).click();
     await showsRows((rows) => rows[0].symbol === 'GOLD' && descends(rows.map(({ price }) => Number(price))));
-    await page.$eval('#grid', (grid) => (grid.scrollTop = grid.scrollHeight));
+    // A jump leaves the old rows in view until the new ones are there.
+    const isFilledAfterJump = (grid, share) => {
+      grid.scrollTop = share * grid.scrollHeight;
+      const { left, top, bottom } = grid.getBoundingClientRect();
+      return [top + 40, bottom - 30].every((y) => document.elementFromPoint(left + 20, y).role === 'cell');
+    };
+    for (const share of [0.7, 0.3, 1]) {
+      assert.ok(await page.$eval('#grid', isFilledAfterJump, share), `${share}`);
+      await showsRows((rows) => Math.abs(rows[0].index - share * ORDERS) < 100);
+    }
     const last = await showsRows((rows) => rows.at(-1).index === ORDERS - 1);
     assert.ok(
       last.length < 100 && last.every(({ symbol }, at) => symbol === 'AUDUSD' && last[at].index === last[0].index + at),

@@ -17,12 +17,16 @@ export class Grid {
   #root;
   #settings;
   #head = element('div', '', {}, 'row');
+  /** As tall as all the rows. It has a spacer for those ahead of the window, and then the window's. */
+  #track = element('div');
+  #spacer = element('div');
   #body = element('div', '', {}, 'rowgroup');
   /** By name: the row that is drawn, its index and its element. */
   #drawn = new Map();
   /** What the next frame is to draw. */
   #next;
   #window = '';
+  #viewportPx = 0;
 
   /** `onViewChanged` gets the options of the query that the user has changed. */
   constructor(root, settings) {
@@ -34,7 +38,8 @@ export class Grid {
       this.#head.append(cell);
     }
     this.#showOrder(settings.orderBy);
-    root.append(this.#head, this.#body);
+    this.#track.append(this.#spacer, this.#body);
+    root.append(this.#head, this.#track);
     root.tabIndex = 0;
     root.addEventListener('scroll', () => this.#followViewport(), { passive: true });
     new ResizeObserver(() => this.#followViewport()).observe(root);
@@ -53,6 +58,7 @@ export class Grid {
 
   #followViewport() {
     const { scrollTop, clientHeight } = this.#root;
+    this.#viewportPx = clientHeight;
     const offset = Math.max(0, STEP_ROWS * Math.floor(scrollTop / ROW_PX / STEP_ROWS) - SPARE_ROWS);
     const limit = Math.ceil(clientHeight / ROW_PX) + STEP_ROWS + 2 * SPARE_ROWS;
     if (this.#window === `${offset} ${limit}`) return;
@@ -78,7 +84,13 @@ export class Grid {
     const { rows, offset, count } = this.#next;
     this.#next = undefined;
     this.#root.ariaRowCount = count + 1;
-    this.#body.style.height = `${count * ROW_PX}px`;
+    this.#track.style.height = `${count * ROW_PX}px`;
+    this.#spacer.style.height = `${Math.min(offset, count) * ROW_PX}px`;
+    // The window scrolls until its first or last row reaches the edge of the viewport, and sticks there. So the grid is
+    // never blank, even if the user drags the scroll bar faster than rows arrive.
+    const height = rows.length * ROW_PX;
+    const inset = `${Math.min(0, this.#viewportPx - height)}px`;
+    Object.assign(this.#body.style, { height: `${height}px`, top: inset, bottom: inset });
     const names = new Set(rows.map(({ name }) => name));
     const spare = [...this.#drawn].filter(([name]) => !names.has(name));
     for (const [name] of spare) this.#drawn.delete(name);
@@ -88,11 +100,9 @@ export class Grid {
       const line = known ?? spare.pop()?.[1] ?? this.#addLine();
       // A row that has not changed is the same object, so most need no work.
       if (line.row !== row) this.#fill(line, row, known?.row);
-      if (line.index !== offset + at) {
-        line.index = offset + at;
-        line.element.style.top = `${line.index * ROW_PX}px`;
-        line.element.ariaRowIndex = line.index + 2;
-      }
+      if (line.at !== at) line.element.style.top = `${at * ROW_PX}px`;
+      if (line.index !== offset + at) line.element.ariaRowIndex = offset + at + 2;
+      Object.assign(line, { at, index: offset + at });
       this.#drawn.set(row.name, line);
     }
     for (const [, line] of spare) line.element.remove();
