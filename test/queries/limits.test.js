@@ -105,7 +105,7 @@ describe('a query that cannot be served', () => {
     await assert.rejects(live.update({ limit: 10 }), { code: 'LIMIT_EXCEEDED', message: /use select/ });
     await assert.rejects(live.update({ orderBy: ['text'] }), { code: 'LIMIT_EXCEEDED', message: /queryBytes/ });
     live.update({ limit: 11 }).catch(() => {});
-    await null;
+    await Promise.resolve();
     await assert.rejects(live.update({ limit: 12 }), { code: 'LIMIT_EXCEEDED' });
     await model.delete('orders/0');
     await model.shownBy(live);

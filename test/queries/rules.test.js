@@ -102,4 +102,25 @@ describe('the rule for queries', () => {
     await node.reauthorize('ada');
     await becomes(() => [own.statuses, own.error?.code], [['live', 'closed'], 'DENIED']);
   });
+
+  it('follows a new token, for a query that shares its window and for one that has been updated @slow', async () => {
+    let desk = 'fx';
+    const near = await startNode({
+      auth: ({ token }) => ({ id: 'ada', desk: token, exp: token === 'fx' ? Date.now() / 1000 + 1.5 : undefined }),
+      rules: [{ match: 'orders/*', write: true, query: async ({ user }) => ({ desk: user.desk }) }],
+    });
+    const model = await new Model(near.client()).fill('orders', 6, order);
+    const [moving, staying] = [await connect(near, { token: () => desk }), await connect(near, { token: () => 'fx' })];
+    const [shared, scrolled, other] = await Promise.all(
+      [moving, moving, staying].map((client) => openQuery(client, 'orders/*', { limit: 2 })),
+    );
+    desk = 'rates';
+    await scrolled.update({ offset: 1 });
+    await becomes(() => namesOf(shared), ['orders/1', 'orders/3']);
+    await becomes(() => namesOf(scrolled), ['orders/3', 'orders/5']);
+    await model.set('orders/2', { desk: 'fx', price: 'secret' });
+    await until(() => other.rows[1].value.price === 'secret');
+    assert.deepEqual(namesOf(await moving.records.find('orders/*', { limit: 2 })), namesOf(shared));
+    assert.doesNotMatch(JSON.stringify([shared.notices, scrolled.notices]), /secret/);
+  });
 });
