@@ -131,6 +131,23 @@ describe('a query that cannot be served', () => {
   });
 });
 
+describe('a node whose memory for queries runs out', () => {
+  it('ends the query that takes the most, and not a newer one', async () => {
+    const { client, model } = await start({ queryBytes: 100_000 }, 50, (n) => ({ n, text: 'x'.repeat(4000) }));
+    const open = (path) => client.records.query('orders/*', { orderBy: [path], limit: 0 });
+    const [large, small] = [open('text'), open('n')];
+    await Promise.all([assert.rejects(large.ready, { code: 'LIMIT_EXCEEDED' }), small.ready]);
+
+    const [growing, newer] = [open('note'), open('time')];
+    await Promise.all([growing.ready, newer.ready]);
+    const ended = new Promise((resolve) => growing.on('status', resolve));
+    await model.set('orders/new', { note: 'x'.repeat(200_000) });
+    assert.equal(await ended, 'closed');
+    for (const handle of [small, newer]) await model.shownBy(handle);
+    assert.deepEqual([small.status, newer.status], ['live', 'live']);
+  });
+});
+
 describe("a query's indexes", () => {
   it('are built in slices if the records are few but their fields large @slow', async () => {
     const { client } = await start({}, 400, (n) => ({ list: [...Array(5000).fill(0), n] }));

@@ -105,20 +105,27 @@ export class QueryEngine {
     return table;
   }
 
-  /** Drops what is unused. If that is not enough, it ends queries: those that are opening, and then the largest table's. */
+  /** Drops what is unused. If that is not enough, it ends queries. */
   #freeMemory(): void {
     const { pool } = this;
     for (const table of this.#tables.values()) table.rows.dropIdle();
     if (pool.makeRoom(() => pool.isFull)) return;
-    const newestFirst = [...this.windows].reverse();
-    const opening = newestFirst.filter(({ latest }) => !latest);
-    const open = newestFirst.filter(({ latest }) => latest).sort((a, b) => b.table.bytes - a.table.bytes);
     const advice = 'use a narrower selector, fewer fields or fewer rows, or raise the limit';
     const message = `Queries can take ${this.limits.queryBytes} bytes of a node (limits.queryBytes): ${advice}`;
-    for (const window of [...opening, ...open]) {
+    for (const window of this.#windowsToEnd()) {
       window.fail(new MillraceError('LIMIT_EXCEEDED', message, { topic: window.plan.selector }));
       window.table.rows.dropIdle();
       if (pool.makeRoom(() => pool.isFull)) return;
+    }
+  }
+
+  /** Those that are opening, and then the others. Within each: the largest first, and of equal ones the newest. */
+  *#windowsToEnd(): Generator<Window> {
+    const newestFirst = [...this.windows].reverse();
+    for (const isOpen of [false, true]) {
+      const windows = newestFirst.filter(({ latest }) => (latest !== undefined) === isOpen);
+      const sizes = new Map(windows.map((window) => [window, window.shareOfBytes]));
+      yield* windows.sort((a, b) => sizes.get(b)! - sizes.get(a)!);
     }
   }
 }

@@ -122,6 +122,14 @@ export class Window implements Waiter, Refreshable, RowHolder, TableObserver {
     this.wake();
   }
 
+  /** About the memory of its indexes and rows, each divided among the windows that use it. */
+  get shareOfBytes(): number {
+    let bytes = 0;
+    for (const resource of this.#source.resources) bytes += resource.bytes / resource.users;
+    for (const { row } of this.#held.rows) bytes += row.countedBytes / row.holders.length;
+    return bytes;
+  }
+
   /** Asks for the rows as they are now, or later. `latest` has them once `confirmedBy` reaches the result. */
   request(): number {
     this.#requested = this.#captures + Number(this.#isChanged);
