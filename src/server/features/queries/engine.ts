@@ -38,7 +38,7 @@ export class QueryEngine {
   readonly pool: ResourcePool;
   /** Oldest first. */
   readonly windows = new Set<Window>();
-  /** For each table, by their columns. */
+  /** Each table's groupings, by the joined keys of their columns. */
   readonly groupings = new WeakMap<Table, Map<string, Grouping>>();
   testedFilters = 0;
 
@@ -46,7 +46,7 @@ export class QueryEngine {
   readonly #tables = new SelectorIndex<Table>();
   readonly #scheduler: Scheduler;
   readonly #commits: Commits;
-  /** Kept for the next change, which is mostly in the same buffer. */
+  /** Reads the changes. It is reused, since the next change is mostly in the same buffer. */
   #reader: MessageReader | undefined;
 
   constructor(adapter: RecordAdapter, limits: Limits, commits: Commits) {
@@ -186,7 +186,7 @@ class IndexUse implements WindowSource {
     this.#releaseResources();
   }
 
-  /** It cannot be the key of a filter, which starts with an operator. */
+  /** The key of its `CursorTree` among the partition's listeners. Filters are there too, under keys that start with `$`. */
   get #treeKey(): string {
     return this.#range?.column.key ?? '';
   }

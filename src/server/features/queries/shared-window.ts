@@ -11,10 +11,13 @@ export const WINDOW_PREFIX = '$q';
 
 export interface WindowReader {
   readonly connection: Connection;
-  /** The reader has no seat, and the window has made a frame. `isShared` says that those with seats have it too. */
+  /**
+   * The window has made a frame, which this reader must send itself, since it is not in the window's audience.
+   * `isShared` says that the audience has the same frame, so that the reader can join it afterwards.
+   */
   onFrame(isShared: boolean): void;
   onStale(): void;
-  /** It must `leave`. */
+  /** The window cannot go on, and the reader must `leave` it. */
   fail(error: unknown): void;
 }
 
@@ -53,6 +56,7 @@ export class SharedWindow implements WindowListener {
   readonly name: string;
   readonly window: Window;
   readonly encoder: RowEncoder;
+  /** The frame that the readers with seats have. With `everyMs` it may be older than the window's latest. */
   shared: Frame | undefined;
 
   readonly #owner: SharedWindows;
@@ -80,7 +84,7 @@ export class SharedWindow implements WindowListener {
     this.#owner.remove(this);
   }
 
-  /** The reader must have been sent `shared`. */
+  /** Adds the reader to the audience that is sent each change. It must have been sent the frame `shared`. */
   seat(reader: WindowReader): void {
     this.#unseated.delete(reader);
     this.#seats.set(reader, this.#owner.fanOut.join(this.#route[0], reader.connection.handle));

@@ -35,7 +35,7 @@ export function prepareValue(columns: readonly Column[], slot: number, value: Sp
   }
 }
 
-/** The same for the operations that make up the rest of a message. Throws if one is unknown, or does not fit. */
+/** Like `prepareValue`, for the operations that make up the rest of a message. Throws if one is unknown, or does not fit. */
 export function preparePatch(columns: readonly Column[], slot: number, message: MessageReader): void {
   while (message.hasMore) {
     const type = OPERATIONS[message.uint()];

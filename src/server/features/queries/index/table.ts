@@ -82,7 +82,7 @@ export class Table extends Resource implements BrokerListener, ColumnOwner, RowS
   #pass: Pass | undefined;
   /** The records of which a change was missed, and which are being read. */
   readonly #behind = new Set<string>();
-  /** Who waits for the next barrier. */
+  /** The callers of `afterEarlierWrites` in this task, who share one scan. */
   #barrier: ((error?: MillraceError) => void)[] | undefined;
 
   constructor(pool: ResourcePool, adapter: RecordAdapter, selector: string, onDropped: () => void) {
@@ -261,7 +261,7 @@ export class Table extends Resource implements BrokerListener, ColumnOwner, RowS
     this.load();
   }
 
-  /** An edge that is slow skips changes, and its origin sends snapshots later. A read does not rely on those. */
+  /** A change does not fit the table, as when a slow edge has skipped one. Reads the record, unless a scan is going to. */
   #onMissedChange(name: string): void {
     const pass = this.#pass;
     const isScannedLater = !this.#isComplete && (!pass || (!pass.isAtEnd && compareTexts(name, pass.after) > 0));
