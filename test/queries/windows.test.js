@@ -34,6 +34,16 @@ onEachTopology('a live query', (start) => {
     assert.equal(top.notices.length, 4);
   });
 
+  it('loses a row that expires @slow', async () => {
+    const { near, far } = await start();
+    const { records } = await connect(far, { token: 'bo' });
+    await Promise.all([records.set('quotes/a', 1), records.set('quotes/b', 2)]);
+    const first = await openQuery(await connect(near, { token: 'ada' }), 'quotes/*', { limit: 1 });
+    await records.set('quotes/a', 3, { ttl: 100 });
+    await until(() => first.count === 1);
+    assert.deepEqual(first.rows, [{ name: 'quotes/b', value: 2, version: 1 }]);
+  });
+
   it('never shows half of a transaction, while its rows keep changing places with others @slow', async () => {
     const { near, far } = await start();
     const writer = await connect(far, { token: 'bo' });

@@ -165,18 +165,18 @@ describe('a query that is interrupted', () => {
   });
 
   it('on an edge that has only a part of a commit is stale, and answers nothing until it has the rest @slow', async () => {
-    const { edge, near, far } = await startPair(LOGINS);
+    const { edge, near, far } = await startPair({ ...LOGINS, limits: { outageMs: 1000 } });
     const total = await openQuery(near, 'orders/*', { limit: 0 });
     const events = await collect(near, 'news');
     edge.link.inject(frame(message('Begin'), { isMasked: false }));
     await far.records.set('orders/debit', -1);
     // The edge holds a group's messages back for a second, and then handles them as they come.
     await until(() => (far.events.emit('news', 0), events.data.length > 0));
-    const found = near.records.find('orders/*', { limit: 0 });
+    await assert.rejects(near.records.find('orders/*', { limit: 0 }), { code: 'UNAVAILABLE' });
     await until(() => total.status === 'stale');
     await far.records.set('orders/credit', 1);
     edge.link.inject(frame(message('End'), { isMasked: false }));
-    assert.equal((await found).count, 2);
+    assert.equal((await near.records.find('orders/*', { limit: 0 })).count, 2);
     await until(() => total.status === 'live');
     assert.deepEqual(
       total.notices.map(({ count }) => count),

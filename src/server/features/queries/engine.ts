@@ -61,6 +61,11 @@ export class QueryEngine {
     return { windows: this.windows.size, testedFilters: this.testedFilters, bytes: this.pool.bytes };
   }
 
+  /** Whether the windows wait for the rest of a commit. */
+  get hasPartialCommit(): boolean {
+    return this.#commits.partial() !== undefined;
+  }
+
   deliver(name: string, { bytes, start, end }: Span): void {
     if (this.#tables.size === 0) return;
     for (const table of this.#tables.match(name)) {
@@ -74,7 +79,7 @@ export class QueryEngine {
    * some are overdue, as on an edge that is far behind, the windows are stale until those have come.
    */
   afterCommit(): void {
-    if (!this.#commits.partial()) return this.#scheduler.afterCommit();
+    if (!this.hasPartialCommit) return this.#scheduler.afterCommit();
     for (const window of this.windows) window.onStale();
   }
 

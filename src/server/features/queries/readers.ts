@@ -53,7 +53,7 @@ abstract class QueryReader implements Registration, WindowReader, PacedJob {
 
   /** Set from `open` on. */
   shared!: SharedWindow;
-  readonly #owner: ConnectionQueries;
+  protected readonly owner: ConnectionQueries;
   protected query: ParsedQuery;
   /** What the rules require of this user's rows. */
   #restriction: readonly Condition[] = [];
@@ -68,7 +68,7 @@ abstract class QueryReader implements Registration, WindowReader, PacedJob {
     this.connection = owner.connection;
     this.action = { verb: 'query', kind: 'record', name: selector, restrict: (each) => this.#restrict(each) };
     this.heldBytes = PARSED_FACTOR * query.bytes;
-    this.#owner = owner;
+    this.owner = owner;
     this.query = query;
   }
 
@@ -82,14 +82,14 @@ abstract class QueryReader implements Registration, WindowReader, PacedJob {
   /** Throws `LIMIT_EXCEEDED`. */
   open(): this {
     const { queries } = this.connection.limits;
-    if (this.#owner.readers.size >= queries) {
+    if (this.owner.readers.size >= queries) {
       const message = `A connection can have ${queries} queries open (limits.queries): close some`;
       throw new MillraceError('LIMIT_EXCEEDED', message, { topic: this.action.name });
     }
     this.shared = this.#windowFor(this.query);
     this.shared.join(this);
     this.isOpen = true;
-    this.#owner.readers.add(this);
+    this.owner.readers.add(this);
     this.shared.window.table.afterEarlierWrites((error) => {
       if (!this.isOpen) return;
       if (error) return this.fail(error);
@@ -102,7 +102,7 @@ abstract class QueryReader implements Registration, WindowReader, PacedJob {
   onFrame(isShared: boolean): void {
     const isWanted = this.#awaited === undefined ? isShared : this.#awaited <= this.shared.window.confirmedBy;
     if (!isWanted || !this.#hasEarlierWrites) return;
-    this.#owner.pacer.add(this);
+    this.owner.pacer.add(this);
     if (this.connection.awaitsDrain) this.onHeldBack();
   }
 
@@ -126,8 +126,8 @@ abstract class QueryReader implements Registration, WindowReader, PacedJob {
 
   release(): void {
     this.isOpen = false;
-    this.#owner.readers.delete(this);
-    this.#owner.pacer.remove(this);
+    this.owner.readers.delete(this);
+    this.owner.pacer.remove(this);
     this.shared.leave(this);
   }
 
@@ -145,7 +145,7 @@ abstract class QueryReader implements Registration, WindowReader, PacedJob {
 
   /** Asks for the rows of `next` as they are now. */
   protected request(next = this.shared): void {
-    this.#owner.pacer.remove(this);
+    this.owner.pacer.remove(this);
     this.onRequest(next);
     if (next !== this.shared) {
       next.join(this);
@@ -158,7 +158,7 @@ abstract class QueryReader implements Registration, WindowReader, PacedJob {
   }
 
   #windowFor(query: ParsedQuery): SharedWindow {
-    return this.#owner.windows.get(planOf(this.action.name, query, this.#restriction), this.shared);
+    return this.owner.windows.get(planOf(this.action.name, query, this.#restriction), this.shared);
   }
 
   /** The rules are asked again when the login changes, and the user's rows then change with their answer. */
@@ -265,7 +265,7 @@ export class Find extends QueryReader {
     super.open();
     const { outageMs } = this.connection.limits;
     this.#deadline = setInterval(() => {
-      if (this.shared.window.table.isLive) return;
+      if (this.shared.window.table.isLive && !this.owner.windows.engine.hasPartialCommit) return;
       const message = `The records were out of reach for ${outageMs} ms (limits.outageMs): try again later`;
       this.fail(new MillraceError('UNAVAILABLE', message, { topic: this.action.name }));
     }, outageMs);
