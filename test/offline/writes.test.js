@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { becomes, goOffline, goOnline, open, outcomes, range } from '../records/support.js';
+import { afterTest } from '../support/cleanup.js';
 import { connect, startNode } from '../support/nodes.js';
 import { SEED, fc } from '../support/random.js';
 import { until } from '../support/wait.js';
@@ -121,6 +122,17 @@ describe("the offline store's writes", () => {
     await Promise.all(opened.map((tab) => append(tab, 'list', 'new')));
     assert.deepEqual(await valueOf(other, 'list'), [...items, 'new', 'new']);
     assert.deepEqual(opened.flatMap(codesOf), []);
+  });
+
+  it('keep their order over reloads between which the clock is set back', async () => {
+    const { now } = Date;
+    afterTest(() => (Date.now = now));
+    for (const item of range(3)) {
+      Date.now = () => now() - 1000 * item;
+      await leave(node, disk, (tab) => void append(tab, 'list', item));
+    }
+    await reopen(node, disk);
+    assert.deepEqual(await valueOf(other, 'list'), [0, 1, 2]);
   });
 
   it('of a tab that closes are sent by one that is open already @slow', async () => {

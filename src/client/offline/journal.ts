@@ -18,6 +18,8 @@ export type Scope = 'all' | 'stored' | 'delete';
 export interface JournalOwner {
   /** Whether a write that is made now may get into the storage before it is sent. */
   readonly isStoring: boolean;
+  /** The latest `madeAt` among the other clients' writes that have been read. */
+  readonly latestMadeAt: number;
   /** Set while batches must wait for a save. */
   readonly barrier: Promise<void> | undefined;
   /** `mustWait` makes the save the `barrier`. */
@@ -27,7 +29,7 @@ export interface JournalOwner {
 
 interface Entry {
   readonly id: number;
-  readonly madeAt: number;
+  madeAt: number;
   /** Unset once the write has an outcome, or the session has closed. */
   write: Write | undefined;
   /** What the write was when the session closed. */
@@ -146,6 +148,8 @@ export class Journal {
       if (isPending && !entry.storedAs && scope !== 'all') continue;
       this.#changed.delete(entry);
       if (!isPending && !entry.storedAs) continue;
+      // A write follows those that its client has seen, even in the same millisecond or after the clock was set back.
+      if (!entry.storedAs) entry.madeAt = Math.max(entry.madeAt, this.#owner.latestMadeAt + 1);
       const write = scope === 'delete' ? undefined : this.#describe(entry);
       changes.set(keyOf('write', key, entry.id), write && packWrite(write));
       taken.set(entry, write && (write.sentAt === undefined ? 'unsent' : 'sent'));

@@ -28,6 +28,7 @@ export interface SaverListener {
 export class Saver implements JournalOwner {
   readonly copies = new Copies();
   readonly journals = new Set<Journal>();
+  latestMadeAt = 0;
   barrier: Promise<void> | undefined;
   /** Why not everything is stored. */
   failure: MillraceError | undefined;

@@ -307,6 +307,7 @@ export class OfflineStore implements OfflineHooks {
       .map((write) => {
         const time = Math.max(write.madeAt, latest.get(write.tab) ?? 0);
         latest.set(write.tab, time);
+        this.#saver.latestMadeAt = Math.max(this.#saver.latestMadeAt, time);
         return { write, time };
       });
     this.#writes = new Set(timed.sort((a, b) => a.time - b.time).map(({ write }) => write));
