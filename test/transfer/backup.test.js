@@ -219,6 +219,15 @@ describe('A backup @slow', function () {
     assert.match(await finish(), /changes faster than the backup is read/);
   });
 
+  it('is refused while four others are under way', async () => {
+    const node = await startNode(OPTIONS);
+    await fill(await connect(node, { token: 'ada' }), 8000);
+    const finishes = await Promise.all(range(4).map(() => stalledBackup(node)));
+    const { code, stderr } = await runCli(['export', '--url', node.url, '--token', 'admin']);
+    assert.deepEqual([code, /4 backups at a time/.test(stderr)], [1, true]);
+    await Promise.all(finishes.map((finish) => finish()));
+  });
+
   it('is given up when the node loses Redis', async () => {
     const node = await clusterOn(redis, OPTIONS).startBehindProxy();
     await fill(await connect(node, { token: 'ada' }), 8000);

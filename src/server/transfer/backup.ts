@@ -49,6 +49,10 @@ export class Backups {
     this.#config = config;
   }
 
+  get count(): number {
+    return this.#running.size;
+  }
+
   /** The lines of backup-format.ts. The store is read no faster than they are taken. */
   async *lines(): AsyncGenerator<Buffer> {
     const backup = new Backup(this.#source, this.#config);

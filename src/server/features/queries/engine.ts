@@ -22,6 +22,9 @@ import { Window, type WindowListener, type WindowSource } from './window/window.
 /** These bound the work of a write. For one selector: columns, sets of paths with equalities, and orders of one group. */
 const MAX_PER_SELECTOR = 128;
 
+/** So many tests of the largest filters take about as long as the rest of a batch of writes may. */
+const FILTER_TESTS_PER_BATCH = 12_000;
+
 export interface QueryStats {
   readonly windows: number;
   readonly testedFilters: number;
@@ -59,6 +62,11 @@ export class QueryEngine {
 
   get stats(): QueryStats {
     return { windows: this.windows.size, testedFilters: this.testedFilters, bytes: this.pool.bytes };
+  }
+
+  /** Each change is tested against every filter that no index serves. */
+  get changesPerBatch(): number | undefined {
+    return this.testedFilters > 0 ? Math.ceil(FILTER_TESTS_PER_BATCH / this.testedFilters) : undefined;
   }
 
   /** Whether the windows wait for the rest of a commit. */

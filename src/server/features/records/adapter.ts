@@ -117,6 +117,8 @@ export interface RecordChanges extends Span {
 }
 
 export interface RecordSink {
+  /** If set, changes are slow to deliver, and a batch should have no more than about this many. At least 1. */
+  readonly changesPerBatch?: number | undefined;
   /**
    * `changes` are `Replaced` and `Patched` messages, or a `Snapshot` in place of some, valid until the call returns.
    */

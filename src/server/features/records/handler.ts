@@ -45,7 +45,7 @@ export class RecordMessageHandler implements RecordSink {
   readonly audiences: Audiences;
   readonly transactionCounts: TransactionCounts = { committed: 0, outdated: 0, refused: 0 };
   /** Gets every change too, from the node's first query on. */
-  queries: (Pick<RecordSink, 'deliver'> & { afterCommit(): void }) | undefined;
+  queries: (Pick<RecordSink, 'deliver' | 'changesPerBatch'> & { afterCommit(): void }) | undefined;
   /** Set while an edge has been given only a part of a commit. Resolves once it has the rest. */
   partialCommit: Promise<void> | undefined;
   /** Gives `Connection.stateOf` each connection's reader. */

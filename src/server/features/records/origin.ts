@@ -74,6 +74,10 @@ export class OriginRecords implements RecordSink {
     this.#handler.publish(route, name, changes);
   }
 
+  get changesPerBatch(): number | undefined {
+    return this.#handler.queries?.changesPerBatch;
+  }
+
   deliverTogether(deliver: () => Wait): void {
     this.#handler.deliverTogether(deliver);
   }

@@ -3,11 +3,15 @@ import { MillraceError } from '../../../protocol/errors.ts';
 import { adminOnly } from './caller.ts';
 
 /** The last one keeps nginx from collecting the reply. */
+const MAX_BACKUPS = 4;
 const HEADERS = { 'content-type': 'text/plain', 'cache-control': 'no-store', 'x-accel-buffering': 'no' };
 
 /** Streams a backup for `millrace export --url`. */
 export const sendBackup = adminOnly(({ node: { backups } }) => {
   if (!backups)
     throw new MillraceError('INVALID_OPTION', 'The node is an edge, which stores nothing: back up its origin');
+  if (backups.count >= MAX_BACKUPS) {
+    throw new MillraceError('UNAVAILABLE', `A node sends ${MAX_BACKUPS} backups at a time: try again later`);
+  }
   return { status: 200, headers: HEADERS, body: Readable.from(backups.lines(), { objectMode: false }) };
 });

@@ -11,7 +11,16 @@ import { CheckedPatch } from '../value/checked-patch.ts';
 import { writeDiff } from '../value/diff.ts';
 import { RecordValue } from '../value/record-value.ts';
 import { FIRST_FINGERPRINT, type LastWrite } from '../last-write.ts';
-import { hasExpired, NO_ENTRY, type Entry, type LoggedChange, type RecordStore, type Update } from './store.ts';
+import { patchedValue } from './slow-patches.ts';
+import {
+  hasExpired,
+  LARGE_VALUE_BYTES,
+  NO_ENTRY,
+  type Entry,
+  type LoggedChange,
+  type RecordStore,
+  type Update,
+} from './store.ts';
 import { ask, isAllowed, RecordChange, RuleWait } from './verdicts.ts';
 
 /** Allows for the time that a repeat spends on its way. */
@@ -39,6 +48,8 @@ export interface BatchParts {
   readonly config: Config;
   /** Holds the messages for subscribers. Each update keeps its own together. */
   readonly messages: MessageWriter;
+  /** Whether a write so far, or its record, was large enough to have taken long. */
+  hasLargeWrite: boolean;
 }
 
 /**
@@ -179,6 +190,7 @@ export class PendingUpdate implements Update, Span {
   #try(write: Write, lastWrite: LastWrite | undefined, isHeld: boolean): WriteOutcome {
     const { type, body, condition, expected } = write;
     const { version, stamp, value: before } = this.state;
+    if (body.length + (before?.size ?? 0) > LARGE_VALUE_BYTES) this.#parts.hasLargeWrite = true;
     const patch = type === MessageType.Patch ? new CheckedPatch(body, this.#parts.config.limits) : undefined;
     const isConflict = condition === Condition.Stamp && expected !== stamp;
     // A `test` operation reveals something of the value whether it passes or not, and a conflict reveals all of it.
@@ -194,10 +206,11 @@ export class PendingUpdate implements Update, Span {
       if (condition === Condition.Version && expected !== version) {
         throw new MillraceError('CONFLICT', `The record is not at version ${expected}`);
       }
-      if (patch) value = patch.applyTo(before);
+      if (patch) value = patchedValue(write, patch, this.state, isHeld);
       else if (type === MessageType.Put) value = new RecordValue(body);
       if (value) checkValueSize(settings, value.size, this.name);
     } catch (error) {
+      if (error instanceof RuleWait) throw error;
       // The reason for a failure reveals something of the record, so the writer must be allowed either to read the
       // record or to write it back unchanged. Otherwise it gets the rule's refusal.
       if (!isAllowed('read', write)) ask('rewrite', write, new RecordChange(this.state, before, true), isHeld);

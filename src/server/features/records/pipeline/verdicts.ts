@@ -12,7 +12,7 @@ import type { RecordValue } from '../value/record-value.ts';
 import type { Entry } from './store.ts';
 
 /** How often a rule runs for one write while others go on changing the record. Then they wait for the next run. */
-const UNHELD_RUNS = 2;
+export const UNHELD_RUNS = 2;
 
 /**
  * May the writer read the record, make its write, write the record back as it is, or emit the event? `hold` is like
@@ -39,7 +39,7 @@ type Verdicts = Partial<Record<Question, Verdict>> & { readonly running?: RuleWa
 
 const verdicts = new WeakMap<Subject, Verdicts>();
 
-/** Why a write cannot be decided yet. */
+/** Why a write cannot be decided yet: a rule is running, or a long patch is being applied in slices. */
 export class RuleWait {
   /** Resolves when the rule has answered. Without it, the rule is not asked again until other writes are held back. */
   readonly answered: Promise<void> | undefined;
@@ -159,7 +159,7 @@ function actionOf(question: Question, { name, data }: Subject): Action {
 }
 
 /** A client can choose the ids of its writes so that another value gets the same stamp, so the values are compared too. */
-function isSameState({ stamp, value }: Entry, other: Entry): boolean {
+export function isSameState({ stamp, value }: Entry, other: Entry): boolean {
   if (stamp !== other.stamp) return false;
   if (value === other.value) return true;
   return value !== undefined && other.value !== undefined && Buffer.compare(value.bytes, other.value.bytes) === 0;

@@ -64,14 +64,15 @@ export class WritePipeline {
   readonly #scans = new FairQueue<{ scan: Scan; done: ScanCallback }>();
   readonly #transactions: TransactionScheduler;
   #isRunning = false;
-  /** How many pieces of work the batch has begun, and when it must stop, by `performance.now`. */
+  /** How many pieces of work the batch has begun and may begin, and when it must stop, by `performance.now`. */
   #tries = 0;
+  #maxTries = Infinity;
   #deadline = 0;
   #onIdle: (() => void) | undefined;
 
   constructor(store: RecordStore, config: Config) {
     this.#store = store;
-    this.#parts = { store, config, messages: new MessageWriter() };
+    this.#parts = { store, config, messages: new MessageWriter(), hasLargeWrite: false };
     this.#transactions = new TransactionScheduler({
       parts: this.#parts,
       sink: () => this.#sink,
@@ -148,7 +149,7 @@ export class WritePipeline {
     let queues: RecordQueue[] = [];
     let commits: PendingUpdate[][] = transactions.map(({ updates }) => updates);
     this.#ready = [];
-    this.#tries = 0;
+    this.#startClock();
     let taken = 0;
     for (let bytes = 0; taken < ready.length && bytes < BATCH_BYTES && this.#hasTime();) {
       const queue = ready[taken++]!;
@@ -174,7 +175,7 @@ export class WritePipeline {
   #prepareTransactions(): PendingTransaction[] {
     const prepared: PendingTransaction[] = [];
     let [records, bytes] = [0, 0];
-    this.#tries = 0;
+    this.#startClock();
     while (this.#transactions.hasWork && records < TRANSACTION_RECORDS && bytes < BATCH_BYTES && this.#hasTime()) {
       const transaction = this.#transactions.next();
       if (!transaction) continue;
@@ -189,13 +190,17 @@ export class WritePipeline {
     return prepared;
   }
 
-  /** Called before each piece of a batch's work. It reads the clock only every eighth time, so a small batch never does. */
+  #startClock(): void {
+    this.#tries = 0;
+    this.#maxTries = this.#sink.changesPerBatch ?? Infinity;
+    this.#deadline = performance.now() + BATCH_MS;
+    this.#parts.hasLargeWrite = false;
+  }
+
+  /** Called before each piece of a batch's work. Among small writes it reads the clock only every eighth time. */
   readonly #hasTime = (): boolean => {
-    if (this.#tries % 8 === 7) {
-      const now = performance.now();
-      if (this.#tries === 7) this.#deadline = now + BATCH_MS;
-      if (now > this.#deadline) return false;
-    }
+    if (this.#tries >= this.#maxTries) return false;
+    if ((this.#tries % 8 === 7 || this.#parts.hasLargeWrite) && performance.now() > this.#deadline) return false;
     this.#tries++;
     return true;
   };

@@ -4,12 +4,14 @@ import type { Operation } from '../../../../protocol/operations.ts';
 import { valueTooLarge } from '../../../../protocol/values.ts';
 import type { Limits } from '../../../config/limits.ts';
 import { isDeeperThan, LIST } from '../../../support/encoded.ts';
+import type { Work } from '../../../support/slices.ts';
 import { BytePatcher, PASSES, readOperation, workLimitOf, type EncodedOperation } from './byte-patcher.ts';
 import { RecordValue } from './record-value.ts';
 import { countOf, shapeOfPart, sizeOf } from './rope.ts';
 
 /** What it costs a reader to move an item up or down its list, where comparing an item costs 1. */
 const MOVE_COST = 1 / 32;
+const STEP_OPERATIONS = 16;
 
 /** A client's patch, decoded and checked against the limits. Throws `LIMIT_EXCEEDED` if it is past one. */
 export class CheckedPatch {
@@ -56,22 +58,43 @@ export class CheckedPatch {
     this.#limits = limits;
   }
 
+  /** How many operations it has. */
+  get length(): number {
+    return this.#operations.length;
+  }
+
   applyTo(before: RecordValue | undefined): RecordValue | undefined {
-    const operations = this.#operations;
     let workLeft = workLimitOf(this.#limits);
     const patcher = new BytePatcher(before?.toPart(), workLeft);
-    for (const encoded of operations) {
-      // The node does nothing else meanwhile. No list has more items than bytes, so a short patch is within the limit.
-      if (operations.length > PASSES && (workLeft -= listWorkOf(encoded.operation, patcher)) < 0) {
-        throw new MillraceError('LIMIT_EXCEEDED', 'The patch goes over long lists too often: split it');
-      }
-      patcher.run(encoded);
+    for (const encoded of this.#operations) workLeft = this.#run(patcher, encoded, workLeft);
+    return this.#resultOf(patcher, before);
+  }
+
+  /** The same, as work that can be interrupted. */
+  *steps(before: RecordValue): Work<RecordValue | undefined> {
+    let workLeft = workLimitOf(this.#limits);
+    const patcher = new BytePatcher(before.toPart(), workLeft);
+    for (const [index, encoded] of this.#operations.entries()) {
+      workLeft = this.#run(patcher, encoded, workLeft);
+      if (index % STEP_OPERATIONS === 0) yield;
     }
+    return this.#resultOf(patcher, before);
+  }
+
+  /** Returns what is left of the limit on work. No list has more items than bytes, so a short patch is within it. */
+  #run(patcher: BytePatcher, encoded: EncodedOperation, workLeft: number): number {
+    const left = this.length > PASSES ? workLeft - listWorkOf(encoded.operation, patcher) : workLeft;
+    if (left < 0) throw new MillraceError('LIMIT_EXCEEDED', 'The patch goes over long lists too often: split it');
+    patcher.run(encoded);
+    return left;
+  }
+
+  #resultOf(patcher: BytePatcher, before: RecordValue | undefined): RecordValue | undefined {
     if (!patcher.root) return undefined;
     const { valueBytes } = this.#limits;
     if (sizeOf(patcher.root) > valueBytes) throw valueTooLarge(valueBytes);
     const after = RecordValue.ofPart(patcher.root);
-    if (before) after.deriveFrom(before, operations, this.#size);
+    if (before) after.deriveFrom(before, this.#operations, this.#size);
     return after;
   }
 }

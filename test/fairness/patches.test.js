@@ -1,0 +1,40 @@
+import assert from 'node:assert/strict';
+import { outcomes, range } from '../records/support.js';
+import { connect } from '../support/nodes.js';
+import { onEachTopology } from '../support/topologies.js';
+
+const KEYS = 20_000;
+const increments = (count) => range(count).map((index) => ({ op: 'increment', path: `k${index * 7}` }));
+
+onEachTopology('a long patch to a large record @slow', (start) => {
+  it('lets other writes go first, and is applied once, in its order, to the state that they leave', async () => {
+    const { near, far } = await start();
+    const [ada, bob] = [await connect(near, { token: 'ada' }), await connect(far, { token: 'bob' })];
+    const value = Object.fromEntries(range(KEYS).map((index) => [`k${index}`, 0]));
+    await Promise.all([ada.records.set('large', value), ada.records.set('other', value)]);
+
+    const order = [];
+    const long = ada.records.patch('large', increments(2000)).then(() => order.push('long'));
+    await Promise.all([long, ada.records.set('small', 1).then(() => order.push('small'))]);
+    assert.deepEqual(order, ['small', 'long']);
+
+    const progress = { isOver: false, writes: 0 };
+    const writing = (async () => {
+      for (; !progress.isOver; progress.writes++) await bob.records.patch('large', increments(1));
+    })();
+    const results = await outcomes([
+      ada.records.patch('large', increments(2000)),
+      ada.records.patch('large', [...increments(2000), { op: 'test', path: 'k1', value: 'other' }]),
+      ada.records.patch('large', [{ op: 'test', path: 'k7', value: 2 }]),
+      ada.transaction((tx) => ['large', 'other'].forEach((name) => tx.patch(name, increments(2000)))),
+    ]);
+    progress.isOver = true;
+    await writing;
+    assert.deepEqual(
+      results.map((result) => (typeof result === 'number' ? 'stored' : result)),
+      ['stored', 'CONFLICT', 'stored', undefined],
+    );
+    const [large, other] = [(await bob.records.get('large')).value, (await bob.records.get('other')).value];
+    assert.deepEqual([large.k0, large.k7, large.k13993, large.k14000, other.k7], [3 + progress.writes, 3, 3, 0, 1]);
+  });
+});
