@@ -5,7 +5,6 @@ import { inBackground, type Timer } from '../../session/timers.ts';
 import type { ClientSession } from '../client-session.ts';
 import { Client } from '../client.ts';
 // With this, the store imports all of the client. esbuild would otherwise cut the client in two, which makes it larger.
-// oxlint-disable-next-line import/no-unassigned-import
 import '../device-watch.ts';
 import { Commit } from '../records/commit.ts';
 import { BaseRecordHandle } from '../records/record-handle.ts';
