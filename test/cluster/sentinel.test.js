@@ -24,7 +24,7 @@ const optionsFor = (...sentinels) => ({
   redis: { name: 'main', sentinels: sentinels.map(({ port }) => ({ host: '127.0.0.1', port })) },
 });
 
-describe('a cluster under Sentinel', () => {
+describe('a cluster under Sentinel @slow', () => {
   needs('redis-server');
 
   it('leaves a deposed primary that still takes writes', async () => {

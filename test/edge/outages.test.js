@@ -18,7 +18,7 @@ async function leaveWriteUnconfirmed(edge, near, far) {
   return { written };
 }
 
-describe('an edge whose origin is away', () => {
+describe('an edge whose origin is away @slow', () => {
   it('keeps records readable and says that they are stale, to newcomers too', async () => {
     const { edge, near, far } = await startPair();
     await Promise.all([far.records.set('doc/1', { n: 1 }), far.records.set('doc/2', { n: 1 })]);

@@ -89,7 +89,7 @@ describe('a watch', function () {
     await assertLoadsDuringWrites(100_000);
   });
 
-  it('loads many times the send limit over a slow connection', async () => {
+  it('loads many times the send limit over a slow connection @slow', async () => {
     await assertLoadsDuringWrites(8000, { unsentBytes: 1024 * KIB }, 8000 * KIB);
   });
 

@@ -4,7 +4,7 @@ import { startProxy } from '../support/proxy.js';
 import { current, needsReleased, released } from '../support/released.js';
 import { featuresBetween } from './features.js';
 
-describe('released clients and edges of a cluster that was upgraded', () => {
+describe('released clients and edges of a cluster that was upgraded @slow', () => {
   needsReleased();
   const redis = sharedRedis();
 

@@ -9,7 +9,7 @@ for (const [edgeBuild, originBuild] of [
   [released, current],
   [current, released],
 ]) {
-  describe(`a ${edgeBuild.name} edge of a ${originBuild.name} origin`, () => {
+  describe(`a ${edgeBuild.name} edge of a ${originBuild.name} origin @slow`, () => {
     needsReleased();
     featuresBetween(['the edge', 'the origin'], async (options) => {
       const origin = await originBuild.startNode(options);

@@ -10,7 +10,7 @@ import { ready } from './support.js';
 
 const INCREMENT = [{ op: 'increment', path: 'n' }];
 
-describe('a Redis that released nodes wrote', () => {
+describe('a Redis that released nodes wrote @slow', () => {
   needsReleased();
   const redis = sharedRedis();
   let options;

@@ -18,6 +18,7 @@ describe('scripts/prepare.js @slow', function () {
       'binding.gyp': '{ "targets": [{ "target_name": "millrace", "sources": ["src/native/core.cc"] }] }',
       'src/native/core.cc': 'int Answer() { return 1; }',
       'src/client/index.ts': "export const greeting: string = 'first';",
+      'src/react/index.ts': 'export {};',
       'src/server/cli/main.ts': 'export {};',
       'dashboard/main.tsx': 'export {};',
       'dashboard/styles/app.css': '',

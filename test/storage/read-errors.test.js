@@ -202,7 +202,7 @@ describe('a damaged record in Redis', () => {
     assert.deepEqual(await outcomes(requests), ['UNAVAILABLE', 'UNAVAILABLE']);
   });
 
-  it('ends an export or an import with a message that names it', async () => {
+  it('ends an export or an import with a message that names it @slow', async () => {
     const cluster = clusterOn(redis);
     const flags = ['--redis', redis.url, '--prefix', cluster.prefix];
     await runCli(['import', ...flags], { input: EXPORT });

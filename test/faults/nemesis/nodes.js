@@ -5,6 +5,8 @@ import { killInMidWrite, leaveWriteUnconfirmed } from './kill.js';
 const FLOOD_EVENT = 'x'.repeat(128 * 1024);
 /** Enough to fill the socket buffers and Redis's output buffer several times over. */
 const MAX_FLOOD_EVENTS = 256;
+/** One at a time, their round trips on a busy machine take longer than the node waits for its silent connection. */
+const FLOOD_BATCH = 16;
 const FLOOD_TRIES = 3;
 
 export async function killNode(round) {
@@ -60,8 +62,10 @@ export async function overflowRedisOutputBuffer({ cluster, random, workload }) {
   for (let tries = 0; tries < FLOOD_TRIES && !isDropped(); tries++) {
     await waitFor('the node is subscribed to the flood', () => flood.status === 'live');
     victim.applyToProxies('stall', 'down');
-    for (let sent = 0; sent < MAX_FLOOD_EVENTS && !isDropped(); sent++) {
-      await events.emit('flood', FLOOD_EVENT, { confirm: true });
+    for (let sent = 0; sent < MAX_FLOOD_EVENTS && !isDropped(); sent += FLOOD_BATCH) {
+      await Promise.all(
+        Array.from({ length: FLOOD_BATCH }, () => events.emit('flood', FLOOD_EVENT, { confirm: true })),
+      );
     }
     victim.applyToProxies('restore');
     await waitFor('the node lost Redis and found it again', () => victim.hasReconnected);
