@@ -39,6 +39,8 @@ export class FairQueue<T> {
     const line = rear.next;
     const { item, next } = line.first;
     if (next) {
+      // A link that has reached V8's old generation would keep all later items alive until a full collection.
+      line.first.next = undefined;
       line.first = next;
       this.#rear = line;
     } else {

@@ -1,4 +1,5 @@
 import { eventToStore } from '../../history/stored-event.ts';
+import { withItem } from '../../../support/with-item.ts';
 import type { Transaction, TransactionListener } from '../adapter.ts';
 import { PendingUpdate, type BatchParts } from '../pipeline/pending-update.ts';
 import type { RecordQueue, Turn } from '../pipeline/record-queue.ts';
@@ -70,6 +71,12 @@ export class PendingTransaction implements Turn, Attempt {
     if (decision && decision.kind !== 'committed') noteUnapplied(this, decision.kind === 'refused');
   }
 
+  /** Call it once it is answered. If it has waited long enough to be in V8's old generation, its updates need not follow. */
+  dropAttempt(): void {
+    this.updates = NONE;
+    this.decision = undefined;
+  }
+
   /** Takes the entries that a shared store found in place of those that `updates` were based on. */
   onFound(entries: readonly Entry[]): void {
     if (entries.length === this.queues.length && entries.length > this.written.length) this.#found = entries;
@@ -109,11 +116,11 @@ export class PendingTransaction implements Turn, Attempt {
 
 /** Ends with the record that takes the values past the limit, since the transaction is then refused without the rest. */
 function updatesOf(queues: readonly RecordQueue[], parts: BatchParts): PendingUpdate[] {
-  const updates: PendingUpdate[] = [];
+  let updates: PendingUpdate[] = NONE;
   let spareBytes = maxCommitBytes(parts.config.limits);
   for (const { name } of queues) {
     const update = new PendingUpdate(name, parts.store.peek(name), parts);
-    updates.push(update);
+    updates = withItem(updates, update);
     if ((spareBytes -= update.state.value?.size ?? 0) < 0) break;
   }
   return updates;

@@ -170,6 +170,7 @@ export class TransactionScheduler {
   #finish(pending: PendingTransaction): void {
     pending.queues.forEach((queue, index) => queue.removeTransaction(pending.transaction.writes[index]));
     this.#leave(pending);
+    pending.dropAttempt();
   }
 
   #leave(pending: PendingTransaction): void {
