@@ -49,6 +49,22 @@ describe('an offline store', () => {
       assert.deepEqual([disk.keys('write').length, await write], [1, 2]);
     });
 
+    it('takes a query’s stored rows back from another, whom the node denies them', async () => {
+      const rules = [{ match: '**', read: ({ user }) => user.id === 'ada', write: true }];
+      const [guarded, store] = [await startNode({ auth: ({ token }) => ({ id: token }), rules }), new Disk()];
+      const owner = await openTab(guarded, store, ada);
+      await owner.records.set('notes/1', { text: 'private' });
+      await owner.records.query('notes/*', {}).ready;
+      await owner.close();
+      const tab = await openTab(guarded, store, { ...bob, isOffline: true });
+      const notes = tab.records.query('notes/*', {});
+      await notes.ready;
+      assert.equal(notes.count, 1);
+      await goOnline(tab);
+      await until(() => notes.status === 'closed');
+      assert.deepEqual([notes.rows, notes.count], [[], 0]);
+    });
+
     it('is not sent if the token function turns to another user', async () => {
       const tokens = ['ada'];
       const tab = await openTab(node, disk, { token: () => tokens.pop() ?? 'bob' });

@@ -130,9 +130,12 @@ export class StoredHandles {
     }
   }
 
-  /** Takes back what `show` has given to open records, since it belongs to another user. */
+  /** Takes back what `show` has given to open records and queries, since it belongs to another user. */
   hide(): void {
     for (const handle of this.#handles) {
+      if (handle instanceof LiveQuery && handle.status === 'stale') {
+        handle.receive(0, { rows: Object.freeze([]), count: 0, query: handle.query });
+      }
       if (!(handle instanceof OpenRecord)) continue;
       const replica = this.#replicas.getOrCreate(handle.topic!);
       if (replica.isLoaded) setState(replica, { ...NO_STATE, stamp: INVALID_STAMP });
