@@ -99,7 +99,9 @@ const BAD_MESSAGES = [
 const parse = (text) => (text ? JSON.parse(text) : undefined);
 const essenceOf = ({ name, value }) => ({ name, value });
 const byName = (items) => items.map(essenceOf).toSorted((a, b) => a.name.localeCompare(b.name));
-const firstOfEach = (items, key) => [...new Map(items.map((item) => [item[key], item])).values()];
+/** A change keeps its number, which ends its position. The epoch before it is that of the node which delivered it. */
+const numberOf = ({ position }) => position.split('.').at(-1);
+const withoutRepeats = (items) => [...new Map(items.map((item) => [numberOf(item), item])).values()];
 
 /**
  * `sent` are the bridge's messages in the broker, and `received` those that it should have applied. Each list is compared
@@ -112,8 +114,8 @@ async function compare({ records, changes }, sent, received) {
   await waitUntil('all messages are in', () => applied().length >= received.length);
   assert.deepEqual(byName(applied()), byName(received));
   const own = changes.filter((change) => !isOfBridge(change));
-  assert.deepEqual(byName(firstOfEach(sent, 'position')), byName(own));
-  assert.deepEqual(new Set(sent.map(({ position }) => position)), new Set(own.map(({ position }) => position)));
+  assert.deepEqual(byName(withoutRepeats(sent)), byName(own));
+  assert.deepEqual(new Set(sent.map(numberOf)), new Set(own.map(numberOf)));
   assert.equal(await records.get('users/ada'), undefined);
   console.log(
     `      ${own.length} changes out, with ${sent.length - own.length} repeats, and ${received.length} messages in`,
