@@ -47,3 +47,9 @@ export function mix(word: number): number {
 /** The longest wait between a `Marker` that says that another follows, and that other, unless changes are held back. */
 export const MARKER_PERIOD_MS = 250;
 export const MAX_EVERY_MS = 60_000;
+
+/** Checks the option `everyMs` of a handle or a query. */
+export function checkEveryMs(everyMs: unknown): number {
+  if (typeof everyMs === 'number' && everyMs >= 0 && everyMs <= MAX_EVERY_MS) return everyMs;
+  throw new MillraceError('INVALID_OPTION', `The option "everyMs" must be a number from 0 to ${MAX_EVERY_MS}`);
+}

@@ -1,7 +1,7 @@
 import { MessageType } from '../../protocol/codec.generated.ts';
-import { MillraceError } from '../../protocol/errors.ts';
+import type { MillraceError } from '../../protocol/errors.ts';
 import type { MessageReader } from '../../protocol/message-reader.ts';
-import { MAX_EVERY_MS } from '../../protocol/records.ts';
+import { checkEveryMs } from '../../protocol/records.ts';
 import { Throttle } from '../../protocol/throttle.ts';
 import { BaseSubscriberHandle } from '../listen/subscriber-handle.ts';
 import type { Replicas } from './replicas.ts';
@@ -90,9 +90,6 @@ export abstract class BaseRecordHandle extends BaseSubscriberHandle {
 
   /** Throws if `everyMs` is out of range. */
   protected setThrottle({ everyMs = 0 }: ThrottleOptions, onDue: (name: string) => void): void {
-    if (typeof everyMs !== 'number' || !(everyMs >= 0 && everyMs <= MAX_EVERY_MS)) {
-      throw new MillraceError('INVALID_OPTION', `The option "everyMs" must be a number from 0 to ${MAX_EVERY_MS}`);
-    }
-    if (everyMs > 0) this.throttle = new Throttle(Math.ceil(everyMs), onDue);
+    if (checkEveryMs(everyMs) > 0) this.throttle = new Throttle(Math.ceil(everyMs), onDue);
   }
 }

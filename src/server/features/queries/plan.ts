@@ -15,7 +15,7 @@ import {
 import { isList } from '../../../protocol/immutable.ts';
 import type { Steps } from '../../../protocol/paths.ts';
 import { QUERY_OPTIONS } from '../../../protocol/query.ts';
-import { MAX_EVERY_MS } from '../../../protocol/records.ts';
+import { checkEveryMs } from '../../../protocol/records.ts';
 import { decodeValue, type Value } from '../../../protocol/values.ts';
 import type { Limits } from '../../config/limits.ts';
 
@@ -70,10 +70,7 @@ export function parseQuery(encoded: Uint8Array, { queryRows }: Limits): ParsedQu
   if (limit > queryRows) {
     throw tooLarge(`A query can have ${queryRows} rows (limits.queryRows): lower its limit, and page with offset`);
   }
-  const everyMs = query.everyMs ?? 0;
-  if (typeof everyMs !== 'number' || !(everyMs >= 0 && everyMs <= MAX_EVERY_MS)) {
-    throw invalidQuery(`The option "everyMs" must be a number from 0 to ${MAX_EVERY_MS}`);
-  }
+  const everyMs = checkEveryMs(query.everyMs ?? 0);
   return {
     conditions: parseFilter(query.where ?? {}),
     order: parseOrder(query.orderBy ?? []),

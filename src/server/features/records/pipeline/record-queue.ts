@@ -15,16 +15,13 @@ interface Read {
   readonly ahead: readonly Write[];
 }
 
-/** A place in the line of a record's transactions. */
-export type Turn = object;
-
 /** The writes, reads and transactions that wait for one record. Each leaves the queue when it is answered. */
 export class RecordQueue {
   readonly name: string;
   /** Whether the queue is in line for a batch, or in one. */
   isScheduled = false;
-  /** The transactions that involve the record. Only the first is tried. */
-  line: Turn[] = NONE;
+  /** The transactions that involve the record, and any hold on it. Only the first is tried. */
+  line: object[] = NONE;
   /** Whether single writes wait for the first in `line`. */
   isReserved = false;
   /** Whether the record is part of a transaction in the batch under way. */

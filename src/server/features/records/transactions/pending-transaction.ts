@@ -2,14 +2,14 @@ import { eventToStore } from '../../history/stored-event.ts';
 import { withItem } from '../../../support/with-item.ts';
 import type { Transaction, TransactionListener } from '../adapter.ts';
 import { PendingUpdate, type BatchParts } from '../pipeline/pending-update.ts';
-import type { RecordQueue, Turn } from '../pipeline/record-queue.ts';
+import type { RecordQueue } from '../pipeline/record-queue.ts';
 import { maxCommitBytes, UNKNOWN_ENTRY, type Commit, type Entry } from '../pipeline/store.ts';
 import { decideIfRepeat, decideNew, holds, noteUnapplied, type Attempt, type Decision } from './decision.ts';
 
 const NONE: never[] = [];
 
 /** A transaction from its arrival until it is answered. */
-export class PendingTransaction implements Turn, Attempt {
+export class PendingTransaction implements Attempt {
   readonly transaction: Transaction;
   readonly listener: TransactionListener;
   readonly reads: Attempt['reads'] = NONE;

@@ -5,7 +5,7 @@ import { FairQueue } from '../../../support/fair-queue.ts';
 import { withItem, withoutItem } from '../../../support/with-item.ts';
 import type { RecordSink, Transaction, TransactionListener } from '../adapter.ts';
 import type { BatchParts } from '../pipeline/pending-update.ts';
-import { snapshotOf, type RecordQueue, type Turn } from '../pipeline/record-queue.ts';
+import { snapshotOf, type RecordQueue } from '../pipeline/record-queue.ts';
 import type { CommitOutcome } from '../pipeline/store.ts';
 import { RuleWait } from '../pipeline/verdicts.ts';
 import type { Decision } from './decision.ts';
@@ -23,7 +23,7 @@ export interface Pipeline {
 }
 
 /** Keeps the first place at some records for a client whose transaction is running again. */
-class Hold implements Turn {
+class Hold {
   readonly writerId: string;
   readonly queues: readonly RecordQueue[];
   readonly timer: NodeJS.Timeout;
@@ -232,6 +232,6 @@ function isReady(pending: PendingTransaction): boolean {
 }
 
 /** Whether the first in a line has begun to use its place, so that not even a holder may go before it. */
-function isBusy(first: Turn | undefined): boolean {
+function isBusy(first: object | undefined): boolean {
   return first instanceof Hold || (first instanceof PendingTransaction && first.isScheduled);
 }

@@ -12,19 +12,17 @@ import type { Action } from '../../../access/access.ts';
 import type { FailureCause, OriginRequest } from '../../../adapters/upstream/requests.ts';
 import type { Wait } from '../../../support/wait.ts';
 import type { ChangedRecord, Transaction, TransactionListener } from '../adapter.ts';
+import { RepeatableRequest } from './repeatable-request.ts';
 import { checkLogin, type UpstreamWrites } from './writes.ts';
 
 /** Takes a transaction from an edge to the origin, in the same way as a single write. The origin emits its events. */
-export class TransactionRequest implements OriginRequest {
-  readonly whenOffline = 'repeat';
-
+export class TransactionRequest extends RepeatableRequest implements OriginRequest {
   readonly #owner: UpstreamWrites;
   readonly #transaction: Transaction;
   readonly #listener: TransactionListener;
-  readonly #receivedAt = performance.now();
-  #timesSent = 0;
 
   constructor(owner: UpstreamWrites, transaction: Transaction, listener: TransactionListener) {
+    super(transaction.age);
     this.#listener = listener;
     this.#owner = owner;
     this.#transaction = transaction;
@@ -51,38 +49,32 @@ export class TransactionRequest implements OriginRequest {
   }
 
   encode(to: MessageWriter, requestId: number): MessageWriter {
-    const { writer, id, epoch, age, wantsHold, parts } = this.#transaction;
-    const totalAge = this.#mayBeApplied ? age + 1 + Math.floor(performance.now() - this.#receivedAt) : 0;
-    this.#timesSent++;
+    const { writer, id, epoch, wantsHold, parts } = this.#transaction;
+    const age = this.nextAge();
     encodeEdgeTransact(to, requestId, this.#owner.uplink.slotOf(writer));
-    return encodeTransactionHeader(to, id, epoch, totalAge, wantsHold).encoded(parts);
+    return encodeTransactionHeader(to, id, epoch, age, wantsHold).encoded(parts);
   }
 
   onAnswer(message: MessageReader): void {
-    const { writes, age } = this.#transaction;
+    const { writes } = this.#transaction;
     this.#finish();
     if (message.type === MessageType.Outdated) return this.#listener.onOutdated(changedIn(message));
     const versions: number[] = [];
     while (message.hasMore) versions.push(message.uint());
-    const isRepeat = age > 0 || this.#timesSent > 1;
-    for (const [index, version] of versions.entries()) this.#owner.onConfirmed(writes[index]!.name, version, isRepeat);
+    for (const [index, version] of versions.entries())
+      this.#owner.onConfirmed(writes[index]!.name, version, this.wasRepeated);
     this.#listener.onCommitted(versions);
   }
 
   onFail(error: MillraceError, cause: FailureCause): void {
     const { writes } = this.#transaction;
-    const isInDoubt = cause !== 'refused' && this.#mayBeApplied && writes.length > 0;
+    const isInDoubt = cause !== 'refused' && this.mayBeApplied && writes.length > 0;
     this.#finish();
     this.#listener.onRefused(
       isInDoubt
         ? new MillraceError('OUTCOME_UNKNOWN', `${error.message}, and the origin may hold the transaction`)
         : error,
     );
-  }
-
-  /** Whether the client or this edge has sent the transaction before. */
-  get #mayBeApplied(): boolean {
-    return this.#transaction.age > 0 || this.#timesSent > 0;
   }
 
   #finish(): void {

@@ -20,6 +20,7 @@ import type { Wait } from '../../../support/wait.ts';
 import { withItem } from '../../../support/with-item.ts';
 import type { Write } from '../adapter.ts';
 import { copyOfValue } from './reads.ts';
+import { RepeatableRequest } from './repeatable-request.ts';
 
 /** The space reserved for the fields of an edge's `Request` that surround a write's body. */
 const REQUEST_FIELD_BYTES = 2048;
@@ -83,16 +84,14 @@ export class UpstreamWrites {
   }
 }
 
-class WriteRequest implements OriginRequest {
-  readonly whenOffline = 'repeat';
+class WriteRequest extends RepeatableRequest implements OriginRequest {
   readonly name: string;
 
   readonly #owner: UpstreamWrites;
   readonly #write: Write;
-  readonly #receivedAt = performance.now();
-  #timesSent = 0;
 
   constructor(owner: UpstreamWrites, write: Write) {
+    super(write.age);
     this.#owner = owner;
     this.#write = write;
     this.name = write.name;
@@ -110,13 +109,12 @@ class WriteRequest implements OriginRequest {
   }
 
   encode(to: MessageWriter, requestId: number): MessageWriter {
-    const { writer, type, id, name, previous, epoch, age, condition, expected, body } = this.#write;
+    const { writer, type, id, name, previous, epoch, condition, expected, body } = this.#write;
     // An origin without expiry has no expiry to remove either.
     const ttl = this.#write.ttl || (this.#write.ttl === 0 && this.#originHasExpiry ? 0 : undefined);
-    const totalAge = this.#mayBeApplied ? age + 1 + Math.floor(performance.now() - this.#receivedAt) : 0;
-    this.#timesSent++;
+    const age = this.nextAge();
     encodeEdgeWrite(to, requestId, this.#owner.uplink.slotOf(writer), ttl === undefined ? type : expiringTypeOf(type));
-    encodeWriteHeader(to, id, name, previous, epoch, totalAge, condition, expected);
+    encodeWriteHeader(to, id, name, previous, epoch, age, condition, expected);
     if (ttl === undefined) return to.encoded(body);
     to.capability = 'expiry';
     return to.uint(ttl).encoded(body);
@@ -133,7 +131,7 @@ class WriteRequest implements OriginRequest {
 
   onFail(error: MillraceError, cause: FailureCause): void {
     const write = this.#write;
-    const isInDoubt = cause !== 'refused' && this.#mayBeApplied;
+    const isInDoubt = cause !== 'refused' && this.mayBeApplied;
     this.#owner.remove(write);
     write.writer.onRefused(
       write,
@@ -145,16 +143,11 @@ class WriteRequest implements OriginRequest {
     return this.#owner.uplink.welcome?.capabilities?.includes('expiry') ?? false;
   }
 
-  /** Whether the client or this edge has sent the write before. */
-  get #mayBeApplied(): boolean {
-    return this.#write.age > 0 || this.#timesSent > 0;
-  }
-
   #onStored(result: MessageReader): void {
     const { version } = decodeWriteResult(result);
     const covered: WriteRequest[] = [];
     while (result.hasMore) covered.push(this.#owner.uplink.requests.forget(result.uint()) as WriteRequest);
-    this.#owner.onConfirmed(this.name, version, this.#write.age > 0 || this.#timesSent > 1);
+    this.#owner.onConfirmed(this.name, version, this.wasRepeated);
     for (const [index, earlier] of covered.entries()) earlier.#confirm(version - covered.length + index, true);
     this.#confirm(version, false);
   }
