@@ -18,7 +18,10 @@ function loggedUpdate(store, name, next) {
 
 describe("a record's shard", () => {
   it('never changes, since it is part of the stored format', () => {
-    assert.deepEqual(['doc', 'orders/1', 'orders/2', 'é/😀'].map(recordShardOf), [50, 41, 10, 1]);
+    assert.deepEqual(
+      ['doc', 'orders/1', 'orders/2', 'é/😀'].map((name) => recordShardOf(name)),
+      [50, 41, 10, 1],
+    );
   });
 
   it('spreads names that differ only in their last segment evenly', () => {
@@ -47,7 +50,7 @@ describe('the record store in Redis', () => {
     NAMES.map((name) => loggedUpdate(on, name, entryOf(value, { expiresAt: 1000 + value })));
 
   it('stores the records of a commit with their logged changes and expiry times', async () => {
-    assert.equal(new Set(NAMES.map(recordShardOf)).size, 3);
+    assert.equal(new Set(NAMES.map((name) => recordShardOf(name))).size, 3);
     for (const value of [1, 2]) assert.equal(await settle(store, setAll(store, value)), undefined);
     assert.deepEqual(await load(await openRedisStore(redis, prefix), NAMES), [2, 2, 2]);
     assert.deepEqual(await loggedNames(store, store.topics), [...NAMES, ...NAMES]);

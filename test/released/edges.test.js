@@ -44,3 +44,12 @@ describe("a released edge of an origin that sets a topic's valueBytes", () => {
     await assert.rejects(released.startNode({ upstream: { url } }), { message: /valueBytes/ });
   });
 });
+
+describe("a released edge of an origin that sets a topic's partition", () => {
+  needsReleased();
+
+  it('is refused, since it would look for history in other logs', async () => {
+    const { url } = await current.startNode({ topics: [{ match: 'a', partition: 'label' }] });
+    await assert.rejects(released.startNode({ upstream: { url } }), { message: /"partition"/ });
+  });
+});

@@ -1,6 +1,7 @@
 // Names are divided into shards. In a cluster each shard has its own Redis keys and channels, and its own history log.
 
 import { hasWildcard } from '../../protocol/names.ts';
+import type { Topics } from '../config/topics.ts';
 
 /** Part of the stored format, as are the hashes below. */
 export const SHARDS = 64;
@@ -25,14 +26,41 @@ export function shardsOf(selector: string): readonly number[] {
   return hasWildcard(firstSegment(selector)) ? ALL_SHARDS : [shardOf(selector)];
 }
 
-/** A partition is a group of records that always share a shard. Each record is a partition of its own. */
-export function recordShardOf(name: string): number {
-  return shardOfPartition(name);
+/** The names of a partition share a shard. Unless its topic says otherwise, a record is a partition of its own. */
+export function recordShardOf(name: string, topics?: Topics): number {
+  return shardOfPartition(topics?.partitionOf(name) ?? name);
 }
 
-/** One shard, or `ALL_SHARDS`. */
-export function recordShardsOf(selector: string): readonly number[] {
-  return hasWildcard(selector) ? ALL_SHARDS : [recordShardOf(selector)];
+/** The shards that can have records under `selector`: a few, or `ALL_SHARDS`. */
+export function recordShardsOf(selector: string, topics?: Topics): readonly number[] {
+  if (!topics?.hasPartitions) return hasWildcard(selector) ? ALL_SHARDS : [recordShardOf(selector)];
+  return shardsOfSamples(selector, topics, (sample) => (hasWildcard(sample) ? ALL_SHARDS : [shardOfPartition(sample)]));
+}
+
+/** The log of a name's history: that of its partition if its topic sets one, or else that of its first segment. */
+export function historyShardOf(name: string, topics: Topics): number {
+  const partition = topics.partitionOf(name);
+  return partition === undefined ? shardOf(name) : shardOfPartition(partition);
+}
+
+/** The logs that can have history under `selector`: a few, or `ALL_SHARDS`. */
+export function historyShardsOf(selector: string, topics: Topics): readonly number[] {
+  return topics.hasPartitions ? shardsOfSamples(selector, topics, shardsOf) : shardsOf(selector);
+}
+
+/** `byDefault` gives the shards of a sample whose topic sets no partition. */
+function shardsOfSamples(
+  selector: string,
+  topics: Topics,
+  byDefault: (sample: string) => readonly number[],
+): readonly number[] {
+  const shards = new Set<number>();
+  for (const sample of topics.samplesOf(selector)) {
+    const partition = topics.partitionOf(sample);
+    if (partition !== undefined && !partition.startsWith('/') && hasWildcard(partition)) return ALL_SHARDS;
+    for (const shard of partition === undefined ? byDefault(sample) : [shardOfPartition(partition)]) shards.add(shard);
+  }
+  return shards.size === SHARDS ? ALL_SHARDS : [...shards].sort((one, other) => one - other);
 }
 
 /** FNV-1a over UTF-16 code units. MurmurHash3's finalizer follows, so that every bit counts towards the lowest ones. */

@@ -4,7 +4,7 @@ import { MillraceError, quote } from '../../protocol/errors.ts';
 import { BANS, checkSelector, CONSUMERS, isAdminName, matches } from '../../protocol/names.ts';
 import { MAX_TTL_MS } from '../../protocol/records.ts';
 import { samplesOf } from './samples.ts';
-import { flag, integer, list, oneOrMore, parsed, section } from './schema.ts';
+import { flag, integer, list, oneOrMore, parsed, section, text } from './schema.ts';
 
 /** How much is kept of a name's history, or of the changes under a selector. */
 export interface Retention {
@@ -29,6 +29,11 @@ export interface TopicSettings {
   readonly ttl: number | undefined;
   /** The size of an event's or a call's data, a record's value or a member's meta, as MessagePack. `limits.valueBytes` holds too. */
   readonly valueBytes: number | undefined;
+  /**
+   * Which names stay together in Redis: those with the same first so many segments, or all that have this label.
+   * Default: each record is a partition of its own.
+   */
+  readonly partition: number | string | undefined;
 }
 
 export interface TopicOptions extends Partial<Omit<TopicSettings, 'history' | 'changes'>> {
@@ -51,6 +56,7 @@ const DEFAULTS: TopicSettings = {
   changes: undefined,
   ttl: undefined,
   valueBytes: undefined,
+  partition: undefined,
 };
 const FOR_ADMINS: TopicSettings = { ...DEFAULTS, persist: false };
 /**
@@ -71,6 +77,8 @@ export const SETTINGS: Record<
   ttl: { capability: 'expiry', olderEdges: 'omit' },
   // An edge has confirmed an event, and may have delivered it, before its origin could refuse it.
   valueBytes: { capability: 'topicValueBytes', olderEdges: 'refuse' },
+  // An edge works out which of the origin's logs has a name's history.
+  partition: { capability: 'partitions', olderEdges: 'refuse' },
 };
 
 const SETTING_ENTRIES = Object.entries(SETTINGS) as [keyof TopicSettings, (typeof SETTINGS)[keyof TopicSettings]][];
@@ -86,6 +94,7 @@ export class Topics {
   readonly historyPatterns: readonly (readonly [pattern: string, hasHistory: boolean])[];
   readonly hasHistory: boolean;
   readonly hasChanges: boolean;
+  readonly hasPartitions: boolean;
   readonly #entries: readonly (TopicSettings & { pattern: string })[];
 
   constructor(entries: readonly (TopicSettings & { pattern: string })[]) {
@@ -95,6 +104,7 @@ export class Topics {
       .map(({ pattern, history }) => [pattern, history !== undefined]);
     this.hasHistory = this.historyPatterns.length > 0;
     this.hasChanges = entries.some(({ changes }) => changes);
+    this.hasPartitions = entries.some(({ partition }) => partition !== undefined);
     this.#entries = entries;
   }
 
@@ -102,6 +112,29 @@ export class Topics {
     if (isAdminName(name)) return name.startsWith(BANS) || name.startsWith(CONSUMERS) ? DEFAULTS : FOR_ADMINS;
     for (const entry of this.#entries) if (matches(entry.pattern, name)) return entry;
     return DEFAULTS;
+  }
+
+  /** The partition of a name whose topic sets one. A label has a slash before it, so that it differs from every name. */
+  partitionOf(name: string): string | undefined {
+    const partition = this.hasPartitions ? this.settingsOf(name).partition : undefined;
+    if (partition === undefined) return undefined;
+    return typeof partition === 'string' ? `/${partition}` : name.split('/', partition).join('/');
+  }
+
+  /**
+   * All that decides the partitions of names, as text that a store keeps. It is empty if no topic sets `partition`, and
+   * stays the same when other topics are added, removed or reordered.
+   */
+  get partitionSettings(): string {
+    const rules = this.#entries.flatMap(({ pattern, partition }, index) => {
+      if (partition === undefined) return [];
+      const exceptions = this.#entries
+        .slice(0, index)
+        .filter((earlier) => earlier.partition !== partition && overlaps(earlier.pattern, pattern))
+        .map((earlier) => ` except ${JSON.stringify(earlier.pattern)}`);
+      return `${JSON.stringify(pattern)}${exceptions.sort().join('')}: ${JSON.stringify(partition)}`;
+    });
+    return rules.sort().join(', ');
   }
 
   /**
@@ -138,6 +171,10 @@ export function checkValueSize({ valueBytes }: TopicSettings, size: number, name
   throw new MillraceError('LIMIT_EXCEEDED', message, { topic: name });
 }
 
+function overlaps(one: string, other: string): boolean {
+  return [...samplesOf(one, [other])].some((sample) => matches(other, sample));
+}
+
 function optionOf(settings: TopicSettings, key: keyof TopicSettings): unknown {
   if (key !== 'history' && key !== 'changes') return settings[key];
   const retention = settings[key];
@@ -164,6 +201,7 @@ export const topicsSchema = v.pipe(
       conflate: v.optional(flag, DEFAULTS.conflate),
       ttl: v.optional(integer(1, MAX_TTL_MS)),
       valueBytes: v.optional(integer(1)),
+      partition: v.optional(v.union([integer(1), text], 'must be a number of segments, or a label')),
       history: v.optional(
         section({ size: v.optional(integer(1, 1_000_000), 100), ttl: v.optional(integer(1, MAX_TTL_MS)) }),
       ),
@@ -173,12 +211,13 @@ export const topicsSchema = v.pipe(
     }),
   ),
   v.transform((entries) => {
-    const byPattern = entries.flatMap(({ match, history, changes, ttl, valueBytes, ...settings }) =>
+    const byPattern = entries.flatMap(({ match, history, changes, ttl, valueBytes, partition, ...settings }) =>
       match.map((pattern) => ({
         ...settings,
         pattern,
         ttl,
         valueBytes,
+        partition,
         history: history && { size: history.size, ttl: history.ttl, pattern },
         changes: changes && { size: changes.size, ttl: changes.ttl, pattern },
       })),
