@@ -13,12 +13,14 @@ interface Audience {
   readonly prefix: string;
   /** Connections log in with these tokens, round-robin. */
   readonly tokens?: readonly string[];
+  /** Connects over `wss://`. */
+  readonly tls?: boolean;
   /** How long the server may take to admit the clients, if not the usual time limit. */
   readonly connectLimitMs?: number;
 }
 
 export interface EventPlan extends Audience {
-  /** 'exact' for every topic by name, 'own' for one topic each, or a selector that matches every topic. */
+  /** 'exact' for every topic by name, 'own' for one topic each (with one publisher at most), or a selector that matches every topic. */
   readonly subscribe: string;
   /** At least 8. */
   readonly payloadBytes: number;
@@ -136,7 +138,7 @@ export async function underLoad<T, Server extends RunningServer>(
   { setup, ...plan }: Plan & { readonly setup?: ServerSetup },
   measure: (load: Load, server: Server) => Promise<T>,
 ): Promise<T> {
-  const server = await system.start(setup);
+  const server = await system.start(plan.tls ? { ...setup, tls: true } : setup);
   let load: Load | undefined;
   try {
     load = await Load.connect(system.dialect, server, plan);

@@ -1,6 +1,8 @@
 // The floor: the least that a batching server can do on this kernel. It unmasks what publishers send into one shared
 // buffer and, once per 1 ms window, gives that to each subscriber with one `send`. It checks nothing, knows no names
 // and blocks on a full socket, so it serves the load generator and nobody else.
+//
+// With rooms there is nothing to batch. It looks up each event's name, and sends the event to that room at once.
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -14,6 +16,7 @@
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "../load/encoding.h"
@@ -23,7 +26,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kWindow = std::chrono::milliseconds(1);
-constexpr size_t kHeaderRoom = 10;  // The longest header of a frame from a server.
+constexpr size_t kHeaderRoom = 10;            // The longest header of a frame from a server.
+constexpr std::string_view kOk = "\x01\x05";  // Millrace's answer to a subscription.
 
 // The generator always sends the example key of RFC 6455, to which this is the answer.
 constexpr std::string_view kUpgraded =
@@ -44,14 +48,17 @@ class Floor {
       while (Clock::now() < opened + kWindow) poll(opened + kWindow - Clock::now());
       // What arrives during a flush has been waiting since the flush began.
       opened = Clock::now();
-      flush();
+      flush(subscribers_);
       poll({});
     }
   }
 
  private:
+  // The path of a connection's request decides what its messages are.
+  enum class Sends : uint8_t { Request, Batches, RoomName, RoomEvents };
+
   struct Connection {
-    bool upgraded = false;
+    Sends sends = Sends::Request;
     std::string partial;  // The start of a frame.
   };
 
@@ -92,18 +99,20 @@ class Floor {
       return;
     }
     std::string_view bytes(buffer.data(), held + size);
-    if (connection.upgraded) {
-      while (takeFrame(bytes)) {
+    if (connection.sends != Sends::Request) {
+      while (takeFrame(descriptor, bytes)) {
       }
       connection.partial = bytes;
       return;
     }
-    connection.upgraded = true;
+    connection.sends = Sends::Batches;
+    if (bytes.starts_with("GET /join")) connection.sends = Sends::RoomName;
+    if (bytes.starts_with("GET /to-rooms")) connection.sends = Sends::RoomEvents;
     if (bytes.starts_with("GET /subscribe")) subscribers_.push_back(descriptor);
     send(descriptor, kUpgraded.data(), kUpgraded.size(), MSG_NOSIGNAL);
   }
 
-  bool takeFrame(std::string_view& bytes) {
+  bool takeFrame(int descriptor, std::string_view& bytes) {
     if (bytes.size() < 2) return false;
     size_t length = static_cast<uint8_t>(bytes[1]) & 0x7fU;
     size_t lengthBytes = 0;
@@ -115,6 +124,8 @@ class Floor {
     if (bytes.size() < headerBytes + length) return false;
     appendUnmasked(bytes.substr(headerBytes, length), bytes.data() + headerBytes - 4);
     bytes.remove_prefix(headerBytes + length);
+    if (connections_[descriptor].sends == Sends::RoomName) join(descriptor);
+    if (connections_[descriptor].sends == Sends::RoomEvents) flush(rooms_[nameOfEvent()]);
     return true;
   }
 
@@ -132,14 +143,27 @@ class Floor {
     for (; index < payload.size(); index++) bytes[index] = static_cast<char>(bytes[index] ^ key[index % 4]);
   }
 
-  void flush() {
+  void join(int descriptor) {
+    rooms_[batch_.substr(kHeaderRoom)].push_back(descriptor);
+    batch_.replace(kHeaderRoom, std::string::npos, kOk);
+    flush({descriptor});
+  }
+
+  // Of the one event in the batch: after its length and its type comes the name, as a short MessagePack string.
+  std::string nameOfEvent() const {
+    auto bytes = std::string_view(batch_).substr(kHeaderRoom);
+    const auto event = load::takeDelimited(bytes).value_or("");
+    return std::string(event.substr(2, static_cast<uint8_t>(event.at(1)) & 0x1fU));
+  }
+
+  void flush(const std::vector<int>& subscribers) {
     const size_t length = batch_.size() - kHeaderRoom;
     std::string header = "\x82" + load::bigEndian(length, 1);
     if (length >= 126) header = "\x82\x7e" + load::bigEndian(length, 2);
     if (length >= 0x10000) header = "\x82\x7f" + load::bigEndian(length, 8);
     char* frame = batch_.data() + kHeaderRoom - header.size();
     header.copy(frame, header.size());
-    for (const int subscriber : subscribers_) send(subscriber, frame, header.size() + length, MSG_NOSIGNAL);
+    for (const int subscriber : subscribers) send(subscriber, frame, header.size() + length, MSG_NOSIGNAL);
     batch_.resize(kHeaderRoom);
   }
 
@@ -147,6 +171,7 @@ class Floor {
   int epoll_ = epoll_create1(0);
   std::vector<Connection> connections_;  // By descriptor.
   std::vector<int> subscribers_;
+  std::unordered_map<std::string, std::vector<int>> rooms_;
   std::string batch_ = std::string(kHeaderRoom, 0);
 };
 

@@ -2,6 +2,8 @@
 
 #include <stdexcept>
 
+#include "room-round.h"
+
 namespace load {
 namespace {
 
@@ -10,6 +12,7 @@ constexpr size_t kEnvelopeBytes = 48;  // About the most that a dialect puts aro
 }  // namespace
 
 std::unique_ptr<Round> EventFeed::openRound(Round::Shape shape) {
+  if (plan_.hasRooms()) return std::make_unique<RoomRound>(plan_, *this, shape);
   return std::make_unique<BroadcastRound>(plan_, *this, shape);
 }
 
@@ -59,12 +62,7 @@ void BroadcastRound::accept(uint32_t subscriber, const Message& event, std::stri
 
 Round::Total BroadcastRound::total() const {
   Tally sum{.doubled = stale_};
-  for (const Progress& progress : subscribers_) {
-    const Tally& tally = tallyOf(progress);
-    sum.distinct += tally.distinct;
-    sum.doubled += tally.doubled;
-    sum.reordered += tally.reordered;
-  }
+  for (const Progress& progress : subscribers_) sum += tallyOf(progress);
   return {.owed = shape().events * subscribers_.size(), .tally = sum};
 }
 

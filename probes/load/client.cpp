@@ -19,7 +19,7 @@ std::string printable(std::string_view bytes) {
 Client::Client(Run& run, uint32_t index)
     : run_(run),
       index_(index),
-      socket_(run.epoll, index, port()),
+      socket_(run.epoll, index, port(), run.plan.tls),
       steps_(run.dialect.setUp(run.plan.tokens.at(index % run.plan.tokens.size()), subscriptions())) {
   const auto path = isSubscriber() ? run.transport.subscriberPath : run.transport.publisherPath;
   socket_.send(upgradeRequest(port(), path, run.transport.subprotocol));

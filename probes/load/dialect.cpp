@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "dialects/centrifugo.h"
 #include "dialects/deepstream-records.h"
 #include "dialects/floor.h"
 #include "dialects/millrace-quote-events.h"
@@ -12,11 +13,17 @@
 
 namespace load {
 
-std::unique_ptr<Dialect> makeDialect(const std::string& name) {
+std::unique_ptr<Dialect> makeDialect(const Plan& plan) {
+  const std::string& name = plan.dialect;
+  const std::string selector = plan.hasSelector() ? plan.subscribe : "";
   if (name == "millrace") return std::make_unique<Millrace>();
+  if (name == "floor" && plan.hasRooms()) return std::make_unique<FloorWithRooms>();
   if (name == "floor") return std::make_unique<Floor>();
   if (name == "nats") return std::make_unique<Nats>();
   if (name == "uwebsockets") return std::make_unique<UWebSockets>();
+  if (name == "uwebsockets-batched") return std::make_unique<BatchedUWebSockets>();
+  if (name == "centrifugo") return std::make_unique<CentrifugoProtobuf>(selector);
+  if (name == "centrifugo-json") return std::make_unique<CentrifugoJson>(selector);
   if (name == "deepstream") return std::make_unique<Deepstream>();
   if (name == "socket.io") return std::make_unique<SocketIo>();
   if (name == "millrace-records") return std::make_unique<MillraceRecords>();

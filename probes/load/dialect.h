@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "plan.h"
+
 namespace load {
 
 // One message from a server. The views point into the bytes that were parsed.
@@ -61,6 +63,6 @@ class Dialect {
   virtual Message parse(std::string_view bytes) const = 0;
 };
 
-std::unique_ptr<Dialect> makeDialect(const std::string& name);
+std::unique_ptr<Dialect> makeDialect(const Plan& plan);
 
 }  // namespace load

@@ -30,6 +30,15 @@ inline std::optional<std::string_view> takeDelimited(std::string_view& bytes) {
   return std::nullopt;
 }
 
+// A delimited field of Protocol Buffers, whose key is one byte.
+inline std::string field(char key, const std::string& value) { return key + delimited(value); }
+
+// Takes such a field off the front of `fields`, and returns its value.
+inline std::string_view takeField(std::string_view& fields) {
+  fields = fields.substr(1);
+  return takeDelimited(fields).value_or("");
+}
+
 inline std::string bigEndian(uint64_t value, size_t width) {
   std::string bytes(width, 0);
   for (; width > 0; value >>= 8U) bytes[--width] = static_cast<char>(value);

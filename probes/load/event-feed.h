@@ -7,7 +7,7 @@
 
 namespace load {
 
-// Events that every subscriber is owed. The serial number begins the payload.
+// Events for every subscriber, or each for the subscribers of one room. The serial number begins the payload.
 class EventFeed : public Feed {
  public:
   EventFeed(const Plan& plan, const Dialect& dialect) : Feed(plan, dialect), plan_(plan), dialect_(dialect) {
@@ -17,7 +17,7 @@ class EventFeed : public Feed {
 
   std::vector<std::string> subscriptions(uint32_t subscriber) const override {
     if (plan_.subscribe == "exact") return names();
-    return {plan_.subscribe == "own" ? name(subscriber) : dialect_.spell(plan_.subscribe)};
+    return {plan_.hasRooms() ? name(subscriber) : dialect_.spell(plan_.subscribe)};
   }
 
   Publication publication(uint32_t serial) const override {

@@ -8,6 +8,7 @@
 
 #include <unistd.h>
 
+#include <csignal>
 #include <iostream>
 #include <optional>
 #include <sstream>
@@ -45,9 +46,10 @@ void serve(load::Generator& generator) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  std::signal(SIGPIPE, SIG_IGN);  // A write to a closed connection must not end the program.
   try {
     const auto plan = load::Plan::parse(argc, argv);
-    const auto dialect = load::makeDialect(plan.dialect);
+    const auto dialect = load::makeDialect(plan);
     load::Generator generator(plan, *dialect);
     serve(generator);
     return 0;

@@ -42,6 +42,7 @@ Plan Plan::parse(int argc, char** argv) {
       .dialect = text("dialect"),
       .subscriberPorts = splitPorts(text("subscriberPorts")),
       .publisherPorts = splitPorts(text("publisherPorts")),
+      .tls = given["tls"] == "true",
       .subscribers = count("subscribers"),
       .publishers = count("publishers"),
       .topics = count("topics"),

@@ -12,6 +12,7 @@ struct Plan {
   // On 127.0.0.1: load goes nowhere else. Separated by commas; connections take them in turn.
   std::vector<uint16_t> subscriberPorts;
   std::vector<uint16_t> publisherPorts;
+  bool tls = false;
   uint32_t subscribers = 0;
   uint32_t publishers = 0;
   uint32_t topics = 0;
@@ -24,6 +25,9 @@ struct Plan {
   std::string shape;
   uint32_t items = 0;
   std::vector<std::string> tokens;  // Read from a file, one a line. Connections take them in turn.
+
+  bool hasRooms() const { return subscribe == "own"; }
+  bool hasSelector() const { return subscribe.ends_with('*'); }
 
   static Plan parse(int argc, char** argv);
 };

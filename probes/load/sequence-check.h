@@ -9,6 +9,12 @@ struct Tally {
   uint64_t distinct = 0;
   uint64_t doubled = 0;
   uint64_t reordered = 0;
+
+  void operator+=(const Tally& other) {
+    distinct += other.distinct;
+    doubled += other.doubled;
+    reordered += other.reordered;
+  }
 };
 
 // Checks one subscriber's view of a round. Events are numbered from 0 and publishers take them in turn, so the event

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <openssl/types.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -7,10 +9,10 @@
 
 namespace load {
 
-// A non-blocking TCP connection to loopback, registered with an epoll instance under `key`.
+// A non-blocking connection to loopback, over TCP or TLS, registered with an epoll instance under `key`.
 class Socket {
  public:
-  Socket(int epoll, uint32_t key, uint16_t port);
+  Socket(int epoll, uint32_t key, uint16_t port, bool usesTls);
   ~Socket() { close(); }
   Socket(const Socket&) = delete;
   Socket& operator=(const Socket&) = delete;
@@ -24,11 +26,17 @@ class Socket {
   void close();
 
  private:
+  bool hasUnsent() const { return sent_ < unsent_.size(); }
+  // These two return whether the kernel's buffer is full.
+  bool writePlain();
+  bool writeTls();
+  std::optional<std::string_view> readTls();
   void watch(int operation, uint32_t events) const;
 
   int epoll_;
   uint32_t key_;
   int descriptor_;
+  SSL* tls_ = nullptr;
   std::string unsent_;
   size_t sent_ = 0;  // Of `unsent_`.
   bool awaitsRoom_ = false;

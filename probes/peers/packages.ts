@@ -22,13 +22,26 @@ export interface UwsApp {
   listen(host: string, port: number, done: (listener: unknown) => void): void;
 }
 
+interface Uws {
+  readonly App: () => UwsApp;
+  readonly SSLApp: (files: { key_file_name: string; cert_file_name: string }) => UwsApp;
+}
+
+/** The file with a key and its certificate, if the script was given one after `--tls`. */
+export const tlsFile = process.argv.find((_, index) => process.argv[index - 1] === '--tls');
+
 /** The package falls back to JavaScript where it has no binary, which would be no fair measure of it. */
-export function loadUWebSockets(): { App(): UwsApp } {
-  const uws = requirePeer('uWebSockets.js') as { App: () => UwsApp };
+export function loadUWebSockets(): Uws {
+  const uws = requirePeer('uWebSockets.js') as Uws;
   if (!String(uws.App).includes('[native code]')) {
     throw new Error(`this build of uWebSockets.js has no native code for Node ${process.version}: use Node 20`);
   }
   return uws;
+}
+
+export function createApp(): UwsApp {
+  const { App, SSLApp } = loadUWebSockets();
+  return tlsFile ? SSLApp({ key_file_name: tlsFile, cert_file_name: tlsFile }) : App();
 }
 
 /** Listens on the port that the script was given, and says so. */

@@ -1,5 +1,5 @@
 // Socket.IO on uWebSockets.js, where a broadcast to a room is a native publish. A topic is a room.
-import { listen, loadUWebSockets, MAX_BACKPRESSURE, requirePeer, type UwsApp } from './packages.ts';
+import { createApp, listen, MAX_BACKPRESSURE, requirePeer, type UwsApp } from './packages.ts';
 
 type Answer = (result: unknown) => void;
 
@@ -23,7 +23,7 @@ const { Server } = requirePeer('socket.io') as { Server: new (options: object) =
 // It has no wildcards. An application would broadcast to one shared room instead, and so does this.
 let sharedRoom: string | undefined;
 
-const app = loadUWebSockets().App();
+const app = createApp();
 const io = new Server({ transports: ['websocket'], perMessageDeflate: false, serveClient: false });
 io.attachApp(app, { maxBackpressure: MAX_BACKPRESSURE });
 

@@ -3,7 +3,8 @@ import { join } from 'node:path';
 import { built } from '../bench/child.ts';
 import { loadUWebSockets } from '../peers/packages.ts';
 import { commandIn, CURRENT_FOLDER, readManifest, RELEASED_FOLDER } from './builds.ts';
-import { centrifugo } from './centrifugo.ts';
+import { centrifugo, centrifugoJson } from './centrifugo.ts';
+import { certificate } from './certificate.ts';
 import { freePort, startProgram, startWithStopSignal, type SystemUnderTest } from './system-under-test.ts';
 import { nats } from './nats.ts';
 import { zero } from './zero.ts';
@@ -27,7 +28,8 @@ function millraceIn(folder: string): SystemUnderTest {
     hasSelectors: true,
     folder,
     version: () => readManifest(folder).version,
-    start({ nodeFlags, ...setup } = {}) {
+    start({ nodeFlags, tls, ...setup } = {}) {
+      if (tls) setup.options = { ...setup.options, tls: { cert: certificate().pem, key: certificate().pem } };
       const command = [...(nodeFlags?.length ? [process.execPath, ...nodeFlags] : []), commandIn(folder)];
       const start = ['start', '--config', built('servers/millrace-config.js')];
       const variables = [...UNSET, `BENCH_SETUP=${JSON.stringify(setup)}`];
@@ -49,7 +51,7 @@ function nodePeer(
   name: string,
   script: string,
   packageName: string,
-  { hasSelectors }: { hasSelectors: boolean },
+  { hasSelectors, flags = [] }: { hasSelectors: boolean; flags?: readonly string[] },
 ): SystemUnderTest {
   return {
     name,
@@ -61,9 +63,9 @@ function nodePeer(
       loadUWebSockets();
     },
     version: () => readManifest(join(CURRENT_FOLDER, 'probes/peers/node_modules', packageName)).version,
-    async start({ needsHttp } = {}) {
-      const flags = needsHttp ? ['--http'] : [];
-      return startProgram(process.execPath, built(`peers/${script}.js`), String(await freePort()), ...flags);
+    async start({ needsHttp, tls } = {}) {
+      const args = [...flags, ...(needsHttp ? ['--http'] : []), ...(tls ? ['--tls', certificate().file] : [])];
+      return startProgram(process.execPath, built(`peers/${script}.js`), String(await freePort()), ...args);
     },
   };
 }
@@ -74,7 +76,9 @@ export const systems: readonly SystemUnderTest[] = [
   released,
   nats,
   centrifugo,
+  centrifugoJson,
   nodePeer('uwebsockets', 'uwebsockets', 'uWebSockets.js', { hasSelectors: true }),
+  nodePeer('uwebsockets-batched', 'uwebsockets', 'uWebSockets.js', { hasSelectors: true, flags: ['--batched'] }),
   nodePeer('deepstream', 'deepstream', '@deepstream/server', { hasSelectors: false }),
   nodePeer('socket.io', 'socket-io', 'socket.io', { hasSelectors: true }),
   zero,

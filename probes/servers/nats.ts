@@ -1,7 +1,10 @@
-import { execFileSync } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { built, Child } from '../bench/child.ts';
+import { certificate } from './certificate.ts';
+import { goProgram } from './go-programs.ts';
 import { freePort, startProgram, type SystemUnderTest } from './system-under-test.ts';
+
+const program = goProgram('nats-server');
 
 export const nats: SystemUnderTest = {
   name: 'nats',
@@ -14,13 +17,14 @@ export const nats: SystemUnderTest = {
     await install('peer-packages'); // For its client library.
   },
 
-  version: () => execFileSync('nats-server', ['--version'], { encoding: 'utf8' }).replace(/^\D+/, '').trim(),
+  version: () => program.version,
 
-  async start({ hasStockLimits } = {}) {
+  async start({ hasStockLimits, tls } = {}) {
     const port = await freePort();
+    const security = tls ? { tls: { cert_file: certificate().file, key_file: certificate().file } } : { no_tls: true };
     const settings = {
       listen: '127.0.0.1:-1',
-      websocket: { listen: `127.0.0.1:${port}`, no_tls: true, compression: false },
+      websocket: { listen: `127.0.0.1:${port}`, compression: false, ...security },
       // A burst must not make a subscriber look like a slow consumer.
       ...(!hasStockLimits && { max_pending: 2 ** 30, write_deadline: '60s' }),
     };
@@ -28,7 +32,7 @@ export const nats: SystemUnderTest = {
     writeFileSync(file, JSON.stringify(settings));
     try {
       // It logs its URL to stderr, and only stdout is read.
-      return await startProgram('sh', '-c', 'exec nats-server --config "$0" 2>&1', file);
+      return await startProgram('sh', '-c', 'exec "$0" --config "$1" 2>&1', program.path, file);
     } finally {
       rmSync(file);
     }
@@ -41,7 +45,7 @@ export const jetStream: SystemUnderTest = {
   async start() {
     const [port, folder] = [await freePort(), mkdtempSync(built('jetstream-'))];
     const flags = ['--addr', '127.0.0.1', '--port', String(port), '--jetstream', '--store_dir', folder];
-    const child = new Child('server', ['sh', '-c', 'exec nats-server "$@" 2>&1', 'sh', ...flags]);
+    const child = new Child('server', ['sh', '-c', 'exec "$0" "$@" 2>&1', program.path, ...flags]);
     while (!(await child.readLine()).includes('Server is ready'));
     return { port, pids: [child.pid], stop: () => child.stop().finally(() => rmSync(folder, { recursive: true })) };
   },

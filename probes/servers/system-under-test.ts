@@ -19,6 +19,8 @@ export type Install = (
 export interface ServerSetup {
   /** Opens the HTTP API of a server on which that is optional. */
   readonly needsHttp?: boolean;
+  /** Serves `wss://` with the run's certificate. All servers follow this but the floor. */
+  readonly tls?: boolean;
   /** Leaves the limits on slow readers at their defaults, on a server that otherwise has them raised. */
   readonly hasStockLimits?: boolean;
   /** Options of `createServer` that JSON can carry. */
@@ -50,7 +52,7 @@ export interface SystemUnderTest<Server extends RunningServer = RunningServer> {
   /** Its protocol, which picks the load generator's dialect (probes/load/dialect.cpp) and a module of probes/clients. */
   readonly dialect: string;
   readonly isPeer: boolean;
-  /** Whether it takes part only in workloads whose `servers` list it, since the load generator lacks its dialect. */
+  /** Whether it takes part only in workloads whose `servers` list it. */
   readonly isOnlyWhereListed?: boolean;
   /** For a build of Millrace, the root of its package. Its client library is taken from there too. */
   readonly folder?: string;

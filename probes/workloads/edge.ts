@@ -113,7 +113,7 @@ const fanOut: Workload = {
     share: 'Edge / node',
     peakMb: 'Peak MB',
   },
-  targets: [{ metric: 'share', atLeast: 0.85 }, noWorseThanReleased('perCpuSecond', 'more')],
+  targets: [{ metric: 'share', atLeast: 0.95 }, noWorseThanReleased('perCpuSecond', 'more')],
   servers: ['millrace'],
   measure(system, { quick }) {
     const start = async () => {

@@ -1,4 +1,4 @@
-import { measureFanOut, THROUGHPUT_COLUMNS } from '../bench/fan-out.ts';
+import { compareFanOut, FAN_OUT_COLUMNS, measureFanOut, THROUGHPUT_COLUMNS } from '../bench/fan-out.ts';
 import { noWorseThanReleased, type Workload } from '../bench/workload.ts';
 
 export const FX_PLAN = { subscribers: 100, publishers: 1, topics: 300, prefix: 'fx/', payloadBytes: 8 };
@@ -25,4 +25,23 @@ export const fx = prices('fx', 'fx/*', '`fx/*`');
 export const fxExact = {
   ...prices('fx-exact', 'exact', 'each of them by name'),
   servers: ['floor', 'millrace', 'nats'],
+};
+
+const TLS_PEERS = ['nats', 'centrifugo', 'uwebsockets', 'uwebsockets-batched', 'deepstream', 'socket.io'];
+
+export const fxTls: Workload = {
+  name: 'fx-tls',
+  summary: '`fx` over `wss://`. Millrace runs beside itself over `ws://`.',
+  columns: { perCpuSecond: THROUGHPUT_COLUMNS.perCpuSecond, share: 'Share of plain', ...FAN_OUT_COLUMNS },
+  targets: [
+    { metric: 'share', atLeast: 0.5 },
+    ...TLS_PEERS.map((peer) => ({ metric: 'perCpuSecond', over: peer, atLeast: 1 })),
+  ],
+  servers: ['millrace', ...TLS_PEERS],
+  measure(system, { quick }) {
+    const plain = { ...FX_PLAN, subscribe: system.hasSelectors ? 'fx/*' : 'exact' };
+    const [secure, events] = [{ ...plain, tls: true }, FX_EVENTS[quick ? 'quick' : 'full']];
+    if (system.dialect !== 'millrace') return measureFanOut(system, secure, events, quick);
+    return compareFanOut([system, plain], [system, secure], events, quick);
+  },
 };

@@ -22,7 +22,7 @@ export const idle: Workload = {
     peakMb: 'Peak MB',
   },
   targets: [
-    { metric: 'bytesPerConnection', atMost: 4096 },
+    { metric: 'bytesPerConnection', atMost: 2048 },
     { metric: 'wakeUpsPerSecond', atMost: 0 },
   ],
   slowOnPeers: true,

@@ -9,13 +9,14 @@ import { clusterWrites } from './cluster-writes.ts';
 import { compression, transports } from './transports.ts';
 import { edgeWorkloads } from './edge.ts';
 import { firehose } from './firehose.ts';
-import { fx, fxExact } from './fx.ts';
+import { fx, fxExact, fxTls } from './fx.ts';
 import { growths } from './growth.ts';
 import { http } from './http.ts';
 import { idle } from './idle.ts';
 import { ingress } from './ingress.ts';
 import { largePatches } from './patch-large.ts';
 import { queries } from './queries.ts';
+import { rooms } from './rooms.ts';
 import { counter, patch, requests } from './round-trips.ts';
 import { sparse } from './sparse.ts';
 import { sparseLarge } from './sparse-large.ts';
@@ -28,6 +29,8 @@ export const workloads: readonly Workload[] = [
   ...bursts,
   fx,
   fxExact,
+  fxTls,
+  ...rooms,
   ingress,
   ...clientFx,
   ...authWorkloads,

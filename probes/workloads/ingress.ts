@@ -15,6 +15,10 @@ export const ingress: Workload = {
   name: 'ingress',
   summary: 'One publisher, one subscriber, 64 topics, events of 120 bytes.',
   columns: THROUGHPUT_COLUMNS,
-  targets: [{ metric: 'perCpuSecond', over: 'nats', atLeast: 2 }, noWorseThanReleased('perCpuSecond', 'more')],
+  targets: [
+    { metric: 'cpuMs', over: 'floor', atMost: 1.25 },
+    { metric: 'perCpuSecond', over: 'nats', atLeast: 2 },
+    noWorseThanReleased('perCpuSecond', 'more'),
+  ],
   measure: (system, { quick }) => measureFanOut(system, INGRESS_PLAN, INGRESS_EVENTS[quick ? 'quick' : 'full'], quick),
 };

@@ -121,6 +121,50 @@ function echoing(change) {
     });
   }
 
+  it('gets every event over TLS, also in a burst that fills the buffers both ways', async () => {
+    const millrace = systems.find(({ name }) => name === 'millrace');
+    const plan = { ...PLAN, tls: true, payloadBytes: 500 };
+    const { deliveries, lost, dropped } = await underLoad(millrace, plan, (load) => load.round(10_000));
+    assert.deepEqual({ deliveries, lost, dropped }, { deliveries: SUBSCRIBERS * 10_000, lost: 0, dropped: 0 });
+  });
+
+  describe('with rooms', () => {
+    const plan = { ...PLAN, subscribers: 8, subscribe: 'own' };
+    const tallyOf = ({ deliveries, lost, doubled, reordered }) => ({ deliveries, lost, doubled, reordered });
+
+    for (const name of ['floor', 'millrace']) {
+      it(`gets each room its own events through ${name}, in rounds that end anywhere`, () => {
+        const server = systems.find((each) => each.name === name);
+        return underLoad(server, plan, async (load) => {
+          for (const events of [3, 10, 1]) {
+            const expected = { deliveries: 2 * events, lost: 0, doubled: 0, reordered: 0 };
+            assert.deepEqual(tallyOf(await load.round(events)), expected);
+          }
+        });
+      });
+    }
+
+    const alone = { ...plan, prefix: 'quote/', subscribers: 1, topics: 1 };
+    const faults = {
+      lost: ([first]) => [first],
+      doubled: ([first, second]) => [first, first, second],
+      reordered: ([first, second]) => [second, first],
+    };
+    for (const [fault, change] of Object.entries(faults)) {
+      it(`counts an event that is ${fault}`, async () => {
+        const round = await underLoad(echoing(change), alone, (load) => load.round(2));
+        const clean = { deliveries: fault === 'lost' ? 1 : 2, lost: 0, doubled: 0, reordered: 0 };
+        assert.deepEqual(tallyOf(round), { ...clean, [fault]: 1 });
+      });
+    }
+
+    it('fails on an event of another room', () => {
+      const server = echoing((events) => events);
+      const round = underLoad(server, { ...alone, topics: 2 }, (load) => load.round(2));
+      return assert.rejects(round, /an event arrived in another room/);
+    });
+  });
+
   describe('with records', () => {
     const plan = { subscribers: SUBSCRIBERS, publishers: 1, topics: 2, prefix: 'quote/', recordsEach: 2 };
     const millrace = () => systems.find(({ name }) => name === 'millrace');

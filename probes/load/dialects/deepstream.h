@@ -56,15 +56,8 @@ class Deepstream : public Dialect {
     return {Message::Kind::Event, size, takeField(fields), json.substr(1, json.size() - 2)};
   }
 
-  static std::string field(char key, const std::string& value) { return key + delimited(value); }
-
   static std::string message(char topic, char action, const std::string& fields) {
     return delimited(std::string{kTopic, topic} + field(kBody, std::string{kAction, action} + fields));
-  }
-
-  static std::string_view takeField(std::string_view& fields) {
-    fields = fields.substr(1);
-    return takeDelimited(fields).value_or("");
   }
 };
 

@@ -14,4 +14,15 @@ class Floor : public Millrace {
   }
 };
 
+// The floor with rooms. A subscriber sends the name of its room, and each message of a publisher is one event.
+class FloorWithRooms : public Millrace {
+ public:
+  Transport transport() const override { return {.subscriberPath = "/join", .publisherPath = "/to-rooms"}; }
+
+  std::vector<Step> setUp(const std::string& /*token*/, const std::vector<std::string>& names) const override {
+    if (names.empty()) return {};
+    return {{names.front()}};
+  }
+};
+
 }  // namespace load

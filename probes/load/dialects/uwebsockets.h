@@ -28,4 +28,10 @@ class UWebSockets : public Dialect {
   }
 };
 
+// With batching written by hand, a publisher too puts many events in one WebSocket message.
+class BatchedUWebSockets : public UWebSockets {
+ public:
+  Transport transport() const override { return {.batches = true}; }
+};
+
 }  // namespace load
