@@ -34,7 +34,6 @@ const PACKAGES = {
   nginx: { 'apt-get': 'nginx', dnf: 'nginx', apk: 'nginx', pacman: 'nginx', brew: 'nginx' },
   openssl: { 'apt-get': 'openssl', dnf: 'openssl', apk: 'openssl', pacman: 'openssl', brew: 'openssl' },
   pip3: { 'apt-get': 'python3-pip', dnf: 'python3-pip', apk: 'py3-pip', pacman: 'python-pip', brew: 'python' },
-  'nats-server': { 'apt-get': 'nats-server', dnf: 'nats-server', apk: 'nats-server', brew: 'nats-server' },
   'clang-format': { 'apt-get': 'clang-format', dnf: 'clang-tools-extra', pacman: 'clang', brew: 'clang-format' },
   'clang-tidy': { 'apt-get': 'clang-tidy', dnf: 'clang-tools-extra', pacman: 'clang', brew: 'llvm' },
 };
