@@ -1,4 +1,4 @@
-// The only file that knows Node-API. Its one caller, core/addon.ts, has validated every argument.
+// With tls-binding.cc, all that knows Node-API. Its one caller, core/addon.ts, has validated every argument.
 
 #include <napi.h>
 #include <sys/file.h>
@@ -10,6 +10,8 @@
 #include "hub.h"
 #include "poll-set.h"
 #include "socket-transport.h"
+#include "tls-binding.h"
+#include "tls-transport.h"
 
 namespace millrace {
 namespace {
@@ -45,6 +47,7 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
                        {
                            StaticMethod<&HubBinding::inboxSize>("inboxSize"),
                            InstanceMethod<&HubBinding::adopt>("adopt"),
+                           InstanceMethod<&HubBinding::adoptTls>("adoptTls"),
                            InstanceMethod<&HubBinding::host>("host"),
                            InstanceMethod<&HubBinding::compress>("compress"),
                            InstanceMethod<&HubBinding::feed>("feed"),
@@ -88,7 +91,20 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
 
   Napi::Value adopt(const Napi::CallbackInfo& info) {
     const int descriptor = info[0].As<Napi::Number>().Int32Value();
-    return Napi::Number::New(Env(), hub_->adopt(descriptor, spanOf<uint8_t>(info[1]), Format(uintOf(info[2]))));
+    const Bytes head = spanOf<uint8_t>(info[1]);
+    const Handle handle = hub_->adopt(Format(uintOf(info[2])), [&](const Transport::Owner& owner) {
+      return std::make_unique<SocketTransport>(loop_, descriptor, head, owner.connection, owner.listener);
+    });
+    return Napi::Number::New(Env(), handle);
+  }
+
+  Napi::Value adoptTls(const Napi::CallbackInfo& info) {
+    const int descriptor = info[0].As<Napi::Number>().Int32Value();
+    const TlsTransport::Head head{spanOf<uint8_t>(info[2]), spanOf<uint8_t>(info[3])};
+    const Handle handle = hub_->adopt(Format(uintOf(info[4])), [&](const Transport::Owner& owner) {
+      return std::make_unique<TlsTransport>(loop_, descriptor, takeTlsSession(info[1]), head, owner);
+    });
+    return Napi::Number::New(Env(), handle);
   }
 
   Napi::Value host(const Napi::CallbackInfo& info) {
@@ -236,6 +252,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   exports.Set("openPollSet", Napi::Function::New<openSet>(env));
   exports.Set("addToPollSet", Napi::Function::New<addToSet>(env));
   exports.Set("takeReady", Napi::Function::New<takeReadyOfSet>(env));
+  exportTls(env, exports);
   return exports;
 }
 

@@ -58,6 +58,8 @@ Connection::Input Connection::peek() const {
   // A transport that is reported as readable and has no bytes has hung up.
   if (size == 0 && !mayHaveMore_) return {Input::Kind::OpenOrClose};
   if (size > kShortInputBytes) return {Input::Kind::Long};
+  // Decrypting could cost far more than a look should. Messages that are alike have about the same length.
+  if (transport_->isEncrypted()) return {Input::Kind::Short, static_cast<uint8_t>(size)};
 
   // A message's type follows one byte of length. In a frame, both follow the mask that covers them.
   if (format_ == Format::Bare) return {Input::Kind::Short, bytes[1]};

@@ -5,7 +5,7 @@
 
 namespace millrace {
 
-/// The core's end of a stream that JavaScript keeps, such as a TLS socket or the in-process client. Backpressure works
+/// The core's end of a stream that JavaScript keeps, such as the in-process client. Backpressure works
 /// as on a socket: JavaScript collects output only when its stream has room, and feeds input only when asked.
 class HostedTransport final : public Transport {
  public:

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "commands.h"
-#include "socket-transport.h"
 
 namespace millrace {
 namespace {
@@ -20,16 +19,12 @@ Hub::Hub(uv_loop_t* loop, const Settings& settings, const Memory& memory, std::f
   endOfTurn_.unref();
 }
 
-Handle Hub::adopt(int descriptor, Bytes head, Format format) {
+Handle Hub::adopt(Format format, const MakeTransport& make) {
   if (connections_.isFull()) return kNoHandle;
-  bool isOpen = false;
   const Handle adopted = connections_.add([&](Handle handle) {
-    Transport::Listener& listener = *this;
-    auto socket = std::make_unique<SocketTransport>(loop_, descriptor, head, handle, listener);
-    isOpen = socket->isOpen();
-    return std::make_unique<Connection>(handle, format, std::move(socket), context_);
+    return std::make_unique<Connection>(handle, format, make({handle, *this, inbox_, budget_}), context_);
   });
-  if (!isOpen) {
+  if (!find(adopted)->transport().isOpen()) {
     connections_.remove(adopted);
     return kNoHandle;
   }

@@ -31,8 +31,10 @@ class Hub final : private Transport::Listener {
   /// `cross` gives JavaScript that many notices. Meanwhile it may call any method, but not destroy the hub.
   Hub(uv_loop_t* loop, const Settings& settings, const Memory& memory, std::function<void(uint32_t)> cross);
 
+  using MakeTransport = std::function<std::unique_ptr<Transport>(const Transport::Owner&)>;
+
   /// Both return kNoHandle when the process has no descriptor or the table no slot left.
-  Handle adopt(int descriptor, Bytes head, Format format);
+  Handle adopt(Format format, const MakeTransport& make);
   Handle host(Format format);
 
   [[nodiscard]] Connection* find(Handle handle) const { return connections_.find(handle); }

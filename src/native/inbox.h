@@ -49,10 +49,12 @@ class Inbox {
 
   /// Whether this turn's budget allows another read. One that it allows always fits, with a message that it completes
   /// and one that it inflates.
-  [[nodiscard]] bool hasRoom() const { return usedBytes_ < kTurnBytes && count_ < kTurnNotices; }
-  [[nodiscard]] bool isUnderHalfFull() const { return usedBytes_ < kTurnBytes / 2 && count_ < kTurnNotices / 2; }
+  [[nodiscard]] bool hasRoom() const { return spentBytes() < kTurnBytes && count_ < kTurnNotices; }
+  [[nodiscard]] bool isUnderHalfFull() const { return spentBytes() < kTurnBytes / 2 && count_ < kTurnNotices / 2; }
   [[nodiscard]] MutableBytes readSpace() const { return bytes_.subspan(usedBytes_, kReadBytes); }
   void commitRead(size_t size) { usedBytes_ += size; }
+  /// Uses up that much of the turn's budget, for reading that took time and gave few bytes.
+  void countWork(size_t bytes) { workBytes_ += bytes; }
 
   /// Adds a message. It is copied in, unless it lies in what was read.
   void addMessage(Notice kind, uint32_t detail, Handle connection, Bytes message);
@@ -79,11 +81,13 @@ class Inbox {
     uint32_t size;
   };
 
+  [[nodiscard]] size_t spentBytes() const { return usedBytes_ + workBytes_; }
   void write(Notice kind, uint32_t detail, Handle connection, size_t offset, size_t size);
 
   MutableBytes bytes_;
   std::span<uint32_t> words_;
   size_t usedBytes_ = 0;
+  size_t workBytes_ = 0;
   uint32_t count_ = 0;
   std::deque<Post> posted_;
 };

@@ -17,7 +17,7 @@ class SocketTransport final : public Transport {
   SocketTransport(uv_loop_t* loop, int descriptor, Bytes head, Handle connection, Listener& listener);
   ~SocketTransport() override;
 
-  [[nodiscard]] bool isOpen() const { return poll_.get() != nullptr; }
+  [[nodiscard]] bool isOpen() const override { return poll_.get() != nullptr; }
 
   std::optional<size_t> read(MutableBytes into) override;
   [[nodiscard]] size_t peek(MutableBytes into) const override;

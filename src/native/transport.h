@@ -8,6 +8,8 @@
 
 namespace millrace {
 
+class Inbox;
+
 /// Moves one connection's bytes, and never waits.
 class Transport : public Sink {
  public:
@@ -19,11 +21,24 @@ class Transport : public Sink {
     virtual void onWritable(Handle connection) = 0;
   };
 
+  /// What the hub lends to a transport. All of it outlives the transport.
+  struct Owner {
+    Handle connection;
+    Listener& listener;
+    Inbox& inbox;
+    Budget& budget;
+  };
+
+  /// False if it could not be set up, and then it must not be used.
+  [[nodiscard]] virtual bool isOpen() const { return true; }
+
   /// Returns the bytes read, 0 if there are none yet, or nothing once the peer is gone.
   virtual std::optional<size_t> read(MutableBytes into) = 0;
 
   /// Copies what waits to be read, without taking it, and returns the bytes copied.
   [[nodiscard]] virtual size_t peek(MutableBytes into) const = 0;
+  /// If so, `peek` tells only how much waits.
+  [[nodiscard]] virtual bool isEncrypted() const { return false; }
 
   /// Says what the listener needs to hear of from now on.
   virtual void watch(bool readable, bool writable) = 0;

@@ -5,7 +5,7 @@ import { SEED } from '../support/random.js';
 import { needs } from '../support/system-tools.js';
 import { compile, COMPILE_MS, run } from './compile.js';
 
-const NEEDS_NODE = new Set(['binding', 'commands', 'hub', 'socket-transport']);
+const NEEDS_NODE = new Set(['binding', 'commands', 'hub', 'socket-transport', 'tls-binding', 'tls-transport']);
 const sourcesIn = (folder) => readdirSync(join(import.meta.dirname, folder)).filter((file) => file.endsWith('.cc'));
 
 describe('the core under sanitizers @slow', () => {

@@ -12,6 +12,13 @@ export interface TlsOptions {
   readonly passphrase?: string;
 }
 
+/** The option `tls`, checked. */
+export interface Certificate {
+  readonly cert: string;
+  readonly key: string;
+  readonly passphrase?: string | undefined;
+}
+
 // No message quotes its input, which may be the key.
 const pem = (label: string) =>
   v.pipe(

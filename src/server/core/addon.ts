@@ -57,9 +57,17 @@ export interface CoreStats {
 export interface Hub {
   /** Takes over a duplicate of a socket's descriptor. `head` is what has already been read from the socket. */
   adopt(descriptor: number, head: Uint8Array, format: Format): ConnectionHandle;
+  /** The same with TLS. It takes `session` too. Of what has been read already, `plaintext` comes first. */
+  adoptTls(
+    descriptor: number,
+    session: TlsSession,
+    plaintext: Uint8Array,
+    ciphertext: Uint8Array,
+    format: Format,
+  ): ConnectionHandle;
   /** Opens a hosted connection: one whose bytes JavaScript moves, with `feed` and `collect`. */
   host(format: Format): ConnectionHandle;
-  /** Turns on permessage-deflate. Must directly follow `adopt` or `host`. */
+  /** Turns on permessage-deflate. Must directly follow the call that opens the connection. */
   compress(connection: ConnectionHandle, windowBits: number): void;
   feed(hosted: ConnectionHandle, bytes: Uint8Array): void;
   keepUpWith(hosted: ConnectionHandle): void;
@@ -84,8 +92,50 @@ interface HubClass {
   inboxSize(messageLimit: number): { bytes: number; words: number };
 }
 
-interface Addon {
+/** Mirrors native/tls-context.h. */
+export interface TlsSettings {
+  readonly cert: string;
+  readonly key: string;
+  readonly passphrase: string;
+  readonly ciphers: string;
+  readonly cipherSuites: string;
+  readonly groups: string;
+  readonly minVersion: number;
+  readonly maxVersion: number;
+}
+
+/** A certificate with its settings, as OpenSSL holds them. */
+export type TlsContext = object & { readonly brand?: 'TlsContext' };
+
+/** Mirrors native/tls-session.h. */
+export const TlsState = { Handshaking: 0, Open: 1, Ended: 2, Failed: 3 } as const;
+export type TlsState = (typeof TlsState)[keyof typeof TlsState];
+
+/** The methods of native/tls-binding.cc. Only `destroy` may follow `destroy` or `Hub.adoptTls`. */
+export interface TlsSession {
+  /**
+   * Does a bounded amount of work. `reply` must be sent to the peer. If it `hasMore`, it must be called again with the
+   * last `unusedBytes` of `input`.
+   */
+  decrypt(
+    input: Uint8Array,
+  ): [state: TlsState, plaintext: Buffer | undefined, reply: Buffer | undefined, unusedBytes: number, hasMore: boolean];
+  /** Returns nothing if the session has failed, or `plaintext` is empty. */
+  encrypt(plaintext: Uint8Array): Buffer | undefined;
+  /** Returns the close_notify to send, if there is one. */
+  shutDown(): Buffer | undefined;
+  /** OpenSSL's reason, once the session has failed. */
+  error(): string | undefined;
+  destroy(): void;
+}
+
+export interface Addon {
   readonly Hub: HubClass;
+  /** Whether the runtime exports OpenSSL 3. The next two may be used only after it has returned true. */
+  hasOpenSsl(): boolean;
+  /** Returns OpenSSL's reason if it refuses the settings. */
+  makeTlsContext(settings: TlsSettings): TlsContext | string;
+  readonly TlsSession: new (context: TlsContext) => TlsSession;
   /** Takes an exclusive `flock` without waiting. Returns 0, or a negated errno. */
   lockFile(descriptor: number): number;
   /** What the kernel has queued for a TCP socket and not yet sent. */

@@ -1,4 +1,3 @@
-import { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { MessageReader, type Span } from '../../protocol/message-reader.ts';
 import {
@@ -12,8 +11,10 @@ import {
 } from './addon.ts';
 import { CoreChannel, type ChannelListener } from './channel.ts';
 import { COMMAND_WORDS, Commands, STAGING_BYTES } from './commands.ts';
+import { descriptorOf, takeUnread } from './descriptor.ts';
 import { FAULTS, FLAWS } from './faults.ts';
 import { HostedStream } from './hosted-stream.ts';
+import { TlsStream } from './tls-stream.ts';
 
 // Mirrors native/inbox.h.
 const Notice = {
@@ -63,8 +64,8 @@ export class Core {
   }
 
   /**
-   * Takes over `stream`, which must have finished its writes. Of a plain socket the core takes the descriptor; any
-   * other stream is hosted. Returns nothing, having destroyed the stream, if the process can hold no more connections
+   * Takes over `stream`, which must have finished its writes. Of a plain socket or a `TlsStream` the core takes the
+   * descriptor; any other stream is hosted. Returns nothing, having destroyed the stream, if the process can hold no more connections
    * or the core is destroyed. `windowBits` turns on permessage-deflate.
    */
   open(
@@ -77,11 +78,9 @@ export class Core {
       stream.destroy();
       return undefined;
     }
-    const descriptor = 'encrypted' in stream ? undefined : descriptorOf(stream);
-    const isHosted = descriptor === undefined;
-    const handle = isHosted
-      ? this.#hub.host(format)
-      : this.#hub.adopt(descriptor, (stream.read() as Buffer | null) ?? Buffer.alloc(0), format);
+    const adopted = this.#adopt(stream, format);
+    const isHosted = adopted === undefined;
+    const handle = adopted ?? this.#hub.host(format);
     // Not `end()`, which would shut down the core's duplicate too.
     if (!isHosted || handle === NO_HANDLE) stream.destroy();
     if (handle === NO_HANDLE) return undefined;
@@ -103,7 +102,7 @@ export class Core {
     const own = this.#hub.unsentBytes(handle);
     const next = this.#channels.get(handle)?.stream?.destination;
     if (next instanceof CoreChannel) return own + this.unsentBytes(next.handle);
-    const descriptor = descriptorOf(next);
+    const descriptor = descriptorOf(next instanceof TlsStream ? next.socket : next);
     return descriptor === undefined ? own : own + this.#addon.unsentBytesOf(descriptor);
   }
 
@@ -130,6 +129,13 @@ export class Core {
   /** Cuts off every channel that is left. */
   destroy(): Promise<void> {
     return (this.#destruction ??= this.#destroy());
+  }
+
+  /** Returns nothing if the stream has to be hosted. */
+  #adopt(stream: Duplex, format: Format): ConnectionHandle | undefined {
+    if (stream instanceof TlsStream) return stream.handOver(this.#hub, format);
+    const descriptor = 'encrypted' in stream ? undefined : descriptorOf(stream);
+    return descriptor === undefined ? undefined : this.#hub.adopt(descriptor, takeUnread(stream), format);
   }
 
   async #destroy(): Promise<void> {
@@ -196,11 +202,4 @@ export class Core {
         return listener.onMetered?.(size, detail === 1);
     }
   }
-}
-
-export function descriptorOf(stream: unknown): number | undefined {
-  if (!(stream instanceof Socket)) return undefined;
-  // Node has no public way to a socket's descriptor.
-  const descriptor = (stream as { _handle?: { fd?: number } })._handle?.fd ?? -1;
-  return descriptor < 0 ? undefined : descriptor;
 }

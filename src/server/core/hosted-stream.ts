@@ -10,7 +10,7 @@ export abstract class UnpausableStream extends Duplex {
 }
 
 /**
- * Serves a hosted connection: a stream, such as a TLS socket, whose descriptor the core cannot take over. It moves
+ * Serves a hosted connection: a stream, such as one of Node's TLS sockets, whose descriptor the core cannot take over. It moves
  * bytes between the stream and the core, with backpressure in both directions.
  */
 export class HostedStream {

@@ -3,21 +3,31 @@ import { createServer, type Server } from 'node:http';
 import { isIPv6, type AddressInfo } from 'node:net';
 import { messageOf, MillraceError, quote } from '../../protocol/errors.ts';
 import type { Config } from '../config/config.ts';
+import type { Certificate } from '../config/tls.ts';
 import type { Log } from '../support/log.ts';
 import type { Endpoint } from './endpoint.ts';
 import { declineUpgrade, offersHttp2 } from './h2c.ts';
 import { paceNewSockets } from './new-sockets.ts';
 import { pathOf } from './request.ts';
+import type { SecureServer } from './secure-server.ts';
 
 /** Longer than a load balancer's usual 60 s, so that it never reuses a connection just as the node closes it. */
 const KEEP_ALIVE_MS = 75_000;
 /** Room for all the clients that reconnect after a restart. The kernel may cap it. */
 const ACCEPT_BACKLOG = 8192;
 
+export interface Port {
+  readonly http: Server;
+  readonly url: string;
+  /** Set if it speaks TLS. */
+  readonly secure: SecureServer | undefined;
+}
+
 /** Opens the node's own port. */
-export async function listen(endpoint: Endpoint, config: Config, log: Log): Promise<{ http: Server; url: string }> {
+export async function listen(endpoint: Endpoint, config: Config, log: Log): Promise<Port> {
   const { host, port, tls } = config;
-  const http = tls ? await createSecureServer(tls, config, log) : createServer({ keepAliveTimeout: KEEP_ALIVE_MS });
+  const secure = tls && (await createSecureServer(tls, config, log));
+  const http = secure?.http ?? createServer({ keepAliveTimeout: KEEP_ALIVE_MS });
   paceNewSockets(http, tls ? config.limits.loginMs : http.headersTimeout);
   http.on('request', (request, response) => void endpoint.onRequest(pathOf(request), request, response));
   http.on('upgrade', (request, socket, head) => {
@@ -32,12 +42,12 @@ export async function listen(endpoint: Endpoint, config: Config, log: Log): Prom
   }
   http.on('error', (error) => log.error({ err: error }, 'Could not accept a connection'));
   const authority = `${isIPv6(host) ? `[${host}]` : host}:${(http.address() as AddressInfo).port}`;
-  return { http, url: `${tls ? 'wss' : 'ws'}://${authority}` };
+  return { http, url: `${tls ? 'wss' : 'ws'}://${authority}`, secure };
 }
 
-async function createSecureServer(tls: NonNullable<Config['tls']>, { limits }: Config, log: Log): Promise<Server> {
+async function createSecureServer(tls: Certificate, { limits }: Config, log: Log): Promise<SecureServer> {
   const { SecureServer } = await import('./secure-server.ts');
-  return new SecureServer({ ...tls, keepAliveTimeout: KEEP_ALIVE_MS, handshakeTimeout: limits.loginMs }, log);
+  return new SecureServer(tls, { keepAliveTimeout: KEEP_ALIVE_MS, handshakeTimeout: limits.loginMs }, log);
 }
 
 function whyNotListening(error: unknown, { host, port }: Config): string {

@@ -4,7 +4,7 @@ import type { Socket } from 'node:net';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { Server as TlsServer } from 'node:tls';
 import { loadAddon } from '../core/addon.ts';
-import { descriptorOf } from '../core/core.ts';
+import { descriptorOf } from '../core/descriptor.ts';
 import { nextSlice } from '../support/slices.ts';
 
 /** How many sockets that have sent nothing yet the server may watch itself. */
