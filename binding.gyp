@@ -21,6 +21,7 @@
         "src/native/outbox.cc",
         "src/native/poll-set.cc",
         "src/native/read-scheduler.cc",
+        "src/native/route-cache.cc",
         "src/native/socket-transport.cc",
         "src/native/tls-binding.cc",
         "src/native/tls-context.cc",

@@ -59,6 +59,7 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
                            InstanceMethod<&HubBinding::stats>("stats"),
                            InstanceMethod<&HubBinding::apply>("apply"),
                            InstanceMethod<&HubBinding::applyOne>("applyOne"),
+                           InstanceMethod<&HubBinding::forward>("forward"),
                            InstanceMethod<&HubBinding::wake>("wake"),
                            InstanceMethod<&HubBinding::destroy>("destroy"),
                        });
@@ -172,6 +173,10 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
   void apply(const Napi::CallbackInfo& /*info*/) { hub_->apply(); }
 
   void applyOne(const Napi::CallbackInfo& info) { hub_->apply(uintOf(info[0]), spanOf<uint8_t>(info[1])); }
+
+  Napi::Value forward(const Napi::CallbackInfo& info) {
+    return Napi::Number::New(Env(), hub_->forward(uintOf(info[0]), uintOf(info[1]), uintOf(info[2]), uintOf(info[3])));
+  }
 
   void wake(const Napi::CallbackInfo& /*info*/) { hub_->wake(); }
 

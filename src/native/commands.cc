@@ -85,6 +85,11 @@ void applyCommands(Hub& hub, std::span<const uint32_t> words, Bytes data) {
       fanOut.beginGroup();
     } else if (command == Command::EndGroup) {
       fanOut.endGroup();
+    } else if (command == Command::CacheRoute) {
+      const Bytes event = operands.bytes();
+      hub.routes().set(nameOf(event), {operands.word(), operands.word(), operands.words()});
+    } else if (command == Command::ClearRoutes) {
+      hub.routes().clear();
     } else if (command == Command::Meter) {
       Connection* connection = hub.find(operands.word());
       const Connection::Meter meter{operands.word(), operands.word(), operands.word()};

@@ -42,6 +42,10 @@ enum class Command : uint8_t {
   /// No words, for this and the next
   BeginGroup,
   EndGroup,
+  /// bytes of an event, the first two fields of a `RouteCache::Route`, count, that many audiences
+  CacheRoute,
+  /// No words
+  ClearRoutes,
 };
 
 /// Carries out `words` in order. A command for a connection that is gone does nothing.

@@ -42,7 +42,11 @@ bool FanOut::isExcluded(Handle connection) const {
 bool FanOut::continuesRun(const Recipients& recipients) const {
   return run_.size() > 0 && recipients.except == runRecipients_.except &&
          recipients.isConflatable == runRecipients_.isConflatable &&
-         std::ranges::equal(recipients.audiences, runRecipients_.audiences,
+         areAlike(recipients.audiences, runRecipients_.audiences);
+}
+
+bool FanOut::areAlike(std::span<const uint32_t> these, std::span<const uint32_t> those) const {
+  return std::ranges::equal(these, those,
                             [this](uint32_t one, uint32_t other) { return audiences_.areAlike(one, other); });
 }
 

@@ -28,6 +28,9 @@ class FanOut {
   /// Published messages times the connections that they were queued for.
   [[nodiscard]] uint64_t deliveries() const { return deliveries_; }
 
+  /// Whether two lists of audiences reach the same connections in the same order.
+  [[nodiscard]] bool areAlike(std::span<const uint32_t> these, std::span<const uint32_t> those) const;
+
   void publish(const Recipients& recipients, Bytes messages);
   /// The next `publish` leaves out the connections in these audiences.
   void exclude(std::span<const uint32_t> audiences);

@@ -127,6 +127,34 @@ void Hub::enforceBudget() {
   }
 }
 
+uint32_t Hub::forward(uint32_t first, uint32_t end, Handle connection, uint32_t access) {
+  // Adjacent events with the same recipients are published together, which copies them in one piece.
+  Bytes run;
+  std::span<const uint32_t> audiences;
+  const auto publishRun = [&] {
+    if (!run.empty() && !audiences.empty()) fanOut_.publish({audiences, kNoHandle, false}, run);
+  };
+  uint32_t index = first;
+  for (; index < end; index++) {
+    const Bytes event = inbox_.eventAt(index, connection);
+    if (event.empty()) break;
+    const Bytes name = nameOf(event);
+    const RouteCache::Route* route = routes_.find(name);
+    const size_t valueBytes = event.end() - name.end();
+    if (route == nullptr || route->access != access || valueBytes > route->valueBytes) break;
+    if (event.data() == run.data() + run.size() && fanOut_.areAlike(audiences, route->audiences)) {
+      run = {run.data(), run.size() + event.size()};
+      continue;
+    }
+    publishRun();
+    run = event;
+    audiences = route->audiences;
+  }
+  publishRun();
+  fanOut_.endRun();
+  return index - first;
+}
+
 void Hub::wake() {
   uv_idle_start(awake_.get(), [](uv_idle_t* /*idle*/) {});
 }

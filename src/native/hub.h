@@ -11,6 +11,7 @@
 #include "flush-scheduler.h"
 #include "hosted-transport.h"
 #include "read-scheduler.h"
+#include "route-cache.h"
 #include "uv-handle.h"
 
 namespace millrace {
@@ -44,6 +45,7 @@ class Hub final : private Transport::Listener {
   void setPaused(Connection& connection, bool isPaused);
 
   [[nodiscard]] FanOut& fanOut() { return fanOut_; }
+  [[nodiscard]] RouteCache& routes() { return routes_; }
   [[nodiscard]] const Traffic& traffic() const { return traffic_; }
   [[nodiscard]] size_t bufferedBytes() const { return budget_.usedBytes; }
   /// Looks at every connection.
@@ -53,6 +55,9 @@ class Hub final : private Transport::Listener {
   void apply() { apply(std::exchange(memory_.commands[0], 0), memory_.data); }
   /// Carries out that many words of commands, whose offsets refer to `data`.
   void apply(uint32_t words, Bytes data);
+  /// During a crossing, publishes the notices from `first` up to `end` for as long as they are plain events of
+  /// `connection` whose cached routes allow them to `access`. Returns how many that were.
+  uint32_t forward(uint32_t first, uint32_t end, Handle connection, uint32_t access);
   /// Makes sure that this turn of the loop, or the next, does not sleep before the hub has run.
   void wake();
   /// For a hosted connection whose stream cannot be paused. Takes turns now until its input is small or it is paused,
@@ -83,6 +88,7 @@ class Hub final : private Transport::Listener {
   HandleTable<Connection> connections_;
   FlushScheduler scheduler_{settings_.windowMs, connections_, arena_};
   FanOut fanOut_{connections_, arena_, scheduler_};
+  RouteCache routes_;
   ReadScheduler reads_{connections_, inbox_, [this](Connection& connection) { remove(connection); }};
   bool isCrossing_ = false;
   // When the last turn that left a pass unfinished ended.

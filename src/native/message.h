@@ -31,6 +31,11 @@ struct LengthPrefix {
 inline constexpr std::array<uint8_t, 2> kBeginMessage{1, 0x0e};
 inline constexpr std::array<uint8_t, 2> kEndMessage{1, 0x0f};
 
+/// The type of a plain event, whose two fields are a name and a value. Mirrored in protocol/messages.ts.
+inline constexpr uint8_t kEventType = 0x10;
+
+inline bool isStringTag(uint8_t tag) { return (tag & 0xe0) == 0xa0 || (tag >= 0xd9 && tag <= 0xdb); }
+
 /// What a run of messages means to a connection that is behind.
 enum class RunKind : uint8_t { Plain, Conflatable, Begin, End };
 

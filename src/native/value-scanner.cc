@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "message.h"
 #include "utf8.h"
 
 namespace millrace {
@@ -12,8 +13,6 @@ constexpr std::string_view kProto = "__proto__";
 constexpr uint8_t kTimestampType = 0xff;
 constexpr int64_t kLastDateSecond = 8'640'000'000'000;
 constexpr uint64_t kNanosecondsPerSecond = 1'000'000'000;
-
-bool isString(uint8_t tag) { return (tag & 0xe0) == 0xa0 || (tag >= 0xd9 && tag <= 0xdb); }
 
 bool isTimestamp(Bytes data) {
   if (data.size() == 4) return true;
@@ -43,7 +42,7 @@ class Scanner {
     if (at_ == end_) return fail(Flaw::Malformed);
     const uint8_t tag = *at_++;
     if (tag < 0x80 || tag >= 0xe0) return true;
-    if (isString(tag)) return string(tag);
+    if (isStringTag(tag)) return string(tag);
     if (tag < 0x90) return map(tag & 0x0f, depthLeft);
     if (tag < 0xa0) return array(tag & 0x0f, depthLeft);
 
@@ -78,7 +77,7 @@ class Scanner {
   bool key() {
     if (at_ == end_) return fail(Flaw::Malformed);
     const uint8_t tag = *at_++;
-    if (!isString(tag)) return fail(Flaw::KeyNotString);
+    if (!isStringTag(tag)) return fail(Flaw::KeyNotString);
     return string(tag) && (!std::ranges::equal(last_, kProto) || fail(Flaw::ProtoKey));
   }
 

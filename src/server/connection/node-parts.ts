@@ -9,7 +9,7 @@ import type { Dispatcher } from './dispatcher.ts';
 export interface NodeParts {
   readonly config: Config;
   readonly log: Log;
-  readonly core: Pick<Core, 'meter' | 'sendAhead' | 'takeSkipped' | 'unsentBytes'>;
+  readonly core: Omit<Core, 'open' | 'stats' | 'destroy'>;
   readonly fanOut: FanOut;
   readonly dispatcher: Dispatcher;
   readonly connections: Connections;

@@ -83,6 +83,8 @@ export interface Hub {
    * offsets refer to `data` instead of the shared memory.
    */
   applyOne(words: number, data: Uint8Array): void;
+  /** Described in native/hub.h. */
+  forward(first: number, end: number, connection: ConnectionHandle, access: number): number;
   wake(): void;
   destroy(): void;
 }

@@ -16,6 +16,8 @@ const EXCLUDE = 13;
 const SEND_AHEAD = 14;
 const BEGIN_GROUP = 16;
 const END_GROUP = 17;
+const CACHE_ROUTE = 18;
+const CLEAR_ROUTES = 19;
 export type Control = (typeof Control)[keyof typeof Control];
 
 export const COMMAND_WORDS = 64 * 1024;
@@ -77,6 +79,21 @@ export class Commands {
       this.#end(2 + some.length);
       this.#isExcluding = true;
     }
+  }
+
+  /** Notes for `Core.forward` where the events with the name of `event` go, once a publish has gone there. */
+  cacheRoute(event: Span, access: number, valueBytes: number, audiences: readonly number[]): void {
+    const at = this.#beginWithBytes(CACHE_ROUTE, 6 + audiences.length, 1, event);
+    this.#words[at + 3] = access;
+    this.#words[at + 4] = valueBytes;
+    this.#words[at + 5] = audiences.length;
+    this.#words.set(audiences, at + 6);
+    this.#end(6 + audiences.length);
+  }
+
+  clearRoutes(): void {
+    this.#begin(CLEAR_ROUTES, 1);
+    this.#end(1);
   }
 
   /** `windowBytes` may be `Infinity`. */

@@ -45,6 +45,9 @@ export class Core {
   readonly #reader: MessageReader;
   readonly #channels = new Map<ConnectionHandle, CoreChannel>();
   readonly #onListenerError: (error: unknown) => void;
+  /** While notices are handled: the word at which the current one starts, and the word after the last. */
+  #noticeAt = 0;
+  #noticesEnd = 0;
   #destruction: Promise<void> | undefined;
 
   /** A channel whose listener throws is aborted, and `onListenerError` gets the error. */
@@ -126,6 +129,28 @@ export class Core {
     this.commands.sendAhead(handle, messages);
   }
 
+  /** Whether `message` comes straight from the inbox, where its connection has at least `count` more notices. */
+  isFollowedBy(message: MessageReader, count: number): boolean {
+    const later = this.#noticeAt + count * NOTICE_WORDS;
+    const notices = this.#notices;
+    return message === this.#reader && later < this.#noticesEnd && notices[later + 1] === notices[this.#noticeAt + 1];
+  }
+
+  /**
+   * Publishes the plain events that follow the current message in the inbox, as far as they come from the same connection
+   * and have a route cached for `access`. The channel's listener does not get them. Returns what they amount to.
+   */
+  forward(access: number): { count: number; bytes: number } {
+    const notices = this.#notices;
+    const first = this.#noticeAt / NOTICE_WORDS + 1;
+    this.commands.apply();
+    const count = this.#hub.forward(first, this.#noticesEnd / NOTICE_WORDS, notices[this.#noticeAt + 1]!, access);
+    let bytes = 0;
+    for (let index = first; index < first + count; index++) bytes += notices[index * NOTICE_WORDS + 3]!;
+    this.#noticeAt += count * NOTICE_WORDS;
+    return { count, bytes };
+  }
+
   /** Cuts off every channel that is left. */
   destroy(): Promise<void> {
     return (this.#destruction ??= this.#destroy());
@@ -156,7 +181,9 @@ export class Core {
   #onNotices(count: number): void {
     const notices = this.#notices;
     let channel: CoreChannel | undefined;
-    for (let at = 0; at < count * NOTICE_WORDS; at += NOTICE_WORDS) {
+    this.#noticesEnd = count * NOTICE_WORDS;
+    for (this.#noticeAt = 0; this.#noticeAt < this.#noticesEnd; this.#noticeAt += NOTICE_WORDS) {
+      const at = this.#noticeAt;
       const handle = notices[at + 1]!;
       if (channel?.handle !== handle) channel = this.#channels.get(handle);
       if (!channel) continue;

@@ -89,7 +89,7 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
   adapter.revocations.deliverTo(revocations);
   acceptEdges(origin, adapter, revocations);
 
-  const events = new EventMessageHandler(parts, adapter.events, adapter.history);
+  const events = new EventMessageHandler(origin, adapter.events, adapter.history);
   adapter.events.deliverTo(new OriginEvents(origin, adapter.events, events));
   const historySink = new OriginHistory(origin, adapter.history, events.history);
   adapter.history.deliverTo(historySink);

@@ -19,10 +19,10 @@ import { checkValueSize } from '../../config/topics.ts';
 import { Audiences, Subscription } from '../../connection/audiences.ts';
 import { compose, type Connection, type ConnectionState } from '../../connection/connection.ts';
 import { hasDeclaredFields } from '../../connection/dispatcher.ts';
-import type { NodeParts } from '../../connection/node-parts.ts';
 import { WriteBacklog, type WriteLoad } from '../../connection/write-backlog.ts';
 import { NO_HANDLE } from '../../core/addon.ts';
 import type { FanOut } from '../../core/fan-out.ts';
+import type { OriginParts } from '../../origin/origin-parts.ts';
 import { Memo } from '../../support/memo.ts';
 import { after, type Wait } from '../../support/wait.ts';
 import type { HistoryAdapter } from '../history/adapter.ts';
@@ -31,6 +31,7 @@ import { EventHistory } from '../history/handler.ts';
 import { checkResumeOptions } from '../history/resumption.ts';
 import { HistorySubscription } from '../history/subscription.ts';
 import type { EventAdapter, EventSink, EventTopic, Publisher } from './adapter.ts';
+import { EventForwarder } from './forwarder.ts';
 
 const NO_ROUTE: readonly number[] = [];
 const MAX_KEY_LENGTH = 255;
@@ -57,6 +58,7 @@ export class EventMessageHandler implements EventSink {
 
   readonly #adapter: EventAdapter;
   readonly #fanOut: FanOut;
+  readonly #forwarder: EventForwarder;
   readonly #config: Config;
   readonly #topics = new Memo<CachedTopic>();
   readonly #load: WriteLoad = { bytes: 0 };
@@ -66,17 +68,20 @@ export class EventMessageHandler implements EventSink {
   /** The topic of the last emit. The adapter usually hands that event straight back, which then needs no look-up. */
   #emitted: CachedTopic | undefined;
 
-  constructor(parts: NodeParts, adapter: EventAdapter, historyAdapter: HistoryAdapter) {
-    const { fanOut, config, dispatcher } = parts;
+  constructor(parts: OriginParts, adapter: EventAdapter, historyAdapter: HistoryAdapter) {
+    const { fanOut, config, dispatcher, edges } = parts;
     this.#adapter = adapter;
     this.#fanOut = fanOut;
     this.#config = config;
     this.audiences = new Audiences(fanOut, adapter);
     this.history = new EventHistory(parts, historyAdapter, this.audiences);
+    this.#forwarder = new EventForwarder(parts, this.audiences, () => !adapter.whenSent && edges.all.size === 0);
 
-    dispatcher.on(MessageType.Event, (connection, message) =>
-      this.#emit(connection, message, decodeEvent(message).name, NO_REPLY, true),
-    );
+    dispatcher.on(MessageType.Event, (connection, message) => {
+      const wait = this.#emit(connection, message, decodeEvent(message).name, NO_REPLY, true);
+      if (!wait && this.#forwarder.isWorthTrying(connection, message)) this.#forwardAfter(connection, message);
+      return wait;
+    });
     dispatcher.on(MessageType.Emit, (connection, message) => {
       const { id, flags, name } = decodeEmit(message);
       return this.#emit(connection, message, name, id, (flags & EmitFlag.NoEcho) === 0);
@@ -157,6 +162,12 @@ export class EventMessageHandler implements EventSink {
       return this.#publish(connection, topic, message, id, echo);
     }
     return this.#checkAndPublish(connection, topic, message.copy(), id, echo);
+  }
+
+  #forwardAfter(connection: Connection, event: MessageReader): void {
+    const topic = this.#emitted!;
+    if (topic.allowedBy !== connection.access || topic.settings.history || topic.settings.sender) return;
+    this.#forwarder.forwardAfter(connection, event, this.#routeOf(topic), topic.maxBytes);
   }
 
   #refuseSize({ name, settings }: CachedTopic, size: number): never {
