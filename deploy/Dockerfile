@@ -16,6 +16,8 @@ VOLUME /app/data
 # The image's user "node", by number so that Kubernetes can tell that it is not root.
 USER 1000:1000
 ENV MILLRACE_HOST=0.0.0.0
+# The flag --workers: one for each core that the container may use.
+ENV MILLRACE_WORKERS=2
 EXPOSE 6020
 HEALTHCHECK --interval=10s --timeout=5s --start-period=10s \
   CMD ["node", "--eval", "fetch('http://127.0.0.1:6020/readyz').then(({ ok }) => process.exit(ok ? 0 : 1))"]

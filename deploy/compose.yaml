@@ -25,6 +25,8 @@ services:
       replicas: 3
     environment:
       MILLRACE_REDIS: redis://redis:6379
+      # The flag --workers: one for each core that a replica may use.
+      MILLRACE_WORKERS: 2
       MILLRACE_SECRET: ${MILLRACE_SECRET:?set it to 32 random bytes or more, such as from openssl rand -hex 32}
     volumes:
       - ./millrace.config.mjs:/app/millrace.config.mjs:ro

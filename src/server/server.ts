@@ -10,6 +10,7 @@ import type { ConsumerInfo } from './features/changes/consumers.ts';
 import { isLoopback } from './http/admission.ts';
 import { Endpoint } from './http/endpoint.ts';
 import { listen } from './http/listen.ts';
+import type { WorkerGroup } from './http/route.ts';
 import { InProcessClients } from './in-process.ts';
 import type { Admin } from './node/admin/admin.ts';
 import { startNode, type Node } from './node/node.ts';
@@ -21,7 +22,19 @@ const MAX_FLUSH_MS = 1000;
 
 /** Checks `options`, and throws `INVALID_OPTION` if one is wrong. The node starts when it is first used. */
 export function createServer(options: ServerOptions = {}): Server {
-  return new Server(options);
+  return new Server(parseConfig(options));
+}
+
+/** What a server does differently as one of the workers of `millrace start --workers`. */
+export interface WorkerHooks extends WorkerGroup {
+  /** Whether other workers may be serving already. The port is then joined only once the node has started. */
+  readonly isReplacement: boolean;
+  /** The node takes connections once this resolves. */
+  onStarted(node: Node): Promise<void>;
+  /** Resolves with whether other workers go on serving, and so should get all new connections. */
+  beforeDrain(): Promise<boolean>;
+  /** The node is closed once this resolves. */
+  afterDrain(): Promise<void>;
 }
 
 /** One Millrace node, with the ports and application servers that it is served from. Made by `createServer`. */
@@ -29,16 +42,18 @@ export class Server {
   readonly #config: Config;
   readonly #log: Log;
   readonly #endpoint: Endpoint;
+  readonly #worker: WorkerHooks | undefined;
   readonly #detachers: (() => void)[] = [];
   readonly #clients = new InProcessClients(() => this.#startForClient());
   #node: Promise<Node> | undefined;
   #listening: ReturnType<typeof listen> | undefined;
   #closing: Promise<void> | undefined;
 
-  constructor(options: ServerOptions) {
-    this.#config = parseConfig(options);
+  constructor(config: Config, worker?: WorkerHooks) {
+    this.#config = config;
+    this.#worker = worker;
     this.#log = createLog(this.#config.log);
-    this.#endpoint = new Endpoint(this.#config, this.#log);
+    this.#endpoint = new Endpoint(this.#config, this.#log, worker);
   }
 
   /** Opens the node's own port. If that fails, the server is closed. */
@@ -131,6 +146,7 @@ export class Server {
       const remedy = 'configure auth, or set allowAnonymous (--allow-anonymous)';
       throw new MillraceError('INVALID_OPTION', `Anyone who reaches ${quote(host)} could do anything: ${remedy}`);
     }
+    if (this.#worker?.isReplacement) await this.#start();
     // The port opens first, so that a health check can tell a slow start from a dead process.
     const listening = await listen(this.#endpoint, this.#config, this.#log);
     await this.#start().catch((error: unknown) => {
@@ -154,7 +170,10 @@ export class Server {
   }
 
   #start(): Promise<Node> {
-    return (this.#node ??= startNode(this.#config, this.#log).then((node) => (this.#endpoint.node = node)));
+    return (this.#node ??= startNode(this.#config, this.#log).then(async (node) => {
+      if (this.#worker) await this.#worker.onStarted(node);
+      return (this.#endpoint.node = node);
+    }));
   }
 
   /**
@@ -175,12 +194,14 @@ export class Server {
     const listening = await this.#listening?.catch(() => undefined);
     const node = await this.#node?.catch(() => undefined);
 
+    if (this.#worker && (await this.#worker.beforeDrain())) listening?.http.close();
     this.#endpoint.node = undefined;
     this.#endpoint.isClosing = true;
     if (node && drainMs > 0) {
       await this.#flushClients(Math.min(drainMs, MAX_FLUSH_MS));
       await node.drain.run(drainMs);
     }
+    if (this.#worker) await this.#worker.afterDrain();
     await Promise.all(this.#clients.all.map((client) => client.close()));
     await node?.close();
     // HTTP replies are written at the end of the event loop's turn, so wait for that before closing their sockets.

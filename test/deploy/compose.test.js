@@ -79,7 +79,13 @@ describe('the cluster of the compose file @slow', function () {
   afterEach(stopProcesses);
 
   it('spreads clients over its nodes, and keeps serving them while one drains, and when it is gone', async () => {
-    const env = { MILLRACE_REDIS: (await ownRedis()).url, MILLRACE_SECRET: SECRET, MILLRACE_DRAIN_MS: '600000' };
+    const [, MILLRACE_WORKERS] = /MILLRACE_WORKERS: (\d+)/.exec(readPage('deploy/compose.yaml'));
+    const env = {
+      MILLRACE_WORKERS,
+      MILLRACE_REDIS: (await ownRedis()).url,
+      MILLRACE_SECRET: SECRET,
+      MILLRACE_DRAIN_MS: '600000',
+    };
     const port = String(await freePort());
     const start = (host) => spawnNode(['--config', CONFIG, '--host', host, '--port', port], { env });
     const nodes = await Promise.all(REPLICAS.map(start));
@@ -97,8 +103,8 @@ describe('the cluster of the compose file @slow', function () {
     clients[0].events.emit('chat', 'hello');
     await until(() => seen.every(({ data }) => data.length === 1));
 
-    // The drain lasts for as long as it has a second client to send away.
-    await connect(nodes[0], { token });
+    // The drain lasts for as long as it has a second client to send away from some worker.
+    for (let count = 0; count <= Number(MILLRACE_WORKERS); count++) await connect(nodes[0], { token });
     nodes[0].child.kill('SIGTERM');
     await until(async () => (await fetch(`${nodes[0].url.replace(/^ws/, 'http')}/readyz`)).status === 503);
     for (let count = 0; count < 20; count++) await openRaw(proxy);

@@ -23,6 +23,7 @@ const SERVER_PARTS = [
   'http/',
   'uws/',
   '',
+  'workers/',
   'cli/',
 ].map((part) => `server/${part}`);
 

@@ -1,11 +1,13 @@
+import { fileURLToPath } from 'node:url';
 import { Option, type Command } from 'commander';
+import type { Server } from '../server.ts';
 import { booleanVariable, dataFromVariables, invalidOption, parseInteger, variable } from './arguments.ts';
 import { DEFAULT_CONFIG_FILE, loadConfig, type RawOptions } from './config-file.ts';
 import { allowYoungGenerationGrowth, setHeapFlags, setInliningFlag } from './v8-flags.ts';
 import { favourEventLoop } from './v8-threads.ts';
 import { examples } from './terminal.ts';
 
-interface StartFlags {
+export interface StartFlags {
   host?: string;
   port?: string;
   config?: string;
@@ -15,12 +17,16 @@ interface StartFlags {
   prefix?: string;
   upstream?: string;
   upstreamToken?: string;
+  workers?: string;
   drainMs?: string;
   allowAnonymous?: true;
 }
 
 /** Only in a cluster or on an edge do clients have another node to go to. */
 const CLUSTER_DRAIN_MS = '2000';
+
+/** Far more than any machine gains from. It keeps a slip of the finger from starting thousands of processes. */
+const MAX_WORKERS = 256;
 
 const VARIABLES_HELP = `
 Each flag is also a variable, such as MILLRACE_PORT=7000 or MILLRACE_MEMORY=true.
@@ -44,36 +50,76 @@ export function addStart(program: Command): void {
     )
     .option('--upstream-token <token>', "an admin's credential at that origin")
     .option(
+      '--workers <number>',
+      'run this many nodes behind the port, each in a process of its own: one for each core',
+    )
+    .option(
       '--drain-ms <ms>',
       'the time over which closing sends clients away (default: 2000 with --redis or --upstream, else 0)',
     )
     .option('--allow-anonymous', 'admit clients without a login on an address other than loopback')
     .addHelpText('after', VARIABLES_HELP)
-    .addHelpText('after', examples('start --port 7000 --memory', 'start --host 0.0.0.0 --config production.mjs'))
+    .addHelpText(
+      'after',
+      examples('start --port 7000 --memory', 'start --host 0.0.0.0 --config production.mjs --workers 2'),
+    )
     .action(start);
 }
 
 async function start(flags: StartFlags): Promise<void> {
+  const workers = flags.workers ?? variable('MILLRACE_WORKERS');
+  if (workers === undefined) {
+    return runNode(flags, {
+      createServer: async (options) => (await import('../index.ts')).createServer(options),
+      onListening: announce,
+    });
+  }
+  const count = parseInteger(flags.workers === undefined ? 'MILLRACE_WORKERS' : '--workers', workers, 1, MAX_WORKERS);
+  const { Primary } = await import('../workers/primary.ts');
+  const primary = new Primary(count, fileURLToPath(new URL('worker-main.js', import.meta.url)), [
+    JSON.stringify(flags),
+  ]);
+  void stopSignal().then(() => primary.stop());
+  await primary.run(announce);
+}
+
+/** What differs between a node that runs alone and a worker. */
+interface NodeHost {
+  createServer(options: RawOptions): Promise<Server>;
+  onListening(url: string): void | Promise<void>;
+  /** Closes the node, as a signal does. */
+  readonly stopRequested?: Promise<void>;
+}
+
+/** Runs a node in this process, until it is told to stop. */
+export async function runNode(flags: StartFlags, host: NodeHost): Promise<void> {
   setHeapFlags();
   setInliningFlag();
   favourEventLoop();
   const options = await resolveOptions(flags);
-  const { createServer } = await import('../index.ts');
-  const server = createServer(options);
+  const server = await host.createServer(options);
   const drain =
     flags.drainMs ?? variable('MILLRACE_DRAIN_MS') ?? (options.redis || options.upstream ? CLUSTER_DRAIN_MS : '0');
   const drainMs = parseInteger(flags.drainMs ? '--drain-ms' : 'MILLRACE_DRAIN_MS', drain, 0, 3_600_000);
 
-  // The listeners stay installed, because under npm one Ctrl-C arrives twice: from the terminal, and from npm.
-  const stopRequested = new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve));
+  const signalled = stopSignal();
   try {
     const { url } = await server.listen();
     allowYoungGenerationGrowth();
-    console.log(`Millrace is listening on ${url}`);
-    await stopRequested;
+    await host.onListening(url);
+    await Promise.race([signalled, host.stopRequested ?? signalled]);
   } finally {
     await server.close({ drainMs });
   }
+}
+
+function announce(url: string): void {
+  console.log(`Millrace is listening on ${url}`);
+}
+
+/** The listeners stay installed, because under npm one Ctrl-C arrives twice: from the terminal, and from npm. */
+function stopSignal(): Promise<unknown> {
+  return new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve));
 }
 
 /** A variable is read only where no flag overrides it, so a flag can get past a wrong one. */

@@ -79,7 +79,10 @@ const banSchema = section({ forMs: v.optional(integer(1, MAX_TTL_MS)) });
 const userFilterSchema = section({ user: v.optional(text) });
 
 /** The options, checked and with every default filled in. */
-export type Config = Readonly<v.InferOutput<typeof schema>>;
+export type Config = Readonly<v.InferOutput<typeof schema>> & {
+  /** Not an option: the workers behind one port share it, so that they give an anonymous HTTP caller the same id. */
+  readonly salt?: string;
+};
 
 /** Validates the options of `createServer`. Throws `INVALID_OPTION`, naming the first option that is wrong. */
 export const parseConfig = parserOf(schema);

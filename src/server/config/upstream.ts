@@ -1,3 +1,4 @@
+import type { Socket } from 'node:net';
 import * as v from 'valibot';
 import { callback, integer, oneOrMore, section, text } from './schema.ts';
 
@@ -26,4 +27,7 @@ export const upstreamSchema = section({
   cacheBytes: v.optional(integer(0), 256 * 1024 * 1024),
 });
 
-export type Upstream = v.InferOutput<typeof upstreamSchema>;
+export type Upstream = v.InferOutput<typeof upstreamSchema> & {
+  /** Not an option: a worker gets its connections to the worker with the data from here, and dials nothing. */
+  readonly connect?: () => Promise<Socket>;
+};

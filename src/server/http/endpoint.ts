@@ -14,7 +14,7 @@ import { HttpBudget } from './http-budget.ts';
 import { headOf, NodeRequest } from './node-http.ts';
 import { awaitTurn } from './pipelining.ts';
 import type { RequestHead } from './request.ts';
-import type { RouteContext } from './route.ts';
+import type { RouteContext, WorkerGroup } from './route.ts';
 import { answer } from './routes.ts';
 
 const CUT_OFF_WARNINGS = {
@@ -33,8 +33,10 @@ export class Endpoint implements RouteContext {
   readonly config: Config;
   readonly log: Log;
   readonly budget: HttpBudget;
+  readonly workers: WorkerGroup | undefined;
 
-  constructor(config: Config, log: Log) {
+  constructor(config: Config, log: Log, workers?: WorkerGroup) {
+    this.workers = workers;
     this.config = config;
     this.log = log;
     const warnings = new ThrottledLog(log, 'warn');

@@ -1,11 +1,12 @@
 import { MillraceError, quote } from '../../protocol/errors.ts';
+import { formatMetrics } from '../stats/metrics.ts';
 import { nextSlice } from '../support/slices.ts';
 import type { API_ROUTES } from './api/api-routes.ts';
 import { adminOnly, type HttpCaller } from './api/caller.ts';
 import { DASHBOARD_FILES, sendClient } from './built-files.ts';
 import { errorReply, HttpError, jsonReply, textReply } from './replies.ts';
 import type { HttpRequest, Reply } from './request.ts';
-import { runningNode, type Route, type RouteContext } from './route.ts';
+import { runningNode, type Readiness, type Route, type RouteContext } from './route.ts';
 
 export const CLIENT_PATH = '/client.js';
 
@@ -69,15 +70,21 @@ async function loadApi(): Promise<typeof API_ROUTES> {
  * The node stays ready without its bus or store. All nodes lose those together, which would leave a load balancer with
  * no node at all.
  */
-function sendReadiness(_request: HttpRequest, { node, isClosing }: RouteContext): Reply {
-  if (!node) return jsonReply(503, JSON.stringify({ status: isClosing ? 'draining' : 'starting' }));
-  const { isBusUp, isStoreWritable } = node.health();
+function sendReadiness(_request: HttpRequest, { node, isClosing, workers }: RouteContext): Reply | Promise<Reply> {
+  if (workers) return workers.readiness().then(readinessReply);
+  return readinessReply(node ? { status: 'ready', ...node.health() } : { status: isClosing ? 'draining' : 'starting' });
+}
+
+function readinessReply(readiness: Readiness): Reply {
+  if (readiness.status !== 'ready') return jsonReply(503, JSON.stringify(readiness));
+  const { isBusUp, isStoreWritable, workers } = readiness;
   const [bus, store] = [isBusUp ? 'up' : 'lost', isStoreWritable ? 'writable' : 'unwritable'];
-  return jsonReply(200, JSON.stringify({ status: 'ready', bus, store }));
+  return jsonReply(200, JSON.stringify({ status: 'ready', bus, store, workers }));
 }
 
 async function sendMetrics(_caller: HttpCaller, _rest: string, context: RouteContext): Promise<Reply> {
-  const { contentType, text } = await runningNode(context).metrics.scrape();
+  const { metrics } = runningNode(context);
+  const { contentType, text } = await formatMetrics(await (context.workers?.metrics() ?? metrics.collect()));
   return { status: 200, headers: { 'content-type': contentType, 'cache-control': 'no-store' }, body: text };
 }
 

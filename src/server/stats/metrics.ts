@@ -18,7 +18,7 @@ const MAX_CONSUMERS = 100;
 const CONSUMERS_MS = 1000;
 
 /** A metric and its samples, as prom-client's `getMetricsAsJSON` gives them. */
-interface MetricFamily {
+export interface MetricFamily {
   readonly type: 'counter' | 'gauge' | 'histogram';
   readonly name: string;
   readonly help: string;
@@ -67,8 +67,8 @@ export class Metrics implements ConnectionObserver {
     this.#closes.set(cause, (this.#closes.get(cause) ?? 0) + 1);
   }
 
-  /** In Prometheus's text format. Not to be called after `close`. */
-  async scrape(): Promise<{ contentType: string; text: string }> {
+  /** Not to be called after `close`. */
+  async collect(): Promise<MetricFamily[]> {
     const measurement = this.#monitor.read();
     const families = [
       ...this.#nodeMetrics(),
@@ -83,12 +83,7 @@ export class Metrics implements ConnectionObserver {
         ...(await withinTime(this.#consumers.list(), CONSUMERS_MS, 'a scrape').then(consumerMetrics, () => [])),
       );
     }
-    // Loaded on demand, to keep an idle node's memory low. It uses `require` because an `import` that fails once, for
-    // lack of file descriptors, fails for good.
-    const { AggregatorRegistry } = createRequire(import.meta.url)('prom-client') as typeof import('prom-client');
-    // Aggregation is prom-client's only way to accept a histogram that was counted elsewhere.
-    const registry = AggregatorRegistry.aggregate([families.map((family) => ({ ...family, aggregator: 'first' }))]);
-    return { contentType: registry.contentType, text: await registry.metrics() };
+    return families;
   }
 
   close(): void {
@@ -120,6 +115,16 @@ export class Metrics implements ConnectionObserver {
       ),
     ];
   }
+}
+
+/** In Prometheus's text format. */
+export async function formatMetrics(families: MetricFamily[]): Promise<{ contentType: string; text: string }> {
+  // Loaded on demand, to keep an idle node's memory low. It uses `require` because an `import` that fails once, for
+  // lack of file descriptors, fails for good.
+  const { AggregatorRegistry } = createRequire(import.meta.url)('prom-client') as typeof import('prom-client');
+  // Aggregation is prom-client's only way to accept a histogram that was counted elsewhere.
+  const registry = AggregatorRegistry.aggregate([families.map((family) => ({ ...family, aggregator: 'first' }))]);
+  return { contentType: registry.contentType, text: await registry.metrics() };
 }
 
 function trafficMetrics(measurement: Measurement): MetricFamily[] {

@@ -40,8 +40,8 @@ export class NodeMonitor {
   }
 
   typeOf(connection: Connection): ConnectionInfo['type'] {
-    if (connection.source.isTrusted) return 'in-process';
     if (this.#edges.all.has(connection)) return 'edge';
+    if (connection.source.isTrusted) return 'in-process';
     return connection.source.isHttp ? 'sse' : 'websocket';
   }
 

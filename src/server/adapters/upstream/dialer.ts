@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import { callbackify } from 'node:util';
 import { WebSocket } from 'ws';
 import { messageOf } from '../../../protocol/errors.ts';
 import { SUBPROTOCOL } from '../../../protocol/session.ts';
@@ -6,15 +7,17 @@ import type { ClientSocket, Dialer, SocketListener } from '../../../session/sock
 
 /**
  * Opens WebSockets to an origin. Unlike a client's dialer, it does not copy batches, it exposes the count of bytes
- * read, and its failure messages suggest a remedy.
+ * read, and its failure messages suggest a remedy. `connect` supplies the connections, if they are not to be made from the addresses.
  */
-export function originDialer(addresses: readonly string[]): Dialer {
-  return { addresses, dial };
+export function originDialer(addresses: readonly string[], connect?: () => Promise<Socket>): Dialer {
+  // Node also takes the socket through a callback, which the types of ws leave out.
+  const options: object = connect ? { createConnection: callbackify((_to: unknown) => connect()) } : {};
+  return { addresses, dial: (url, listener) => dial(url, listener, options) };
 }
 
-function dial(url: string, listener: SocketListener): ClientSocket {
+function dial(url: string, listener: SocketListener, options: object): ClientSocket {
   // The origin bounds its batches by its own limits.
-  const socket = new WebSocket(url, SUBPROTOCOL, { perMessageDeflate: false, maxPayload: 0 });
+  const socket = new WebSocket(url, SUBPROTOCOL, { ...options, perMessageDeflate: false, maxPayload: 0 });
   let stream: Socket | undefined;
   socket.on('upgrade', (response) => (stream = response.socket));
   socket.on('open', () => listener.onOpen());

@@ -63,8 +63,8 @@ export class Uplink extends Session {
   #firstAttachedAt = Infinity;
   #starting: { readonly errors: MillraceError[]; resolve(): void; reject(error: Error): void } | undefined;
 
-  constructor({ url, token }: Upstream, config: Config, log: Log) {
-    super(originDialer(url), { ...TIMING, token: withNamedError(token), queueBytes: Infinity });
+  constructor({ url, token, connect }: Upstream, config: Config, log: Log) {
+    super(originDialer(url, connect), { ...TIMING, token: withNamedError(token), queueBytes: Infinity });
     this.requests = new OriginRequests(this, config.limits.outageMs);
     this.#urlCount = url.length;
     this.#config = config;

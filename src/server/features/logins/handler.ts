@@ -44,7 +44,7 @@ export class Logins implements ConnectionObserver, RevocationSink {
   /** The in-process client has no `Login`, because nothing can end or change its identity. */
   readonly #logins = new Map<Connection, Login>();
   /** Keeps others from working out an address from an anonymous user's id. */
-  readonly #salt = randomUUID();
+  readonly #salt: string;
   #lastCaller: { readonly address: string | undefined; readonly id: string } | undefined;
 
   /** `capabilities` gives what the node can do for a client that logs in now. On an edge that depends on the origin. */
@@ -55,6 +55,7 @@ export class Logins implements ConnectionObserver, RevocationSink {
   ) {
     this.#capabilities = capabilities;
     this.#config = config;
+    this.#salt = config.salt ?? randomUUID();
     this.#authority = authority;
     this.#limits = ConnectionLimits.of(config);
     connections.observers.push(this);
