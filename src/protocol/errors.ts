@@ -3,6 +3,7 @@ export type ErrorCode =
   | 'ABORTED'
   | 'CLOSED'
   | 'CONFLICT'
+  | 'CROSS_PARTITION'
   | 'DENIED'
   | 'INTERNAL'
   | 'INVALID_MESSAGE'

@@ -51,26 +51,15 @@ export class ExpiringPipeline extends WritePipeline {
     this.#schedule();
   }
 
-  /**
-   * Deletes the expired records that a page has, and then reads that page again. To leave them out would not do: another
-   * node may have renewed one just in time, and a watcher would never get it.
-   */
   override scan(scan: Scan, done: ScanCallback): void {
     if (scan.awaitsExpiry) return this.#afterExpiry(() => this.scan({ ...scan, awaitsExpiry: false }, done));
     const time = this.#store.now();
-    const isExpired = ({ expiresAt }: ScannedRecord): boolean => !!expiresAt && expiresAt <= time;
-    super.scan(scan, (first) => {
-      if (first instanceof MillraceError || !first.records.some(isExpired)) return done(first);
-      const names = first.records.filter(isExpired).map(({ name }) => name);
-      this.#readAll(names, () =>
-        super.scan(scan, (second) => {
-          if (second instanceof MillraceError) return done(second);
-          const { records, cursor } = pageUpTo(second, first.cursor);
-          // An expired record is still there if the store takes no writes.
-          done({ records: records.filter((record) => !isExpired(record)), cursor });
-        }),
-      );
-    });
+    scanUnexpired(
+      this,
+      (then) => super.scan(scan, then),
+      () => time,
+      done,
+    );
   }
 
   barrier(done: BarrierCallback): void {
@@ -120,7 +109,7 @@ export class ExpiringPipeline extends WritePipeline {
     const time = this.#store.now();
     this.#store.expiries.listDue(time, SWEEP_RECORDS, (due) => {
       if (due instanceof MillraceError) return this.#endSweep(time, this.#nextAt, POLL_MS);
-      this.#readAll(due.names, () => {
+      readAll(this, due.names, () => {
         const pauseMs = sweep.hasFailed ? POLL_MS : due.isBusy ? BUSY_MS : 0;
         this.#endSweep(time, Math.min(due.nextAt, sweep.nextAt), pauseMs);
       });
@@ -135,15 +124,40 @@ export class ExpiringPipeline extends WritePipeline {
     if (this.#isBehind && pauseMs === 0) setImmediate(this.#beginSweep);
     else this.#schedule(pauseMs);
   }
+}
 
-  #readAll(names: readonly string[], done: () => void): void {
-    let unanswered = names.length;
-    const onAnswer = (): void => {
-      if (--unanswered === 0) done();
-    };
-    if (unanswered === 0) done();
-    for (const name of names) this.read(name, onAnswer);
-  }
+/**
+ * Deletes the expired records that a page has, and then reads that page again. To leave them out would not do: another
+ * node may have renewed one just in time, and a watcher would never get it. `timeOf` gives the time that counts for a name.
+ */
+export function scanUnexpired(
+  reader: Pick<WritePipeline, 'read'>,
+  readPage: (done: ScanCallback) => void,
+  timeOf: (name: string) => number,
+  done: ScanCallback,
+): void {
+  const isExpired = ({ name, expiresAt }: ScannedRecord): boolean => !!expiresAt && expiresAt <= timeOf(name);
+  readPage((first) => {
+    if (first instanceof MillraceError || !first.records.some(isExpired)) return done(first);
+    const names = first.records.filter(isExpired).map(({ name }) => name);
+    readAll(reader, names, () =>
+      readPage((second) => {
+        if (second instanceof MillraceError) return done(second);
+        const { records, cursor } = pageUpTo(second, first.cursor);
+        // An expired record is still there if the store takes no writes.
+        done({ records: records.filter((record) => !isExpired(record)), cursor });
+      }),
+    );
+  });
+}
+
+function readAll(reader: Pick<WritePipeline, 'read'>, names: readonly string[], done: () => void): void {
+  let unanswered = names.length;
+  const onAnswer = (): void => {
+    if (--unanswered === 0) done();
+  };
+  if (unanswered === 0) done();
+  for (const name of names) reader.read(name, onAnswer);
 }
 
 /** The part of a page that ends with the name `last`, if that is given. */
