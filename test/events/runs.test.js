@@ -23,7 +23,7 @@ describe('a long run of events from one connection', () => {
     const node = await startNode({
       topics: [{ match: 'a/small', valueBytes: 4 }],
       rules: [
-        { match: 'a/denied', emit: false },
+        { match: 'a/denied', emit: false, read: true },
         { match: '**', emit: true, read: true },
       ],
     });
