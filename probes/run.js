@@ -1,4 +1,4 @@
-// Starts the benchmarks. docs/performance.md describes them.
+// Starts the benchmarks. README.md, in this folder, describes them.
 import { main } from '../scripts/support/shell.js';
 import { buildProbes, install } from './prepare.js';
 

@@ -25,9 +25,10 @@ export function measureFanOut(
   plan: FanOutPlan,
   events: number,
   quick: boolean,
+  limitMs?: number,
 ): Promise<Metrics> {
   return underLoad(system, plan, async (load, { pids }) => {
-    const metrics = throughputOf(await runRounds(() => load.round(events), quick));
+    const metrics = throughputOf(await runRounds(() => load.round(events, { limitMs }), quick));
     return { ...metrics, peakMb: readPeakMb(pids) };
   });
 }

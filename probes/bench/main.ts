@@ -5,6 +5,8 @@ import type { SystemUnderTest, Install } from '../servers/system-under-test.ts';
 import { systems } from '../servers/index.ts';
 import { workloads } from '../workloads/index.ts';
 import { cores, leaveServerCore } from './cores.ts';
+import { familyOf, systemsFor } from './families.ts';
+import { findSlips, readGuards } from './guards.ts';
 import { describeMachine } from './machine.ts';
 import { toJson, toMarkdown } from './report.ts';
 import { Runner } from './runner.ts';
@@ -22,7 +24,7 @@ interface Flags {
   json?: boolean;
 }
 
-/** Runs what the command line asks for. The exit code is 1 if a run failed; a missed target is only reported. */
+/** Runs what the command line asks for. The exit code is 1 if a measurement failed or a guard was missed. */
 export async function bench(install: Install): Promise<void> {
   const command = new Command('npm run bench --')
     .description('Measures Millrace beside the floor and its peers. Tables are Markdown; progress goes to stderr.')
@@ -51,6 +53,7 @@ export async function bench(install: Install): Promise<void> {
     began: new Date().toISOString(),
     command: ['npm run --silent bench --', ...process.argv.slice(2)].join(' '),
     machine: describeMachine(),
+    ...((quick || profile !== undefined) && { isRough: true }),
   };
   if (!json) console.log(run.machine);
 
@@ -64,10 +67,10 @@ export async function bench(install: Install): Promise<void> {
     install,
     say: console.error,
   });
+  const guards = run.isRough ? new Set<string>() : readGuards();
+  const slips: string[] = [];
   for (const workload of workloads.filter((each) => asked.length === 0 || asked.includes(each))) {
-    const selected = (server ?? systems)
-      .filter(({ dialect, isOnlyWhereListed }) => workload.servers?.includes(dialect) ?? !isOnlyWhereListed)
-      .flatMap((each) => workload.variantsOf?.(each) ?? each);
+    const selected = systemsFor(workload, systems, server);
     if (selected.length === 0) continue;
     const results: Result[] = [];
     for await (const result of runner.runAll(workload, selected)) {
@@ -75,17 +78,21 @@ export async function bench(install: Install): Promise<void> {
       if (json) console.log(toJson(result));
     }
     if (!json) console.log(`\n${toMarkdown(workload, results)}`);
+    slips.push(...findSlips(workload, results, guards));
   }
 
   const failures = runner.results.filter(
     ({ status, server }) => status === 'failed' || (status === 'too-slow' && server === 'millrace'),
   );
   for (const { workload, server, note } of failures) console.error(`FAILED: ${workload} on ${server}: ${note}`);
-  if (failures.length > 0) process.exitCode = 1;
+  for (const slip of slips) console.error(`SLIPPED: ${slip}`);
+  if (failures.length > 0 || slips.length > 0) process.exitCode = 1;
 }
 
 function addWorkloads(wanted: string, earlier: Workload[] = []): Workload[] {
-  const found = workloads.filter(({ name }) => name === wanted || name.startsWith(`${wanted}-`));
+  const family = workloads.filter((each) => familyOf(each) === wanted);
+  const found =
+    family.length > 0 ? family : workloads.filter(({ name }) => name === wanted || name.startsWith(`${wanted}-`));
   if (found.length === 0) throw new InvalidArgumentError(`Choose from ${namesOf(workloads)}.`);
   return [...earlier, ...found];
 }

@@ -5,6 +5,9 @@ import type { Metrics, Result, Target, Workload } from './workload.ts';
 /** With this share of the cores' time stolen by a hypervisor, wall times and latencies are inflated. */
 const NOISY_PERCENT = 10;
 
+const SPREADS = ['msSpread', 'cpuSpread', 'p99Spread'];
+const SPREAD_HEADING = 'Spread %: time, CPU, p99';
+
 const numbers = new Intl.NumberFormat('en', {
   maximumSignificantDigits: 3,
   maximumFractionDigits: 0,
@@ -30,8 +33,17 @@ export function describe(workload: Workload, result: Result): string {
 /** A workload's table and its targets, as Markdown that also reads well on a terminal. */
 export function toMarkdown(workload: Workload, results: readonly Result[], { withTargets = true } = {}): string {
   const metrics = Object.keys(workload.columns);
-  const rows = results.map((result) => [result.server, ...metrics.map((each) => cell(result, each)), remark(result)]);
-  rows.push(...results.flatMap((result) => ratioRows(result, results, metrics)));
+  const hasSpread = results.some(spreadCell);
+  const spread = (text: string) => (hasSpread ? [text] : []);
+  const rows = [
+    ...results.map((result) => [
+      result.server,
+      ...metrics.map((each) => cell(result, each)),
+      ...spread(spreadCell(result)),
+      remark(result),
+    ]),
+    ...results.flatMap((result) => ratioRows(result, results, metrics)).map((row) => [...row, ...spread(''), '']),
+  ];
   const checks = (withTargets ? workload.targets : [])
     .map((target) => checkTarget(workload, target, results))
     .filter(({ outcome }) => outcome !== 'not measured')
@@ -40,7 +52,7 @@ export function toMarkdown(workload: Workload, results: readonly Result[], { wit
     `### ${workload.name}`,
     workload.summary,
     table(
-      [['Server', ...Object.values(workload.columns), 'Note'], ...rows],
+      [['Server', ...Object.values(workload.columns), ...spread(SPREAD_HEADING), 'Note'], ...rows],
       (column) => column === 0 || column > metrics.length,
     ),
     ...(checks.length > 0 ? [checks.join('\n')] : []),
@@ -50,9 +62,13 @@ export function toMarkdown(workload: Workload, results: readonly Result[], { wit
 /** For a result of Millrace, a row with the ratio of each metric to the release's, if one run measured both. */
 function ratioRows(ours: Result, results: readonly Result[], metrics: readonly string[]): string[][] {
   const theirs = results.find(({ server }) => server === releasedNameOf(ours.server));
-  if (ours.status !== 'ok' || theirs?.status !== 'ok' || ours.run?.began !== theirs.run?.began) return [];
+  if (ours.status !== 'ok' || theirs?.status !== 'ok' || !isSameRun(ours, theirs)) return [];
   const ratios = metrics.map((metric) => ratioOf(ours.metrics, theirs.metrics, metric)?.toFixed(3) ?? '');
-  return [[`${ours.server} / ${theirs.server}`, ...ratios, '']];
+  return [[`${ours.server} / ${theirs.server}`, ...ratios]];
+}
+
+export function isSameRun({ run: one }: Result, { run: other }: Result): boolean {
+  return one?.began === other?.began && one?.command === other?.command;
 }
 
 /** Returns undefined unless both values are above zero. */
@@ -61,9 +77,15 @@ export function ratioOf(ours: Metrics | undefined, theirs: Metrics | undefined, 
   return own > 0 && other > 0 ? own / other : undefined;
 }
 
-function cell({ metrics }: Result, metric: string): string {
+/** Is empty for a measurement that failed, whose figures say nothing about the server's speed. */
+function cell({ status, metrics }: Result, metric: string): string {
   const value = metrics?.[metric];
-  return typeof value === 'number' ? formatNumber(value) : '';
+  return status === 'ok' && typeof value === 'number' ? formatNumber(value) : '';
+}
+
+function spreadCell(result: Result): string {
+  const spreads = SPREADS.map((metric) => result.metrics?.[metric]).filter((spread) => typeof spread === 'number');
+  return result.status === 'ok' ? spreads.map(Math.round).join(', ') : '';
 }
 
 function remark({ status, note = '', metrics }: Result): string {
@@ -104,9 +126,9 @@ export function checkTarget(workload: Workload, target: Target, results: readonl
     return { subject, goal, value: '', outcome: 'not measured' };
   }
   const own = Number(ours.metrics?.[metric]);
-  const other = isBound ? TIME_LIMIT_MS : Number(theirs?.metrics?.[metric]);
+  const other = isBound ? (workload.limitMs ?? TIME_LIMIT_MS) : Number(theirs?.metrics?.[metric]);
   const value = over ? own / other : under ? other / own : own;
-  const doubt = theirs && theirs.run?.began !== ours.run?.began ? ' (from two runs)' : '';
+  const doubt = theirs && !isSameRun(ours, theirs) ? ' (from two runs)' : '';
   const isMet = value >= atLeast && value <= atMost;
   // A near miss must not be rounded to its target.
   const isNear = !isMet && [atLeast, atMost].map(formatNumber).includes(formatNumber(value));

@@ -15,6 +15,14 @@ export function median(values: readonly number[]): number {
   return (sorted[(sorted.length - 1) >> 1]! + sorted[sorted.length >> 1]!) / 2;
 }
 
+/** The range of the values, as a percentage of their median. From ten values on, it leaves out a tenth at each end. */
+function spreadOf(values: readonly number[]): number | undefined {
+  if (values.length < 2) return undefined;
+  const sorted = values.toSorted((a, b) => a - b);
+  const cut = Math.floor(sorted.length / 10);
+  return (100 * (sorted.at(-1 - cut)! - sorted[cut]!)) / median(sorted);
+}
+
 export function isFaulty({ lost, doubled, reordered, dropped }: Partial<Round>): boolean {
   return [lost, doubled, reordered, dropped].some(Boolean);
 }
@@ -69,9 +77,10 @@ export async function runAlternately<R extends Round>(
   return [firsts.slice(-seconds.length), seconds];
 }
 
-/** The median of each metric, and the sum of each kind of fault. */
+/** The median of each metric, the spread of the main ones, and the sum of each kind of fault. */
 export function summarize(rounds: readonly Round[]): Metrics {
   const middle = (metric: keyof Round) => median(rounds.map((round) => round[metric]!));
+  const spread = (metric: keyof Round) => spreadOf(rounds.map((round) => round[metric]!));
   const total = (metric: keyof Round) => rounds.reduce((sum, round) => sum + round[metric]!, 0);
   const [ms, cpuMs, loadCpuMs] = [middle('ms'), middle('cpuMs'), middle('loadCpuMs')];
   return {
@@ -89,6 +98,9 @@ export function summarize(rounds: readonly Round[]): Metrics {
     loadCpuMs,
     loadBound: loadCpuMs > 0.9 * ms,
     rounds: rounds.length,
+    msSpread: spread('ms'),
+    cpuSpread: spread('cpuMs'),
+    p99Spread: spread('p99Ms'),
   };
 }
 

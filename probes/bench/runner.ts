@@ -103,7 +103,10 @@ export class Runner {
     }
     const smaller = this.results.find((each) => each.workload === workload.smaller && each.server === system.name);
     if (smaller?.status === 'too-slow') {
-      return { status: 'too-slow', note: `not run: over ${TIME_LIMIT_MS / 1000} s at a smaller size` };
+      return {
+        status: 'too-slow',
+        note: `not run: over ${(workload.limitMs ?? TIME_LIMIT_MS) / 1000} s at a smaller size`,
+      };
     }
     if (!this.#unavailableReasons.has(system)) {
       this.#unavailableReasons.set(

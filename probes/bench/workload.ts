@@ -17,6 +17,8 @@ export interface Run {
   readonly began: string;
   readonly command: string;
   readonly machine: string;
+  /** Set by `--quick` and `--profile`, whose figures are neither guarded nor published. */
+  readonly isRough?: boolean;
 }
 
 /** One line of `--json`. Only 'ok' and 'failed' can have metrics. */
@@ -39,6 +41,8 @@ export interface Target {
   readonly under?: string;
   readonly atLeast?: number;
   readonly atMost?: number;
+  /** The share of its limit by which a run may miss it once it is a guard, if not the usual one (see guards.ts). */
+  readonly noise?: number;
 }
 
 /** The target that `metric` is at most 5% worse than in the last release. */
@@ -56,12 +60,16 @@ export interface Conditions {
 
 export interface Workload {
   readonly name: string;
+  /** The workloads of a family are published together. By default it is the first word of the name. */
+  readonly family?: string;
   readonly summary: string;
   /** The table's metrics, and their headings. */
   readonly columns: Readonly<Record<string, string>>;
   readonly targets: readonly Target[];
   /** The name of the next smaller size of this workload. A server that was too slow for that size skips this one. */
   readonly smaller?: string | undefined;
+  /** The time limit that it gives its rounds, if not the usual one. */
+  readonly limitMs?: number;
   /** Whether `--quick` leaves out the peers, unless they are asked for by name. */
   readonly slowOnPeers?: boolean;
   /** Whether `--quick` leaves it out altogether. */

@@ -21,7 +21,16 @@ interface ECharts {
 }
 
 /** The workloads whose first metric is drawn, and which way is better. */
-const BARS = { fx: 'more', ingress: 'more', firehose: 'more', sweep: 'less', 'requests-256': 'more' };
+const BARS = {
+  fx: 'more',
+  'fx-tls': 'more',
+  rooms: 'less',
+  'rooms-tls': 'less',
+  ingress: 'more',
+  firehose: 'more',
+  sweep: 'less',
+  'requests-256': 'more',
+};
 const WIDTH = 760;
 
 /** Each colour for a light page, and what replaces it on a dark one. */
@@ -33,7 +42,9 @@ const COLOURS: Readonly<Record<string, string>> = {
   millrace: '#2f81f7',
   released: '#39a7c4',
   nats: '#1a9e77',
+  centrifugo: '#d6569b',
   uwebsockets: '#c69026',
+  'uwebsockets-batched': '#7d9a1e',
   deepstream: '#e5604d',
   'socket.io': '#b06ad9',
 };
@@ -80,7 +91,7 @@ function barChart({ workload, results }: Measured, better: string): Chart {
     title: `${workload.name}: ${heading} (${better} is better)`,
     height: 56 + 28 * shown.length,
     option: {
-      grid: { left: 110, right: 100, top: 44, bottom: 12 },
+      grid: { left: 150, right: 100, top: 44, bottom: 12 },
       xAxis: { type: 'value', max: 'dataMax', show: false },
       yAxis: { ...categories(shown.map(({ server }) => server)), inverse: true },
       series: [{ type: 'bar', data, barMinHeight: 2, label: { show: true, position: 'right', color: INK } }],
@@ -106,7 +117,7 @@ function burstChart(bursts: readonly Measured[]): Chart {
     title: 'burst: ms until all have all, by subscribers x publishers (less is better)',
     height: 400,
     option: {
-      grid: { left: 70, right: 20, top: 84, bottom: 36 },
+      grid: { left: 70, right: 20, top: 100, bottom: 36 },
       legend: { top: 42, textStyle: { color: INK } },
       xAxis: categories(bursts.map(({ workload }) => workload.name.slice('burst-'.length))),
       yAxis: { type: 'log', axisLabel: { color: INK }, splitLine: { lineStyle: { color: RULE } } },

@@ -2,7 +2,7 @@ import { formatNumber, table } from '../bench/report.ts';
 import { findMeasured, type Measured } from './results.ts';
 
 /** From dense traffic, where one write carries thousands of messages, to sparse, where it carries one or two. */
-const WORKLOADS = ['fx', 'cluster-fx', 'ingress', 'sparse-deltas', 'sparse-whole'];
+const WORKLOADS = ['fx', 'cluster-fx', 'ingress', 'sparse-deltas', 'sparse-whole', 'rooms'];
 const DOLLARS_PER_CORE_HOUR = 0.04;
 const BUSY_SHARE = 0.5;
 const DOLLARS_PER_GB = 0.09;

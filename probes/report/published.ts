@@ -1,7 +1,7 @@
 // Figures that other products' makers have published. None was measured here.
 import { formatNumber, table } from '../bench/report.ts';
 import type { Metrics } from '../bench/workload.ts';
-import { ownMetrics, type Measured } from './results.ts';
+import { metricsOf, type Measured } from './results.ts';
 
 interface Published {
   readonly workload: string;
@@ -39,8 +39,8 @@ const PUBLISHED: readonly Published[] = [
     workload: 'firehose',
     product: 'Diffusion',
     theirs: '625,000 a second a vCPU (100 million on 160), p99 5 ms',
-    ours: (metric, { deliveries, ms }) =>
-      `${formatNumber((1000 * Number(deliveries)) / ms)} a second on one core, p99 ${metric('p99Ms')} ms`,
+    ours: (metric, { subscribers }) =>
+      `${formatNumber(10_000 * Number(subscribers))} a second on one core, p99 ${metric('p99Ms')} ms`,
   },
   {
     workload: 'sparse-deltas',
@@ -73,7 +73,7 @@ const PUBLISHED: readonly Published[] = [
 export function publishedTable(measured: readonly Measured[]): string {
   const rows = PUBLISHED.flatMap((published) => {
     const { workload, product, theirs } = published;
-    const metrics = ownMetrics(measured, workload);
+    const metrics = metricsOf(measured, workload);
     if (!metrics) return [];
     return [
       [`\`${workload}\``, product, theirs, published.ours((name) => formatNumber(Number(metrics[name])), metrics)],

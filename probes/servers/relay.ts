@@ -1,7 +1,6 @@
-// The load generator speaks neither TLS nor permessage-deflate. A relay on its core does that for it.
+// The load generator does not speak permessage-deflate. A relay on its core does that for it.
 import { once } from 'node:events';
 import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
-import { connect as connectTls } from 'node:tls';
 import { constants, inflateRawSync } from 'node:zlib';
 import type { SystemUnderTest, RunningServer, ServerSetup } from './system-under-test.ts';
 
@@ -14,8 +13,6 @@ export interface RelayedServer extends RunningServer {
 }
 
 export interface RelaySettings {
-  /** Speaks TLS to the server, and trusts this certificate. */
-  readonly ca?: string;
   readonly offersCompression?: boolean;
 }
 
@@ -48,15 +45,14 @@ export function relayed(
 }
 
 /** Returns the TCP socket to the server. */
-function relayConnection(load: Socket, port: number, { ca, offersCompression }: RelaySettings): Socket {
-  const wire = connect({ host: '127.0.0.1', port, noDelay: true });
-  const server = ca ? connectTls({ socket: wire, host: '127.0.0.1', ca }) : wire;
+function relayConnection(load: Socket, port: number, { offersCompression }: RelaySettings): Socket {
+  const server = connect({ host: '127.0.0.1', port, noDelay: true });
   for (const socket of [load, server]) {
     socket.on('error', () => {}).on('close', () => [load, server].forEach((each) => each.destroy()));
   }
   if (!offersCompression) {
     load.pipe(server).pipe(load);
-    return wire;
+    return server;
   }
   // The generator writes its request in one piece.
   load.once('data', (request: Buffer) => {
@@ -69,7 +65,7 @@ function relayConnection(load: Socket, port: number, { ca, offersCompression }: 
     load.write(answer);
     server.on('data', inflaterInto(load));
   });
-  return wire;
+  return server;
 }
 
 /** Passes on whole frames, none of them compressed. */

@@ -1,19 +1,14 @@
-// Millrace on each of its transports. All are reached through a relay, so that the same subscribers can read them.
-import { execFileSync } from 'node:child_process';
+// Millrace on each of its transports.
 import { built } from '../bench/child.ts';
 import { loadUWebSockets } from '../peers/packages.ts';
 import { freePort, startProgram, type SystemUnderTest } from './system-under-test.ts';
 import { relayed, type RelayedServer } from './relay.ts';
 
-export function transportsOf(millrace: SystemUnderTest): SystemUnderTest<RelayedServer>[] {
-  const withTls = () => {
-    const pem = selfSigned();
-    return { ca: pem, options: { tls: { cert: pem, key: pem } } };
-  };
+export function transportsOf(millrace: SystemUnderTest): SystemUnderTest[] {
   return [
-    relayed(millrace.name, millrace),
-    relayed(`${millrace.name}-tls`, millrace, withTls),
-    relayed(`${millrace.name}-uws`, onUws(millrace)),
+    millrace,
+    { ...millrace, name: `${millrace.name}-tls` },
+    { ...onUws(millrace), name: `${millrace.name}-uws` },
   ];
 }
 
@@ -45,11 +40,4 @@ export function onUws(millrace: SystemUnderTest): SystemUnderTest {
       );
     },
   };
-}
-
-/** A key and its certificate for 127.0.0.1, in one text. */
-function selfSigned(): string {
-  const request = 'req -x509 -nodes -days 1 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=bench -keyout -';
-  const args = [...request.split(' '), '-addext', 'subjectAltName=IP:127.0.0.1'];
-  return execFileSync('openssl', args, { encoding: 'utf8', stdio: 'pipe' });
 }

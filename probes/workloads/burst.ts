@@ -13,6 +13,9 @@ const LARGE_SIZES: Target[] = [
   { metric: 'ms', under: 'nats', atLeast: 10 },
 ];
 
+/** The largest round takes a batching server under half a second. Waiting longer for the others would add little. */
+const LIMIT_MS = 10_000;
+
 const names = SIZES.map((size) => `burst-${size.join('x')}`);
 
 export const bursts = SIZES.map(([subscribers, publishers], index): Workload => {
@@ -23,7 +26,8 @@ export const bursts = SIZES.map(([subscribers, publishers], index): Workload => 
     columns: FAN_OUT_COLUMNS,
     targets: subscribers >= 1000 ? [...LARGE_SIZES, ...ALL_SIZES] : ALL_SIZES,
     smaller: names[index - 1],
+    limitMs: LIMIT_MS,
     slowOnPeers: subscribers > 1000,
-    measure: (system, { quick }) => measureFanOut(system, plan, publishers, quick),
+    measure: (system, { quick }) => measureFanOut(system, plan, publishers, quick, LIMIT_MS),
   };
 });

@@ -9,6 +9,7 @@ import type { RunningRedis } from '../servers/redis.ts';
 import { clusterOf } from '../servers/tiers.ts';
 import { ON_REDIS } from './cluster.ts';
 
+const FAMILY = 'cluster-writes';
 const WRITES = 6000;
 /** Six nodes that share a core take this many rounds to compile their code. */
 const WARM_UP_ROUNDS = { full: 15, quick: 3 };
@@ -55,6 +56,7 @@ function writes(name: string, summary: string, scenario: Scenario, records: numb
   return {
     ...ON_REDIS,
     name: `cluster-writes-${name}`,
+    family: FAMILY,
     summary,
     columns: {
       perSecond: 'Confirmed a second',
@@ -99,6 +101,7 @@ async function compareUnstored(
 const unstored: Workload = {
   ...ON_REDIS,
   name: 'cluster-writes-unstored',
+  family: FAMILY,
   summary: '`cluster-writes-warm` with `persist: false`, beside the same with stored records.',
   columns: {
     redisShare: "Redis's CPU, unstored / stored",

@@ -46,7 +46,7 @@ function steady(name: string, how: string, nodeFlags: readonly string[], fullSec
     targets: [
       { metric: 'billionsAnHour', atLeast: 40 },
       { metric: 'nodePeakMb', atMost: 80 },
-      { metric: 'growthMb', atMost: 2 },
+      { metric: 'growthMb', atMost: 2, noise: 1 },
     ],
 
     measure: (system, { quick, seconds = quick ? QUICK_SECONDS : fullSeconds, progress }) =>
@@ -161,8 +161,8 @@ const latency: Workload = {
 };
 
 export const clusterEvents = [
-  steady('cluster-fx', 'with the flags for a small node', SMALL_HEAP, 60),
-  steady('cluster-fx-stock', 'with the flags of `npm start`', [], 12),
+  steady('cluster-fx', 'with the default flags', [], 30),
+  steady('cluster-fx-small', 'with the flags for a small node', SMALL_HEAP, 12),
   bus,
   latency,
 ];

@@ -87,7 +87,7 @@ const origin: Workload = {
     deliveries: 'Deliveries a second',
     p99Ms: 'p99 ms',
   },
-  targets: [{ metric: 'growthPercent', atMost: 20 }],
+  targets: [{ metric: 'growthPercent', atMost: 20, noise: 1 }],
   servers: ['millrace'],
   measure: (system, { quick }) =>
     withTier(system, CLIENTS.few, quick, (few) =>

@@ -9,7 +9,7 @@ import type { SystemUnderTest } from '../servers/system-under-test.ts';
 const PLAN = { publishers: 1, topics: 100_000, prefix: 'feed/', subscribe: '**', payloadBytes: 200 };
 const PER_SECOND = 10_000;
 const P99_LIMIT_MS = 10;
-const SUBSCRIBERS = { first: 64, factor: 4, min: 1, max: 16_384 };
+const SUBSCRIBERS = { first: 256, factor: 2, min: 1, max: 16_384 };
 
 const SEARCH = {
   full: { roundMs: 500, rounds: 3, precision: 1.1 },

@@ -95,6 +95,7 @@ async function createRecords(load: Load, { topics }: RecordPlan): Promise<Round 
 
 export const sparseLarge: Workload = {
   name: 'sparse-large',
+  family: 'sparse-large',
   summary:
     '`sparse-deltas` with 2 million records and 20,000 clients with 100 each, beside its usual size: the most writes a second that hold each latency, and the cost at the rate that holds p99.',
   columns: {

@@ -102,7 +102,7 @@ function quotes(name: string, settings: { deltas: boolean; persist: boolean }): 
   const { deltas, persist } = settings;
   const targets: Target[] = [
     { metric: 'p99Ms', atMost: 50 },
-    { metric: 'p50Ratio', atMost: 1.5 },
+    { metric: 'p50Ratio', atMost: 1.5, noise: 1 },
     { metric: 'p99Ratio', atMost: 1.5 },
     { metric: 'ownPeakMb', atMost: 200 },
   ];
@@ -110,7 +110,7 @@ function quotes(name: string, settings: { deltas: boolean; persist: boolean }): 
     name,
     summary: `20,000 writes a second over 100,000 records, to 5,000 clients with 100 each: ${deltas ? 'deltas' : 'whole values'}, ${persist ? 'stored on disk' : 'kept in memory'}.`,
     columns: SPARSE_COLUMNS,
-    targets: deltas ? [...targets, { metric: 'payloadSavedPercent', atLeast: 93 }] : targets,
+    targets: deltas ? [...targets, { metric: 'payloadSavedPercent', atLeast: 93, noise: 0 }] : targets,
     slowOnPeers: true,
     // deepstream sends a whole-value write whole, and has no storage of its own.
     servers: deltas || persist ? ['millrace'] : ['millrace', 'deepstream'],

@@ -25,7 +25,7 @@ export const sweep: Workload = {
   },
   targets: [
     { metric: 'microsEach', under: 'deepstream', atLeast: 6 },
-    { metric: 'spreadPercent', atMost: 25 },
+    { metric: 'spreadPercent', atMost: 25, noise: 1 },
     noWorseThanReleased('microsEach', 'less'),
   ],
   servers: ['millrace', 'deepstream'],

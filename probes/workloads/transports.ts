@@ -29,20 +29,24 @@ export const transports: Workload = {
   targets: [],
   servers: ['millrace'],
   variantsOf: transportsOf,
-  measure(system: SystemUnderTest<RelayedServer>, { quick }) {
+  measure(system, { quick }) {
     const size = quick ? 'quick' : 'full';
-    return underLoad(system, { ...FX_PLAN, subscribe: 'fx/*' }, async (load, server) => {
-      const bursts = summarize(await runRounds(() => roundOnWire(load, server, FX_EVENTS[size]), quick));
-      if (isFaulty(bursts)) return bursts;
-      const trickle = await load.round(TRICKLE_EVENTS[size], { perSecond: TRICKLE_PER_SECOND });
-      if (isFaulty(trickle)) return summarize([trickle]);
-      return {
-        ...bursts,
-        perCpuSecond: (1000 * Number(bursts.deliveries)) / bursts.cpuMs,
-        trickleMicros: (1000 * trickle.cpuMs) / trickle.deliveries,
-        peakMb: readPeakMb(server.pids),
-      };
-    });
+    return underLoad(
+      system,
+      { ...FX_PLAN, subscribe: 'fx/*', tls: system.name.endsWith('-tls') },
+      async (load, server) => {
+        const bursts = summarize(await runRounds(() => load.round(FX_EVENTS[size]), quick));
+        if (isFaulty(bursts)) return bursts;
+        const trickle = await load.round(TRICKLE_EVENTS[size], { perSecond: TRICKLE_PER_SECOND });
+        if (isFaulty(trickle)) return summarize([trickle]);
+        return {
+          ...bursts,
+          perCpuSecond: (1000 * Number(bursts.deliveries)) / bursts.cpuMs,
+          trickleMicros: (1000 * trickle.cpuMs) / trickle.deliveries,
+          peakMb: readPeakMb(server.pids),
+        };
+      },
+    );
   },
 };
 

@@ -34,6 +34,7 @@ async function compare(events: Load, writes: Load, sending: typeof STEADY, quick
 function writeCost(name: string, persist: boolean, atMost: number): Workload {
   return {
     name,
+    family: 'write-cost',
     summary: `5,000 whole-value writes a second over 1,000 quotes with one reader, ${persist ? 'stored on disk' : 'kept in memory'}, beside the same as events. Then both in bursts of 1,000.`,
     columns: {
       costRatio: 'Write / event',

@@ -40,6 +40,14 @@ import { stopProcesses, TestProcess } from '../support/processes.js';
     assert.equal((await runner.run(large, server)).status, 'too-slow');
   });
 
+  it('gives the spread of the rounds, without the highest and the lowest tenth', async () => {
+    const { summarize } = await import('../../build/probes/bench/rounds.js');
+    const spreadOf = (...times) => summarize(times.map((ms) => ({ ms }))).msSpread;
+    assert.equal(spreadOf(10), undefined);
+    assert.equal(spreadOf(12, 10, 9), 30);
+    assert.equal(spreadOf(1, 9, 10, 10, 10, 10, 10, 10, 11, 99), 20);
+  });
+
   it('leaves a long workload out of a quick run', async () => {
     const long = workload('long', () => assert.fail('it was measured'), { isLong: true });
     assert.equal((await new Runner({ say() {}, quick: true }).run(long, server)).status, 'skipped');
