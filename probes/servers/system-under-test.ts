@@ -27,6 +27,8 @@ export interface ServerSetup {
   readonly options?: Readonly<Record<string, unknown>>;
   /** The URL of a module whose default export has more options, such as rules. */
   readonly module?: string;
+  /** The flag `--workers`. */
+  readonly workers?: number;
   /** Flags of Node's, instead of those that `millrace start` gives it. */
   readonly nodeFlags?: readonly string[];
   /** The node writes a CPU profile when it stops, to a file whose path starts with this. */

@@ -22,6 +22,7 @@ import { sparse } from './sparse.ts';
 import { sparseLarge } from './sparse-large.ts';
 import { sweep } from './sweep.ts';
 import { transactions } from './transactions.ts';
+import { workersOnRooms } from './workers.ts';
 import { writeCosts } from './write-cost.ts';
 
 /** In the order they run. */
@@ -52,6 +53,7 @@ export const workloads: readonly Workload[] = [
   ...clusterEvents,
   ...clusterWrites,
   ...edgeWorkloads,
+  ...workersOnRooms,
   idle,
   ...growths,
   ...bystanders,

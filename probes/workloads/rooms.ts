@@ -1,5 +1,5 @@
 // Chat's traffic: many small rooms, and nothing to batch, so that every delivery is a write of its own.
-import { Load } from '../bench/load.ts';
+import { Load, type EventPlan, type Round } from '../bench/load.ts';
 import { busyShares, costsEach, runRounds, summarize } from '../bench/rounds.ts';
 import { readMemory, readPeakMb } from '../bench/usage.ts';
 import type { Workload } from '../bench/workload.ts';
@@ -8,10 +8,18 @@ const MEMBERS = 10;
 const PER_SECOND = 2000;
 /** Rounds of half a second. The warm-up is long enough for V8 to compile the path of a message. */
 const ROUND_EVENTS = PER_SECOND / 2;
-const PACE = {
+export const ROOMS_PACE = {
   full: { warmUpMs: 2000, measureMs: 0, minRounds: 5 },
   quick: { warmUpMs: 0, measureMs: 0, minRounds: 2 },
 };
+
+export function roomsPlan(topics: number): EventPlan {
+  return { subscribers: topics * MEMBERS, publishers: 1, topics, prefix: 'room/', subscribe: 'own', payloadBytes: 100 };
+}
+
+export function runRoomsRound(load: Load): Promise<Round> {
+  return load.round(ROUND_EVENTS, { perSecond: PER_SECOND });
+}
 
 function inRooms(name: string, rooms: number, tls: boolean): Omit<Workload, 'targets'> {
   const count = (value: number) => value.toLocaleString('en');
@@ -32,22 +40,20 @@ function inRooms(name: string, rooms: number, tls: boolean): Omit<Workload, 'tar
     slowOnPeers: true,
 
     async measure(system, { quick }) {
-      const topics = quick ? rooms / 4 : rooms;
-      const subscribers = topics * MEMBERS;
-      const plan = { subscribers, publishers: 1, topics, prefix: 'room/', subscribe: 'own', payloadBytes: 100, tls };
+      const plan = { ...roomsPlan(quick ? rooms / 4 : rooms), tls };
       const server = await system.start({ tls });
       let load: Load | undefined;
       try {
         const emptyBytes = readMemory(server.pids, 'now');
         load = await Load.connect(system.dialect, server, plan);
-        const runRound = () => load!.round(ROUND_EVENTS, { perSecond: PER_SECOND });
-        const metrics = summarize(await runRounds(runRound, quick, PACE[quick ? 'quick' : 'full']));
+        const runRound = () => runRoomsRound(load!);
+        const metrics = summarize(await runRounds(runRound, quick, ROOMS_PACE[quick ? 'quick' : 'full']));
         return {
           ...metrics,
           ...costsEach(metrics),
           ...busyShares(metrics),
           peakMb: readPeakMb(server.pids),
-          kbPerConnection: (readMemory(server.pids, 'now') - emptyBytes) / 1024 / subscribers,
+          kbPerConnection: (readMemory(server.pids, 'now') - emptyBytes) / 1024 / plan.subscribers,
         };
       } finally {
         await Promise.all([server.stop(), load?.stop()]);
