@@ -111,6 +111,21 @@ describe('workers @slow', function () {
     for (let count = 0; count < 2; count++) assert.match((await ask(primary, '/dashboard')).body, /<html/);
   });
 
+  it('give rules the same user, also where MessagePack would change it, and providers only what is sent', async () => {
+    const prelude = `
+      import { isDeepStrictEqual } from 'node:util';
+      const claims = { roles: new Set(['editor']), desks: new Map([[1, 'fx']]), org: undefined, since: new Date(5) };
+      class Account { secret = 1; toJSON() { return 'public'; } }
+      const isSame = ({ user }) => Object.keys(claims).every((key) => isDeepStrictEqual(user[key], claims[key]));`;
+    const options = `
+      auth: () => ({ id: 'ada', worker: Number(process.env.MILLRACE_WORKER), account: new Account(), ...claims }),
+      rules: [{ match: '**', write: isSame, call: isSame, provide: isSame }]`;
+    const clients = await connectToEach(await startWorkers({ cwd: folderWith(options, prelude) }));
+    await clients[0].rpc.provide('who', (_data, { user }) => user.account).ready;
+    for (const client of clients) await client.records.set('doc', 1);
+    assert.equal(await clients[1].rpc.call('who'), 'public');
+  });
+
   it('give an anonymous HTTP caller the same id', async () => {
     const primary = await startWorkers({ cwd: folderWith("topics: [{ match: 'chat', sender: true }]") });
     const seen = await collect(await connect(primary), 'chat');

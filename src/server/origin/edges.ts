@@ -4,6 +4,7 @@ import { messageOf, MillraceError } from '../../protocol/errors.ts';
 import type { MessageReader } from '../../protocol/message-reader.ts';
 import { NO_REPLY, type User } from '../../protocol/session.ts';
 import { FULL_ACCESS, type Access, type Action } from '../access/access.ts';
+import { unpackUser, withClonedClaims, type PackedUser } from '../access/auth/packed-user.ts';
 import { userOf } from '../access/auth/user.ts';
 import type { Authority } from '../access/authority.ts';
 import type { Actor } from '../adapters/registrant.ts';
@@ -65,7 +66,10 @@ export class AttachedEdges {
       EdgeMessageType.Introduce,
       (edge, message) => {
         const introduction = decodeIntroduce(message);
-        edge.clients.set(introduction.slot % CLIENT_SLOTS, new RemoteClient(introduction, authority));
+        // Only another worker's link is a trusted connection.
+        const unpacked = edge.connection.source.isTrusted && unpackUser(introduction.user as PackedUser);
+        const client = new RemoteClient({ ...introduction, ...unpacked }, authority);
+        edge.clients.set(introduction.slot % CLIENT_SLOTS, client);
       },
       // If `Introduce` fails, the slot is emptied, or later requests would act as the slot's previous client.
       (edge, slot, error) => {
@@ -189,6 +193,8 @@ export class AttachedEdge implements Registration {
   }
 }
 
+type Introduction = ReturnType<typeof decodeIntroduce> & { readonly clonedClaims?: Uint8Array | undefined };
+
 /** A client of an edge. The edge vouches for who it is, and this node's rules say what it may do. */
 export class RemoteClient implements Actor {
   readonly clientId: string;
@@ -199,11 +205,13 @@ export class RemoteClient implements Actor {
   access: Access = FULL_ACCESS;
 
   readonly #authority: Authority;
+  readonly #userForRules: User;
   readonly #isTrusted: boolean;
 
-  constructor({ clientId, user, isTrusted, writerId, seed }: ReturnType<typeof decodeIntroduce>, authority: Authority) {
+  constructor({ clientId, user, clonedClaims, isTrusted, writerId, seed }: Introduction, authority: Authority) {
     this.clientId = clientId;
     this.user = checkUser(user);
+    this.#userForRules = withClonedClaims(this.user, clonedClaims);
     this.writerId = writerId;
     this.seed = seed ?? 0;
     this.#isTrusted = isTrusted;
@@ -216,7 +224,7 @@ export class RemoteClient implements Actor {
    * access to admin-only names.
    */
   resetAccess(): void {
-    if (!this.#isTrusted) this.access = this.#authority.identityOf(this.user, this, true).access;
+    if (!this.#isTrusted) this.access = this.#authority.identityOf(this.#userForRules, this, true).access;
   }
 }
 

@@ -3,6 +3,7 @@ import { CLIENT_SLOTS } from '../../../protocol/edge.ts';
 import type { User } from '../../../protocol/session.ts';
 import type { Outgoing } from '../../../session/outgoing.ts';
 import { FULL_ACCESS, type Access } from '../../access/access.ts';
+import { packUser } from '../../access/auth/packed-user.ts';
 import type { Actor } from '../registrant.ts';
 
 /** A client as the edge introduces it to the origin. Only one that writes records has `writerId` and `seed`. */
@@ -22,10 +23,13 @@ interface Introduction {
  */
 export class ClientSlots {
   readonly #outgoing: Outgoing;
+  readonly #isWorker: boolean;
   #known = new WeakMap<Actor, Introduction>();
   #nextSerial = 0;
 
-  constructor(outgoing: Outgoing) {
+  /** `isWorker` says that the origin is another worker behind the same port. */
+  constructor(outgoing: Outgoing, isWorker: boolean) {
+    this.#isWorker = isWorker;
     this.#outgoing = outgoing;
   }
 
@@ -42,8 +46,9 @@ export class ClientSlots {
     // The in-process client is exempt from rules. Other clients have full access only if neither node has rules.
     const isTrusted = access === FULL_ACCESS;
     const outgoing = this.#outgoing;
+    const claims = this.#isWorker ? packUser(user) : user;
     outgoing.sendNow(
-      encodeIntroduce(outgoing.writer, serial % CLIENT_SLOTS, clientId, user, isTrusted, writerId, seed),
+      encodeIntroduce(outgoing.writer, serial % CLIENT_SLOTS, clientId, claims, isTrusted, writerId, seed),
     );
     this.#known.set(actor, { serial, user, access });
     return serial % CLIENT_SLOTS;

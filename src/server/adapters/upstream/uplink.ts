@@ -48,7 +48,7 @@ export class Uplink extends Session {
 
   readonly #edgeId = randomBytes(9).toString('base64url');
   readonly #attachId = this.nextId();
-  readonly #slots = new ClientSlots(this.outgoing);
+  readonly #slots: ClientSlots;
   readonly #urlCount: number;
   readonly #config: Config;
   readonly #log: Log;
@@ -66,6 +66,7 @@ export class Uplink extends Session {
   constructor({ url, token, connect }: Upstream, config: Config, log: Log) {
     super(originDialer(url, connect), { ...TIMING, token: withNamedError(token), queueBytes: Infinity });
     this.requests = new OriginRequests(this, config.limits.outageMs);
+    this.#slots = new ClientSlots(this.outgoing, connect !== undefined);
     this.#urlCount = url.length;
     this.#config = config;
     this.#log = log;
