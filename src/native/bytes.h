@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <vector>
 
@@ -21,6 +22,14 @@ std::span<Byte> take(std::span<Byte>& input, uint64_t count) {
 }
 
 inline void append(Buffer& buffer, Bytes bytes) { buffer.insert(buffer.end(), bytes.begin(), bytes.end()); }
+
+/// The word at any address, in the machine's byte order.
+template <typename Word>
+Word load(const uint8_t* at) {
+  Word word;
+  std::memcpy(&word, at, sizeof word);
+  return word;
+}
 
 inline uint64_t bigEndian(Bytes bytes) {
   uint64_t value = 0;

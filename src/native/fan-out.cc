@@ -5,16 +5,16 @@
 
 namespace millrace {
 
-void FanOut::publish(const Recipients& recipients, Bytes messages) {
+void FanOut::publish(const Recipients& recipients, Bytes messages, size_t count) {
   if (continuesRun(recipients)) {
     run_.end = arena_.add(messages).end;
-    runMessages_ += countMessages(messages);
+    runMessages_ += count;
     return;
   }
   endRun();
   if (isGrouping_) begin_ = arena_.add(kBeginMessage);
   run_ = arena_.add(messages);
-  runMessages_ = countMessages(messages);
+  runMessages_ = count;
   runRecipients_ = recipients;
   if (!hasExcluded_) return;
   endRun();

@@ -31,7 +31,9 @@ class FanOut {
   /// Whether two lists of audiences reach the same connections in the same order.
   [[nodiscard]] bool areAlike(std::span<const uint32_t> these, std::span<const uint32_t> those) const;
 
-  void publish(const Recipients& recipients, Bytes messages);
+  void publish(const Recipients& recipients, Bytes messages) { publish(recipients, messages, countMessages(messages)); }
+  /// The same, for a caller that has counted the messages.
+  void publish(const Recipients& recipients, Bytes messages, size_t count);
   /// The next `publish` leaves out the connections in these audiences.
   void exclude(std::span<const uint32_t> audiences);
   /// With `isAhead`, the messages overtake any that wait for the connection's window.

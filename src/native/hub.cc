@@ -131,10 +131,11 @@ uint32_t Hub::forward(uint32_t first, uint32_t end, Handle connection, uint32_t 
   // Adjacent events with the same recipients are published together, which copies them in one piece.
   Bytes run;
   std::span<const uint32_t> audiences;
-  const auto publishRun = [&] {
-    if (!run.empty() && !audiences.empty()) fanOut_.publish({audiences, kNoHandle, false}, run);
-  };
+  uint32_t runStart = first;
   uint32_t index = first;
+  const auto publishRun = [&] {
+    if (!audiences.empty()) fanOut_.publish({audiences, kNoHandle, false}, run, index - runStart);
+  };
   for (; index < end; index++) {
     const Bytes event = inbox_.eventAt(index, connection);
     if (event.empty()) break;
@@ -148,6 +149,7 @@ uint32_t Hub::forward(uint32_t first, uint32_t end, Handle connection, uint32_t 
     }
     publishRun();
     run = event;
+    runStart = index;
     audiences = route->audiences;
   }
   publishRun();

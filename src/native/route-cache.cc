@@ -1,31 +1,32 @@
 #include "route-cache.h"
 
-#include <cstring>
+#include <bit>
 
 namespace millrace {
-namespace {
 
-// Takes eight bytes at a time, the last eight overlapping those before. `std::hash` is twice as slow on short names.
-uint32_t hashOf(Bytes name) {
-  constexpr uint64_t kMultiplier = 0x9e3779b97f4a7c15;
-  if (name.size() < 8) return bigEndian(name) * kMultiplier >> 40;
-  uint64_t hash = 0;
-  for (size_t at = 0; at < name.size(); at += 8) {
-    uint64_t word = 0;
-    std::memcpy(&word, &name[std::min(at, name.size() - 8)], 8);
-    hash = (hash ^ word) * kMultiplier;
-    hash ^= hash >> 32;
-  }
-  return hash * kMultiplier >> 40;
+// Reads whole words, the last overlapping the one before. With `std::hash` and `memcmp`, finding a short name's route
+// would cost more than checking its event.
+RouteCache::Key RouteCache::keyOf(Bytes name) {
+  const uint8_t* data = name.data();
+  const size_t size = name.size();
+  if (size >= 8) return {load<uint64_t>(data), load<uint64_t>(data + size - 8), size};
+  if (size >= 4) return {load<uint32_t>(data), load<uint32_t>(data + size - 4), size};
+  return {bigEndian(name), 0, size};
 }
 
-}  // namespace
-
 std::optional<size_t> RouteCache::slotOf(Bytes name) const {
-  const size_t first = hashOf(name);
+  constexpr uint64_t kMultiplier = 0x9e3779b97f4a7c15;
+  const Key key = keyOf(name);
+  uint64_t hash = key.head * kMultiplier;
+  for (size_t at = 8; at + 8 < name.size(); at += 8)
+    hash = (std::rotl(hash, 29) ^ load<uint64_t>(&name[at])) * kMultiplier;
+  const size_t first = (std::rotl(hash, 29) ^ key.tail) * kMultiplier >> (64 - kSlotBits);
+
   for (size_t probe = 0; probe < kMaxProbes; probe++) {
-    const size_t slot = (first + probe) % kSlots;
-    if (slots_[slot] == 0 || std::ranges::equal(entries_[slots_[slot] - 1].name, name)) return slot;
+    const size_t slot = (first + probe) % slots_.size();
+    if (slots_[slot] == 0) return slot;
+    const Entry& entry = entries_[slots_[slot] - 1];
+    if (entry.key == key && (name.size() <= 16 || std::ranges::equal(entry.name, name))) return slot;
   }
   return std::nullopt;
 }
@@ -41,7 +42,7 @@ void RouteCache::set(Bytes name, const Route& route) {
   const std::optional<size_t> slot = slotOf(name);
   if (!slot) return;
   if (slots_[*slot] == 0) {
-    entries_.emplace_back().name.assign(name.begin(), name.end());
+    entries_.push_back({.key = keyOf(name), .route = {}, .name = {name.begin(), name.end()}, .audiences = {}});
     slots_[*slot] = entries_.size();
   }
   Entry& entry = entries_[slots_[*slot] - 1];

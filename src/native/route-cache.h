@@ -27,24 +27,35 @@ class RouteCache {
   void clear();
 
  private:
+  /// The first and last bytes of a name. They are all of it if it has up to 16.
+  struct Key {
+    uint64_t head;
+    uint64_t tail;
+    size_t size;
+
+    bool operator==(const Key&) const = default;
+  };
+
   struct Entry {
+    Key key;
+    Route route;
     Buffer name;
     std::vector<uint32_t> audiences;
-    Route route;
   };
 
   /// Clients choose the names, so a search ends after this many slots, however many names have the same hash.
   static constexpr size_t kMaxProbes = 8;
-  static constexpr size_t kSlots = 8192;
-  static constexpr size_t kMaxEntries = kSlots / 4;
+  static constexpr size_t kSlotBits = 13;
+  static constexpr size_t kMaxEntries = 2048;
   static constexpr size_t kMaxNameBytes = 256;
   static constexpr size_t kMaxAudiences = 32;
 
+  static Key keyOf(Bytes name);
   /// The slot that has `name`, or else the free one where it belongs.
   [[nodiscard]] std::optional<size_t> slotOf(Bytes name) const;
 
   /// A hash table with linear probing. A slot holds an index of `entries_` plus one, or 0.
-  std::array<uint16_t, kSlots> slots_{};
+  std::array<uint16_t, 1 << kSlotBits> slots_{};
   std::vector<Entry> entries_;
 };
 

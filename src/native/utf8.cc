@@ -1,31 +1,29 @@
 #include "utf8.h"
 
-#include <cstring>
-
 namespace millrace {
 namespace {
 
-template <typename Word>
-Word load(const uint8_t* at) {
-  Word word;
-  std::memcpy(&word, at, sizeof word);
-  return word;
-}
+constexpr uint64_t kHighBits = 0x8080808080808080;
 
 // Reads whole words, the last overlapping the one before, so that short strings take no loop.
 bool isAscii(Bytes text) {
   const uint8_t* data = text.data();
   const size_t size = text.size();
   uint64_t bits = 0;
-  if (size >= 8) {
-    bits = load<uint64_t>(data + size - 8);
-    for (size_t at = 0; at + 8 < size; at += 8) bits |= load<uint64_t>(data + at);
+  const auto pairAt = [data](size_t at) { return load<uint64_t>(data + at) | load<uint64_t>(data + at + 8); };
+  if (size >= 32) {
+    bits = pairAt(size - 32) | pairAt(size - 16);
+    for (size_t at = 0; at + 32 < size && (bits & kHighBits) == 0; at += 32) bits |= pairAt(at) | pairAt(at + 16);
+  } else if (size >= 16) {
+    bits = pairAt(0) | pairAt(size - 16);
+  } else if (size >= 8) {
+    bits = load<uint64_t>(data) | load<uint64_t>(data + size - 8);
   } else if (size >= 4) {
     bits = load<uint32_t>(data) | load<uint32_t>(data + size - 4);
   } else if (size > 0) {
     bits = data[0] | data[size / 2] | data[size - 1];
   }
-  return (bits & 0x8080808080808080) == 0;
+  return (bits & kHighBits) == 0;
 }
 
 }  // namespace

@@ -27,11 +27,18 @@ describe('a long run of events from one connection', () => {
         { match: '**', emit: true, read: true },
       ],
     });
-    const names = ['a/1', 'a/2', 'b', 'a/small', 'a/denied', `a/${'long'.repeat(20)}`];
-    const selectors = ['a/1', 'a/*', 'b', '**'];
+    const names = [
+      'a/1',
+      'a/2',
+      'b',
+      'a/small',
+      'a/denied',
+      ...['x', 'y'].map((middle) => `a/longer-name/${middle}/than-a-key`),
+    ];
+    const selectors = ['a/1', 'a/*', 'b', '**', 'a/longer-name/x/than-a-key'];
     const event = fc.record({ name: fc.constantFrom(...names), data: fc.constantFrom(1, 'over four bytes') });
     const step = fc.oneof({ arbitrary: event, weight: 30 }, { arbitrary: fc.constantFrom(...selectors), weight: 1 });
-    const matches = (selector, name) => [name, '**', name.startsWith('a/') && 'a/*'].includes(selector);
+    const matches = (selector, name) => [name, '**', /^a\/\w+$/.test(name) && 'a/*'].includes(selector);
 
     await fc.assert(
       fc.asyncProperty(fc.array(step, { minLength: 200, maxLength: 400 }), async (steps) => {
