@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <system_error>
 #include <utility>
@@ -17,6 +18,9 @@ namespace load {
 namespace {
 
 constexpr size_t kReadBytes = size_t{256} * 1024;
+// No more is written in a turn than can be read in one. Otherwise a publisher would outrun the subscribers that share
+// its thread, and a server that keeps up with it would have to drop them as slow readers.
+constexpr size_t kWriteBytes = kReadBytes;
 
 // Offers the ciphers of TLS 1.3 in Chromium's order. It does not check the certificate, since the server is on
 // loopback.
@@ -73,13 +77,14 @@ void Socket::flush() {
 }
 
 bool Socket::writePlain() {
-  const ssize_t taken = ::send(descriptor_, unsent_.data() + sent_, unsent_.size() - sent_, 0);
+  const ssize_t taken = ::send(descriptor_, unsent_.data() + sent_, std::min(unsent_.size() - sent_, kWriteBytes), 0);
   if (taken > 0) sent_ += taken;
   return hasUnsent();
 }
 
 bool Socket::writeTls() {
-  for (size_t taken = 0; hasUnsent(); sent_ += taken) {
+  for (size_t taken = 0, end = sent_ + kWriteBytes; hasUnsent(); sent_ += taken) {
+    if (sent_ >= end) return true;
     if (SSL_write_ex(tls_, unsent_.data() + sent_, unsent_.size() - sent_, &taken) == 0) return SSL_want_write(tls_);
   }
   return false;
