@@ -3,23 +3,20 @@
 // whose output `JsonOutput` writes to the socket as text. So features, limits and backpressure know nothing of JSON.
 
 import { Duplex } from 'node:stream';
+import { MessageType } from '../../protocol/codec.generated.ts';
 import { MessageReader, type Span } from '../../protocol/message-reader.ts';
 import type { Limits } from '../config/limits.ts';
 import { Format, type ConnectionHandle } from '../core/addon.ts';
 import type { Channel, ChannelListener, CoreChannel } from '../core/channel.ts';
 import type { Core } from '../core/core.ts';
-import { inSlices, SLICE_BYTES } from '../support/slices.ts';
-import {
-  linesOf,
-  readLongMessage,
-  readMessage,
-  textOf,
-  type JsonLines,
-  type UnreadableMessage,
-} from './json-messages.ts';
+import { inSlices, SLICE_BYTES, whileTurnLasts } from '../support/slices.ts';
+import { readLongMessage, readMessage, textOf, writeLine, type UnreadableMessage } from './json-messages.ts';
+import { sharedByOwner, SharedText, takeRun } from './shared-text.ts';
 
-const WRITE_BYTES = 64 * 1024;
+const WRITE_BYTES = 96 * 1024;
 const LINE_FEED = 0x0a;
+
+const sharedLinesOf = sharedByOwner((limits) => new SharedText(writeLine, limits));
 
 /** The size of the long texts that wait to be parsed, on all connections. */
 let unparsedBytes = 0;
@@ -42,7 +39,7 @@ export function openJsonChannel(
   listen: (channel: Channel) => JsonListener,
   windowBits?: number,
 ): boolean {
-  const output = new JsonOutput(limits);
+  const output = new JsonOutput(sharedLinesOf(core, limits), limits);
   const hosted = core.open(output, Format.Bare, (opened) => listen(new JsonChannel(opened, output)));
   if (hosted) {
     const translator = translatorFor(hosted.listener as JsonListener, output, limits);
@@ -146,12 +143,14 @@ class JsonOutput extends Duplex {
   socket: CoreChannel | undefined;
   /** The arguments of the socket's `close`, which follows the last batch. */
   closeArguments: Parameters<CoreChannel['close']> | undefined;
+  readonly #lines: SharedText;
   readonly #sliceBytes: number;
   #onSocketDrained: (() => void) | undefined;
   #isSocketCutOff = false;
 
-  constructor({ unsentBytes }: Limits) {
+  constructor(lines: SharedText, { unsentBytes }: Limits) {
     super({ writableHighWaterMark: 0 });
+    this.#lines = lines;
     this.#sliceBytes = Math.min(WRITE_BYTES, Math.floor(unsentBytes / 4));
   }
 
@@ -176,9 +175,7 @@ class JsonOutput extends Duplex {
   override _read(): void {}
 
   override _write(batch: Buffer, _encoding: unknown, done: (error?: Error) => void): void {
-    const lines = inSlices(batch.length, linesOf(batch));
-    if (lines instanceof Promise) lines.then((text) => this.#send(text, done), done);
-    else this.#send(lines, done);
+    this.#sendNextRun(new MessageReader(batch), done);
   }
 
   override _final(done: () => void): void {
@@ -191,10 +188,18 @@ class JsonOutput extends Duplex {
     done(error);
   }
 
-  #send({ text, hasHeartbeat }: JsonLines, done: () => void): void {
+  #sendNextRun(message: MessageReader, done: (error?: Error) => void): void {
+    if (this.#isSocketCutOff || this.destroyed || !message.next()) return done();
     // WebSocket libraries answer a ping by themselves, which spares a client, or a person, answering heartbeats.
-    if (hasHeartbeat) this.socket?.ping();
-    this.#sendFrom(0, text, done);
+    if (message.type === MessageType.Heartbeat) this.socket?.ping();
+    const run = takeRun(message, (type) => type !== MessageType.Heartbeat);
+    const bytes = run.end - run.start;
+    const work = this.#lines.ofRun(run);
+    // The core limits how many batches begin in one turn of the loop, but not how many sockets drain in it.
+    const text = run.start > 0 && bytes <= SLICE_BYTES ? whileTurnLasts(bytes, work) : inSlices(bytes, work);
+    const send = (lines: Buffer): void => this.#sendFrom(0, lines, () => this.#sendNextRun(message, done));
+    if (text instanceof Promise) text.then(send, done);
+    else send(text);
   }
 
   #sendFrom(start: number, text: Buffer, done: () => void): void {

@@ -10,7 +10,7 @@ import type { Limits } from '../config/limits.ts';
 import { atOnce, SLICE_BYTES, type Work } from '../support/slices.ts';
 import { JsonReader } from './json-reader.ts';
 import { fromJson, toJson } from './json-values.ts';
-import { JsonWriter } from './json-writer.ts';
+import type { JsonWriter } from './json-writer.ts';
 
 const TYPES = new Map<string, number>(Object.entries(MessageType));
 const NAMES = new Map([...TYPES].map(([name, type]) => [type, name]));
@@ -24,16 +24,7 @@ export interface UnreadableMessage {
   readonly id: number;
 }
 
-/** A batch as text. */
-export interface JsonLines {
-  /** One message a line, each with its line feed. */
-  readonly text: Buffer;
-  readonly hasHeartbeat: boolean;
-}
-
 const sharedWriter = new MessageWriter();
-/** The last translation. A topic's subscribers are written one after another, so they can share it. */
-let latest: WeakRef<JsonLines & { readonly batch: Buffer }> | undefined;
 
 /** Translates a client's text to a binary message, with the same validation as the core gives binary input. */
 export function readMessage(payload: Buffer, isText: boolean, limits: Limits): MessageReader | UnreadableMessage {
@@ -88,30 +79,15 @@ export function* readLongMessage(
   }
 }
 
-export function* linesOf(batch: Buffer): Work<JsonLines> {
-  const known = latest?.deref();
-  if (known?.batch.equals(batch)) return known;
-
-  const text = new JsonWriter();
-  let hasHeartbeat = false;
-  for (const message = new MessageReader(batch); message.next();) {
-    hasHeartbeat ||= message.type === MessageType.Heartbeat;
-    if (message.end - message.start <= SLICE_BYTES) {
-      text.add(`${textOf(message)}\n`);
-    } else {
-      text.add(`["${NAMES.get(message.type)}"`);
-      while (message.hasMore) {
-        text.add(',');
-        yield* text.value(message.encoded());
-      }
-      text.add(']\n');
-    }
-    if (text.endPiece()) yield;
+/** Writes a message as one line. */
+export function* writeLine(message: MessageReader, text: JsonWriter): Work<void> {
+  if (message.end - message.start <= SLICE_BYTES) return text.add(`${textOf(message)}\n`);
+  text.add(`["${NAMES.get(message.type)}"`);
+  while (message.hasMore) {
+    text.add(',');
+    yield* text.value(message.encoded());
   }
-  const whole = text.take();
-  const lines = { batch, text: typeof whole === 'string' ? Buffer.from(whole) : whole, hasHeartbeat };
-  latest = new WeakRef(lines);
-  return lines;
+  text.add(']\n');
 }
 
 export function textOf(message: MessageReader): string {

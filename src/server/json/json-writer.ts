@@ -31,8 +31,13 @@ export class JsonWriter {
     this.#hash = hash;
   }
 
-  add(text: string): void {
-    this.#text += text;
+  add(text: JsonText): void {
+    if (typeof text === 'string') {
+      this.#text += text;
+    } else {
+      this.#flush();
+      this.#parts.push(text);
+    }
   }
 
   whole(value: Value): void {

@@ -29,6 +29,6 @@ export interface StreamContext {
    * `bytes`, or returns `undefined` to drop the block. The stream waits for it, so the caller must send nothing more.
    */
   sendValue(block: SseBlock, bytes: number, convert: Work<JsonText | undefined>): void;
-  /** Like `sendValue`, where `convert` makes whole blocks. */
-  sendText(bytes: number, convert: Work<JsonText>): void;
+  /** Like `sendValue`, where `convert` makes whole blocks. The first of them gets `id`. */
+  sendText(bytes: number, convert: Work<JsonText>, id?: string): void;
 }

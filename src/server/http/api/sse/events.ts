@@ -1,10 +1,8 @@
 import { hash } from 'node:crypto';
 import {
-  decodeEvent,
   decodePosition,
   decodeReached,
   decodeReplayed,
-  decodeStampedEvent,
   encodeSubscribe,
   MessageType,
 } from '../../../../protocol/codec.generated.ts';
@@ -17,7 +15,9 @@ import {
 import type { MessageReader } from '../../../../protocol/message-reader.ts';
 import { matches } from '../../../../protocol/names.ts';
 import { isPosition } from '../../../features/history/resumption.ts';
+import { takeRun } from '../../../json/shared-text.ts';
 import type { StreamContext } from './context.ts';
+import { decodeEventHead } from './event-text.ts';
 
 /** The id is sent with events and comes back in a request header, whose size servers limit. */
 const MAX_ID_LENGTH = 6000;
@@ -62,20 +62,24 @@ export class SseEvents {
     }
   }
 
-  /** Takes `Event`, `StampedEvent` and `Reached`. */
+  /** Takes `Event`, `StampedEvent` and `Reached`. It may take the events that follow too, and move the reader to the last. */
   onMessage(message: MessageReader): void {
+    // Once all selectors are covered, an event without a position is sent whatever its name, and changes no state.
+    if (isPlainEvent(message.type) && this.#subscriptions.every(({ isCovered }) => isCovered)) {
+      const run = takeRun(message, isPlainEvent);
+      return this.#context.sendText(run.end - run.start, this.#context.shared.events.ofRun(run));
+    }
     if (message.type === MessageType.Reached) {
       const { position } = decodeReached(message);
       const moved = this.#subscriptions.filter(({ positions }) => positions.advance(position));
       if (moved.length > 0) this.#context.send({ id: this.#id() });
       return;
     }
-    const { name, metadata }: { name: string; metadata?: EventMetadata } =
-      message.type === MessageType.StampedEvent ? decodeStampedEvent(message) : decodeEvent(message);
+    const { name, metadata } = decodeEventHead(message);
     const at = metadata?.at;
     const [owner, ...others] = this.#subscriptions.filter(({ selector }) => matches(selector, name));
     if (at) for (const { positions } of others) positions.advance(at);
-    if (at ? owner?.positions.advance(at) : owner?.isCovered) this.#sendEvent(name, metadata, message);
+    if (at ? owner?.positions.advance(at) : owner?.isCovered) this.#sendEvent(metadata, message);
   }
 
   #onReply(subscription: SseSubscription, message: MessageReader): void {
@@ -84,7 +88,7 @@ export class SseEvents {
         const { name, metadata } = decodeReplayed(message);
         subscription.positions.set(metadata.at);
         const owner = this.#subscriptions.find(({ selector }) => matches(selector, name));
-        if (owner === subscription) this.#sendEvent(name, metadata, message);
+        if (owner === subscription) this.#sendEvent(metadata, message);
         return;
       }
       case MessageType.Position: {
@@ -113,11 +117,9 @@ export class SseEvents {
     this.#context.send({ id: this.#id() });
   }
 
-  #sendEvent(name: string, metadata: EventMetadata | undefined, message: MessageReader): void {
-    const info = JSON.stringify({ name, sender: metadata?.sender, time: metadata?.time, replayed: metadata?.replayed });
-    const block = { id: metadata?.at && this.#id(), data: `${info.slice(0, -1)},"data":` };
-    const data = message.encoded();
-    this.#context.sendValue(block, data.length, this.#context.shared.event(data));
+  #sendEvent(metadata: EventMetadata | undefined, { bytes, start, end }: MessageReader): void {
+    const text = this.#context.shared.events.ofMessage({ bytes, start, end });
+    this.#context.sendText(end - start, text, metadata?.at && this.#id());
   }
 
   #sendGap({ selector }: SseSubscription): void {
@@ -179,6 +181,10 @@ class StreamIdCodec {
       return all(UNKNOWN_POINT);
     }
   }
+}
+
+function isPlainEvent(type: number): boolean {
+  return type === MessageType.Event;
 }
 
 function isResumePoint(point: unknown): point is ResumePoint {

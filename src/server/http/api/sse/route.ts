@@ -40,7 +40,7 @@ async function open(request: HttpRequest, context: RouteContext): Promise<Reply>
   const source = sourceOf(request, context.config);
   const options = optionsOf(request, context.config.limits);
   const node = runningNode(context);
-  const stream = new EventStream(options, node.httpSessions.config, SharedJson.of(node));
+  const stream = new EventStream(options, node.httpSessions.config, SharedJson.of(node, context.config.limits));
   stream.socket.on('error', (error) => context.log.error({ err: error }, 'An event stream was aborted by a bug'));
   const socket = Object.assign(stream.socket, { destination: request.socket });
   stream.connection = node.connections.accept(socket, Format.Bare, source);

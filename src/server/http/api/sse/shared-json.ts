@@ -1,10 +1,13 @@
 import { LRUCache } from 'lru-cache';
+import type { Limits } from '../../../config/limits.ts';
 import { jsonOf, type JsonText } from '../../../json/json-writer.ts';
+import { sharedByOwner, SharedText } from '../../../json/shared-text.ts';
 import type { Work } from '../../../support/slices.ts';
+import { writeEvent } from './event-text.ts';
 
 const CACHE_BYTES = 16 * 1024 * 1024;
-/** A smaller value costs less to convert again than to keep. */
-const MIN_SHARED_BYTES = 1024;
+/** The memory of one kept record, beyond its key and its two forms. */
+const ENTRY_BYTES = 512;
 
 /** A value in both forms. */
 export interface ConvertedValue {
@@ -12,21 +15,18 @@ export interface ConvertedValue {
   readonly json: JsonText;
 }
 
-const byNode = new WeakMap<object, WeakRef<SharedJson>>();
-
-/** The values that a node's streams have lately turned into JSON, so that a value is converted once for all of them. */
+/** The events and records that a node's streams have lately turned into JSON, so that each is converted once for all. */
 export class SharedJson {
+  static readonly of = sharedByOwner((limits) => new SharedJson(limits));
+
+  readonly events: SharedText;
   readonly #records = new LRUCache<string, ConvertedValue>({
     maxSize: CACHE_BYTES,
-    sizeCalculation: ({ encoded, json }) => encoded.length + json.length,
+    sizeCalculation: ({ encoded, json }, key) => ENTRY_BYTES + key.length + encoded.length + json.length,
   });
-  #latestEvent: ConvertedValue | undefined;
 
-  /** Only streams keep the result alive, so its memory is freed after the last of them. */
-  static of(node: object): SharedJson {
-    let shared = byNode.get(node)?.deref();
-    if (!shared) byNode.set(node, new WeakRef((shared = new SharedJson())));
-    return shared;
+  private constructor(limits: Limits) {
+    this.events = new SharedText(writeEvent, limits);
   }
 
   /** `key` names one state of a record. `encode` is run only if that state is not known, and its result is kept. */
@@ -35,15 +35,7 @@ export class SharedJson {
     if (known) return known;
     const encoded = yield* encode;
     const value = { encoded, json: yield* jsonOf(encoded) };
-    if (encoded.length >= MIN_SHARED_BYTES) this.#records.set(key, value);
+    this.#records.set(key, value);
     return value;
-  }
-
-  /** An event's subscribers get it one after another, so the latest is enough to keep. */
-  *event(encoded: Uint8Array): Work<JsonText> {
-    if (encoded.length < MIN_SHARED_BYTES) return yield* jsonOf(encoded);
-    const latest = this.#latestEvent;
-    if (latest && Buffer.compare(latest.encoded, encoded) === 0) return latest.json;
-    return (this.#latestEvent = { encoded, json: yield* jsonOf(encoded) }).json;
   }
 }

@@ -70,6 +70,8 @@ export class EventStream implements StreamContext {
   /** The batch that is being turned into text. While it `hasMessage`, `message` is the next to be handled. */
   #batch: { readonly message: MessageReader; hasMessage: boolean; done(): void } | undefined;
   #text = retryField();
+  /** The shared text that was pushed since the work last yielded. */
+  #pushedLength = 0;
   #canPush = true;
   #isTranslating = false;
   /** True while a large value is turned into JSON, which the rest of the batch waits for. */
@@ -131,10 +133,11 @@ export class EventStream implements StreamContext {
     this.#convert(bytes, convert, (json) => this.#sendConverted(block, json));
   }
 
-  sendText(bytes: number, convert: Work<JsonText>): void {
+  sendText(bytes: number, convert: Work<JsonText>, id?: string): void {
     this.#convert(bytes, convert, (text) => {
-      this.#flush();
-      if (!this.#isEnded) this.#push(text);
+      if (this.#isEnded) return;
+      if (id) this.#text += `id: ${id}\n`;
+      this.#add(text);
     });
   }
 
@@ -155,15 +158,20 @@ export class EventStream implements StreamContext {
   #sendConverted(block: SseBlock, json: JsonText | undefined): void {
     if (json === undefined || this.#isEnded) return;
     this.#text += textOf(block).slice(0, -'\n\n'.length);
-    if (typeof json === 'string') {
-      this.#text += json;
+    this.#add(json);
+    this.#text += '}\n\n';
+    if (typeof json !== 'string') this.#flush();
+  }
+
+  #add(text: JsonText): void {
+    if (typeof text === 'string') {
+      this.#text += text;
     } else {
       // The bytes are shared with other streams, and are written without a copy.
       this.#flush();
-      this.#push(json);
+      this.#push(text);
+      this.#pushedLength += text.length;
     }
-    this.#text += '}\n\n';
-    if (typeof json !== 'string') this.#flush();
   }
 
   #onRead(): void {
@@ -195,7 +203,8 @@ export class EventStream implements StreamContext {
           this.#isTranslating = false;
           return batch.done();
         }
-        if (this.#text.length < CHUNK_LENGTH) continue;
+        if (this.#text.length + this.#pushedLength < CHUNK_LENGTH) continue;
+        this.#pushedLength = 0;
         this.#flush();
         yield;
       }
