@@ -44,6 +44,23 @@ describe('a caller that goes while a request waits behind another', () => {
   });
 });
 
+describe('requests that arrive together', () => {
+  it('all take effect, and those of one socket in their order', async () => {
+    const node = await startNode();
+    const stream = await readyStream(node, 'events=a/*');
+    const emit = (name, digit) => head(`POST /events/${name}`, 'content-length: 1') + digit;
+    const names = Array.from({ length: 40 }, (_, index) => `a/${index}`);
+    for (const name of names) pipeline(node, emit(name, 1), emit(name, 2), emit(name, 3));
+    const events = await stream.first(3 * names.length);
+    for (const name of names) {
+      assert.deepEqual(
+        events.filter((event) => event.name === name).map(({ data }) => data),
+        [1, 2, 3],
+      );
+    }
+  });
+});
+
 describe('the query of a stream', () => {
   it('must be percent-encoded UTF-8, or it would stand for another name', async () => {
     const node = await startNode();

@@ -32,6 +32,15 @@ describe('/records', () => {
     assert.equal((await put()).outcome, '400 INVALID_VALUE');
   });
 
+  it('gives a write the ETag that a read gets, however the body spells its value', async () => {
+    const texts = ['{"b":1,"2":2,"b":3}', '[1.0,1e10,0.5]', '-0', '{"$bigint":"5"}', '{"$$date":"é"}', '"\\ufeffx"'];
+    for (const text of texts) {
+      const { headers } = await send(node, 'PUT', PATH, { text });
+      assert.match(headers.etag, /^"\d+-.{16}"$/);
+      assert.equal((await get()).headers.etag, headers.etag, text);
+    }
+  });
+
   it('gives back what JSON lacks in a form that can be put again', async () => {
     const value = { bytes: Buffer.of(1, 2), date: new Date(0), odd: NaN, own: { $date: 'text' } };
     const { records } = node.client();

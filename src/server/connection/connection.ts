@@ -113,6 +113,8 @@ export class Connection {
   access!: Access;
   /** For an HTTP request with an `Idempotency-Key`: what identifies the writer of records, in place of client and user. */
   writerKey: string | undefined;
+  /** Belongs to `Logins`. The in-process client has none, because nothing can end or change its identity. */
+  login: { refresh(token: string | undefined): Promise<void>; release(): void } | undefined;
   /** Set while the user's rate is limited. */
   rateLimiter: RateLimiter | undefined;
   /** What the peer understands beyond the first release. */
@@ -351,7 +353,7 @@ export class Connection {
 
   *#releaseAll(reason: EndReason): Work<void> {
     let count = 0;
-    for (const id of this.#registrations.ids()) {
+    for (const id of this.#registrations.size > 0 ? this.#registrations.ids() : []) {
       this.release(id, this.releaseReason ?? reason);
       if (++count % RELEASES_PER_STEP === 0) yield;
     }

@@ -1,7 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { mix } from '../../protocol/records.ts';
 
-const MIN_SLOTS = 2;
 /** A table of up to this size does not shrink, or each call of a client would resize it twice. */
 const KEPT_SLOTS = 16;
 const MAX_LOAD = 0.8;
@@ -15,7 +14,7 @@ const SEED = randomInt(2 ** 30);
 export class RegistrationTable<T extends { readonly id: number }> {
   size = 0;
   /** Its length is a power of two, and at least one slot is empty. */
-  #slots = emptySlots<T>(MIN_SLOTS);
+  #slots: (T | undefined)[] = [undefined, undefined];
 
   get(id: number): T | undefined {
     return this.#slots[this.#find(id)];

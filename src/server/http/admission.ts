@@ -22,7 +22,8 @@ export function addressOf({ address, headers }: RequestHead, { trustProxy }: Con
 
 /** The reason to refuse `request`, or `undefined` if it may be served. */
 export function objectionTo(request: RequestHead, config: Config): string | undefined {
-  const { host } = request.headers;
+  const { host, origin } = request.headers;
+  if (origin === undefined && !isPrivate(config)) return undefined;
   const isLocal = isFromThisMachine(request);
   const objection = objectionToPage(request.headers, isLocal, config);
   if (!isPrivate(config)) return objection;

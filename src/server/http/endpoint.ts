@@ -46,9 +46,8 @@ export class Endpoint implements RouteContext {
   /** `path` is what follows the place where the node is attached. */
   async onRequest(path: string, incoming: IncomingMessage, response: ServerResponse): Promise<void> {
     const request = new NodeRequest(headOf(incoming), incoming, response);
-    const turn = awaitTurn(incoming, response);
-    if (turn) await turn;
-    if (turn && incoming.socket.destroyed) return;
+    await awaitTurn(incoming, response);
+    if (incoming.socket.destroyed) return;
     request.reply(await answer(request, this, path), this.budget);
   }
 

@@ -52,6 +52,9 @@ export class NodeRequest implements HttpRequest {
   }
 
   readBody(maxBytes: number, count: (bytes: number, upload: Holder) => boolean): Promise<Buffer | undefined> {
+    const { complete, readableLength } = this.#incoming;
+    if (complete && readableLength > 0 && readableLength <= maxBytes)
+      return Promise.resolve(this.#incoming.read() as Buffer);
     return new Promise((resolve, reject) => {
       let chunks: Buffer[] | undefined = [];
       let size = 0;

@@ -24,8 +24,8 @@ export interface HttpRequest extends RequestHead {
   /**
    * Reads the body. Resolves with `undefined` as soon as it exceeds `maxBytes`, `count` returns false or the upload is
    * cut off, and rejects with `ABORTED` if the caller disconnects first. `count` gets the size of each chunk, including
-   * the one that exceeds the limit. This is called at most once, and not always in the loop turn in which the request
-   * arrived.
+   * the one that exceeds the limit, but not of a body that is whole and within the limit when it is first seen. This is
+   * called at most once, and not always in the loop turn in which the request arrived.
    */
   readBody(maxBytes: number, count: (bytes: number, upload: Holder) => boolean): Promise<Buffer | undefined>;
   /** Calls `listener` if the caller disconnects before the reply is sent, or at once if it already has. */

@@ -1,6 +1,7 @@
 // Values as JSON, without loss. What JSON lacks is an object with one key, the tag: `{"$bytes":"AQI="}`. A user's
 // object that looks like one gets another "$" in front of its key.
 
+/// <reference lib="es2024.string" />
 import { MillraceError, quote } from '../../protocol/errors.ts';
 import { encodeData, encodeValue, valueTooLarge, type Value } from '../../protocol/values.ts';
 import type { Limits } from '../config/limits.ts';
@@ -9,7 +10,6 @@ import { InexactNumber } from './json-numbers.ts';
 
 const TAG = /^\$+(?:bytes|date|bigint|number)$/;
 const DATE = /^((?:\d{4}|[+-]\d{6})-\d\d-\d\d)[T ]\d\d:\d\d:\d\d(?:\.\d{1,3}0*)?(?:Z|[+-]\d\d:?\d\d)$/;
-const LONE_SURROGATE = /\p{Cs}/u;
 const NUMBERS = new Map([
   ['NaN', NaN],
   ['Infinity', Infinity],
@@ -54,7 +54,17 @@ export function keyToJson(key: string, count: number): string {
  * a value, `depth` counts the lists and objects around it.
  */
 export function fromJson(json: unknown, limits: Limits, maxBytes = limits.valueBytes, depth = 0): Buffer {
-  if (!isPlain(json, limits.depth - depth)) return fromTaggedJson(json, limits, maxBytes, depth);
+  return fromPlainJson(json, limits, maxBytes, depth) ?? fromTaggedJson(json, limits, maxBytes, depth);
+}
+
+/** Like `fromJson`, but returns `undefined` for a value that is invalid, or has tags or parts that are encoded already. */
+export function fromPlainJson(
+  json: unknown,
+  limits: Limits,
+  maxBytes = limits.valueBytes,
+  depth = 0,
+): Buffer | undefined {
+  if (!isPlain(json, limits.depth - depth)) return undefined;
   const encoded = encodeData(json as Value);
   if (encoded.length > maxBytes) throw valueTooLarge(limits.valueBytes);
   return Buffer.from(encoded);
@@ -62,14 +72,14 @@ export function fromJson(json: unknown, limits: Limits, maxBytes = limits.valueB
 
 /** Whether the value is valid and needs no tag or escape. Most are, and take the fast path through the libraries. */
 function isPlain(value: unknown, depthLeft: number): boolean {
-  if (typeof value === 'string') return !LONE_SURROGATE.test(value);
+  if (typeof value === 'string') return value.isWellFormed();
   if (typeof value === 'number') return Number.isFinite(value) && !Object.is(value, -0);
   if (typeof value === 'boolean' || value === null) return true;
   if (typeof value !== 'object' || depthLeft === 0) return false;
   if (Array.isArray(value)) return value.every((item) => isPlain(item, depthLeft - 1));
   if (Object.getPrototypeOf(value) !== Object.prototype) return false;
   for (const key in value) {
-    if (key.startsWith('$') || key === '__proto__' || LONE_SURROGATE.test(key)) return false;
+    if (key.startsWith('$') || key === '__proto__' || !key.isWellFormed()) return false;
     if (!isPlain(value[key as keyof object], depthLeft - 1)) return false;
   }
   return true;
@@ -84,7 +94,7 @@ function fromTaggedJson(json: unknown, limits: Limits, maxBytes: number, outerDe
     parts.push(part);
   };
   const addScalar = (scalar: unknown): void => {
-    if (typeof scalar === 'string' && LONE_SURROGATE.test(scalar)) throw errorForFlaw('badUtf8', limits, undefined);
+    if (typeof scalar === 'string' && !scalar.isWellFormed()) throw errorForFlaw('badUtf8', limits, undefined);
     add(Object.is(scalar, -0) ? NEGATIVE_ZERO : encodeValue(scalar));
   };
   const addValue = (value: unknown, depth: number): void => {

@@ -9,6 +9,7 @@ import type { Dispatcher } from '../connection/dispatcher.ts';
 import type { NodeParts } from '../connection/node-parts.ts';
 import { NO_HANDLE } from '../core/addon.ts';
 import type { Logins } from '../features/logins/handler.ts';
+import { IndexedSet, type Indexed } from '../support/indexed-set.ts';
 import { pooledCopy } from '../support/pooled-copy.ts';
 import { SLICE_BYTES } from '../support/slices.ts';
 import { waitAtMost } from '../support/timers.ts';
@@ -17,6 +18,8 @@ import type { Wait } from '../support/wait.ts';
 const ANSWERS: ReadonlySet<number> = new Set([MessageType.Ok, MessageType.Conflict, MessageType.Skipped]);
 
 const writer = new MessageWriter();
+/** Kept for as long as the writer keeps its memory, since a new reader has to make a `DataView`. */
+let reader = new MessageReader(writer.bytes);
 
 /** How long a shutdown waits for requests that are under way. */
 const FINISH_MS = 1000;
@@ -47,10 +50,11 @@ interface PendingRequest {
  * A connection for the length of one HTTP request. Its messages reach the features as any client's do, but bypass the
  * core. So it makes one request at a time, cannot subscribe, and must send only values that have been checked already.
  */
-export class HttpSession implements ConnectionOutput {
+export class HttpSession implements ConnectionOutput, Indexed {
   readonly handle = NO_HANDLE;
   readonly connection: Connection;
   readonly identity: HttpIdentity;
+  index = -1;
   readonly #dispatcher: Dispatcher;
   readonly #onEnd: (session: HttpSession, isSettled: boolean) => void;
   readonly #largeReads: LargeReads;
@@ -168,7 +172,8 @@ export class HttpSession implements ConnectionOutput {
   }
 
   #dispatch(fields: MessageWriter): Wait {
-    const message = new MessageReader(fields.end().bytes).moveTo(0);
+    if (reader.bytes !== fields.end().bytes) reader = new MessageReader(fields.bytes);
+    const message = reader.moveTo(0);
     this.connection.rateLimiter?.spend(message.end);
     return this.#dispatcher.dispatch(this.connection, message);
   }
@@ -186,6 +191,7 @@ class LargeReads {
   }
 
   leave(session: HttpSession): void {
+    if (this.#admitted.size === 0) return;
     if (!this.#admitted.delete(session)) return void this.#waiting.delete(session);
     const [next, admit] = this.#waiting.entries().next().value ?? [];
     if (!next) return;
@@ -200,7 +206,7 @@ class LargeReads {
 export class HttpSessions {
   readonly #parts: NodeParts;
   readonly #logins: Logins;
-  readonly #open = new Set<HttpSession>();
+  readonly #open = new IndexedSet<HttpSession>();
   readonly #largeReads = new LargeReads();
   readonly #spareIdentities: HttpIdentity[] = [];
   /** By key: resolves when the last step queued by `runExclusive` has finished. Never rejects. */
@@ -251,9 +257,9 @@ export class HttpSessions {
 
   /** Gives the sessions a moment to finish, and fails those that do not. */
   async close(): Promise<void> {
-    if (this.#open.size === 0) return;
+    if (this.#open.items.length === 0) return;
     await waitAtMost(FINISH_MS, (done) => (this.#onEmpty = done));
-    for (const { connection } of this.#open) connection.close('shutdown');
+    for (const { connection } of this.#open.items.slice()) connection.close('shutdown');
   }
 
   readonly #remove = (session: HttpSession, isSettled: boolean): void => {
@@ -261,7 +267,7 @@ export class HttpSessions {
     // An identity with a write under way is not reused. Once a later write id was applied, the pending write would be
     // taken for a duplicate.
     if (isSettled && session.identity.lastId < MAX_IDS) this.#spareIdentities.push(session.identity);
-    if (this.#open.size === 0) this.#onEmpty?.();
+    if (this.#open.items.length === 0) this.#onEmpty?.();
   };
 }
 

@@ -31,6 +31,8 @@ export interface UwsHttpRequest {
 
 /** Throws if it is used after it has ended or was aborted. */
 export interface UwsHttpResponse {
+  /** 4 or 16 bytes, or none on a Unix socket. */
+  getRemoteAddress(): ArrayBuffer;
   getRemoteAddressAsText(): ArrayBuffer;
   onAborted(listener: () => void): void;
   /** The chunk is valid only until the listener returns. */
@@ -38,7 +40,6 @@ export interface UwsHttpResponse {
   onWritable(listener: (offset: number) => boolean): void;
   cork(write: () => void): void;
   writeStatus(status: string): void;
-  writeHeader(name: string, value: string): void;
   /** Takes all of the chunk, and returns false if some of it had to be buffered. */
   write(chunk: string | Uint8Array): boolean;
   end(body?: string | Uint8Array, closesConnection?: boolean): void;

@@ -6,11 +6,15 @@ import { Readable } from 'node:stream';
 import { MillraceError } from '../../protocol/errors.ts';
 import { COUNTED_REPLY_BYTES, type Holder, type HttpBudget } from '../http/http-budget.ts';
 import type { HttpRequest, Reply, RequestHead } from '../http/request.ts';
+import { pooledCopy } from '../support/pooled-copy.ts';
 import type { UwsHttpRequest, UwsHttpResponse } from './uws-api.ts';
 
 /** An empty comment in server-sent events and backups, which are the only replies that stream. Readers ignore it. */
 const FILLER = ':\n';
 const LINE_FEED = 0x0a;
+
+/** Most requests come from the same proxy or backend as the one before. */
+let lastPeer: { bytes: Uint8Array; address: string | undefined } = { bytes: Uint8Array.of(), address: undefined };
 
 export function headOf(response: UwsHttpResponse, request: UwsHttpRequest): RequestHead {
   const headers: Record<string, string> = {};
@@ -30,8 +34,16 @@ export function headOf(response: UwsHttpResponse, request: UwsHttpRequest): Requ
   };
 }
 
-/** As Node would write it: uWebSockets.js spells out every group of an IPv6 address. */
 function peerOf(response: UwsHttpResponse): string | undefined {
+  const bytes = new Uint8Array(response.getRemoteAddress());
+  if (bytes.length !== lastPeer.bytes.length || bytes.some((byte, at) => byte !== lastPeer.bytes[at])) {
+    lastPeer = { bytes, address: addressTextOf(response) };
+  }
+  return lastPeer.address;
+}
+
+/** As Node would write it: uWebSockets.js spells out every group of an IPv6 address. */
+function addressTextOf(response: UwsHttpResponse): string | undefined {
   const address = Buffer.from(response.getRemoteAddressAsText()).toString();
   return address.includes(':') ? new SocketAddress({ address, family: 'ipv6' }).address : address || undefined;
 }
@@ -65,10 +77,12 @@ export class UwsRequest implements HttpRequest {
       this.#isAbandoned = true;
       for (const listener of this.#onAbandoned) listener();
     });
+    this.#isWhole = head.headers['content-length'] === undefined && head.headers['transfer-encoding'] === undefined;
+    if (this.#isWhole) return;
     response.onData((chunk, isLast) => {
       this.#bodyBytes += chunk.byteLength;
       this.#isWhole = isLast;
-      if (this.#bodyBytes <= this.#maxBytes) this.#chunks.push(Buffer.from(new Uint8Array(chunk)));
+      if (this.#bodyBytes <= this.#maxBytes) this.#chunks.push(pooledCopy(new Uint8Array(chunk), 0, chunk.byteLength));
       this.#onBody?.();
     });
   }
@@ -85,8 +99,11 @@ export class UwsRequest implements HttpRequest {
         },
       };
       this.#onBody = () => {
-        if (!count(this.#bodyBytes - counted, upload) || this.#bodyBytes > this.#maxBytes) upload.cutOff();
-        else if (this.#isWhole) resolve(Buffer.concat(this.#chunks.splice(0)));
+        const fits = this.#bodyBytes <= this.#maxBytes;
+        const needsCounting = this.#bodyBytes > counted && !(fits && this.#isWhole && counted === 0);
+        if ((needsCounting && !count(this.#bodyBytes - counted, upload)) || !fits) upload.cutOff();
+        else if (this.#isWhole)
+          resolve(this.#chunks.length === 1 ? this.#chunks.pop() : Buffer.concat(this.#chunks.splice(0)));
         counted = this.#bodyBytes;
       };
       this.#onBody();
@@ -156,7 +173,9 @@ export class UwsRequest implements HttpRequest {
   }
 }
 
+/** uWebSockets.js writes the status line as it is given. Adding the headers to it saves a native call for each. */
 export function writeHead(response: UwsHttpResponse, { status, headers }: Reply): void {
-  response.writeStatus(`${status} ${STATUS_CODES[status]}`);
-  for (const name in headers) response.writeHeader(name, headers[name]!);
+  let head = `${status} ${STATUS_CODES[status]}`;
+  for (const name in headers) head += `\r\n${name}: ${headers[name]}`;
+  response.writeStatus(head);
 }

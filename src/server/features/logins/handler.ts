@@ -41,8 +41,6 @@ export class Logins implements ConnectionObserver, RevocationSink {
   readonly #authority: Authority;
   readonly #capabilities: () => readonly string[];
   readonly #loginsByUser = new LoginsByUser();
-  /** The in-process client has no `Login`, because nothing can end or change its identity. */
-  readonly #logins = new Map<Connection, Login>();
   /** Keeps others from working out an address from an anonymous user's id. */
   readonly #salt: string;
   #lastCaller: { readonly address: string | undefined; readonly id: string } | undefined;
@@ -84,8 +82,8 @@ export class Logins implements ConnectionObserver, RevocationSink {
   }
 
   onEnd(connection: Connection): void {
-    this.#logins.get(connection)?.release();
-    this.#logins.delete(connection);
+    connection.login?.release();
+    connection.login = undefined;
   }
 
   async enforce(revocation: Revocation): Promise<void> {
@@ -132,7 +130,7 @@ export class Logins implements ConnectionObserver, RevocationSink {
       this.#limits?.admit(connection, clientId, identity);
       const login = new Login(connection, this.#authority, this.#loginsByUser);
       login.begin(identity, credentials);
-      this.#logins.set(connection, login);
+      connection.login = login;
     }
     connection.logIn(clientId);
   }
@@ -165,7 +163,7 @@ export class Logins implements ConnectionObserver, RevocationSink {
   #onRenew(connection: Connection, message: MessageReader): Wait {
     const { id, credentials } = decodeRenew(message);
     const token = tokenOf(credentials.token);
-    return after(this.#logins.get(connection)?.refresh(token), () => connection.ok(id));
+    return after(connection.login?.refresh(token), () => connection.ok(id));
   }
 }
 

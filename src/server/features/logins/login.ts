@@ -8,6 +8,7 @@ import type { Authority } from '../../access/authority.ts';
 import { RateLimiter, type Rates } from '../../access/rate-limiter.ts';
 import type { CloseReasonName } from '../../connection/close-reasons.ts';
 import { compose, type Connection } from '../../connection/connection.ts';
+import { IndexedSet, type Indexed } from '../../support/indexed-set.ts';
 import { recheckRegistrations } from './recheck.ts';
 
 /**
@@ -23,7 +24,8 @@ const MAX_EXPIRY_STEP_MS = 3_600_000;
 const NO_ACCESS: Access = { check: refuseEnded, isKnownToAllow: () => false, checkWrite: refuseEnded };
 
 /** One connection's right to act for its user, from `Welcome` until it expires, is revoked or the connection ends. */
-export class Login {
+export class Login implements Indexed {
+  index = -1;
   readonly #connection: Connection;
   readonly #authority: Authority;
   readonly #loginsByUser: LoginsByUser;
@@ -148,7 +150,7 @@ function refuseEnded(): never {
 }
 
 interface UserEntry {
-  readonly logins: Set<Login>;
+  readonly logins: IndexedSet<Login>;
   rateLimiter: RateLimiter | undefined;
   removal: NodeJS.Timeout | undefined;
 }
@@ -162,14 +164,14 @@ export class LoginsByUser {
   }
 
   loginsOf(userId: string): Login[] {
-    return [...(this.#users.get(userId)?.logins ?? [])];
+    return [...(this.#users.get(userId)?.logins.items ?? [])];
   }
 
   add(userId: string, login: Login): void {
     const entry = this.#users.get(userId);
     clearTimeout(entry?.removal);
     if (entry) entry.logins.add(login);
-    else this.#users.set(userId, { logins: new Set([login]), rateLimiter: undefined, removal: undefined });
+    else this.#users.set(userId, { logins: new IndexedSet(login), rateLimiter: undefined, removal: undefined });
   }
 
   /** The user must have a login. The latest rates hold for all who share the rate limiter. */
@@ -182,7 +184,7 @@ export class LoginsByUser {
   delete(userId: string, login: Login): void {
     const entry = this.#users.get(userId)!;
     entry.logins.delete(login);
-    if (entry.logins.size > 0) return;
+    if (entry.logins.items.length > 0) return;
     // The entry is kept until its rate limiter has refilled, or reconnecting would reset the limit.
     const ms = entry.rateLimiter?.msUntilFull ?? 0;
     if (ms > 0) entry.removal = setTimeout(() => this.#users.delete(userId), ms).unref();

@@ -41,7 +41,7 @@ function find({ node: { admin, consumers }, request }: HttpCaller, rest: string)
 /** The options come as the body or as the query. Neither is ever ignored, since that would make the ban permanent. */
 async function banOptionsOf(caller: HttpCaller): Promise<unknown> {
   const query = Array.from(queryOf(caller.request), ([key, text]) => [key, /^\d+$/.test(text) ? Number(text) : text]);
-  const bytes = await caller.readValue('ban');
+  const bytes = (await caller.readValue('ban'))?.value;
   const body = bytes && decodeValue(bytes);
   if (body === undefined || body === null) return Object.fromEntries(query);
   if (query.length === 0) return body;

@@ -9,7 +9,7 @@ import type { HttpRequest, Reply } from '../request.ts';
 import { runningNode, type RouteContext, type RouteHandler } from '../route.ts';
 import { bearerOf, sourceOf } from './cors.ts';
 import { Idempotency } from './idempotency.ts';
-import { parseList, parseValue, type ListFormat } from './input.ts';
+import { parseList, parseValue, type ListFormat, type ParsedValue } from './input.ts';
 
 /** The sender of one HTTP request, who is logged in until the request is answered. */
 export class HttpCaller {
@@ -36,14 +36,12 @@ export class HttpCaller {
   }
 
   /** The body as the MessagePack of a value for `name`, or `undefined` if it is empty. */
-  async readValue(name: string): Promise<Uint8Array | undefined> {
-    const body = await this.#readBody();
-    return this.inSlices(body.length, parseValue(body, name, this.limits));
+  readValue(name: string): Promise<ParsedValue | undefined> {
+    return this.#read((body) => parseValue(body, name, this.limits));
   }
 
-  async readList<T>(format: ListFormat<T>): Promise<T[]> {
-    const body = await this.#readBody();
-    return this.inSlices(body.length, parseList(body, format, this.limits));
+  readList<T>(format: ListFormat<T>): Promise<T[]> {
+    return this.#read((body) => parseList(body, format, this.limits));
   }
 
   /** Runs work on an input of `bytes`. The requests that one socket pipelines take turns with those of others. */
@@ -58,8 +56,8 @@ export class HttpCaller {
     return fits;
   }
 
-  /** The body counts against `limits.bufferedBytes` until the reply. */
-  async #readBody(): Promise<Buffer> {
+  /** Reads the body and parses it. It counts against `limits.bufferedBytes` until the reply. */
+  async #read<T>(parse: (body: Buffer) => Work<T>): Promise<T> {
     const { request, limits } = this;
     if (Number(request.headers['content-length']) > limits.batchBytes) throw bodyTooLarge(limits);
     if ((request.headers['content-encoding'] ?? 'identity') !== 'identity') {
@@ -76,8 +74,9 @@ export class HttpCaller {
       if (upload) this.#budget.remove(upload);
     }
     if (body && this.hold(body.length)) {
+      this.#bodyBytes = body.length;
       this.idempotency?.addBody(body);
-      return body;
+      return this.inSlices(body.length, parse(body));
     }
     if (this.#bodyBytes > limits.batchBytes) throw bodyTooLarge(limits);
     throw new MillraceError('UNAVAILABLE', 'The node holds too many bodies (limits.bufferedBytes): try again');

@@ -4,13 +4,23 @@ import { createHash, hash } from 'node:crypto';
 import { MillraceError } from '../../../protocol/errors.ts';
 import { decodeValue, encodeData } from '../../../protocol/values.ts';
 import type { RecordSnapshot } from '../../features/records/adapter.ts';
+import { toJson } from '../../json/json-values.ts';
 import { jsonOf, type JsonText } from '../../json/json-writer.ts';
-import { inSlices, SLICE_BYTES } from '../../support/slices.ts';
+import { TranslationCache } from '../../json/translation-cache.ts';
+import { inSlices, SLICE_BYTES, type Work } from '../../support/slices.ts';
 import type { Reply, RequestHead } from '../request.ts';
 
 const TAG = /^(?:W\/)?"([!#-+\--~]*)"$/;
 
 type Tags = '*' | readonly string[];
+
+interface TaggedJson {
+  readonly json: JsonText;
+  readonly tag: string;
+}
+
+/** Callers that poll mostly find a record as they left it. */
+const lastRead = new TranslationCache<{ json: string; digest: string }>(1024 * 1024, ({ json }) => json.length);
 
 /** The headers that identify a state of a record. */
 export function versionHeaders(version: number, tag: string): Reply['headers'] {
@@ -18,13 +28,20 @@ export function versionHeaders(version: number, tag: string): Reply['headers'] {
 }
 
 /** A value as JSON, and its `tagOf`, from one pass over it. For large values, sockets take turns. */
-export async function jsonAndTagOf(
-  version: number,
-  value: Uint8Array,
-  socket?: object,
-): Promise<{ json: JsonText; tag: string }> {
+export function jsonAndTagOf(version: number, value: Uint8Array, socket?: object): TaggedJson | Promise<TaggedJson> {
+  if (value.length > SLICE_BYTES) return inSlices(value.length, largeJsonAndTagOf(version, value), socket);
+  const { json, digest } = lastRead.of(value, jsonAndDigestOf);
+  return { json, tag: tagOfHash(version, digest) };
+}
+
+function jsonAndDigestOf(encoded: Uint8Array): { json: string; digest: string } {
+  const value = decodeValue(encoded);
+  return { json: toJson(value), digest: digestOf(encodeData(value)) };
+}
+
+function* largeJsonAndTagOf(version: number, value: Uint8Array): Work<TaggedJson> {
   const hashed = createHash('sha256');
-  const json = await inSlices(value.length, jsonOf(value, hashed), socket);
+  const json = yield* jsonOf(value, hashed);
   return { json, tag: tagOfHash(version, hashed.digest('base64url')) };
 }
 
@@ -38,8 +55,13 @@ export async function tagOf(version: number, value: Uint8Array): Promise<string>
   return tagOfBytes(version, encodeData(decodeValue(value)));
 }
 
-function tagOfBytes(version: number, bytes: Uint8Array): string {
-  return tagOfHash(version, hash('sha256', bytes, 'base64url'));
+/** The same as `tagOf` for bytes that this node would encode in the same way. */
+export function tagOfBytes(version: number, bytes: Uint8Array): string {
+  return tagOfHash(version, digestOf(bytes));
+}
+
+function digestOf(bytes: Uint8Array): string {
+  return hash('sha256', bytes, 'base64url');
 }
 
 /** The version alone is not enough, since versions start again after a deletion. */

@@ -28,7 +28,7 @@ const BATCH: ListFormat<EventInput> = {
 export const emitOne = loggedIn(async (caller, rest) => {
   const name = unescapePath(rest);
   checkName(name, caller.limits);
-  const data = (await caller.readValue(name)) ?? NIL;
+  const data = (await caller.readValue(name))?.value ?? NIL;
   const isKeyed = caller.idempotency && hasHistory(caller, name);
   await caller.session.request({
     encode: (to, id) =>

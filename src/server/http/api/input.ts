@@ -4,7 +4,7 @@ import { isUtf8 } from 'node:buffer';
 import { MillraceError, quote, withTopic } from '../../../protocol/errors.ts';
 import type { Limits } from '../../config/limits.ts';
 import { JsonReader } from '../../json/json-reader.ts';
-import { fromJson } from '../../json/json-values.ts';
+import { fromJson, fromPlainJson } from '../../json/json-values.ts';
 import type { Work } from '../../support/slices.ts';
 import type { RequestHead } from '../request.ts';
 
@@ -26,7 +26,8 @@ export function queryOf({ url }: RequestHead): URLSearchParams {
 
 function percentDecoded(part: string): string | undefined {
   try {
-    return /[^!-~]/.test(part) ? undefined : decodeURIComponent(part);
+    if (/[^!-~]/.test(part)) return undefined;
+    return part.includes('%') ? decodeURIComponent(part) : part;
   } catch {
     return undefined;
   }
@@ -45,11 +46,20 @@ export function countParameter(
   throw new MillraceError('INVALID_OPTION', `The parameter "${name}" must be a whole number, from ${min} to ${max}`);
 }
 
-/** The MessagePack of a body that is a value for `name`. Returns `undefined` for an empty body. */
-export function* parseValue(body: Buffer, name: string, limits: Limits): Work<Uint8Array | undefined> {
+/** A body as MessagePack. */
+export interface ParsedValue {
+  readonly value: Uint8Array;
+  /** If true, decoding and encoding the value gives the same bytes. */
+  readonly isCanonical: boolean;
+}
+
+/** Parses a body that is a value for `name`. Returns `undefined` for an empty body. */
+export function* parseValue(body: Buffer, name: string, limits: Limits): Work<ParsedValue | undefined> {
   if (body.length === 0) return undefined;
   try {
-    return fromJson(yield* readerOf(body, limits).value(), limits);
+    const json = yield* readerOf(body, limits).value();
+    const plain = fromPlainJson(json, limits);
+    return { value: plain ?? fromJson(json, limits), isCanonical: plain !== undefined };
   } catch (error) {
     throw withTopic(name, error);
   }

@@ -11,7 +11,7 @@ const EMPTY_QUERY = Uint8Array.of(0x80);
 
 export const findRows = loggedIn(async (caller, rest) => {
   const selector = checkSelector(unescapePath(rest), caller.limits);
-  const query = (await caller.readValue(selector)) ?? EMPTY_QUERY;
+  const query = (await caller.readValue(selector))?.value ?? EMPTY_QUERY;
   caller.cancelOnDisconnect();
   const result = await caller.session.request({
     encode: (to, id) => encodeFind(to, id, selector, query),

@@ -2,11 +2,12 @@ import { MillraceError, withTopic } from '../../../protocol/errors.ts';
 import { checkName } from '../../../protocol/names.ts';
 import { MAX_TTL_MS } from '../../../protocol/records.ts';
 import type { RecordSnapshot } from '../../features/records/adapter.ts';
+import { SLICE_BYTES } from '../../support/slices.ts';
 import { HttpError, jsonReply, NO_CONTENT } from '../replies.ts';
 import type { Reply } from '../request.ts';
 import type { RouteHandler } from '../route.ts';
 import { loggedIn, type HttpCaller } from './caller.ts';
-import { jsonAndTagOf, Preconditions, tagOf, versionHeaders } from './entity-tags.ts';
+import { jsonAndTagOf, Preconditions, tagOf, tagOfBytes, versionHeaders } from './entity-tags.ts';
 import { HttpRecord, type WriteOutcome } from './http-record.ts';
 import { countParameter, queryOf, unescapePath } from './input.ts';
 import { applyJsonPatch, JSON_PATCH } from './json-patch.ts';
@@ -14,20 +15,24 @@ import { applyJsonPatch, JSON_PATCH } from './json-patch.ts';
 export const getRecord = onRecord(async (record, conditions, caller) => {
   const state = await record.read();
   const value = valueOf(record, state);
-  if (!(await conditions.passesIfMatch(state))) throw preconditionFailed(record);
+  if (!conditions.isEmpty && !(await conditions.passesIfMatch(state))) throw preconditionFailed(record);
   const { json, tag } = await jsonAndTagOf(state.version, value, caller.request.socket);
   const headers = versionHeaders(state.version, tag);
-  if (!(await conditions.passesIfNoneMatch(state))) return { status: 304, headers };
+  if (!conditions.isEmpty && !(await conditions.passesIfNoneMatch(state))) return { status: 304, headers };
   return jsonReply(200, json, headers);
 });
 
 export const putRecord = onRecord(async (record, conditions, caller) => {
   // With 0, the record loses its expiry even if a condition makes the write name a stamp.
   record.ttl = ttlOf(caller) ?? 0;
-  const value = await caller.readValue(record.name);
-  if (!value) throw new MillraceError('INVALID_VALUE', 'The body must be the value, as JSON');
-  const written = await replace(record, conditions, value);
-  return replyFor({ ...written, value });
+  const body = await caller.readValue(record.name);
+  if (!body) throw new MillraceError('INVALID_VALUE', 'The body must be the value, as JSON');
+  const { value, isCanonical } = body;
+  const { version } = await replace(record, conditions, value);
+  return replyFor(
+    version,
+    isCanonical && value.length <= SLICE_BYTES ? tagOfBytes(version, value) : await tagOf(version, value),
+  );
 });
 
 export const patchRecord = onRecord(async (record, conditions, caller) => {
@@ -37,12 +42,12 @@ export const patchRecord = onRecord(async (record, conditions, caller) => {
   }
   record.ttl = ttlOf(caller);
   const patch = await caller.readList(JSON_PATCH);
-  const written = await record.update(async (state) => {
+  const { version, value: written } = await record.update(async (state) => {
     await check(record, conditions, state);
     const value = valueOf(record, state);
     return caller.inSlices(value.length + caller.bodyBytes, applyJsonPatch(value, patch, caller.limits));
   });
-  return replyFor(written);
+  return replyFor(version, written ? await tagOf(version, written) : `${version}`);
 });
 
 export const deleteRecord = onRecord(async (record, conditions) => {
@@ -71,6 +76,7 @@ function ttlOf({ request }: HttpCaller): number | undefined {
 
 /** Other unknown parameters are ignored, but ignoring one of these would write more than the caller meant. */
 function checkNotNarrowed({ request }: HttpCaller): void {
+  if (!request.url.includes('?')) return;
   const key = /[?&](path|field|version|ifVersion)=/i.exec(request.url)?.[1];
   if (key === undefined || request.method === 'GET' || request.method === 'HEAD') return;
   const remedy = /version/i.test(key) ? 'use the header If-Match' : 'for a part of a record, send a JSON Patch';
@@ -101,9 +107,8 @@ function valueOf({ name }: HttpRecord, { value }: RecordSnapshot): Uint8Array {
   throw new MillraceError('NOT_FOUND', 'The record does not exist', { topic: name });
 }
 
-async function replyFor({ version, value }: WriteOutcome): Promise<Reply> {
-  const headers = versionHeaders(version, value ? await tagOf(version, value) : `${version}`);
-  return jsonReply(version === 1 ? 201 : 200, `{"version":${version}}`, headers);
+function replyFor(version: number, tag: string): Reply {
+  return jsonReply(version === 1 ? 201 : 200, `{"version":${version}}`, versionHeaders(version, tag));
 }
 
 function preconditionFailed({ name }: HttpRecord): HttpError {

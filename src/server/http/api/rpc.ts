@@ -15,7 +15,7 @@ export const call = loggedIn(async (caller, rest) => {
   const name = unescapePath(rest);
   checkName(name, limits);
   const timeout = countParameter(queryOf(caller.request), 'timeout', 1) ?? DEFAULT_TIMEOUT_MS;
-  const data = (await caller.readValue(name)) ?? NIL;
+  const data = (await caller.readValue(name))?.value ?? NIL;
 
   caller.cancelOnDisconnect();
   const deadline = setTimeout(() => {
