@@ -112,9 +112,9 @@ export interface TargetCheck {
 }
 
 export function checkTarget(workload: Workload, target: Target, results: readonly Result[]): TargetCheck {
-  const { metric, over, under, atLeast = -Infinity, atMost = Infinity } = target;
-  const [ours, theirs] = ['millrace', over ?? under].map((server) => results.find((each) => each.server === server));
-  const subject = workload.columns[metric] + (over ? `, millrace / ${over}` : under ? `, ${under} / millrace` : '');
+  const { metric, of = 'millrace', over, under, atLeast = -Infinity, atMost = Infinity } = target;
+  const [ours, theirs] = [of, over ?? under].map((server) => results.find((each) => each.server === server));
+  const subject = workload.columns[metric] + (over ? `, ${of} / ${over}` : under ? `, ${under} / ${of}` : '');
   const goal = atMost === Infinity ? `at least ${formatNumber(atLeast)}` : `at most ${formatNumber(atMost)}`;
   if (ours?.status === 'failed' || ours?.status === 'too-slow')
     return { subject, goal, value: ours.status, outcome: 'MISSED' };

@@ -35,6 +35,8 @@ export interface Result {
 /** A limit on one of Millrace's metrics, or on its ratio to another server's in the same run. */
 export interface Target {
   readonly metric: string;
+  /** The variant of Millrace that is meant, such as 'millrace-uws'. */
+  readonly of?: string;
   /** Makes the value a ratio: Millrace's metric over this server's. */
   readonly over?: string;
   /** Makes the value a ratio: this server's metric over Millrace's. */

@@ -1,7 +1,5 @@
-// Load on a server's HTTP API, made by autocannon. Its arguments are the server's dialect and its port, and the detail of
-// a round is its route.
-import type { EventEmitter } from 'node:events';
-import { requirePeer } from '../peers/packages.ts';
+// Load on a server's HTTP API. Its arguments are the server's dialect and its port, and the detail of a round is its route.
+import { HttpConnection } from './http-connection.ts';
 import type { Connect, EventClient } from './library.ts';
 import { serveRounds } from './serve-rounds.ts';
 import type { Tally } from './tally.ts';
@@ -21,7 +19,6 @@ const BATCH_EVENTS = 50;
 const NAME = 'fx/gbpusd';
 const VALUE = { bid: 1.34325, ask: 1.34331, venue: 'LDN', open: true };
 
-const autocannon = requirePeer('autocannon') as (options: object) => EventEmitter;
 const batchOf = (event: object) => Array.from({ length: BATCH_EVENTS }, () => event);
 
 const deepstream = (body: object[], expected = '"SUCCESS"') => ({
@@ -48,15 +45,20 @@ const CALLS: Record<string, Record<HttpRoute, HttpCall>> = {
 };
 
 const [server = '', port] = process.argv.slice(2);
-const { connect } = (await import(`./${server}.js`)) as { connect: Connect<EventClient> };
+const hasSubscriber = server !== 'node-http';
 let onEvent = (): void => {};
-await (await connect(Number(port))).subscribe(NAME, () => onEvent());
+if (hasSubscriber) {
+  const { connect } = (await import(`./${server}.js`)) as { connect: Connect<EventClient> };
+  await (await connect(Number(port))).subscribe(NAME, () => onEvent());
+}
+const connections = Array.from({ length: CONNECTIONS }, () => new HttpConnection(Number(port)));
 
-/** A request counts once it has had a good reply, and a subscriber has had its events. */
+/** A request counts once it has had a good reply, and the subscriber has had its events. */
 function runRound(round: Tally, route: HttpRoute, amount: number): void {
-  const { method, path, json, expected } = CALLS[server]![route];
-  const eventsEach = { emit: 1, batch: BATCH_EVENTS, write: 0, read: 0 }[route];
-  let [replies, events, counted] = [0, 0, 0];
+  const call = CALLS[hasSubscriber ? server : 'millrace']![route];
+  const request = bytesOf(call);
+  const eventsEach = hasSubscriber ? { emit: 1, batch: BATCH_EVENTS, write: 0, read: 0 }[route] : 0;
+  let [sent, replies, events, counted] = [0, 0, 0, 0];
   const count = (): void => {
     for (; counted < replies && (counted + 1) * eventsEach <= events; counted++) round.arrive();
   };
@@ -64,21 +66,23 @@ function runRound(round: Tally, route: HttpRoute, amount: number): void {
     events++;
     count();
   };
-  const onResponse = (status: number, body: string): void => {
-    if (status < 300 && body.includes(expected)) replies++;
-    count();
-  };
-  autocannon({
-    url: `http://127.0.0.1:${port}`,
-    connections: CONNECTIONS,
-    amount,
-    requests: [
-      { method, path, headers: { 'content-type': 'application/json' }, body: JSON.stringify(json), onResponse },
-    ],
-    // Its report is not used, and would otherwise be made during a later round.
-    skipAggregateResult: true,
-    sampleInt: 20,
-  });
+  for (const connection of connections) {
+    const sendNext = (): void => {
+      if (sent++ < amount) connection.send(request, onReply);
+    };
+    const onReply = (status: number, body: string): void => {
+      if (status < 300 && body.includes(call.expected)) replies++;
+      sendNext();
+      count();
+    };
+    sendNext();
+  }
+}
+
+function bytesOf({ method, path, json }: HttpCall): Buffer {
+  const body = JSON.stringify(json) ?? '';
+  const content = body ? ['Content-Type: application/json', `Content-Length: ${Buffer.byteLength(body)}`] : [];
+  return Buffer.from([`${method} ${path} HTTP/1.1`, `Host: 127.0.0.1:${port}`, ...content, '', body].join('\r\n'));
 }
 
 serveRounds((round, count, route) => runRound(round, route as HttpRoute, count));

@@ -21,6 +21,12 @@ Client::Client(Run& run, uint32_t index)
       index_(index),
       socket_(run.epoll, index, port(), run.plan.tls),
       steps_(run.dialect.setUp(run.plan.tokens.at(index % run.plan.tokens.size()), subscriptions())) {
+  if (const auto stream = run.dialect.streamPath(subscriptions()); isSubscriber() && !stream.empty()) {
+    chunks_ = std::make_unique<ChunkReader>();
+    steps_ = {Step{}};
+    socket_.send(streamRequest(port(), stream));
+    return;
+  }
   const auto path = isSubscriber() ? run.transport.subscriberPath : run.transport.publisherPath;
   socket_.send(upgradeRequest(port(), path, run.transport.subprotocol));
 }
@@ -45,7 +51,7 @@ void Client::onReadable() {
 
   using Kind = FrameReader::Piece::Kind;
   while (!bytes->empty()) {
-    const auto piece = frames_.take(*bytes);
+    const auto piece = chunks_ ? chunks_->take(*bytes) : frames_.take(*bytes);
     if (piece.kind == Kind::Data) {
       onData(piece.bytes);
     } else if (piece.kind == Kind::Upgraded) {

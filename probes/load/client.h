@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "dialect.h"
+#include "event-stream.h"
 #include "feed.h"
 #include "plan.h"
 #include "round.h"
@@ -54,8 +55,9 @@ class Client {
   uint32_t index_;
   Socket socket_;
   FrameReader frames_;
-  std::string partial_;      // The start of a message whose end has not arrived.
-  std::vector<Step> steps_;  // Those not yet begun.
+  std::unique_ptr<ChunkReader> chunks_;  // Replaces the frames for a subscriber that reads a stream.
+  std::string partial_;                  // The start of a message whose end has not arrived.
+  std::vector<Step> steps_;              // Those not yet begun.
   size_t awaitedAnswers_ = 0;
   bool ready_ = false;
   bool dropped_ = false;

@@ -5,9 +5,11 @@
 #include "dialects/centrifugo.h"
 #include "dialects/deepstream-records.h"
 #include "dialects/floor.h"
+#include "dialects/millrace-json.h"
 #include "dialects/millrace-quote-events.h"
 #include "dialects/millrace-records.h"
 #include "dialects/nats.h"
+#include "dialects/server-sent-events.h"
 #include "dialects/socket-io.h"
 #include "dialects/uwebsockets.h"
 
@@ -24,6 +26,9 @@ std::unique_ptr<Dialect> makeDialect(const Plan& plan) {
   if (name == "uwebsockets-batched") return std::make_unique<BatchedUWebSockets>();
   if (name == "centrifugo") return std::make_unique<CentrifugoProtobuf>(selector);
   if (name == "centrifugo-json") return std::make_unique<CentrifugoJson>(selector);
+  if (name == "centrifugo-sse") return std::make_unique<CentrifugoSse>(selector);
+  if (name == "millrace-json") return std::make_unique<MillraceJson>();
+  if (name == "millrace-sse") return std::make_unique<MillraceSse>();
   if (name == "deepstream") return std::make_unique<Deepstream>();
   if (name == "socket.io") return std::make_unique<SocketIo>();
   if (name == "millrace-records") return std::make_unique<MillraceRecords>();

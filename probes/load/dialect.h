@@ -56,6 +56,8 @@ class Dialect {
   virtual Transport transport() const = 0;
   // A Millrace name or selector, as this server writes it.
   virtual std::string spell(std::string name) const { return name; }
+  // Not empty if a subscriber opens no WebSocket, but gets this path and waits for one answer in the response.
+  virtual std::string streamPath(const std::vector<std::string>& /*names*/) const { return ""; }
   // `names` is empty for a publisher.
   virtual std::vector<Step> setUp(const std::string& token, const std::vector<std::string>& names) const = 0;
   virtual std::string publish(const Publication& publication) const = 0;

@@ -32,7 +32,7 @@ export const centrifugo: SystemUnderTest = {
 
   version: () => program.version,
 
-  async start({ options = {}, hasStockLimits, tls } = {}) {
+  async start({ options = {}, hasStockLimits, needsHttp, tls } = {}) {
     const port = await freePort();
     const { redis, topics } = options as FollowedOptions;
     const history = topics?.[0]?.history;
@@ -48,6 +48,7 @@ export const centrifugo: SystemUnderTest = {
       client: { insecure: true, ...(!hasStockLimits && RAISED_LIMITS.client) },
       websocket: { use_write_buffer_pool: true, ...(!hasStockLimits && RAISED_LIMITS.websocket) },
       http_api: { insecure: true },
+      uni_sse: { enabled: needsHttp === true },
       ...(redis && { engine: { type: 'redis', redis: { address: redis } } }),
       ...(history && { channel: { without_namespace: { history_size: history.size, history_ttl: '1h' } } }),
     };

@@ -20,6 +20,15 @@ const floor: SystemUnderTest = {
   start: () => startProgram(built('bin/floor')),
 };
 
+const nodeHttp: SystemUnderTest = {
+  name: 'node-http',
+  dialect: 'node-http',
+  isPeer: false,
+  isOnlyWhereListed: true,
+  hasSelectors: false,
+  start: () => startProgram(process.execPath, built('peers/node-http.js')),
+};
+
 function millraceIn(folder: string): SystemUnderTest {
   return {
     name: 'millrace',
@@ -73,6 +82,7 @@ function nodePeer(
 
 export const systems: readonly SystemUnderTest[] = [
   floor,
+  nodeHttp,
   millraceIn(CURRENT_FOLDER),
   released,
   nats,

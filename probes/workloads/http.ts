@@ -20,15 +20,21 @@ const PACE = {
 
 export const http: Workload = {
   name: 'http',
-  summary: 'autocannon on 32 connections: one event, a batch of 50, a write of a record and a read of it.',
+  summary: '32 keep-alive connections: one event, a batch of 50, a write of a record and a read of it.',
   columns: Object.fromEntries(
     ROUTES.flatMap(({ route, title }) => [
       [`${route}PerSecond`, `${title} a second`],
-      [`${route}CpuMicros`, 'CPU µs each'],
+      [`${route}CpuMicros`, `CPU µs per ${route}`],
     ]),
   ),
-  targets: ROUTES.map(({ route }) => ({ metric: `${route}PerSecond`, over: 'deepstream', atLeast: 1 })),
-  servers: ['millrace', 'deepstream'],
+  targets: [
+    { metric: 'batchPerSecond', over: 'deepstream', atLeast: 1 },
+    ...['emit', 'write', 'read'].flatMap((route) => [
+      { metric: `${route}CpuMicros`, over: 'node-http', atMost: 1.3 },
+      { metric: `${route}CpuMicros`, of: 'millrace-uws', over: 'deepstream', atMost: 1 },
+    ]),
+  ],
+  servers: ['node-http', 'millrace', 'deepstream'],
   // deepstream serves HTTP through uWebSockets.js, and a node's own port through Node's server.
   variantsOf: (server) => (server.folder ? [server, { ...onUws(server), name: `${server.name}-uws` }] : [server]),
   prepare: (install) => install('peer-packages'),

@@ -21,6 +21,7 @@ import { counter, patch, requests } from './round-trips.ts';
 import { sparse } from './sparse.ts';
 import { sparseLarge } from './sparse-large.ts';
 import { sweep } from './sweep.ts';
+import { textFanOut } from './text.ts';
 import { transactions } from './transactions.ts';
 import { workersOnRooms } from './workers.ts';
 import { writeCosts } from './write-cost.ts';
@@ -36,6 +37,7 @@ export const workloads: readonly Workload[] = [
   ...clientFx,
   ...authWorkloads,
   transports,
+  ...textFanOut,
   ...compression,
   firehose,
   ...writeCosts,

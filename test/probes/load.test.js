@@ -90,6 +90,11 @@ function echoing(change) {
     });
   }
 
+  for (const dialect of ['millrace-json', 'millrace-sse']) {
+    it(`gets every event in the dialect ${dialect}`, () =>
+      assertRound({ ...systems.find(({ name }) => name === 'millrace'), dialect }, {}));
+  }
+
   it('finds no fault in events that are cut into single bytes and mixed with heartbeats', () => {
     const server = relay((socket, events, index) => {
       for (const byte of Buffer.concat(events.toSpliced(index * 2, 0, HEARTBEAT))) socket.send(Buffer.of(byte));
