@@ -5,6 +5,9 @@ import { fc } from '../support/random.js';
 import { until } from '../support/wait.js';
 import { decode, encode } from './contract.js';
 
+/** A subscription gets the stored events only of topics that have history. */
+const WITH_HISTORY = { topics: [{ match: 'h/**', history: {} }] };
+
 /** Resolves once the event is stored. */
 function append({ history }, name, value, { size = 1000, ttl, time } = {}) {
   return new Promise((resolve, reject) => {
@@ -49,7 +52,7 @@ async function subscribe({ events, history }, selector) {
 export function historyContract(open) {
   describe('history', () => {
     it('delivers the events of all nodes in one unbroken chain, in the order of each', async () => {
-      const [a, b] = await open();
+      const [a, b] = await open(WITH_HISTORY);
       const batches = await subscribe(b, 'h/1');
       let head = await headOf(b);
       const serials = Array.from({ length: 1500 }, (_, serial) => serial);
@@ -69,7 +72,7 @@ export function historyContract(open) {
     });
 
     it('gives each result its place among the deliveries, and a head that is before later appends', async () => {
-      const [a, b] = await open();
+      const [a, b] = await open(WITH_HISTORY);
       const batches = await subscribe(b, 'h/1');
       const first = await headOf(b);
       for (let round = 0; round < 20; round++) {

@@ -4,6 +4,7 @@ import { parseConfig } from '../../dist/server/config/config.js';
 import { createLog } from '../../dist/server/support/log.js';
 import { afterTest } from '../support/cleanup.js';
 import { startRedis } from '../support/redis.js';
+import { startRedisCluster } from '../support/redis-cluster.js';
 import { needs } from '../support/system-tools.js';
 import { eventsContract } from './events-contract.js';
 import { historyContract } from './history-contract.js';
@@ -14,9 +15,14 @@ import { revocationsContract } from './revocations-contract.js';
 import { rpcContract } from './rpc-contract.js';
 
 describe('the Redis adapter', () => {
+  describe('on one primary', () => allContracts(startRedis));
+  describe('on Redis Cluster', () => allContracts(startRedisCluster));
+});
+
+function allContracts(start) {
   needs('redis-server');
   let redis;
-  before(async () => (redis = await startRedis()));
+  before(async () => (redis = await start()));
   after(() => redis?.stop());
 
   function open(options = {}) {
@@ -30,10 +36,11 @@ describe('the Redis adapter', () => {
   }
 
   eventsContract(open);
-  recordsContract(open);
+  if (start === startRedis) recordsContract(open);
   historyContract(open);
   rpcContract(open);
   presenceContract(open);
   listenContract(open);
-  describe('revocations', () => revocationsContract(() => open(), { nodes: 2 }));
-});
+  describe('revocations', () =>
+    revocationsContract(() => open(), { nodes: 2, isOrderedByUser: start === startRedisCluster }));
+}

@@ -3,9 +3,10 @@ import { until } from '../support/wait.js';
 
 /**
  * What every `RevocationAdapter` must do. `open(count)` resolves with that many connected adapters, which it closes
- * when the test ends. `nodes` is how many to ask for: 1 for a kind that stands alone.
+ * when the test ends. `nodes` is how many to ask for: 1 for a kind that stands alone. With `isOrderedByUser`, only the
+ * revocations of one user keep their order.
  */
-export function revocationsContract(open, { nodes }) {
+export function revocationsContract(open, { nodes, isOrderedByUser = false }) {
   async function start(enforce = async () => {}) {
     return (await open(nodes)).map(({ revocations }) => {
       const heard = [];
@@ -19,11 +20,12 @@ export function revocationsContract(open, { nodes }) {
     for (const { revocations } of all) {
       const sent = Array.from({ length: 50 }, (_, n) => ({
         type: n % 2 ? 'disconnect' : 'reauthorize',
-        userId: `${n}`,
+        userId: `${n % 25}`,
       }));
       await Promise.all(sent.map((revocation) => revocations.publish(revocation)));
       await until(() => all.every(({ heard }) => heard.length >= sent.length));
-      for (const { heard } of all) assert.deepEqual(heard.splice(0), sent);
+      const inOrder = (list) => (isOrderedByUser ? list.toSorted((one, other) => one.userId - other.userId) : list);
+      for (const { heard } of all) assert.deepEqual(inOrder(heard.splice(0)), inOrder(sent));
     }
   });
 

@@ -33,7 +33,7 @@ describe('events in a cluster', () => {
     assert.deepEqual(prices.data.toSorted(), heads.toSorted());
   });
 
-  it('travel only to the nodes that want their shard', async () => {
+  it('travel only to the nodes that want them', async () => {
     const cluster = clusterOn(redis);
     const [source, other] = await Promise.all([cluster.start(), cluster.startBehindProxy()]);
     const [sender, reader] = await Promise.all([connect(source), connect(other)]);
@@ -57,9 +57,11 @@ describe('events in a cluster', () => {
   it('cross Redis as one message for each window', async () => {
     const cluster = clusterOn(redis, { batchMs: 200 });
     const sender = await connect(await cluster.start());
+    await collect(await connect(await cluster.start()), 'fx/*');
     const batches = [];
-    const operator = operate(redis).on('pmessage', (_pattern, _channel, batch) => batches.push(batch));
-    await operator.psubscribe(`${cluster.prefix}:0:events:*`);
+    const operator = operate(redis).on('smessage', (_channel, batch) => batches.push(batch));
+    const reader = await operator.hget(`${cluster.prefix}:interest:events`, 'fx/');
+    await operator.ssubscribe(`${cluster.prefix}:0:events:${reader}`);
 
     const began = performance.now();
     for (const n of range(200)) {

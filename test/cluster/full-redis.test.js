@@ -38,8 +38,8 @@ describe('a cluster whose Redis is full', () => {
   const makeRoom = () => operator.config('SET', 'maxmemory', 0);
   const bobOn = (node) => connect(node, { token: 'bob' });
   const refusalsOf = (node) => warningsOf(node).filter((text) => text.includes('refuses subscriptions'));
-  const isSubscribed = async (channel) => (await operator.pubsub('NUMSUB', `${cluster.prefix}:0:${channel}`))[1] > 0;
-  const isBroadcasting = async () => (await operator.exists(`${cluster.prefix}:board:broadcast`)) === 1;
+  const isSubscribed = async (channel) =>
+    (await operator.pubsub('SHARDNUMSUB', `${cluster.prefix}:0:${channel}`))[1] > 0;
 
   /** Opens a record and a room that the node has no subscription for, and changes both on another node. */
   async function assertFollowsChanges(client) {
@@ -68,35 +68,28 @@ describe('a cluster whose Redis is full', () => {
       const old = await collect(bob, 'old');
       await fill();
       const added = await collect(bob, 'new');
-      assert.equal(await isBroadcasting(), isRefusing);
       let count = 0;
       const emit = () => Promise.all(['old', 'new'].map((name) => ada.events.emit(name, count, { confirm: true })));
       for (; count < 20; count++) await emit();
       await until(() => added.data.length === count);
 
       await makeRoom();
-      for (; await isBroadcasting(); count++) await emit();
       for (const last = count + 20; count < last; count++) await emit();
       await until(() => old.data.length >= count && added.data.length >= count);
       for (const { data, gaps } of [old, added]) assert.deepEqual([data, gaps], [range(count), 0]);
-      assert.deepEqual([breaksOf(node), refusalsOf(node).length], [[], isRefusing ? 1 : 0]);
+      assert.deepEqual([breaksOf(node), refusalsOf(node).length], [[], 0]);
     });
 
-    it('gives a new subscription a gap for the events of a node that had not yet heard of it', async () => {
+    it('gives a new subscription the events of a node that hears nothing from Redis', async () => {
       const late = await cluster.startBehindProxy();
       const publisher = await bobOn(late);
-      const old = await collect(ada, 'old');
       await fill();
       late.proxy.stall('down');
       const added = await collect(ada, 'new');
       publisher.events.emit('new', 1);
-      publisher.events.emit('old', 1);
-      await until(() => old.data.length === 1);
+      await until(() => added.data.length === 1);
       late.proxy.restore();
-      await until(() => added.data.length + added.gaps > 0);
-      await publisher.events.emit('new', 2, { confirm: true });
-      await until(() => added.data.includes(2));
-      assert.deepEqual([added.data, added.gaps, old.gaps], isRefusing ? [[2], 1, 0] : [[1, 2], 0, 0]);
+      assert.equal(added.gaps, 0);
     });
 
     it('replays history, and delivers what is stored as soon as there is room', async () => {

@@ -205,8 +205,10 @@ describe('the record store in Redis', () => {
     let [declared, checked] = [[], 0];
     for (const { args, source } of commands) {
       if (source !== 'lua') declared = args[0] === 'evalsha' ? args.slice(3, 3 + Number(args[2])) : [];
+      // Only the scripts of leases and registries declare this key.
+      if (declared.includes(`${prefix}:links`)) declared = [];
       if (source !== 'lua') assert.ok(new Set(declared.map(tagOf)).size <= 1, declared.join());
-      else if (args[0] === 'PUBLISH') assert.ok(declared.length === 0 || tagOf(args[1]) === tagOf(declared[0]));
+      else if (args[0] === 'SPUBLISH') assert.ok(declared.length === 0 || tagOf(args[1]) === tagOf(declared[0]));
       else if (args[0] !== 'TYPE') {
         const keys = args.filter((arg) => (declared.length > 0 ? arg.startsWith(prefix) : isOfRecords(arg)));
         for (const key of keys) assert.ok(declared.includes(key), `${args[0]} ${key}`);

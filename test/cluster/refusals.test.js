@@ -130,7 +130,7 @@ describe('a node whose Redis refuses something', () => {
     const client = await connect(node);
     await operator.script('FLUSH');
     assert.equal(await client.records.set('doc', 1), 1);
-    await until(() => operator.publish('millrace:0:board:providers', 'hi'));
+    await until(() => operator.spublish('millrace:0:board:providers', 'hi'));
     await until(() => breaksOf(node).length === 2);
     assert.equal(await client.records.set('doc', 2), 2);
   });

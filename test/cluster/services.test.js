@@ -114,11 +114,11 @@ describe('a cluster', () => {
       const seat = await joinRoom(visitor, 'room');
       const operator = operate(redis);
       before.handle.close();
-      await until(async () => (await operator.pubsub('NUMSUB', `${cluster.prefix}:0:board:room:room`))[1] === 0);
+      await until(async () => (await operator.pubsub('SHARDNUMSUB', `${cluster.prefix}:0:board:room:room`))[1] === 0);
       seat.close();
       await joinRoom(visitor, 'barrier');
       const after = watchRoom(reader, 'room');
-      await until(async () => (await operator.pubsub('NUMSUB', `${cluster.prefix}:0:board:room:room`))[1] === 1);
+      await until(async () => (await operator.pubsub('SHARDNUMSUB', `${cluster.prefix}:0:board:room:room`))[1] === 1);
       slow.proxy.restore();
       assert.deepEqual([...(await after).members.keys()], []);
     });

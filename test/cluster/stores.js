@@ -1,6 +1,5 @@
 // The store is tested below the public API too, for what only commits of several records and lost messages reach.
-import { Bus } from '../../dist/server/adapters/redis/bus.js';
-import { Lease } from '../../dist/server/adapters/redis/lease.js';
+import { Cluster } from '../../dist/server/adapters/redis/cluster.js';
 import { parseConfig } from '../../dist/server/config/config.js';
 import { RedisRecordStore } from '../../dist/server/features/records/redis/store.js';
 import { encodeValue } from '../../dist/protocol/values.js';
@@ -10,11 +9,11 @@ import { afterTest } from '../support/cleanup.js';
 /** A node's record store, with its `bus`. It is closed when the test ends. */
 export async function openRedisStore({ url }, prefix, options) {
   const config = parseConfig({ redis: url, prefix, ...options });
-  const bus = new Bus(prefix);
-  const lease = new Lease(bus, config.redis, { warn() {}, info() {} });
+  const cluster = await Cluster.open(config.redis, config, { warn() {}, info() {} });
+  const [{ bus, lease }] = cluster.groups;
   const store = new RedisRecordStore(bus, config, () => {}, lease);
-  await lease.acquire({ migration: () => undefined });
-  afterTest(() => Promise.all([store.close(), lease.release(0)]));
+  await cluster.join({ migration: () => undefined });
+  afterTest(() => Promise.all([store.close(), cluster.leave(0)]));
   return Object.assign(store, { bus, topics: config.topics });
 }
 

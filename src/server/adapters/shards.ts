@@ -64,7 +64,7 @@ function shardsOfSamples(
 }
 
 /** FNV-1a over UTF-16 code units. MurmurHash3's finalizer follows, so that every bit counts towards the lowest ones. */
-function shardOfPartition(partition: string): number {
+export function shardOfPartition(partition: string): number {
   let hash = 0x811c9dc5;
   for (let at = 0; at < partition.length; at++) hash = Math.imul(hash ^ partition.charCodeAt(at), 0x01000193);
   hash = Math.imul(hash ^ (hash >>> 16), 0x85ebca6b);

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { text } from './schema.ts';
+import { integer, text } from './schema.ts';
 
 // No message repeats the input, which may hold a password.
 const url = v.pipe(
@@ -12,6 +12,8 @@ const url = v.pipe(
   v.transform((input) => new URL(input).href),
 );
 
+const endpoints = v.pipe(v.array(v.strictObject({ host: text, port: integer(1, 65_535) })), v.nonEmpty());
+
 const options = v.pipe(
   v.custom<Record<string, unknown>>(
     (input) => typeof input === 'object' && input !== null && !Array.isArray(input) && !(input instanceof URL),
@@ -20,6 +22,10 @@ const options = v.pipe(
   v.check(
     ({ sentinels, name }) => !sentinels || (Array.isArray(sentinels) && sentinels.length > 0 && Boolean(name)),
     'needs "sentinels" to be a list of { host, port }, and the "name" of their primary',
+  ),
+  v.check(
+    ({ cluster, sentinels }) => cluster === undefined || (v.is(endpoints, cluster) && !sentinels),
+    'needs "cluster" to be a list of { host, port }, and then takes no "sentinels"',
   ),
 );
 

@@ -19,14 +19,14 @@ const LINGER_MS = 2000;
 
 /** The adapter of a node in a cluster. Rejects if Redis cannot be used. */
 export async function openRedisAdapter(redis: string | object, config: Config, log: Log): Promise<Adapter> {
-  const cluster = new Cluster(redis, config, log);
+  const cluster = await Cluster.open(redis, config, log);
   const history = new RedisHistory(cluster, (message) => log.error(message));
   const events = new RedisEvents(cluster, history);
   const records = new RedisRecords(cluster, log);
   const rpc = new RedisRpc(cluster);
   const revocations = new RedisRevocations(cluster);
-  const migration = migrationOf(cluster.bus, config.limits.repeatMs, log);
-  await cluster.lease.acquire({ migration, ready: Promise.all([rpc.ready, revocations.ready]) });
+  const migration = migrationOf(cluster.groups[0]!.bus, config.limits.repeatMs, log);
+  await cluster.join({ migration });
   warnAboutLimits(config.limits, log);
   const failures = new ReadFailures('Redis', (message) => log.error(message));
   const changes = new ChangeReader(records.changeLog, records, config.topics, failures, false);
@@ -40,13 +40,16 @@ export async function openRedisAdapter(redis: string | object, config: Config, l
     revocations,
     presence: new RedisPresence(cluster),
     listen: { event: new RedisListen(cluster, 'event', log), record: new RedisListen(cluster, 'record', log) },
-    now: () => cluster.lease.now(),
-    health: () => ({ isBusUp: cluster.bus.isUp, isStoreWritable: cluster.bus.isUp && !cluster.bus.refusesWrites }),
+    now: () => cluster.groups[0]!.lease.now(),
+    health: () => ({
+      isBusUp: cluster.allGroups.some(({ bus }) => bus.isUp),
+      isStoreWritable: cluster.allGroups.every(({ bus }) => bus.isUp && !bus.refusesWrites),
+    }),
     async close() {
       events.flush();
       changes.close();
       await Promise.all([history.close(), records.close()]);
-      await cluster.lease.release(LINGER_MS);
+      await cluster.leave(LINGER_MS);
     },
   };
 }

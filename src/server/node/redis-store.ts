@@ -1,5 +1,5 @@
-import { Bus } from '../adapters/redis/bus.ts';
-import { Lease, type LeaseLog } from '../adapters/redis/lease.ts';
+import { Cluster } from '../adapters/redis/cluster.ts';
+import type { LeaseLog } from '../adapters/redis/lease.ts';
 import type { Config } from '../config/config.ts';
 import type { HistoryAdapter } from '../features/history/adapter.ts';
 import { RedisHistory } from '../features/history/redis.ts';
@@ -16,17 +16,16 @@ export async function withRedisStore<Result>(
   mustExist: boolean,
   work: (stores: { records: RecordStore; history: HistoryAdapter }) => Promise<Result>,
 ): Promise<Result> {
-  const { redis, prefix, limits } = config;
-  const bus = new Bus(prefix);
-  const lease = new Lease(bus, redis!, log);
-  await lease.acquire({ migration: migrationOf(bus, limits.repeatMs, log), mustExist });
+  const cluster = await Cluster.open(config.redis!, config, log);
+  const { bus, lease } = cluster.groups[0]!;
   const logError = (message: string): void => log.warn(message);
-  const history = new RedisHistory({ bus, config }, logError, { isImport: true });
+  const history = new RedisHistory(cluster, logError, { isImport: true });
   const records = new RedisRecordStore(bus, config, logError, lease);
   try {
+    await cluster.join({ migration: migrationOf(bus, config.limits.repeatMs, log), mustExist });
     return await work({ records, history });
   } finally {
     await Promise.all([history.close(), records.close()]);
-    await lease.release(0);
+    await cluster.leave(0);
   }
 }

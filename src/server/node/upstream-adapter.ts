@@ -38,7 +38,7 @@ export async function openUpstreamAdapter(upstream: Upstream, config: Config, lo
 
   return {
     events: new UpstreamEvents(uplink),
-    history: new UpstreamHistory(uplink),
+    history: new UpstreamHistory(uplink, topics),
     records: new UpstreamRecords(uplink, upstream.cacheBytes, config.limits.valueBytes),
     changes: new UpstreamChanges(uplink.requests),
     rpc: new UpstreamRpc(uplink),

@@ -1,10 +1,13 @@
 import { randomBytes } from 'node:crypto';
-import { corked, type RedisConnection } from './connection.ts';
+import { corked, isRedirection, type RedisConnection } from './connection.ts';
 import { Inbox } from './inbox.ts';
 import { packParts, Parts, type ScriptPart } from './parts.ts';
 import { ScriptCall } from './script-call.ts';
-import type { Script } from './scripts.ts';
+import { defineKeyedScript, type Script } from './scripts.ts';
+import type { Slot } from './slots.ts';
 import { Subscriber, type ChannelListener, type SubscriberParts } from './subscriber.ts';
+
+const PUBLISH = defineKeyedScript(new URL('lua/publish.lua', import.meta.url));
 
 /** Every node's id has this length, so a message or a value can start with one and needs no separator. */
 export const NODE_ID_BYTES = 12;
@@ -15,51 +18,80 @@ export interface BusListener {
    * have lost those of all other nodes too.
    */
   onUp?(isNewLease: boolean): void;
-  /** The connection is lost, and with it perhaps anything that was in flight in either direction. */
+  /** The connection is lost or the slot is moving, and anything that was in flight in either direction may be lost. */
   onDown?(): void;
 }
 
-/**
- * Gets a script's answer, or `undefined` if there is no connection. The script may have run if the connection was lost
- * after it was sent.
- */
-export type AnswerCallback = (parts: Parts | undefined) => void;
+/** Gets a script's answer, or `undefined` if the bus is down or goes down first. Then the script `mayHaveRun`. */
+export type AnswerCallback = (parts: Parts | undefined, mayHaveRun: boolean) => void;
+
+/** The time from `attach` to `goDown`. */
+interface Attachment {
+  /** Lets scripts tell this attachment from the node's earlier ones. */
+  readonly id: string;
+  readonly connection: RedisConnection;
+  readonly subscriber: Subscriber;
+  readonly onError: (error: unknown) => void;
+  /** Set once Redis has refused a command because of its slot: the calls that are known not to have run. */
+  refused?: AnswerCallback[];
+}
 
 /**
- * Everything that a node sends to Redis or receives from it: publishing, subscribing and running Lua scripts. Nothing is
- * lost between `onUp` and `onDown`. The bus never queues or resends, so after a reconnect each user of the bus must
- * resend, read again or report a gap by itself. `Lease` opens the connections and attaches them.
+ * Everything that a node sends to or receives from one group in Redis: publishing, subscribing and running Lua scripts.
+ * Nothing is lost between `onUp` and `onDown`. The bus never queues or resends, so it never reorders, and after a
+ * reconnect each of its users must resend, read again or report a gap by itself. `Lease` attaches the connections.
+ *
+ * On Redis Cluster the bus is down while its slot moves. Each script gets one more key, which never exists, so that a
+ * primary that is giving the slot away refuses the script before it starts. Otherwise a script could run on half the keys.
  */
 export class Bus {
   /** Whether Redis refused the latest write of stored data. The stores set this, and health checks read it. */
   refusesWrites = false;
   /** This node's id, which is new at each start. */
-  readonly node = randomBytes((NODE_ID_BYTES * 3) / 4).toString('base64url');
+  readonly node: string;
+  readonly slot: Slot;
   isUp = false;
+  /** What all keys start with. On Redis Cluster it holds the slot's hash tag, so no braces that follow count as one. */
   readonly keyPrefix: string;
-  /** Known once there is a connection. */
+  /** The key that a script declares if it calls `check_connection`. */
+  readonly linksKey: string;
+  /** The same for channels. Known once there is a connection. */
   channelPrefix = '';
-  /** Counts this node's connections. */
+  /** Counts this bus's connections. */
   connectionNumber = 0;
 
+  readonly #prefix: string;
+  readonly #absentKeys: readonly string[];
   readonly #listeners: BusListener[] = [];
   readonly #channels = new Map<string, ChannelListener>();
+  /** The channels given up while the bus was down. Other buses may have kept the connection open, and subscribed. */
+  readonly #abandoned = new Set<string>();
   readonly #answers = new Map<number, AnswerCallback>();
   readonly #inbox = new Inbox();
-  #connection: RedisConnection | undefined;
-  #subscriber: Subscriber | undefined;
-  #onError: (error: unknown) => void = () => {};
+  #attachment: Attachment | undefined;
+  #lastConnection: RedisConnection | undefined;
   #lastRequest = 0;
 
-  constructor(prefix: string) {
-    this.keyPrefix = `${prefix}:`;
+  constructor(node: string, prefix: string, slot: Slot) {
+    this.node = node;
+    this.slot = slot;
+    this.#prefix = prefix;
+    this.keyPrefix = `${prefix}:${slot.tag}`;
+    this.linksKey = `${this.keyPrefix}links`;
+    this.#absentKeys = slot.tag ? [`${this.keyPrefix}absent`] : [];
   }
 
   /**
-   * The id of the connected Redis process. After a restart or failover it differs, and recent writes may be missing.
+   * The id of the connected Redis process. After a restart or failover it differs, and recent writes may be missing. It
+   * also differs after the slot has moved.
    */
   get server(): string {
-    return this.#connection?.server ?? '';
+    return this.#attachment?.connection.server ?? '';
+  }
+
+  /** The full names of some keys. */
+  keys(...names: string[]): string[] {
+    return names.map((name) => this.keyPrefix + name);
   }
 
   listen(listener: BusListener): void {
@@ -71,104 +103,128 @@ export class Bus {
    */
   subscribe(channel: string, listener: ChannelListener): () => void {
     this.#channels.set(channel, listener);
-    if (this.isUp) this.#subscriber!.add(channel, listener);
+    if (this.isUp) this.#attachment!.subscriber.add(channel, listener);
     return () => {
       this.#channels.delete(channel);
-      this.#subscriber?.remove(channel);
+      if (this.isUp) this.#attachment!.subscriber.remove(channel);
+      else if (this.#lastConnection?.isClosed === false) this.#abandoned.add(channel);
     };
   }
 
   /**
-   * Resolves to the number of nodes that received the message, or to `undefined` if that is unknown. The promise may
-   * never settle if the connection is lost.
+   * Resolves to 0 if the message is known to have reached no node. The promise may never settle if the connection is
+   * lost.
    */
   async publish(channel: string, message: Buffer): Promise<number | void> {
-    return this.#connection?.commands.publish(this.channelPrefix + channel, message).catch(this.#onError);
+    const attachment = this.#attachment;
+    if (!attachment) return;
+    if (!this.slot.tag) {
+      const published = attachment.connection.commands.spublish(this.channelPrefix + channel, message);
+      return (published as Promise<number>).catch(attachment.onError);
+    }
+    return new Promise((resolve) =>
+      this.call(PUBLISH, [], [Buffer.from(this.channelPrefix + channel), message], (parts) => resolve(parts?.number())),
+    );
   }
 
   /**
-   * Runs a script that declares its `keys` and returns its answer. The calls of one task leave in one socket write, and
-   * are answered in order, but in no order with channel messages. `answer` is called once, and never before this
-   * returns. `input` may be reused at once.
+   * Runs a script that returns its answer. It declares all the `keys` that it can name beforehand. The calls of one task
+   * leave in one socket write, and are answered in order, but in no order with channel messages. `answer` is called once,
+   * and never before this returns. `input` is one argument or several, and may be reused at once.
    */
-  call(script: Script, keys: readonly string[], input: Buffer, answer: AnswerCallback): void {
-    const connection = this.#connection;
-    if (!connection) return queueMicrotask(() => answer(undefined));
-    const request = ++this.#lastRequest;
-    this.#answers.set(request, answer);
-    const call = new ScriptCall(script, keys, input);
-    corked(connection.commands).sendCommand(call);
-    call.promise.then((reply: Buffer) => this.#answer(request, new Parts(reply))).catch(this.#onError);
+  call(script: Script, keys: readonly string[], input: Buffer | readonly Uint8Array[], answer: AnswerCallback): void {
+    const attachment = this.#attachmentFor(answer);
+    if (!attachment) return;
+    const request = this.#lastRequest;
+    this.#send(attachment, script, keys, [], Buffer.isBuffer(input) ? [input] : input)
+      .then((reply) => this.#answer(request, new Parts(reply)))
+      .catch((error: unknown) => this.#onCallError(attachment, request, error));
   }
 
   /**
-   * Calls `done` once all that Redis has sent to this node's channels so far has been handled, unless the connection is
-   * lost first.
+   * Like `call`, for a script that ends with `answer` of lua/prelude.lua. If it `isOrdered`, its answer and the channel
+   * messages arrive in the order in which Redis produced them.
    */
-  afterMessages(done: () => void): void {
-    const connection = this.#connection;
-    connection?.subscriber
-      .ping()
-      .then(() => this.#connection === connection && this.#inbox.add(done))
-      .catch(this.#onError);
-  }
-
-  /**
-   * Runs a script that ends with `answer` of lua/prelude.lua. Such answers and channel messages arrive in the order in
-   * which Redis produced them. `answer` is called once, and never before this returns.
-   */
-  run(script: Script, input: readonly ScriptPart[], answer: AnswerCallback): void {
-    const connection = this.#connection;
-    if (!connection) return queueMicrotask(() => answer(undefined));
-    const request = ++this.#lastRequest;
-    this.#answers.set(request, answer);
-    const { hasPlaceholders } = this.#subscriber!;
-    const header = [this.keyPrefix, this.channelPrefix, this.node, connection.id, hasPlaceholders ? request : ''];
-    const onReply = (reply: unknown): void => {
-      if (this.#connection !== connection) return;
-      this.#inbox.onAnswer(request, () => this.#answer(request, new Parts(reply as Buffer)));
-    };
-    let reply = connection.commands.callBuffer('evalsha', script.sha, 0, ...header, packParts(input));
-    if (!hasPlaceholders) {
+  run(
+    script: Script,
+    keys: readonly string[],
+    input: Buffer | readonly ScriptPart[],
+    answer: AnswerCallback,
+    isOrdered = true,
+  ): void {
+    const attachment = this.#attachmentFor(answer);
+    if (!attachment) return;
+    const request = this.#lastRequest;
+    const { hasPlaceholders } = attachment.subscriber;
+    const placeholder = isOrdered && hasPlaceholders ? String(request) : '';
+    const header = [this.keyPrefix, this.channelPrefix, this.node, attachment.id, placeholder];
+    let reply = this.#send(attachment, script, keys, header, [Buffer.isBuffer(input) ? input : packParts(input)]);
+    if (isOrdered && !hasPlaceholders) {
       // No message can come before the answer. A ping shows that the subscriber socket works, as a placeholder would.
       this.#inbox.add(request);
-      reply = Promise.all([reply, connection.subscriber.ping()]).then(([bytes]) => bytes);
+      reply = Promise.all([reply, attachment.connection.subscriber.ping()]).then(([bytes]) => bytes);
     }
-    reply.then(onReply).catch(this.#onError);
+    const onReply = (bytes: Buffer): void => {
+      if (this.#attachment !== attachment) return;
+      if (isOrdered) this.#inbox.onAnswer(request, () => this.#answer(request, new Parts(bytes)));
+      else this.#answer(request, new Parts(bytes));
+    };
+    reply.then(onReply).catch((error: unknown) => this.#onCallError(attachment, request, error));
   }
 
-  /** Starts using `connection`. Until `goUp`, it is meant for the lease's scripts. Failed commands go to `onError`. */
+  /** Calls `done` once all that Redis has sent to this bus's channels so far has been handled, unless it goes down first. */
+  afterMessages(done: () => void): void {
+    const attachment = this.#attachment;
+    attachment?.connection.subscriber
+      .ping()
+      .then(() => this.#attachment === attachment && this.#inbox.add(done))
+      .catch(attachment.onError);
+  }
+
+  /** Starts using `connection`. Until `goUp`, it is meant for the lease's scripts. Failed commands go to `onBroken`. */
   async attach(
     connection: RedisConnection,
     log: SubscriberParts['log'],
-    onError: (error: unknown) => void,
+    onBroken: (error: unknown) => void,
   ): Promise<void> {
-    const channelPrefix = (this.channelPrefix = `${this.keyPrefix}${connection.database}:`);
+    const channelPrefix = (this.channelPrefix = `${this.#prefix}:${connection.database}:${this.slot.tag}`);
     const [placeholders, channels, inbox] = [`answers:${this.node}`, this.#channels, this.#inbox];
-    this.#connection = connection;
+    const onError = (error: unknown): void => {
+      if (!isRedirection(error)) return onBroken(error);
+      if (attachment.refused || this.#attachment !== attachment) return;
+      attachment.refused = [];
+      // The connection still works, so the bus goes down only once it knows the outcome of every call in flight.
+      connection.commands.ping().then(() => this.afterMessages(() => onBroken(error)), onBroken);
+    };
+    const subscriber = new Subscriber({ connection, channelPrefix, placeholders, channels, inbox, log, onError });
+    const attachment: Attachment = { id: randomBytes(6).toString('base64url'), connection, subscriber, onError };
+    this.#attachment = attachment;
     this.connectionNumber++;
-    this.#onError = onError;
-    this.#subscriber = new Subscriber({ connection, channelPrefix, placeholders, channels, inbox, log, onError });
-    await this.#subscriber.subscribeToPlaceholders();
+    await subscriber.subscribeToPlaceholders();
   }
 
   /** Subscribes to every channel again, then tells the listeners. */
   goUp(isNewLease: boolean): void {
+    const { connection, subscriber } = this.#attachment!;
     this.isUp = true;
-    for (const [channel, listener] of this.#channels) this.#subscriber!.add(channel, listener);
+    if (connection === this.#lastConnection) for (const channel of this.#abandoned) subscriber.remove(channel);
+    this.#abandoned.clear();
+    this.#lastConnection = connection;
+    for (const [channel, listener] of this.#channels) subscriber.add(channel, listener);
     for (const listener of this.#listeners) listener.onUp?.(isNewLease);
   }
 
   goDown(): void {
     const wasUp = this.isUp;
-    const answers = [...this.#answers.values()];
+    const [inDoubt, refused = []] = [[...this.#answers.values()], this.#attachment?.refused];
     this.isUp = false;
-    this.#subscriber?.close();
-    this.#connection = this.#subscriber = undefined;
+    this.#attachment?.subscriber.close();
+    this.#attachment = undefined;
     this.#answers.clear();
     this.#inbox.clear();
     if (wasUp) for (const listener of this.#listeners) listener.onDown?.();
-    for (const answer of answers) answer(undefined);
+    for (const answer of inDoubt) answer(undefined, true);
+    for (const answer of refused) answer(undefined, false);
   }
 
   onMessage(channel: string, message: Buffer): void {
@@ -177,13 +233,53 @@ export class Bus {
       const request = Number(message.toString());
       // A script that was sent on an earlier connection may run late.
       if (this.#answers.has(request)) this.#inbox.add(request);
-    } else if (this.#inbox.isEmpty) this.#channels.get(name)?.onMessage(message);
-    else this.#inbox.add(() => this.#channels.get(name)?.onMessage(message));
+    } else if (!this.#inbox.isEmpty) this.#inbox.add(() => this.#deliver(name, message));
+    else this.#deliver(name, message);
+  }
+
+  /** A connection that stayed open while the bus was down still has its channels. */
+  #deliver(channel: string, message: Buffer): void {
+    if (this.isUp) this.#channels.get(channel)?.onMessage(message);
+  }
+
+  /** Gives `answer` the next request number, unless no script can be sent. */
+  #attachmentFor(answer: AnswerCallback): Attachment | undefined {
+    const attachment = this.#attachment;
+    if (attachment && !attachment.refused) {
+      this.#answers.set(++this.#lastRequest, answer);
+      return attachment;
+    }
+    if (attachment) attachment.refused!.push(answer);
+    else queueMicrotask(() => answer(undefined, false));
+    return undefined;
+  }
+
+  #send(
+    { connection }: Attachment,
+    script: Script,
+    keys: readonly string[],
+    header: readonly string[],
+    inputs: readonly Uint8Array[],
+  ): Promise<Buffer> {
+    const absent = this.#absentKeys;
+    const call = new ScriptCall(script, keys.length + absent.length, keys.concat(absent, header), inputs);
+    corked(connection.commands).sendCommand(call);
+    return call.promise as Promise<Buffer>;
   }
 
   #answer(request: number, parts: Parts): void {
     const answer = this.#answers.get(request);
     this.#answers.delete(request);
-    answer?.(parts);
+    answer?.(parts, true);
+  }
+
+  #onCallError(attachment: Attachment, request: number, error: unknown): void {
+    attachment.onError(error);
+    const answer = this.#answers.get(request);
+    if (!answer || !isRedirection(error)) return;
+    this.#answers.delete(request);
+    attachment.refused!.push(answer);
+    // A call without a placeholder has its place in the inbox already.
+    if (!attachment.subscriber.hasPlaceholders) this.#inbox.onAnswer(request, () => {});
   }
 }

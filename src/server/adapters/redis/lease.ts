@@ -1,14 +1,16 @@
-import { messageOf, MillraceError } from '../../../protocol/errors.ts';
+import { messageOf } from '../../../protocol/errors.ts';
 import type { Log } from '../../support/log.ts';
 import { SHARDS } from '../shards.ts';
 import type { Bus } from './bus.ts';
-import { RedisConnection } from './connection.ts';
-import { definedKeyTypes, defineScript } from './scripts.ts';
+import { CONNECT_MS, isRedirection, reasonOf, type RedisConnection } from './connection.ts';
+import { cannotUse, type Primaries } from './primaries.ts';
+import { definedKeyTypes, defineScript, MEMBERSHIP_LUA as prelude } from './scripts.ts';
 import { riskySettingsOf } from './settings-check.ts';
 
-const JOIN = defineScript(new URL('lua/join.lua', import.meta.url));
-const RENEW = defineScript(new URL('lua/renew.lua', import.meta.url));
-const LEAVE = defineScript(new URL('lua/leave.lua', import.meta.url));
+const JOIN = defineScript(new URL('lua/join.lua', import.meta.url), { prelude });
+const RENEW = defineScript(new URL('lua/renew.lua', import.meta.url), { prelude });
+const LEAVE = defineScript(new URL('lua/leave.lua', import.meta.url), { prelude });
+const LEASE_KEYS = ['links', 'leases', 'renewed', 'unsubscribed'];
 
 /** The version of the format of everything that is stored in Redis. */
 const FORMAT = 2;
@@ -20,14 +22,14 @@ const RENEW_MS = 1000;
  */
 const MAX_MISSED_RENEWALS = 3;
 /**
- * How long after a renewal was sent the lease is certain to hold. It is well below `LEASE_MS` in lua/prelude.lua, after
+ * How long after a renewal was sent the lease is certain to hold. It is well below `LEASE_MS` in lua/membership.lua, after
  * which other nodes remove this node's registry entries.
  */
 const SAFE_LEASE_MS = 5000;
 /** An upper bound on how far this node's clock and Redis's drift apart between two renewals. */
 const DRIFT_MS = 1;
-const CONNECT_MS = 4000;
 const RETRY_MS = 250;
+const MIN_MOVE_RETRY_MS = 10;
 /**
  * A connection that fails sooner than this doubles the retry delay, because each rejoin makes all nodes report a gap.
  */
@@ -43,40 +45,54 @@ export type LeaseLog = Pick<Log, 'warn' | 'info'>;
  */
 export type Migration = (storedFormat: string) => AsyncIterable<void> | undefined;
 
-interface AcquireOptions {
+export interface JoinOptions {
   readonly migration: Migration;
-  readonly ready?: Promise<unknown>;
   readonly mustExist?: boolean;
 }
 
+/** One try to join, and the membership that follows if it succeeds. */
+interface Attempt {
+  connection?: RedisConnection;
+}
+
+interface Start {
+  readonly mayJoinLater: boolean;
+  readonly deadline: number;
+  readonly finish: () => void;
+  readonly reject: (error: unknown) => void;
+}
+
 /**
- * A node's membership of the cluster. It connects to Redis, attaches the connection to the bus, renews the lease each
- * second, and reconnects when the connection fails or goes silent. If the lease runs out, other nodes remove this
- * node's registry entries.
+ * A node's membership of a group. It connects to the group's primary, attaches the connection to the bus, and renews the
+ * lease each second. It starts again when the connection fails or goes silent, or the slot moves. If the lease runs out,
+ * other nodes remove this node's entries from the group's registries.
  */
 export class Lease {
   readonly #bus: Bus;
-  readonly #target: string | object;
+  readonly #primaries: Primaries;
   readonly #log: LeaseLog;
   readonly #expiryListeners: (() => void)[] = [];
-  #connection: RedisConnection | undefined;
+  readonly #readiness: Promise<void>[] = [];
+  #attempt: Attempt | undefined;
   /** The timer of the current step: the deadline for connecting, the renewal interval or the retry delay. */
   #timer: NodeJS.Timeout | undefined;
   #expiryTimer: NodeJS.Timeout | undefined;
   #unanswered = 0;
-  #clockOffset = 0;
+  /** Until Redis has answered, the node's own clock stands in for it. */
+  #clockOffset = Date.now() - performance.now();
   #clockLeadMs = 0;
   #joinedAt = 0;
+  #lostAt = 0;
   #retryMs = RETRY_MS;
   /** The last reason that was logged for being without Redis. */
   #reported: string | undefined;
-  #migration: Migration | undefined;
-  #starting: (AcquireOptions & { onJoined(): void; reject(error: unknown): void }) | undefined;
+  #options!: JoinOptions;
+  #starting: Start | undefined;
   #isLeaving = false;
 
-  constructor(bus: Bus, target: string | object, log: LeaseLog) {
+  constructor(bus: Bus, primaries: Primaries, log: LeaseLog) {
     this.#bus = bus;
-    this.#target = target;
+    this.#primaries = primaries;
     this.#log = log;
   }
 
@@ -94,25 +110,30 @@ export class Lease {
     this.#expiryListeners.push(listener);
   }
 
+  /** Makes `acquire` wait for something that a feature needs from Redis before the node takes clients. */
+  startAfter(ready: Promise<void>): void {
+    this.#readiness.push(ready);
+  }
+
   /**
-   * Joins the cluster, after migrating its data if that is needed, and waits for `ready`. Rejects, and leaves nothing
-   * open, if the first connection fails before then. Afterwards it reconnects for as long as it takes.
+   * Joins the group, after migrating its data if that is needed. Rejects if the first connection fails before then.
+   * Afterwards it reconnects for as long as it takes. If the slot is moving, it tries again for `CONNECT_MS`, unless it
+   * `mayJoinLater`.
    */
-  async acquire(options: AcquireOptions): Promise<void> {
-    this.#migration = options.migration;
+  async acquire(options: JoinOptions, mayJoinLater: boolean): Promise<void> {
+    this.#options = options;
     await new Promise<void>((resolve, reject) => {
-      const onJoined = async (): Promise<void> => {
-        await options.ready;
+      const finish = (): void => {
         this.#starting = undefined;
         resolve();
       };
-      this.#starting = { ...options, onJoined: () => void onJoined(), reject };
+      this.#starting = { mayJoinLater, deadline: performance.now() + CONNECT_MS, finish, reject };
       this.#connect();
     });
   }
 
   /**
-   * Leaves the cluster, waiting up to `LEAVE_MS` for Redis to confirm. Other nodes remove this node's remaining
+   * Leaves the group, waiting up to `LEAVE_MS` for Redis to confirm. Other nodes remove this node's remaining
    * registry entries `lingerMs` later.
    */
   async release(lingerMs: number): Promise<void> {
@@ -121,7 +142,7 @@ export class Lease {
     if (this.#bus.isUp) {
       await new Promise((resolve) => {
         this.#timer = setTimeout(resolve, LEAVE_MS);
-        this.#bus.run(LEAVE, [lingerMs], resolve);
+        this.#bus.run(LEAVE, this.#bus.keys('links', 'leases'), [lingerMs], resolve);
       });
     }
     clearTimeout(this.#expiryTimer);
@@ -129,37 +150,51 @@ export class Lease {
   }
 
   #connect(): void {
-    const connection: RedisConnection = new RedisConnection(this.#target, {
-      onMessage: (channel, message) => this.#connection === connection && this.#bus.onMessage(channel, message),
-      onBroken: (error) => this.#onBroken(connection, error),
+    const attempt: Attempt = (this.#attempt = {});
+    this.#timer = setTimeout(() => this.#failConnection(attempt, `no answer within ${CONNECT_MS} ms`), CONNECT_MS);
+    this.#join(attempt).catch((error: unknown) => this.#onBroken(attempt, error));
+  }
+
+  async #join(attempt: Attempt): Promise<void> {
+    const bus = this.#bus;
+    const primary = await this.#primaries.locate(bus.slot);
+    if (this.#attempt !== attempt) return;
+    const connection = (attempt.connection = this.#primaries.connectionTo(primary));
+    connection.addUser(bus.slot.tag, {
+      onMessage: (channel, message) => bus.onMessage(channel, message),
+      // If it is this group's slot, Redis refuses the renewal.
+      onSlotMoved: () => bus.isUp && this.#unanswered === 0 && this.#tick(attempt),
+      onBroken: (error) => this.#onBroken(attempt, error),
     });
-    this.#connection = connection;
-    this.#timer = setTimeout(() => this.#onBroken(connection, `no answer within ${CONNECT_MS} ms`), CONNECT_MS);
-    this.#join(connection).catch((error: unknown) => this.#onBroken(connection, error));
-  }
-
-  async #join(connection: RedisConnection): Promise<void> {
-    await connection.open();
+    await connection.opened;
     const warnings = this.#starting ? await riskySettingsOf(connection.commands) : [];
-    if (this.#connection !== connection) return;
-    await this.#bus.attach(connection, this.#log, (error) => this.#onBroken(connection, error));
-    if (this.#connection === connection) this.#requestLease(connection, warnings);
+    if (this.#attempt !== attempt) return;
+    await bus.attach(connection, this.#log, (error) => {
+      // Only a new connection loads the scripts again.
+      if (messageOf(error).startsWith('NOSCRIPT ')) this.#failConnection(attempt, error);
+      else this.#onBroken(attempt, error);
+    });
+    if (this.#attempt === attempt) this.#requestLease(attempt, warnings);
   }
 
-  #requestLease(connection: RedisConnection, warnings: readonly string[]): void {
+  #requestLease(attempt: Attempt, warnings: readonly string[]): void {
     const sentAt = performance.now();
-    const input = [FORMAT, SHARDS, !this.#starting, this.#starting?.mustExist ?? false, ...definedKeyTypes()];
-    this.#bus.run(JOIN, input, (parts) => {
-      if (!parts) return;
+    const bus = this.#bus;
+    const mustExist = Boolean(this.#starting && this.#options.mustExist);
+    const input = [FORMAT, SHARDS, !this.#starting, mustExist, ...definedKeyTypes()];
+    const checked = definedKeyTypes().filter((_, index) => index % 2 === 0);
+    const keys = bus.keys('meta', ...LEASE_KEYS, `owned:${bus.node}`, `doubted:${bus.node}`, ...checked);
+    bus.run(JOIN, keys, input, (parts) => {
+      if (!parts || this.#isLeaving) return;
       const lease = parts.text();
       if (lease === 'refused') {
-        this.#migrate(connection, parts.text(), parts.number()).then(
-          () => this.#connection === connection && this.#requestLease(connection, warnings),
-          (error: unknown) => this.#onBroken(connection, error),
+        this.#migrate(attempt, parts.text(), parts.number()).then(
+          () => this.#attempt === attempt && this.#requestLease(attempt, warnings),
+          (error: unknown) => this.#onBroken(attempt, error),
         );
         return;
       }
-      this.#onJoined(connection, lease === 'new', sentAt, parts.number());
+      this.#onJoined(attempt, lease === 'new', sentAt, parts.number());
       for (const warning of warnings) this.#log.warn(warning);
     });
   }
@@ -168,39 +203,39 @@ export class Lease {
    * Rejects unless the node can migrate what Redis holds. A running node may have to as well, since a restart or a
    * failover can take Redis back to before the migration ended.
    */
-  async #migrate(connection: RedisConnection, format: string, shards: number): Promise<void> {
-    const steps = shards === SHARDS && this.#migration?.(format);
+  async #migrate(attempt: Attempt, format: string, shards: number): Promise<void> {
+    const steps = shards === SHARDS && this.#options.migration(format);
     if (!steps) {
       const stored = `format ${format} with ${shards} shards`;
       throw new Error(`its data has ${stored}, and this release reads format ${FORMAT} with ${SHARDS}`);
     }
     for await (const _ of steps) {
-      if (this.#connection !== connection) return;
+      if (this.#attempt !== attempt) return;
       this.#timer?.refresh();
     }
   }
 
-  #onJoined(connection: RedisConnection, isNewLease: boolean, sentAt: number, redisTime: number): void {
+  #onJoined(attempt: Attempt, isNewLease: boolean, sentAt: number, redisTime: number): void {
     clearTimeout(this.#timer);
-    this.#timer = setInterval(() => this.#tick(connection), RENEW_MS);
+    this.#timer = setInterval(() => this.#tick(attempt), RENEW_MS);
     this.#clockLeadMs = Infinity;
     this.#onExtended(sentAt, redisTime);
     this.#joinedAt = performance.now();
-    if (this.#starting) this.#starting.onJoined();
-    else this.#log.info('Redis is back');
+    if (this.#starting) void Promise.all(this.#readiness).then(this.#starting.finish);
+    else this.#log.info(this.#bus.slot.tag ? `Redis is back at ${attempt.connection!.address}` : 'Redis is back');
     this.#bus.goUp(isNewLease);
   }
 
   // Counts ticks rather than elapsed time, so that a node whose own event loop was blocked reads the answers that have
   // arrived before it declares Redis silent.
-  #tick(connection: RedisConnection): void {
+  #tick(attempt: Attempt): void {
     if (this.#unanswered++ === 0) this.#renew();
-    else if (this.#unanswered > MAX_MISSED_RENEWALS) this.#onBroken(connection, 'it has gone silent');
+    else if (this.#unanswered > MAX_MISSED_RENEWALS) this.#failConnection(attempt, 'it has gone silent');
   }
 
   #renew(): void {
     const sentAt = performance.now();
-    this.#bus.run(RENEW, [], (parts) => {
+    this.#bus.run(RENEW, this.#bus.keys(...LEASE_KEYS), [], (parts) => {
       if (!parts || this.#isLeaving) return;
       this.#onExtended(sentAt, parts.number());
       const hasMoreExpired = parts.number() === 1;
@@ -224,42 +259,49 @@ export class Lease {
     );
   }
 
-  #onBroken(connection: RedisConnection, error: unknown): void {
-    if (this.#connection !== connection) return;
-    const why = reasonOf(error);
+  /** For a fault that the other groups on the connection have too. */
+  #failConnection(attempt: Attempt, error: unknown): void {
+    if (this.#attempt === attempt) attempt.connection?.fail(error);
+    this.#onBroken(attempt, error);
+  }
+
+  #onBroken(attempt: Attempt, error: unknown): void {
+    if (this.#attempt !== attempt) return;
+    const address = attempt.connection?.address ?? this.#primaries.address;
+    const isMoving = isRedirection(error) && !messageOf(error).startsWith('CLUSTERDOWN');
+    const why = isMoving ? `the slot ${this.#bus.slot.number} is moving to another primary` : reasonOf(error);
     const wasUp = this.#bus.isUp;
     this.#disconnect();
     if (this.#starting) {
       clearTimeout(this.#expiryTimer);
-      return this.#starting.reject(
-        new MillraceError('UNAVAILABLE', `Cannot use Redis at ${connection.address}: ${why}`),
-      );
+      if (!isMoving || performance.now() > this.#starting.deadline)
+        return this.#starting.reject(cannotUse(address, why));
+      if (this.#starting.mayJoinLater) this.#starting.finish();
     }
     if (this.#isLeaving) return;
 
-    if (wasUp) this.#log.warn('Lost Redis at %s: %s', connection.address, why);
-    else if (why !== this.#reported) this.#log.warn('Cannot use Redis at %s: %s', connection.address, why);
+    const level = isMoving ? 'info' : 'warn';
+    if (wasUp) this.#log[level](`Lost Redis at ${address}: ${why}`);
+    else if (why !== this.#reported) this.#log[level](`Cannot use Redis at ${address}: ${why}`);
     this.#reported = why;
-    const wasUnstable = wasUp && performance.now() - this.#joinedAt < MIN_STABLE_MS;
-    if (!wasUnstable) this.#retryMs = RETRY_MS;
-    this.#timer = setTimeout(() => this.#connect(), this.#retryMs * (0.5 + Math.random()));
-    if (wasUnstable) this.#retryMs = Math.min(2 * this.#retryMs, MAX_RETRY_MS);
+    this.#timer = setTimeout(() => this.#connect(), this.#nextDelayMs(wasUp, isMoving) * (0.5 + Math.random()));
+  }
+
+  #nextDelayMs(wasUp: boolean, isMoving: boolean): number {
+    const now = performance.now();
+    if (wasUp) this.#lostAt = now;
+    // Most moves take a moment, so the wait starts short and grows with the time that this one has taken.
+    if (isMoving) return Math.min(RETRY_MS, MIN_MOVE_RETRY_MS + now - this.#lostAt);
+    const wasUnstable = wasUp && now - this.#joinedAt < MIN_STABLE_MS;
+    const delayMs = wasUnstable ? this.#retryMs : RETRY_MS;
+    this.#retryMs = wasUnstable ? Math.min(2 * delayMs, MAX_RETRY_MS) : RETRY_MS;
+    return delayMs;
   }
 
   #disconnect(): void {
     clearTimeout(this.#timer);
-    const connection = this.#connection;
-    this.#connection = undefined;
-    connection?.close();
+    this.#attempt?.connection?.removeUser(this.#bus.slot.tag);
+    this.#attempt = undefined;
     this.#bus.goDown();
   }
-}
-
-/**
- * The error as one line, without what Redis adds to a script's error. A host with several addresses gives one error for
- * each, of which the first is used.
- */
-function reasonOf(error: unknown): string {
-  const message = messageOf(error instanceof AggregateError ? error.errors[0] : error);
-  return message.replaceAll(/^MILLRACE | script: .*|\n.*/gs, '');
 }

@@ -89,7 +89,8 @@ export class RegistryReader {
     this.#isReading = asked.length > 0;
     if (!this.#isReading) return;
     const input = asked.flatMap(([{ registry }, { cursor }]) => [registry, cursor]);
-    this.#bus.run(READ_REGISTRIES, input, (parts) => {
+    const keys = this.#bus.keys(...asked.map(([{ registry }]) => `board:${registry}`));
+    this.#bus.run(READ_REGISTRIES, keys, input, (parts) => {
       for (const [copy, unread] of asked) {
         if (!parts?.hasMore) break;
         const [cursor, page] = [parts.text(), parts.bytes()];

@@ -1,16 +1,19 @@
 import type { Registrant } from '../registrant.ts';
 import type { Bus } from './bus.ts';
 import type { Parts, ScriptPart } from './parts.ts';
-import { defineScript } from './scripts.ts';
+import { defineScript, MEMBERSHIP_LUA } from './scripts.ts';
 import { Waiters } from './waiters.ts';
 
-const WRITE_REGISTRIES = defineScript(new URL('lua/write-registries.lua', import.meta.url));
+const WRITE_REGISTRIES = defineScript(new URL('lua/write-registries.lua', import.meta.url), {
+  prelude: MEMBERSHIP_LUA,
+});
 
 /** Limits on one run of the script. */
 const BATCH_ENTRIES = 1000;
 const BATCH_BYTES = 1024 * 1024;
 
 const NOTHING = new Uint8Array();
+const INTERESTS = 'interest:';
 
 interface RegistryEntry {
   readonly registry: string;
@@ -21,7 +24,7 @@ interface RegistryEntry {
 }
 
 /**
- * Writes this node's entries to the cluster's registries. A registry is a Redis hash (`board:NAME`) in which each field
+ * Writes this node's entries to a group's registries. A registry is a Redis hash (`board:NAME`) in which each field
  * belongs to one node, and is removed when that node's lease ends. The entries held here are the source of truth: after
  * each reconnect all are written again, and any others that Redis has for this node are removed.
  */
@@ -60,6 +63,11 @@ export class RegistryWriter {
    */
   setExclusive(registry: string, key: string, value: Uint8Array | undefined, onRefused?: () => void): void {
     this.#set({ registry, field: key, value, onRefused });
+  }
+
+  /** Adds this node to those that have an interest (see `Interests`), or removes it. */
+  setInterest(kind: string, key: string, isWanted: boolean): void {
+    this.#set({ registry: INTERESTS + kind, field: key, value: isWanted ? NOTHING : undefined, onRefused: undefined });
   }
 
   /** Calls `done` when Redis has all the changes so far, or with `false` if the bus is down or goes down first. */
@@ -118,7 +126,11 @@ export class RegistryWriter {
       bytes += entry.value?.length ?? 0;
     }
     const shouldSweep = this.#applied + batch.length >= (this.#sweepAfter ?? Infinity);
-    this.#bus.run(WRITE_REGISTRIES, [shouldSweep, ...input], (parts) => {
+    const { node } = this.#bus;
+    const registries = [...new Set(batch.map(({ registry }) => registry))];
+    const hashes = registries.map((registry) => (registry.startsWith(INTERESTS) ? registry : `board:${registry}`));
+    const keys = this.#bus.keys('links', `owned:${node}`, `doubted:${node}`, ...hashes);
+    this.#bus.run(WRITE_REGISTRIES, keys, [shouldSweep, ...input], (parts) => {
       if (parts) this.#onApplied(batch, parts);
       this.#send();
     });

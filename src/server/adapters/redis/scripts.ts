@@ -21,6 +21,9 @@ const PARTS = new URL('lua/parts.lua', import.meta.url);
 const CLUSTER_PRELUDE = new URL('lua/prelude.lua', import.meta.url);
 const scripts: Script[] = [];
 
+/** The prelude of the scripts of leases and registries. */
+export const MEMBERSHIP_LUA = new URL('lua/membership.lua', import.meta.url);
+
 /** Like `defineKeyedScript`, for a script that `Bus.run` runs. It gets lua/prelude.lua before its own prelude. */
 export function defineScript(file: URL, { prelude = [], keyTypes = {} }: ScriptOptions = {}): Script {
   return defineKeyedScript(file, { prelude: [CLUSTER_PRELUDE, prelude].flat(), keyTypes });

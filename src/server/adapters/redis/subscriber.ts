@@ -3,7 +3,7 @@ import type { Log } from '../../support/log.ts';
 import { corked, type RedisConnection } from './connection.ts';
 import type { Inbox } from './inbox.ts';
 
-/** The most channels in one SUBSCRIBE, which Redis takes or refuses as a whole. */
+/** The most channels in one SSUBSCRIBE, which Redis takes or refuses as a whole. */
 const BATCH_CHANNELS = 1000;
 const RETRY_MS = 1000;
 
@@ -28,9 +28,9 @@ export interface SubscriberParts {
 }
 
 /**
- * Subscribes one connection to the node's channels. Newer versions of Redis refuse that while they are full. The
+ * Subscribes one connection to a bus's channels. Newer versions of Redis refuse that while they are full. The
  * connection then keeps the channels that it has, and asks for the others again. It always asks in order, so a node that
- * has a shard's events also has the earlier channels that tell it of gaps in them.
+ * has its channel for events also has the earlier channels that tell it of gaps in them.
  */
 export class Subscriber {
   /** Whether it has the channel of placeholders. Until then it has no other. */
@@ -68,7 +68,7 @@ export class Subscriber {
     this.#unconfirmed.delete(channel);
     if (!this.hasPlaceholders) return;
     corked(connection.subscriber)
-      .unsubscribe(channelPrefix + channel)
+      .sunsubscribe(channelPrefix + channel)
       .catch(onError);
   }
 
@@ -110,7 +110,7 @@ export class Subscriber {
   async #trySubscribe(channels: readonly string[]): Promise<boolean> {
     const { connection, channelPrefix } = this.#parts;
     try {
-      await corked(connection.subscriber).subscribe(...channels.map((channel) => channelPrefix + channel));
+      await corked(connection.subscriber).ssubscribe(...channels.map((channel) => channelPrefix + channel));
       return true;
     } catch (error) {
       if (messageOf(error).startsWith('OOM ')) return false;

@@ -32,10 +32,10 @@ export interface EventAdapter extends Broker {
   publish(topic: EventTopic, event: Span, publisher: Publisher, echo: boolean): Wait;
   /**
    * Only on an adapter whose `publish` returns before the event has left the node. Calls `done(true)` once all events
-   * so far have left, or `done(false)` if a lost connection leaves that in doubt. Callbacks run in order, possibly at
-   * once.
+   * so far have left, or `done(false)` if a lost connection leaves that in doubt. With `name`, it need wait only for the
+   * events on that name. Callbacks for the same name, or for none, run in order, possibly at once.
    */
-  whenSent?(done: (isSent: boolean) => void): void;
+  whenSent?(done: (isSent: boolean) => void, name?: string): void;
   /** Reports a gap to subscribers on all other nodes, because events may have been lost on their way to this one. */
   reportLoss?(): void;
 }

@@ -254,7 +254,7 @@ class EmitConfirmations implements ConnectionState {
       if (isSent) this.#connection.ok(id);
       else this.#connection.fail(id, inDoubt(topic));
       this.#backlog.remove(0);
-    });
+    }, topic);
     return wait;
   }
 

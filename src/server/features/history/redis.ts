@@ -1,14 +1,16 @@
 import { MillraceError } from '../../../protocol/errors.ts';
 import type { Position } from '../../../protocol/events.ts';
+import { hasWildcard, prefixOf } from '../../../protocol/names.ts';
 import { ReadFailures } from '../../adapters/read-failures.ts';
+import type { Need } from '../../adapters/redis/broker.ts';
 import type { Bus } from '../../adapters/redis/bus.ts';
-import type { Cluster } from '../../adapters/redis/cluster.ts';
+import type { Cluster, ShardGroup } from '../../adapters/redis/cluster.ts';
+import { Interests } from '../../adapters/redis/interests.ts';
 import { Parts } from '../../adapters/redis/parts.ts';
 import { defineScript } from '../../adapters/redis/scripts.ts';
 import { luaPatternOf, rangeOf } from '../../adapters/redis/selectors.ts';
-import { SHARDS, shardsOf } from '../../adapters/shards.ts';
-import { FairQueue } from '../../support/fair-queue.ts';
-import { nextSlice } from '../../support/slices.ts';
+import { historyShardOf, historyShardsOf } from '../../adapters/shards.ts';
+import type { Topics } from '../../config/topics.ts';
 import {
   FEW_NAMES,
   STEP_BYTES,
@@ -22,7 +24,8 @@ import {
   type StoredEvent,
 } from './adapter.ts';
 import { HistoryAppender } from './redis/appender.ts';
-import { epochParts, HISTORY_LUA as prelude } from './redis/scripts.ts';
+import { ReadQueue } from './redis/read-queue.ts';
+import { epochParts, HISTORY_INTEREST, HISTORY_LUA as prelude, logKeysOf } from './redis/scripts.ts';
 import { checkBody, decodeStoredEvent } from './stored-event.ts';
 
 const HEAD = defineScript(new URL('redis/head.lua', import.meta.url), { prelude });
@@ -31,44 +34,45 @@ const SWEEP = defineScript(new URL('redis/sweep.lua', import.meta.url), { prelud
 
 /** How often expired events are dropped. This only frees memory, since each read drops expired events first. */
 const SWEEP_MS = 1000;
-/**
- * Reads wait their turn while those in flight ask for this many bytes. That bounds what Redis has to buffer, and how long
- * the node's other scripts wait behind them.
- */
-const READ_WINDOW_BYTES = 2 * 1024 * 1024;
-/** A read counts as at least this large, since a page can exceed its size by a whole event. */
-const MIN_READ_BYTES = READ_WINDOW_BYTES / 16;
-/** Fewer reads are in flight while pages are large, since all their answers may have to be handled in one loop turn. */
-const TURN_BYTES = 256 * 1024;
+
+/** What history has for each group. */
+interface GroupLogs {
+  readonly bus: Bus;
+  readonly appender: HistoryAppender;
+  readonly interests: Interests;
+  sweeper?: NodeJS.Timeout | undefined;
+}
 
 /**
- * History in Redis, with one log for each shard. Redis numbers each event and publishes it on the shard's channel, from
- * which all nodes deliver it, the publisher's node included. While Redis is unreachable, reads fail with `UNAVAILABLE`,
- * and appends wait for up to `limits.outageMs`.
+ * History in Redis, with one log for each shard. Redis numbers each event and sends it to the nodes that are interested
+ * in its log, the publisher's node included. While a log's group is down, reads fail with `UNAVAILABLE`, and appends wait
+ * for up to `limits.outageMs`.
  */
 export class RedisHistory implements HistoryAdapter {
-  readonly #bus: Bus;
-  readonly #appender: HistoryAppender;
+  readonly #cluster: Cluster;
+  readonly #topics: Topics;
+  readonly #groups = new Map<ShardGroup, GroupLogs>();
   readonly #graceMs: number;
   readonly #failures: ReadFailures;
-  /** The reads that wait for room in the window. Connections take turns. */
-  readonly #reads = new FairQueue<{ readonly query: HistoryQuery; readonly done: HistoryPageCallback }>();
-  #readingBytes = 0;
-  #windowBytes = 2 * MIN_READ_BYTES;
+  /** By Redis process, so that one that is silent holds up no reads of the others. */
+  readonly #reads = new Map<string, ReadQueue>();
   #sink: HistorySink | undefined;
-  #sweeper: NodeJS.Timeout | undefined;
 
   /** With `isImport`, appended events are not delivered, and readers do not recover them as events they have missed. */
-  constructor(
-    { bus, config }: Pick<Cluster, 'bus' | 'config'>,
-    logError: (message: string) => void,
-    { isImport = false } = {},
-  ) {
+  constructor(cluster: Cluster, logError: (message: string) => void, { isImport = false } = {}) {
+    const { config } = (this.#cluster = cluster);
+    this.#topics = config.topics;
     this.#failures = new ReadFailures('Redis', logError);
-    this.#bus = bus;
-    this.#appender = new HistoryAppender(bus, config.limits, isImport);
     this.#graceMs = config.limits.repeatMs;
-    if (config.topics.hasHistory) this.#sweeper = setTimeout(() => this.#sweep(), SWEEP_MS).unref();
+    for (const group of cluster.groups) {
+      const logs: GroupLogs = {
+        bus: group.bus,
+        appender: new HistoryAppender(group.bus, config, isImport),
+        interests: new Interests(group, HISTORY_INTEREST, { onMessage: (batches) => this.#onBatches(batches) }),
+      };
+      if (config.topics.hasHistory) logs.sweeper = setTimeout(() => this.#sweep(group, logs), SWEEP_MS).unref();
+      this.#groups.set(group, logs);
+    }
   }
 
   deliverTo(sink: HistorySink): void {
@@ -76,11 +80,17 @@ export class RedisHistory implements HistoryAdapter {
   }
 
   logsOf(selector: string): readonly number[] {
-    return shardsOf(selector);
+    return historyShardsOf(selector, this.#topics);
+  }
+
+  /** What a subscription needs in order to get the events with history under `selector`. */
+  needsOf(selector: string): Need[] {
+    if (!mayHaveHistory(selector, this.#topics)) return [];
+    return this.logsOf(selector).map((log) => [this.#groupOf(log).interests, String(log)]);
   }
 
   append(event: NewEvent): void {
-    this.#appender.append(event);
+    this.#groupOf(historyShardOf(event.name, this.#topics)).appender.append(event);
   }
 
   head(log: number, done: HeadCallback): void {
@@ -92,49 +102,48 @@ export class RedisHistory implements HistoryAdapter {
   }
 
   read(query: HistoryQuery, done: HistoryPageCallback): void {
-    this.#reads.push(query.connection, { query, done });
-    this.#sendReads();
+    const { server } = this.#groupOf(query.from[0]).bus;
+    const reads = this.#reads.get(server) ?? new ReadQueue((...read) => this.#sendRead(...read));
+    this.#reads.set(server, reads);
+    reads.add(query, done);
   }
 
-  /** Delivers a batch of events that redis/append.lua has published. */
-  onBatch(parts: Parts): void {
-    const [log, epoch, before] = [parts.number(), parts.number(), parts.number()];
-    const events = readEvents(parts);
-    this.#sink?.deliver([log, epoch, before], [log, epoch, before + events.length], events);
+  async close(): Promise<void> {
+    for (const logs of this.#groups.values()) {
+      clearTimeout(logs.sweeper);
+      logs.sweeper = undefined;
+    }
+    await Promise.all([...this.#groups.values()].map(({ appender }) => appender.close()));
   }
 
-  close(): Promise<void> {
-    clearTimeout(this.#sweeper);
-    this.#sweeper = undefined;
-    return this.#appender.close();
+  #groupOf(log: number): GroupLogs {
+    return this.#groups.get(this.#cluster.groupOf(log))!;
   }
 
-  #sendReads(): void {
-    while (!this.#reads.isEmpty && this.#readingBytes < this.#windowBytes) {
-      const { query, done } = this.#reads.shift()!;
-      const bytes = Math.max(query.bytes, MIN_READ_BYTES);
-      this.#readingBytes += bytes;
-      this.#sendRead(query, (page) => {
-        this.#readingBytes -= bytes;
-        const size = page instanceof MillraceError ? 0 : page.events.reduce((sum, { body }) => sum + body.length, 0);
-        this.#windowBytes = Math.min(READ_WINDOW_BYTES, this.#windowBytes + bytes, (bytes * TURN_BYTES) / size);
-        // Redis may answer so fast that one turn of the loop would handle page after page.
-        if (!this.#reads.isEmpty) void nextSlice('read', bytes).then(() => this.#sendReads());
-        done(page);
-      });
+  /** Delivers what redis/append-events.lua has published. */
+  #onBatches(message: Buffer): void {
+    for (const batches = new Parts(message); batches.hasMore;) {
+      const parts = new Parts(batches.bytes());
+      const [log, epoch, before] = [parts.number(), parts.number(), parts.number()];
+      const events = readEvents(parts);
+      this.#sink?.deliver([log, epoch, before], [log, epoch, before + events.length], events);
     }
   }
 
   #sendRead({ selector, from, count, bytes }: HistoryQuery, done: HistoryPageCallback): void {
     const [log, epoch, number, name, nameNumber] = from;
+    const { bus } = this.#groupOf(log);
     const wanted = [...rangeOf({ selector, after: name }), luaPatternOf(selector), count, bytes];
     const position = [log, epoch, number, name ?? '', nameNumber ?? ''];
-    const input = [...epochParts(this.#bus), this.#graceMs, FEW_NAMES, STEP_BYTES, ...wanted, ...position];
-    this.#bus.run(READ, input, (parts) => done(parts ? this.#readPage(log, selector, parts) : redisUnavailable()));
+    const input = [...epochParts(bus), this.#graceMs, FEW_NAMES, STEP_BYTES, ...wanted, ...position];
+    bus.run(READ, logKeysOf(bus, log), input, (parts) =>
+      done(parts ? this.#readPage(log, selector, parts) : redisUnavailable()),
+    );
   }
 
   #readHead(log: number, resetsEpochs: boolean, done: HeadCallback): void {
-    this.#bus.run(HEAD, [...epochParts(this.#bus), log, resetsEpochs], (parts) =>
+    const { bus } = this.#groupOf(log);
+    bus.run(HEAD, logKeysOf(bus, log), [...epochParts(bus), log, resetsEpochs], (parts) =>
       done(parts ? [log, parts.number(), parts.number()] : redisUnavailable()),
     );
   }
@@ -149,13 +158,26 @@ export class RedisHistory implements HistoryAdapter {
     }
   }
 
-  #sweep(): void {
-    this.#bus.run(SWEEP, [SHARDS, this.#graceMs], (parts) => {
-      if (!this.#sweeper) return;
-      if (parts?.number()) this.#sweep();
-      else this.#sweeper.refresh();
+  #sweep(group: ShardGroup, logs: GroupLogs): void {
+    const { bus, shards } = group;
+    if (!bus.isUp) return void logs.sweeper?.refresh();
+    const keys = shards.flatMap((log) => logKeysOf(bus, log));
+    bus.run(SWEEP, keys, [this.#graceMs, ...shards], (parts) => {
+      if (!logs.sweeper) return;
+      if (parts?.number()) this.#sweep(group, logs);
+      else logs.sweeper.refresh();
     });
   }
+}
+
+/** For a selector with wildcards it compares only how it and the topics' patterns start, and so errs towards true. */
+function mayHaveHistory(selector: string, topics: Topics): boolean {
+  if (!topics.hasHistory) return false;
+  if (!hasWildcard(selector)) return topics.settingsOf(selector).history !== undefined;
+  const start = prefixOf(selector);
+  return topics.historyPatterns.some(
+    ([pattern, hasHistory]) => hasHistory && (pattern.startsWith(start) || start.startsWith(prefixOf(pattern))),
+  );
 }
 
 function readPage(log: number, parts: Parts): HistoryPage {

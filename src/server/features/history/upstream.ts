@@ -13,7 +13,8 @@ import {
 import type { OriginSettings } from '../../../protocol/edge.ts';
 import { MillraceError } from '../../../protocol/errors.ts';
 import type { MessageReader } from '../../../protocol/message-reader.ts';
-import { shardsOf } from '../../adapters/shards.ts';
+import { historyShardsOf } from '../../adapters/shards.ts';
+import type { Topics } from '../../config/topics.ts';
 import type { RequestEncoder } from '../../adapters/upstream/registration.ts';
 import type { OriginRequests } from '../../adapters/upstream/requests.ts';
 import type { Uplink } from '../../adapters/upstream/uplink.ts';
@@ -35,11 +36,13 @@ import { ageOf, type EmitKey } from './emit-key.ts';
 export class UpstreamHistory implements HistoryAdapter {
   readonly #requests: OriginRequests;
   readonly #logs: OriginSettings['logs'];
+  readonly #topics: Topics;
   /** The reads of this turn, by query. After a reconnect most subscribers of a selector ask for the very same page. */
   readonly #reads = new Map<string, HistoryPageCallback[]>();
   #sink: HistorySink | undefined;
 
-  constructor(uplink: Uplink) {
+  constructor(uplink: Uplink, topics: Topics) {
+    this.#topics = topics;
     this.#requests = uplink.requests;
     this.#logs = uplink.settings.logs;
     uplink.route(EdgeMessageType.Stored, (message) => {
@@ -54,7 +57,7 @@ export class UpstreamHistory implements HistoryAdapter {
 
   logsOf(selector: string, persist: boolean): readonly number[] {
     const logs = persist ? this.#logs.stored : this.#logs.memory;
-    return logs.length > 1 ? shardsOf(selector) : logs;
+    return logs.length > 1 ? historyShardsOf(selector, this.#topics) : logs;
   }
 
   append(event: NewEvent): void {

@@ -12,7 +12,7 @@ const LISTENS = Uint8Array.of(1);
 /**
  * Listening in a cluster. Each node registers the selectors that it listens for and the names that its clients have
  * demand for. A node with listeners matches them to the whole cluster's demand, and then offers to provide each name.
- * Redis accepts only one node's offer for a name.
+ * Redis accepts only one node's offer for a name. Each entry is in the service group of its name or selector.
  */
 export class RedisListen implements ListenAdapter {
   readonly #cluster: Cluster;
@@ -37,7 +37,7 @@ export class RedisListen implements ListenAdapter {
 
   deliverTo(sink: ListenSink): void {
     this.#offers.reportTo(sink);
-    this.#cluster.registryReader.watch(`listeners:${this.#kind}`, {
+    this.#cluster.watchEverywhere(`listeners:${this.#kind}`, {
       onChange: (field, node, value) => this.#setListening(sink, keyOf(field), node, value !== undefined),
     });
   }
@@ -47,9 +47,10 @@ export class RedisListen implements ListenAdapter {
     const candidate = this.#offers.candidateFor(listener);
     const withdraw = this.#assigner.add(selector, candidate);
     this.#count(selector, 1);
-    this.#cluster.registryWriter.addRegistrant(listener);
+    const { registryWriter } = this.#cluster.serviceGroupOf(selector);
+    registryWriter.addRegistrant(listener);
     return () => {
-      this.#cluster.registryWriter.removeRegistrant(listener);
+      registryWriter.removeRegistrant(listener);
       candidate.withdraw();
       withdraw();
       this.#count(selector, -1);
@@ -57,18 +58,18 @@ export class RedisListen implements ListenAdapter {
   }
 
   setDemand(name: string, demand: Demand | undefined): void {
-    this.#cluster.registryWriter.set(
-      `demand:${this.#kind}`,
-      name,
-      demand === undefined ? undefined : Buffer.from(demand),
-    );
+    this.#cluster
+      .serviceGroupOf(name)
+      .registryWriter.set(`demand:${this.#kind}`, name, demand === undefined ? undefined : Buffer.from(demand));
   }
 
   #count(selector: string, change: number): void {
     const count = (this.#ownListeners.get(selector) ?? 0) + change;
     if (count > 0) this.#ownListeners.set(selector, count);
     else this.#ownListeners.delete(selector);
-    this.#cluster.registryWriter.set(`listeners:${this.#kind}`, selector, count > 0 ? LISTENS : undefined);
+    this.#cluster
+      .serviceGroupOf(selector)
+      .registryWriter.set(`listeners:${this.#kind}`, selector, count > 0 ? LISTENS : undefined);
   }
 
   #setListening(sink: ListenSink, selector: string, node: string, listens: boolean): void {
@@ -85,7 +86,7 @@ export class RedisListen implements ListenAdapter {
   #watchDemand(): void {
     if (this.#demands) return;
     const demands = (this.#demands = new Map<string, Map<string, Demand>>());
-    this.#cluster.registryReader.watch(`demand:${this.#kind}`, {
+    this.#cluster.watchEverywhere(`demand:${this.#kind}`, {
       onChange: (field, node, value) => {
         const name = keyOf(field);
         const byNode = demands.get(name) ?? new Map<string, Demand>();

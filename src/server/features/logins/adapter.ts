@@ -9,7 +9,8 @@ export interface RevocationSink {
 
 /**
  * Carries revocations to every node, the publishing one included. A node that is cut off gets those it missed when it
- * is back. None is delivered twice, and none to a node that starts later: it would hit logins made since.
+ * is back. None is delivered twice, and none to a node that starts later: it would hit logins made since. One node's
+ * revocations of a user keep their order.
  */
 export interface RevocationAdapter {
   /** Called once, before anything else. */

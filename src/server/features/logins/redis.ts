@@ -13,20 +13,52 @@ const READ_REVOCATIONS = defineScript(new URL('redis/read-revocations.lua', impo
 const KEEP_MS = 24 * 60 * 60 * 1000;
 
 /**
- * Revocations in a cluster. They are appended to a log in Redis, which each node reads when it is notified, after
- * every reconnect, and each second while a full Redis refuses to notify it. While Redis is unreachable, `publish` enforces a revocation on this node only, and rejects.
+ * Revocations in a cluster. Each is appended to a log in its user's service group. While that is down, `publish` enforces
+ * a revocation on this node only, and rejects.
  */
 export class RedisRevocations implements RevocationAdapter {
+  readonly #cluster: Cluster;
+  #sink: RevocationSink | undefined;
+
+  constructor(cluster: Cluster) {
+    this.#cluster = cluster;
+    for (const { bus, lease } of cluster.serviceGroups) {
+      lease.startAfter(new RevocationReader(bus, (revocation) => void this.#sink?.enforce(revocation)).ready);
+    }
+  }
+
+  deliverTo(sink: RevocationSink): void {
+    this.#sink = sink;
+  }
+
+  async publish(revocation: Revocation): Promise<void> {
+    const { type, userId } = revocation;
+    const { bus } = this.#cluster.serviceGroupOf(userId);
+    const [answer] = await Promise.all([
+      new Promise((resolve) => bus.run(REVOKE, bus.keys('links', 'revocations'), [type, userId, KEEP_MS], resolve)),
+      this.#sink?.enforce(revocation),
+    ]);
+    if (!answer)
+      throw new MillraceError('UNAVAILABLE', 'Redis is away, so only this node is sure to have done it: try again');
+  }
+}
+
+/**
+ * Reads other nodes' revocations from a group's log: when it is notified, after every reconnect, and each second while a
+ * full Redis refuses to notify it.
+ */
+class RevocationReader {
   /** Resolves when the node knows where the log ended as it started. */
   readonly ready: Promise<void>;
   readonly #bus: Bus;
-  #sink: RevocationSink | undefined;
+  readonly #enforce: (revocation: Revocation) => void;
   #onReady!: () => void;
   #lastId: string | undefined;
   #isReading = false;
   #mustReadAgain = false;
 
-  constructor({ bus }: Cluster) {
+  constructor(bus: Bus, enforce: (revocation: Revocation) => void) {
+    this.#enforce = enforce;
     this.#bus = bus;
     this.ready = new Promise((resolve) => (this.#onReady = resolve));
     bus.subscribe('revocations', {
@@ -40,24 +72,11 @@ export class RedisRevocations implements RevocationAdapter {
     });
   }
 
-  deliverTo(sink: RevocationSink): void {
-    this.#sink = sink;
-  }
-
-  async publish(revocation: Revocation): Promise<void> {
-    const [answer] = await Promise.all([
-      new Promise((resolve) => this.#bus.run(REVOKE, [revocation.type, revocation.userId, KEEP_MS], resolve)),
-      this.#sink?.enforce(revocation),
-    ]);
-    if (!answer)
-      throw new MillraceError('UNAVAILABLE', 'Redis is away, so only this node is sure to have done it: try again');
-  }
-
   // A notice that arrives during a read was published before that read ran, so it needs no further read.
   #read(): void {
     if (this.#isReading) return;
     this.#isReading = true;
-    this.#bus.run(READ_REVOCATIONS, [this.#lastId ?? ''], (parts) => {
+    this.#bus.run(READ_REVOCATIONS, this.#bus.keys('revocations'), [this.#lastId ?? ''], (parts) => {
       this.#isReading = false;
       if (parts) this.#onRead(parts);
     });
@@ -71,7 +90,7 @@ export class RedisRevocations implements RevocationAdapter {
       this.#lastId = parts.text();
       const isOwn = parts.text() === this.#bus.node;
       const revocation = { type: parts.text() as Revocation['type'], userId: parts.text() };
-      if (!isOwn && !isStarting) void this.#sink?.enforce(revocation);
+      if (!isOwn && !isStarting) this.#enforce(revocation);
     }
     this.#onReady();
     this.#mustReadAgain = false;

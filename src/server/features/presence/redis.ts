@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MillraceError } from '../../../protocol/errors.ts';
 import { ONLINE } from '../../../protocol/names.ts';
-import type { Cluster } from '../../adapters/redis/cluster.ts';
-import { keyOf } from '../../adapters/redis/registry-reader.ts';
+import type { Cluster, ShardGroup } from '../../adapters/redis/cluster.ts';
+import { keyOf, type RegistryWatcher } from '../../adapters/redis/registry-reader.ts';
 import type { Actor } from '../../adapters/registrant.ts';
 import { NIL, type MapWatcher } from '../../adapters/watched-map.ts';
 import type { PresenceAdapter, RoomEntry } from './adapter.ts';
@@ -23,8 +23,8 @@ export class RedisPresence implements PresenceAdapter {
   /** Entries that have joined, and still wait for Redis's clock to pass their time (see `#set`). */
   readonly #joining = new Set<RoomEntry>();
   readonly #roster = new Roster((room, userId, meta) => {
-    this.#cluster.registryWriter.set(registryOf(room), userId, meta);
-    this.#rooms.get(room)?.set(userId, this.#cluster.bus.node, meta);
+    this.#groupOf(room, userId).registryWriter.set(registryOf(room), userId, meta);
+    this.#rooms.get(room)?.set(userId, this.#cluster.node, meta);
   });
 
   constructor(cluster: Cluster) {
@@ -33,18 +33,20 @@ export class RedisPresence implements PresenceAdapter {
 
   join(entry: RoomEntry): void {
     this.#joining.add(entry);
-    void this.#set(entry).then(() => this.#joining.delete(entry) && this.#cluster.registryWriter.addRegistrant(entry));
+    void this.#set(entry).then(
+      () => this.#joining.delete(entry) && this.#groupOfEntry(entry).registryWriter.addRegistrant(entry),
+    );
   }
 
   async update(entry: RoomEntry): Promise<void> {
     await this.#set(entry);
-    if (await new Promise<boolean>((resolve) => this.#cluster.registryWriter.whenWritten(resolve))) return;
+    if (await new Promise<boolean>((resolve) => this.#groupOfEntry(entry).registryWriter.whenWritten(resolve))) return;
     throw new MillraceError('UNAVAILABLE', 'Redis is away: other nodes will see it later', { topic: entry.room });
   }
 
   leave(entry: RoomEntry): void {
     this.#joining.delete(entry);
-    this.#cluster.registryWriter.removeRegistrant(entry);
+    this.#groupOfEntry(entry).registryWriter.removeRegistrant(entry);
     this.#roster.set(entry.room, entry.actor.user.id, entry, undefined);
   }
 
@@ -57,20 +59,33 @@ export class RedisPresence implements PresenceAdapter {
   }
 
   watch(name: string, watcher: MapWatcher): () => void {
-    const { bus, registryReader } = this.#cluster;
+    const cluster = this.#cluster;
     const room = new WatchedRoom(watcher);
     this.#rooms.set(name, room);
-    for (const [userId, meta] of this.#roster.members(name)) room.set(userId, bus.node, meta);
-    const unwatch = registryReader.watch(registryOf(name), {
+    for (const [userId, meta] of this.#roster.members(name)) room.set(userId, cluster.node, meta);
+    const entries: RegistryWatcher = {
       // This node's own entries come straight from its roster, even while Redis is unreachable.
-      onChange: (field, node, meta) => node !== bus.node && room.set(keyOf(field), node, meta),
+      onChange: (field, node, meta) => node !== cluster.node && room.set(keyOf(field), node, meta),
       onLive: () => watcher.onLive(),
       onStale: () => watcher.onStale(),
-    });
+    };
+    const unwatch =
+      name === ONLINE
+        ? cluster.watchEverywhere(registryOf(name), entries)
+        : cluster.serviceGroupOf(name).registryReader.watch(registryOf(name), entries);
     return () => {
       this.#rooms.delete(name);
       unwatch();
     };
+  }
+
+  /** Every login changes the room of all users, so its members are spread over the groups. */
+  #groupOf(room: string, userId: string): ShardGroup {
+    return this.#cluster.serviceGroupOf(room === ONLINE ? userId : room);
+  }
+
+  #groupOfEntry({ room, actor }: RoomEntry): ShardGroup {
+    return this.#groupOf(room, actor.user.id);
   }
 
   /**
@@ -78,7 +93,7 @@ export class RedisPresence implements PresenceAdapter {
    * which any node sets afterwards counts as later.
    */
   #set(entry: RoomEntry): Promise<void> {
-    const { lease } = this.#cluster;
+    const { lease } = this.#groupOfEntry(entry);
     this.#roster.set(entry.room, entry.actor.user.id, entry, timed(lease.now(), entry.meta));
     // A timer may be up to a millisecond early.
     return sleep(Math.ceil(lease.clockLeadMs) + 1, undefined, { ref: false });

@@ -3,7 +3,7 @@ import { MillraceError } from '../../../protocol/errors.ts';
 import { MessageReader } from '../../../protocol/message-reader.ts';
 import type { BrokerListener } from '../../adapters/broker.ts';
 import { StoreReadError } from '../../adapters/read-failures.ts';
-import { RedisBroker } from '../../adapters/redis/broker.ts';
+import { ShardBroker } from '../../adapters/redis/shard-broker.ts';
 import type { Bus } from '../../adapters/redis/bus.ts';
 import type { Cluster } from '../../adapters/redis/cluster.ts';
 import { recordShardsOf } from '../../adapters/shards.ts';
@@ -35,17 +35,18 @@ export class RedisRecords extends ExpiringPipeline implements RecordAdapter {
 
   readonly #bus: Bus;
   readonly #store: RedisRecordStore;
-  readonly #broker: RedisBroker;
+  readonly #broker: ShardBroker;
   readonly #outageMs: number;
   #sink!: RecordSink;
 
-  constructor({ bus, config, lease }: Cluster, log: Log) {
+  constructor({ groups, config }: Cluster, log: Log) {
+    const { bus, lease } = groups[0]!;
     const store = new RedisRecordStore(bus, config, (message) => log.error(message), lease);
     super(store, config);
     this.#bus = bus;
     this.#store = store;
     this.changeLog = store.changeLog;
-    this.#broker = new RedisBroker(bus, recordShardsOf, (shard, onSubscribed) =>
+    this.#broker = new ShardBroker(bus, recordShardsOf, (shard, onSubscribed) =>
       store.stream.open(shard, onSubscribed),
     );
     this.#outageMs = config.limits.outageMs;

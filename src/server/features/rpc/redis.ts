@@ -1,5 +1,5 @@
 import { MillraceError } from '../../../protocol/errors.ts';
-import type { Cluster } from '../../adapters/redis/cluster.ts';
+import type { Cluster, ShardGroup } from '../../adapters/redis/cluster.ts';
 import { keyOf } from '../../adapters/redis/registry-reader.ts';
 import { defineScript } from '../../adapters/redis/scripts.ts';
 import type { Call, Callee, Caller, Provider, RpcAdapter } from './adapter.ts';
@@ -16,14 +16,31 @@ interface RemoteProviders {
   readonly removals: (() => void)[];
 }
 
-/**
- * Calls in a cluster. Each node registers how many providers it has for each name, and balances its own clients' calls
- * over the providers of all nodes. While Redis is unreachable, only this node's providers are used.
- */
+/** Calls in a cluster. The providers and calls of a name are all in its service group. */
 export class RedisRpc implements RpcAdapter {
-  /** Resolves when the providers that were there before this node are known. */
-  readonly ready: Promise<void>;
   readonly #cluster: Cluster;
+  readonly #groups: ReadonlyMap<ShardGroup, GroupRpc>;
+
+  constructor(cluster: Cluster) {
+    this.#cluster = cluster;
+    this.#groups = new Map(cluster.serviceGroups.map((group) => [group, new GroupRpc(group)]));
+  }
+
+  provide(name: string, provider: Provider): () => void {
+    return this.#groups.get(this.#cluster.serviceGroupOf(name))!.provide(name, provider);
+  }
+
+  call(call: Call, caller: Caller): () => void {
+    return this.#groups.get(this.#cluster.serviceGroupOf(call.name))!.call(call, caller);
+  }
+}
+
+/**
+ * One group's calls. Each node registers how many providers it has for each name, and balances its own clients' calls
+ * over the providers of all nodes. While the group is down, only this node's providers are used.
+ */
+class GroupRpc implements RpcAdapter {
+  readonly #group: ShardGroup;
   readonly #relay: CallRelay;
   readonly #all = new Balancer();
   /** Only this node's providers. Calls from other nodes use these, so that no call is relayed twice. */
@@ -32,13 +49,13 @@ export class RedisRpc implements RpcAdapter {
   readonly #remotes = new Map<string, RemoteProviders>();
   #isLive = false;
 
-  constructor(cluster: Cluster) {
-    this.#cluster = cluster;
-    this.#relay = new CallRelay(cluster, this.#own);
-    this.ready = new Promise((resolve) =>
-      cluster.registryReader.watch(REGISTRY, {
+  constructor(group: ShardGroup) {
+    this.#group = group;
+    this.#relay = new CallRelay(group, this.#own);
+    const providersKnown = new Promise<void>((resolve) =>
+      group.registryReader.watch(REGISTRY, {
         onChange: (field, node, count) =>
-          node !== cluster.bus.node && this.#setRemote(field, node, count?.readUInt32LE() ?? 0),
+          node !== group.bus.node && this.#setRemote(field, node, count?.readUInt32LE() ?? 0),
         onLive: () => {
           this.#isLive = true;
           resolve();
@@ -46,14 +63,15 @@ export class RedisRpc implements RpcAdapter {
         onStale: () => (this.#isLive = false),
       }),
     );
+    group.lease.startAfter(providersKnown);
   }
 
   provide(name: string, provider: Provider): () => void {
     const removals = [this.#all.add(name, provider), this.#own.add(name, provider)];
     this.#count(name, 1);
-    this.#cluster.registryWriter.addRegistrant(provider);
+    this.#group.registryWriter.addRegistrant(provider);
     return () => {
-      this.#cluster.registryWriter.removeRegistrant(provider);
+      this.#group.registryWriter.removeRegistrant(provider);
       for (const remove of removals) remove();
       this.#count(name, -1);
     };
@@ -65,7 +83,7 @@ export class RedisRpc implements RpcAdapter {
     // round trip to Redis lets that entry arrive first.
     let isCancelled = false;
     let cancel = (): void => void (isCancelled = true);
-    this.#cluster.bus.run(SYNC, [], () => {
+    this.#group.bus.run(SYNC, [this.#group.bus.linksKey], [], () => {
       if (!isCancelled) cancel = this.#balance(call, caller);
     });
     return () => cancel();
@@ -90,7 +108,7 @@ export class RedisRpc implements RpcAdapter {
     else this.#ownCounts.delete(name);
     const value = Buffer.alloc(4);
     value.writeUInt32LE(count);
-    this.#cluster.registryWriter.set(REGISTRY, name, count > 0 ? value : undefined);
+    this.#group.registryWriter.set(REGISTRY, name, count > 0 ? value : undefined);
   }
 
   #setRemote(field: string, node: string, count: number): void {

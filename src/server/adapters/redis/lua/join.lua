@@ -15,7 +15,7 @@ local COMMANDS = {
   [0] = 'TIME',
   'DEL EXISTS GET HGETALL HLEN LLEN MGET PERSIST SCAN SPOP TYPE UNLINK XLEN ZCARD ZPOPMIN',
   'APPEND HDEL HGET HMGET HSCAN LINDEX MSET RPUSH SADD SET SISMEMBER SREM SUNIONSTORE ZREM',
-  'HSET LRANGE LTRIM XRANGE XREVRANGE XTRIM ZADD ZCOUNT ZRANGE ZRANGEBYLEX ZRANGEBYSCORE',
+  'HINCRBY HSET LRANGE LTRIM XRANGE XREVRANGE XTRIM ZADD ZCOUNT ZRANGE ZRANGEBYLEX ZRANGEBYSCORE',
   'XADD',
 }
 local key_types = { meta = 'hash', links = 'hash', leases = 'zset', renewed = 'string', unsubscribed = 'set' }
@@ -43,15 +43,15 @@ for count, commands in pairs(COMMANDS) do
     check_allowed(command, unpack({ META, META, META, META }, 1, count))
   end
 end
-check_allowed('PUBSUB', 'NUMSUB')
-check_allowed('PUBLISH', channels .. 'breaks', '')
+check_allowed('PUBSUB', 'SHARDNUMSUB')
+check_allowed('SPUBLISH', channels .. 'breaks', '')
 
 check_type('meta')
 local stored = redis.call('HMGET', META, 'format', 'shards')
 if stored[1] and (stored[1] ~= format or stored[2] ~= shards) then
   return answer({ 'refused', stored[1], stored[2] })
 elseif must_exist and not stored[1] then
-  error({ err = 'MILLRACE it holds no cluster with the prefix "' .. keys:sub(1, -2) .. '"' })
+  error({ err = 'MILLRACE it holds no cluster with the prefix "' .. keys:match('^[^:]*') .. '"' })
 end
 for name in pairs(key_types) do
   check_type(name)

@@ -5,5 +5,5 @@
 check_connection()
 redis.call('HSET', CONNECTIONS, node, LEFT)
 redis.call('ZADD', LEASES, now() + tonumber(take()), node)
-redis.call('PUBLISH', channels .. 'departures', node)
+redis.call('SPUBLISH', channels .. 'departures', node)
 return answer({})

@@ -4,20 +4,23 @@
 
 check_connection()
 note_subscriptions()
-local OUTAGE_MS = 2500
+local OUTAGE_MS, CHECK_MS = 2500, 500
 local time, exact = now()
 
 -- If no node has renewed for a while, Redis itself was unreachable, so every node gets a full lease to reconnect in.
 local last = tonumber(redis.call('SET', keys .. 'renewed', time, 'GET')) or 0
-local connections = redis.call('HGETALL', CONNECTIONS)
+redis.call('ZADD', LEASES, time + LEASE_MS, node)
+-- However many nodes there are, only the first renewal of each period looks at them all.
+local is_first = math.floor(time / CHECK_MS) ~= math.floor(last / CHECK_MS)
+local connections = is_first and redis.call('HGETALL', CONNECTIONS) or {}
 for index = 1, #connections, 2 do
   local other, its_connection = connections[index], connections[index + 1]
-  if other == node or (time - last > OUTAGE_MS and its_connection ~= LEFT) then
+  if time - last > OUTAGE_MS and its_connection ~= LEFT then
     redis.call('ZADD', LEASES, time + LEASE_MS, other)
   end
   -- A dead process loses its subscription long before its lease ends. Announcing that lets calls to it fail early.
   local was_connected = its_connection ~= LOST and its_connection ~= LEFT
-  local is_gone = was_connected and redis.call('PUBSUB', 'NUMSUB', channels .. 'answers:' .. other)[2] == 0
+  local is_gone = was_connected and redis.call('PUBSUB', 'SHARDNUMSUB', channels .. 'answers:' .. other)[2] == 0
   if is_gone and redis.call('SISMEMBER', UNSUBSCRIBED, other) == 0 then
     redis.call('HSET', CONNECTIONS, other, LOST)
     announce_failure(other)

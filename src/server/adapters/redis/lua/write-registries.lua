@@ -11,12 +11,17 @@ local index = 0
 while has_input() do
   local registry, field, value = take(), take(), take()
   local entry = part(registry) .. field
-  local current = redis.call('HGET', keys .. 'board:' .. registry, field) or ''
-  local is_foreign = current ~= '' and current:sub(1, #node) ~= node
-  if is_foreign then
-    table.insert(result, index)
-  elseif value ~= current then
-    change_entry(registry, field, value)
+  local is_foreign = false
+  if is_of_interests(registry) then
+    set_interest(registry, field, node, value ~= '')
+  else
+    local current = redis.call('HGET', keys .. 'board:' .. registry, field) or ''
+    is_foreign = current ~= '' and current:sub(1, #node) ~= node
+    if is_foreign then
+      table.insert(result, index)
+    elseif value ~= current then
+      change_entry(registry, field, value)
+    end
   end
   if is_foreign or value == '' then
     redis.call('SREM', owned_by(node), entry)

@@ -1,5 +1,6 @@
--- Goes after prelude.lua. It numbers, stores and publishes events, for append.lua and for a commit of records.
--- Publishes for each shard: a zero byte, then as parts the shard, the epoch, the head before, and names with their events.
+-- Goes after prelude.lua and outbox.lua. It numbers, stores and publishes events, for append.lua and for a commit of
+-- records. A node gets a part for each log that it is interested in. That holds, as parts, the shard, the epoch, the head
+-- before, and names with their events.
 
 local function load_appender(server, new_epoch, time)
   local appender, shards = {}, {}
@@ -7,7 +8,7 @@ local function load_appender(server, new_epoch, time)
   local function open_shard(shard)
     local log = prefix_of(shard)
     local epoch, head = open_log(log, server, new_epoch)
-    shards[shard] = { log = log, head = head, names = {}, order = {}, message = { '\0', parts({ shard, epoch, head }) } }
+    shards[shard] = { log = log, head = head, names = {}, order = {}, message = { parts({ shard, epoch, head }) } }
     return shards[shard]
   end
 
@@ -50,8 +51,7 @@ local function load_appender(server, new_epoch, time)
 
   -- An import publishes nothing, and resets the epochs of the logs instead.
   function appender.finish(is_import)
-    -- See ../../events/redis/shard-channels.ts.
-    local is_broadcast = redis.call('EXISTS', keys .. 'board:broadcast') == 1
+    local outbox = not is_import and open_outbox(keys .. 'interest:history', channels .. 'history:')
     for number, shard in pairs(shards) do
       redis.call('HSET', shard.log .. 'log', 'head', shard.head)
       redis.call('ZADD', shard.log .. 'order', unpack(shard.order))
@@ -60,9 +60,12 @@ local function load_appender(server, new_epoch, time)
       end
       if is_import then
         reset_epochs(shard.log)
-      else
-        redis.call('PUBLISH', channels .. 'events:' .. (is_broadcast and 'all' or number), table.concat(shard.message))
+      elseif outbox then
+        outbox.add(number, part(table.concat(shard.message)))
       end
+    end
+    if outbox then
+      outbox.publish()
     end
   end
 

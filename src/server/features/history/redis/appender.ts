@@ -1,14 +1,19 @@
 import { MillraceError } from '../../../../protocol/errors.ts';
 import type { Bus } from '../../../adapters/redis/bus.ts';
+import { INTEREST_LUA } from '../../../adapters/redis/interests.ts';
 import type { Parts, ScriptPart } from '../../../adapters/redis/parts.ts';
 import { defineScript } from '../../../adapters/redis/scripts.ts';
-import type { Limits } from '../../../config/limits.ts';
+import { historyShardOf } from '../../../adapters/shards.ts';
+import type { Config } from '../../../config/config.ts';
+import type { Topics } from '../../../config/topics.ts';
 import type { NewEvent } from '../adapter.ts';
 import { mayBeForgotten, unknownEmit } from '../emit-key.ts';
 import { takeBatch } from '../stored-event.ts';
-import { APPEND_EVENTS_LUA, epochParts, eventParts, HISTORY_LUA } from './scripts.ts';
+import { APPEND_EVENTS_LUA, epochParts, eventParts, HISTORY_LUA, historyKeysOf, logKeyOf } from './scripts.ts';
 
-const APPEND = defineScript(new URL('append.lua', import.meta.url), { prelude: [...HISTORY_LUA, APPEND_EVENTS_LUA] });
+const APPEND = defineScript(new URL('append.lua', import.meta.url), {
+  prelude: [...HISTORY_LUA, INTEREST_LUA, APPEND_EVENTS_LUA],
+});
 
 /** How much longer than `outageMs` Redis remembers the number of a node's last batch. */
 const REMEMBER_MS = 600_000;
@@ -23,11 +28,12 @@ interface AppendBatch {
 }
 
 /**
- * Sends a node's events to Redis, one numbered batch at a time. A batch holds the events that were appended while the
+ * Sends a node's events to one group, one numbered batch at a time. A batch holds the events that were appended while the
  * previous one was in flight. If an answer is lost the batch is sent again, and Redis recognises it by its number.
  */
 export class HistoryAppender {
   readonly #bus: Bus;
+  readonly #topics: Topics;
   readonly #rememberMs: number;
   readonly #repeatMs: number;
   readonly #isImport: boolean;
@@ -44,11 +50,18 @@ export class HistoryAppender {
   #onIdle: (() => void) | undefined;
 
   /** Once Redis has been unreachable for `outageMs`, events fail instead of waiting for it. */
-  constructor(bus: Bus, { outageMs, repeatMs }: Limits, isImport: boolean) {
+  constructor(bus: Bus, { limits: { outageMs, repeatMs }, topics }: Config, isImport: boolean) {
+    this.#topics = topics;
     this.#bus = bus;
     this.#isImport = isImport;
     this.#repeatMs = repeatMs;
     this.#rememberMs = outageMs + REMEMBER_MS;
+    const onDown = (): void => {
+      this.#outageTimer = setTimeout(() => {
+        this.#hasOutageTimedOut = true;
+        this.#sendSoon();
+      }, outageMs).unref();
+    };
     bus.listen({
       onUp: (isNewLease) => {
         clearTimeout(this.#outageTimer);
@@ -58,13 +71,10 @@ export class HistoryAppender {
         if (isNewLease && this.#batch) this.#batch.server = undefined;
         this.#sendSoon();
       },
-      onDown: () => {
-        this.#outageTimer = setTimeout(() => {
-          this.#hasOutageTimedOut = true;
-          this.#sendSoon();
-        }, outageMs).unref();
-      },
+      onDown,
     });
+    // A node may start while the group's slot is moving.
+    onDown();
   }
 
   append(event: NewEvent): void {
@@ -89,10 +99,11 @@ export class HistoryAppender {
 
   #sendNext(): void {
     const bus = this.#bus;
-    if (bus.isUp && !this.#batch && this.#queue.length > 0) {
+    if (bus.isUp && this.#batch) return this.#send(this.#batch, false);
+    if (bus.isUp && this.#queue.length > 0) {
       this.#batch = { number: ++this.#lastNumber, events: takeBatch(this.#queue), server: bus.server };
+      return this.#send(this.#batch, true);
     }
-    if (bus.isUp && this.#batch) return this.#send(this.#batch);
 
     this.#isSending = false;
     if (this.#hasOutageTimedOut || this.#onIdle) {
@@ -106,13 +117,23 @@ export class HistoryAppender {
     this.#onIdle?.();
   }
 
-  #send({ number, events, server }: AppendBatch): void {
+  #send({ number, events, server }: AppendBatch, isFirstTry: boolean): void {
+    const [bus, topics] = [this.#bus, this.#topics];
     // A Redis that has lost data may have published the batch and have no record of it. Storing it again could deliver
     // it twice, so the script gets no events, and only checks whether the batch is stored.
     const wanted = server === this.#bus.server ? events : [];
     const input = [...epochParts(this.#bus), number, this.#rememberMs, this.#repeatMs, this.#isImport];
-    for (const event of wanted) input.push(...this.#keyParts(event), ...eventParts(event));
-    this.#bus.run(APPEND, input, (parts) => {
+    const keys = new Set(bus.keys('links', `history:batch:${bus.node}`).concat(historyKeysOf(bus, wanted, topics)));
+    for (const event of wanted) {
+      const { name, emitKey } = event;
+      input.push(...this.#keyParts(event), ...eventParts(event, topics));
+      if (emitKey) keys.add(logKeyOf(bus, historyShardOf(name, topics), `emitted:${emitKey.key}`));
+    }
+    bus.run(APPEND, [...keys], input, (parts, mayHaveRun) => {
+      if (!mayHaveRun && isFirstTry) {
+        this.#queue.unshift(...events);
+        this.#batch = undefined;
+      }
       if (parts) {
         const error = this.#failureIn(parts);
         this.#settle(error, error ? [] : parts.text().split(' ').slice(1).map(Number));

@@ -8,6 +8,8 @@
 --   order        sorted set, by number: 'number name', for each event and each floor
 --   due          sorted set: name, by when something of it expires
 --   emitted:KEY  string: 'first last', the range of an emit's key (see ../emit-key.ts). It expires
+--
+-- A script that reads or expires events finds their names in these indexes, and so cannot declare their keys.
 
 local DROPS_AT_ONCE = 500
 local sweep_steps = 1000

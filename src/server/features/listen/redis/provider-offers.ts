@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import type { Cluster } from '../../../adapters/redis/cluster.ts';
+import type { Cluster, ShardGroup } from '../../../adapters/redis/cluster.ts';
 import type { Candidate, Demand, ListenSink, NameListener } from '../adapter.ts';
 
 /**
@@ -14,6 +14,7 @@ const PROVIDED = Uint8Array.of(1);
 /** This node's offer to provide a name through one of its listeners. The listener starts once Redis accepts it. */
 interface Offer {
   readonly name: string;
+  readonly group: ShardGroup;
   readonly listener: NameListener;
   readonly answer: (isAccepted: boolean) => void;
   /** A new token for each attempt to register the name. Unset while the offer waits for the name to become free. */
@@ -24,7 +25,7 @@ interface Offer {
 
 /**
  * Ensures that a listener provides a name only while its node holds that name in Redis, so that the cluster has one
- * provider for each name. If the lease is about to expire, every listener is stopped and the offers are made again.
+ * provider for each name. If a group's lease is about to expire, its names are stopped and offered again.
  */
 export class ProviderOffers {
   readonly #cluster: Cluster;
@@ -39,27 +40,32 @@ export class ProviderOffers {
    */
   readonly #leftovers = new Map<string, string>();
   readonly #deferred = new Set<Offer>();
-  #isLive = false;
+  /** The groups whose registry this node has a current copy of. */
+  readonly #live = new Set<ShardGroup>();
 
   constructor(cluster: Cluster, registry: string, nodesListeningFor: (name: string) => string[]) {
     this.#cluster = cluster;
     this.#registry = registry;
     this.#nodesListeningFor = nodesListeningFor;
-    cluster.lease.onExpiring(() => {
-      for (const offer of this.#offers.values()) this.#release(offer);
-      this.#submitAll();
-    });
+    for (const group of cluster.serviceGroups) {
+      group.lease.onExpiring(() => {
+        for (const offer of this.#offers.values()) if (offer.group === group) this.#release(offer);
+        this.#submitAll(group);
+      });
+    }
   }
 
   reportTo(sink: ListenSink): void {
-    this.#cluster.registryReader.watch(this.#registry, {
-      onChange: (name, node, value) => this.#onChange(sink, name, node, value),
-      onLive: () => {
-        this.#isLive = true;
-        this.#submitAll();
-      },
-      onStale: () => (this.#isLive = false),
-    });
+    for (const group of this.#cluster.serviceGroups) {
+      group.registryReader.watch(this.#registry, {
+        onChange: (name, node, value) => this.#onChange(sink, name, node, value),
+        onLive: () => {
+          this.#live.add(group);
+          this.#submitAll(group);
+        },
+        onStale: () => this.#live.delete(group),
+      });
+    }
   }
 
   /**
@@ -85,7 +91,8 @@ export class ProviderOffers {
           else endSilently(offer);
           answer(isAccepted);
         };
-        const offer: Offer = { name, listener, answer: onAnswer, attempt: undefined, stop: undefined };
+        const group = this.#cluster.serviceGroupOf(name);
+        const offer: Offer = { name, group, listener, answer: onAnswer, attempt: undefined, stop: undefined };
         own.add(offer);
         this.#offers.set(name, offer);
         this.#submitSoon(offer);
@@ -101,7 +108,7 @@ export class ProviderOffers {
     if (offer?.stop && offer.listener.actor.clientId === demand) {
       this.#leftovers.set(name, demand);
     } else if (this.#leftovers.get(name) !== demand && this.#leftovers.delete(name)) {
-      this.#cluster.registryWriter.setExclusive(this.#registry, name, undefined);
+      this.#cluster.serviceGroupOf(name).registryWriter.setExclusive(this.#registry, name, undefined);
     }
   }
 
@@ -112,21 +119,21 @@ export class ProviderOffers {
       else this.#provided.delete(name);
       sink.onProvided(name, isProvided);
     }
-    if (value && node !== this.#cluster.bus.node) this.#heldElsewhere.add(name);
+    if (value && node !== this.#cluster.node) this.#heldElsewhere.add(name);
     else this.#heldElsewhere.delete(name);
     const offer = this.#offers.get(name);
     if (offer && !value) this.#submitSoon(offer);
   }
 
-  #submitAll(): void {
-    for (const offer of this.#offers.values()) this.#submitSoon(offer);
+  #submitAll(group: ShardGroup): void {
+    for (const offer of this.#offers.values()) if (offer.group === group) this.#submitSoon(offer);
   }
 
   #submitSoon(offer: Offer): void {
     if (!this.#canSubmit(offer)) return;
     const nodes = [...new Set(this.#nodesListeningFor(offer.name))].sort();
     const isFirst =
-      nodes.length < 2 || nodes[hash('sha1', offer.name, 'buffer')[0]! % nodes.length] === this.#cluster.bus.node;
+      nodes.length < 2 || nodes[hash('sha1', offer.name, 'buffer')[0]! % nodes.length] === this.#cluster.node;
     if (isFirst) return this.#submit(offer);
     if (this.#deferred.size === 0) setTimeout(() => this.#submitDeferred(), DEFER_MS).unref();
     this.#deferred.add(offer);
@@ -139,14 +146,17 @@ export class ProviderOffers {
 
   #canSubmit(offer: Offer): boolean {
     return (
-      this.#isLive && !offer.attempt && this.#offers.get(offer.name) === offer && !this.#heldElsewhere.has(offer.name)
+      this.#live.has(offer.group) &&
+      !offer.attempt &&
+      this.#offers.get(offer.name) === offer &&
+      !this.#heldElsewhere.has(offer.name)
     );
   }
 
   #submit(offer: Offer): void {
     const attempt = (offer.attempt = {});
     this.#register(offer, HELD);
-    this.#cluster.registryWriter.whenWritten((isWritten) => {
+    offer.group.registryWriter.whenWritten((isWritten) => {
       if (offer.attempt !== attempt) return;
       if (isWritten) offer.stop = offer.listener.start(offer.name, offer.answer);
       else this.#release(offer);
@@ -154,7 +164,7 @@ export class ProviderOffers {
   }
 
   #register(offer: Offer, value: Uint8Array): void {
-    this.#cluster.registryWriter.setExclusive(this.#registry, offer.name, value, () => this.#release(offer));
+    offer.group.registryWriter.setExclusive(this.#registry, offer.name, value, () => this.#release(offer));
   }
 
   /** Stops the listener before giving up the name in Redis, so that two providers never overlap. */
@@ -163,6 +173,6 @@ export class ProviderOffers {
     offer.attempt = offer.stop = undefined;
     stop?.();
     if (attempt)
-      this.#cluster.registryWriter.setExclusive(this.#registry, name, this.#leftovers.has(name) ? HELD : undefined);
+      offer.group.registryWriter.setExclusive(this.#registry, name, this.#leftovers.has(name) ? HELD : undefined);
   }
 }

@@ -1,4 +1,5 @@
 import type { AnswerCallback, Bus } from '../../../adapters/redis/bus.ts';
+import { INTEREST_LUA } from '../../../adapters/redis/interests.ts';
 import { InputWriter, packParts, Parts } from '../../../adapters/redis/parts.ts';
 import { defineKeyedScript } from '../../../adapters/redis/scripts.ts';
 import { ALL_SHARDS, SHARDS } from '../../../adapters/shards.ts';
@@ -19,6 +20,7 @@ const COMMIT_AND_APPEND = defineKeyedScript(lua('commit'), {
     ...prelude,
     lua('event-keys'),
     ...HISTORY_LUA,
+    INTEREST_LUA,
     APPEND_EVENTS_LUA,
     lua('commit-events'),
     ...APPEND_CHANGES_LUA,
@@ -155,7 +157,9 @@ export class CommitCaller {
   /** The input of lua/commit-events.lua. */
   #eventsOf(commits: readonly PlannedCommit[]): Buffer {
     const bus = this.#bus;
-    const byCommit = commits.map(({ events }) => (events ? packParts(events.flatMap(eventParts)) : NOTHING));
+    const byCommit = commits.map(({ events }) =>
+      events ? packParts(events.flatMap((event) => eventParts(event))) : NOTHING,
+    );
     return packParts([bus.keyPrefix, bus.channelPrefix, ...epochParts(bus), ...byCommit]);
   }
 

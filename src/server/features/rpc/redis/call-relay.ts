@@ -3,7 +3,7 @@ import { detailsOf, errorOf, MillraceError, type Failure } from '../../../../pro
 import { MessageReader } from '../../../../protocol/message-reader.ts';
 import { MessageWriter } from '../../../../protocol/message-writer.ts';
 import { NODE_ID_BYTES, type Bus } from '../../../adapters/redis/bus.ts';
-import type { Cluster } from '../../../adapters/redis/cluster.ts';
+import type { ShardGroup } from '../../../adapters/redis/cluster.ts';
 import type { Actor } from '../../../adapters/registrant.ts';
 import type { Call, Callee, PassReason, Responder } from '../adapter.ts';
 import type { Balancer } from '../balancer.ts';
@@ -34,7 +34,7 @@ interface RelayBatch {
 }
 
 /**
- * Carries calls to other nodes' providers and answers their calls, in one batch for each node and loop turn. If either
+ * Carries one group's calls to other nodes' providers and answers their calls, in one batch for each node and loop turn. If either
  * node loses Redis, outgoing calls fail with `PROVIDER_LOST` and incoming calls are cancelled.
  */
 export class CallRelay {
@@ -45,7 +45,7 @@ export class CallRelay {
   readonly #peers = new Map<string, Peer>();
   #lastCall = 0;
 
-  constructor({ bus, failures }: Cluster, own: Balancer) {
+  constructor({ bus, failures }: ShardGroup, own: Balancer) {
     this.#bus = bus;
     this.#own = own;
     bus.subscribe(`calls:${bus.node}`, {

@@ -99,7 +99,7 @@ local function load_change_log(at, string_count)
       end
       redis.call('HSET', hash_key, unpack(fields))
       redis.set_repl(redis.REPL_NONE)
-      redis.call('PUBLISH', channel, table.concat(news))
+      redis.call('SPUBLISH', channel, table.concat(news))
     end
     for index, topic in ipairs(topics) do
       floors[index] = struct.pack('<d', topic.damage and 0 or topic.state.floor)

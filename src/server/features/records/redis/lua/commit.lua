@@ -201,7 +201,7 @@ flush(false)
 outcomes[#outcomes + 1] = change_log and change_log.finish() or nil
 for _, shard in ipairs(shards) do
   if shard.message then
-    call('PUBLISH', shard.channels .. 'changes', table.concat(shard.message))
+    call('SPUBLISH', shard.channels .. 'changes', table.concat(shard.message))
   end
 end
 if events then

@@ -66,7 +66,7 @@ local function load_conflicts(node, shards, strings, string_count, budget, rule_
     local message = part(KEYS[update.entry_key]) .. (strings[update.entry_key] or '')
     for at = 2 + #node, #update.queue, #node do
       local channel = update.shard.channels .. 'turns:' .. update.queue:sub(at, at + #node - 1)
-      if redis.call('PUBLISH', channel, message) > 0 then
+      if redis.call('SPUBLISH', channel, message) > 0 then
         return start_turn(update, TAKEN, update.queue:sub(at))
       end
     end
