@@ -10,6 +10,8 @@ const PARTS = new Map([
   ['--all', 'all'],
 ]);
 const FEATURES = /^test\/(events|records|rpc|presence|listen|access|client|history)\//;
+/** With TLS, the HTTP server reads and writes a stream of the core's, not a socket. */
+const ALSO_OVER_TLS = /^test\/(http\/(callers|memory|sse)|transports\/json)\.test/;
 /** These files do not call `startNode`, or mostly test something else, so they are not repeated on other transports. */
 const NOT_REPEATED = /\/(properties|todo-example|coverage|transfer|cluster|deduplication)\.test/;
 /** The tested build of uWebSockets.js is for Node 20. On another, `test/transports` reports its suites as skipped. */
@@ -32,8 +34,9 @@ if (part) {
 function runsOnTransports(files) {
   const features = files.filter((file) => FEATURES.test(file) && !NOT_REPEATED.test(file));
   const transports = TRANSPORTS.filter((transport) => transport !== 'tls' || findTool('openssl'));
+  const filesFor = { tls: [...features, ...files.filter((file) => ALSO_OVER_TLS.test(file))], uws: features };
   return transports.map((transport) => ({
     name: `The features through ${transport}`,
-    args: [`--require=./test/transports/through-${transport}.js`, ...features],
+    args: [`--require=./test/transports/through-${transport}.js`, ...filesFor[transport]],
   }));
 }

@@ -85,6 +85,7 @@ using AlpnCallback = int(Ssl*, const uint8_t**, uint8_t*, const uint8_t*, unsign
   C(SSL_CTRL_SET_MAX_PROTO_VERSION, 124)          \
   C(SSL_CTRL_SET_MIN_PROTO_VERSION, 123)          \
   C(SSL_CTRL_SET_SESS_CACHE_MODE, 44)             \
+  C(SSL_CTRL_SET_TLSEXT_TICKET_KEYS, 59)          \
   C(SSL_ERROR_WANT_READ, 2)                       \
   C(SSL_ERROR_ZERO_RETURN, 6)                     \
   C(SSL_MODE_AUTO_RETRY, 4)                       \

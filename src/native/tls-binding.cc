@@ -30,6 +30,7 @@ Napi::Value makeContext(const Napi::CallbackInfo& info) {
       .ciphers = text("ciphers"),
       .cipherSuites = text("cipherSuites"),
       .groups = text("groups"),
+      .ticketKeys = bytesOf(object.Get("ticketKeys")),
       .minVersion = number("minVersion"),
       .maxVersion = number("maxVersion"),
   });

@@ -67,6 +67,9 @@ TlsContext makeTlsContext(const TlsSettings& settings) {
   // The list of ciphers comes first, since it can set the security level that the certificate must meet.
   if (context == nullptr || !useAlgorithms(context, settings)) return nullptr;
   if (!useCertificates(context, settings) || !useKey(context, settings)) return nullptr;
+  auto* ticketKeys = const_cast<uint8_t*>(settings.ticketKeys.data());
+  if (SSL_CTX_ctrl(context, SSL_CTRL_SET_TLSEXT_TICKET_KEYS, settings.ticketKeys.size(), ticketKeys) != 1)
+    return nullptr;
 
   SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_NO_RENEGOTIATION);
   SSL_CTX_set_alpn_select_cb(context, selectHttp1, nullptr);

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "bytes.h"
 #include "openssl.h"
 
 namespace millrace {
@@ -18,6 +19,8 @@ struct TlsSettings {
   std::string ciphers;
   std::string cipherSuites;
   std::string groups;
+  /// 80 secret bytes, with which session tickets are sealed.
+  Bytes ticketKeys;
   /// As on the wire, where TLS 1.2 is 0x0303.
   int minVersion = 0;
   int maxVersion = 0;

@@ -2,10 +2,18 @@ import type { Server as HttpServer } from 'node:http';
 import type { Schema } from '../client/schema.ts';
 import type { Client } from '../client/typed-client.ts';
 import type { Ban, ConnectionInfo, Disconnection } from '../protocol/activity.ts';
-import { MillraceError, quote } from '../protocol/errors.ts';
+import { messageOf, MillraceError, quote } from '../protocol/errors.ts';
 import { attach } from './attach.ts';
-import { isPrivate, parseAttachOptions, parseCloseOptions, parseConfig, type Config } from './config/config.ts';
+import {
+  isPrivate,
+  parseAttachOptions,
+  parseCloseOptions,
+  parseConfig,
+  parseTlsOption,
+  type Config,
+} from './config/config.ts';
 import type { ServerOptions } from './config/options.ts';
+import type { TlsOptions } from './config/tls.ts';
 import type { ConsumerInfo } from './features/changes/consumers.ts';
 import { isLoopback } from './http/admission.ts';
 import { Endpoint } from './http/endpoint.ts';
@@ -73,6 +81,27 @@ export class Server {
     this.#checkOpen();
     this.#detachers.push(attach(this.#endpoint, server, parseAttachOptions(options).path));
     await this.#start();
+  }
+
+  /**
+   * Gives the node's own port a new certificate: `tls`, or else what the function in the option `tls` returns now. Open
+   * connections go on. If the certificate cannot be used, this rejects and the old one stays in force.
+   */
+  async reloadTls(tls?: TlsOptions): Promise<void> {
+    this.#checkOpen();
+    const secure = (await this.#listening)?.secure;
+    if (!secure)
+      throw new MillraceError('INVALID_OPTION', 'reloadTls is for a node that listens with the option "tls"');
+    const source = tls ?? this.#config.tls?.read;
+    if (!source) {
+      throw new MillraceError('INVALID_OPTION', 'reloadTls needs { cert, key }, unless the option "tls" is a function');
+    }
+    try {
+      secure.setCertificate(parseTlsOption({ tls: source }).tls);
+    } catch (error) {
+      this.#log.error('Kept the old TLS certificate. %s', messageOf(error));
+      throw error;
+    }
   }
 
   /** A trusted client inside this process. It is closed with the server. */

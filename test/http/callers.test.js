@@ -1,10 +1,8 @@
 import assert from 'node:assert/strict';
-import { connect as connectTcp } from 'node:net';
 import { scrape } from '../stats/support.js';
-import { afterTest } from '../support/cleanup.js';
 import { startNode } from '../support/nodes.js';
 import { until } from '../support/wait.js';
-import { begin, outcomeOf, readyStream, replyTo } from './support.js';
+import { begin, openSocket, outcomeOf, readyStream, replyTo } from './support.js';
 
 const KIB = 1024;
 
@@ -12,8 +10,7 @@ const head = (line, ...fields) => [`${line} HTTP/1.1`, 'host: localhost', ...fie
 
 /** Sends requests on one connection, without waiting for replies. */
 function pipeline(node, ...requests) {
-  const socket = connectTcp(node.port, '127.0.0.1').on('error', () => {});
-  afterTest(() => socket.destroy());
+  const socket = openSocket(node);
   socket.resume().write(requests.join(''));
   return socket;
 }

@@ -1,17 +1,14 @@
 import assert from 'node:assert/strict';
-import { connect as connectTcp } from 'node:net';
-import { afterTest } from '../support/cleanup.js';
 import { connect, startNode } from '../support/nodes.js';
 import { until } from '../support/wait.js';
-import { readyStream, send } from './support.js';
+import { openSocket, readyStream, send } from './support.js';
 
 const MIB = 1024 * 1024;
 const LARGE = 'x'.repeat(1_000_000);
 
 /** Sends the same request `count` times on one socket, and reads nothing. */
 function pipelineUnread(node, line, count, headers = '') {
-  const socket = connectTcp(node.port, '127.0.0.1').on('error', () => {});
-  afterTest(() => socket.destroy());
+  const socket = openSocket(node);
   socket.write(`${line} HTTP/1.1\r\nHost: localhost\r\n${headers}\r\n`.repeat(count));
   return socket;
 }

@@ -2,8 +2,17 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
+import net from 'node:net';
+import tls from 'node:tls';
 import { afterTest } from '../support/cleanup.js';
 import { until } from '../support/wait.js';
+
+/** A socket to the node's port, to which the caller writes requests itself. */
+export function openSocket(node) {
+  const socket = (node.url.startsWith('wss:') ? tls : net).connect({ host: '127.0.0.1', port: node.port });
+  afterTest(() => socket.destroy());
+  return socket.on('error', () => {});
+}
 
 /** Starts a request, with any headers at all, and leaves it to the caller to send a body and end it. */
 export function begin(node, method, path, { token, headers } = {}) {

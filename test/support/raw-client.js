@@ -11,6 +11,7 @@ export { frame, hex, message, Opcode } from './wire.js';
 /**
  * Opens a WebSocket to `target`, a URL or anything with a `url`. Resolves with a `RawClient` that has not sent `Hello`,
  * or rejects with an error that has the refusal's `status` and `body`. A header set to undefined is left out.
+ * If `target` has a `socket`, that is used instead of a new one.
  */
 export async function openRaw(target, headers = {}) {
   const all = {
@@ -24,7 +25,7 @@ export async function openRaw(target, headers = {}) {
   const given = Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
   const { protocol, hostname, port, href } = new URL(target.url ?? target);
   const host = hostname.replace(/^\[|]$/g, '');
-  const tcp = connect({ host, port });
+  const tcp = target.socket ?? connect({ host, port });
   const createConnection = () => (protocol === 'wss:' ? tls.connect({ host, socket: tcp }) : tcp);
   const upgrade = request(href.replace(/^wss?/, 'http'), { headers: given, createConnection }).end();
   const [response, socket, head] = await Promise.race([once(upgrade, 'upgrade'), once(upgrade, 'response')]);

@@ -9,7 +9,7 @@ import { until } from '../support/wait.js';
 import { trustedCertificate } from './certificates.js';
 import { needsUws, requireThirdParty } from './third-party.js';
 
-const [EXPRESS, TLS, UWS] = codeBlocks('docs/embedding.md', 'js');
+const [EXPRESS, TLS, , UWS] = codeBlocks('docs/embedding.md', 'js');
 
 /** Runs an example in a folder of its own, where no package is installed. */
 function run(example, files) {

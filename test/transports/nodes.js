@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { createServer } from 'node:https';
+import { loadAddon } from '../../dist/server/core/addon.js';
 import { afterTest } from '../support/cleanup.js';
 import { createNode, startOnOwnPort } from '../support/nodes.js';
 import { trustedCertificate } from './certificates.js';
@@ -12,6 +13,14 @@ const located = (node, url) => Object.assign(node, { url, httpUrl: url.replace(/
 export function startWithTls(options) {
   const { cert, key } = trustedCertificate();
   return startOnOwnPort({ tls: { cert, key }, ...options });
+}
+
+/** Until the test ends, nodes start as they do in a runtime that exports no OpenSSL. */
+export function hideOpenSsl() {
+  const addon = loadAddon();
+  const { hasOpenSsl } = addon;
+  addon.hasOpenSsl = () => false;
+  afterTest(() => (addon.hasOpenSsl = hasOpenSsl));
 }
 
 export async function startOnHttps(options) {

@@ -12,11 +12,23 @@ import { needs } from '../support/system-tools.js';
 import { until } from '../support/wait.js';
 import { transportContract } from './contract.js';
 import { makeCertificate, trustedCertificate } from './certificates.js';
-import { startOnHttps, startWithTls } from './nodes.js';
+import { hideOpenSsl, startOnHttps, startWithTls } from './nodes.js';
 
 describe("a node attached to an application's https.Server", () => {
   needs('openssl');
   transportContract({ start: startOnHttps });
+});
+
+describe('a node with the option tls, in a runtime that exports no OpenSSL', () => {
+  needs('openssl');
+  beforeEach(hideOpenSsl);
+
+  it('says so, and serves clients and routes through Node', async () => {
+    const node = await startWithTls();
+    assert.ok(node.logs.some(({ msg }) => /does not export OpenSSL/.test(msg)));
+    await (await connect(node)).records.set('a', 1);
+    assert.equal(await (await fetch(`${node.httpUrl}/records/a`)).json(), 1);
+  });
 });
 
 describe('a node with the option tls', () => {

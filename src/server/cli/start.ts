@@ -103,6 +103,8 @@ export async function runNode(flags: StartFlags, host: NodeHost): Promise<void> 
   const drainMs = parseInteger(flags.drainMs ? '--drain-ms' : 'MILLRACE_DRAIN_MS', drain, 0, 3_600_000);
 
   const signalled = stopSignal();
+  // The server logs why a reload failed.
+  if (typeof options.tls === 'function') process.on('SIGHUP', () => void server.reloadTls().catch(() => {}));
   try {
     const { url } = await server.listen();
     allowYoungGenerationGrowth();

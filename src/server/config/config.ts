@@ -86,6 +86,7 @@ export type Config = Readonly<v.InferOutput<typeof schema>> & {
 
 /** Validates the options of `createServer`. Throws `INVALID_OPTION`, naming the first option that is wrong. */
 export const parseConfig = parserOf(schema);
+export const parseTlsOption = parserOf(section({ tls: tlsSchema }));
 export const parseCloseOptions = parserOf(closeSchema);
 export const parseAttachOptions = parserOf(attachSchema);
 export const parseBanOptions = parserOf(banSchema);

@@ -20,8 +20,8 @@ export interface ServerOptions {
   readonly host?: string;
   /** 0 picks a free one. Default: 6020. */
   readonly port?: number;
-  /** Makes the port speak TLS, so that its URL is `wss://`. */
-  readonly tls?: TlsOptions;
+  /** Makes the port speak TLS, so that its URL is `wss://`. A function is called now, and again by `reloadTls`. */
+  readonly tls?: TlsOptions | (() => TlsOptions);
   /** The folder of the embedded store, or `false` to keep everything in memory. Default: `'./data'`. */
   readonly data?: string | false;
   /** Makes this a node of a cluster, which stores in Redis and not in `data`: a URL, or options for ioredis. */

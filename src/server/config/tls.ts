@@ -27,7 +27,17 @@ const pem = (label: string) =>
     v.includes(`${label}-----`, `must be PEM text with a ${label}: for a file, give readFileSync(path)`),
   );
 
-export const tlsSchema = v.pipe(
+const certificateSchema = v.pipe(
+  v.unknown(),
+  v.rawTransform(({ dataset: { value }, addIssue, NEVER }): unknown => {
+    try {
+      return typeof value === 'function' ? value() : value;
+    } catch (error) {
+      addIssue({ message: `could not be read: ${messageOf(error)}` });
+      return NEVER;
+    }
+  }),
+  v.check((input) => !(input instanceof Promise), 'must return { cert, key } at once, not a promise'),
   section({ cert: pem('CERTIFICATE'), key: pem('PRIVATE KEY'), passphrase: v.optional(text) }),
   v.rawCheck(({ dataset, addIssue }) => {
     const message = dataset.typed && !dataset.issues ? flawOf(dataset.value) : undefined;
@@ -35,7 +45,16 @@ export const tlsSchema = v.pipe(
   }),
 );
 
-function flawOf({ cert, key, passphrase }: { cert: string; key: string; passphrase?: string | undefined }) {
+/** If the option is a function, `read` is that function. */
+export const tlsSchema = v.lazy((input) => {
+  const read = typeof input === 'function' ? input : undefined;
+  return v.pipe(
+    certificateSchema,
+    v.transform((certificate) => ({ ...certificate, read })),
+  );
+});
+
+function flawOf({ cert, key, passphrase }: Certificate) {
   let certificate;
   try {
     certificate = new X509Certificate(cert);

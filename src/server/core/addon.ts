@@ -102,6 +102,7 @@ export interface TlsSettings {
   readonly ciphers: string;
   readonly cipherSuites: string;
   readonly groups: string;
+  readonly ticketKeys: Uint8Array;
   readonly minVersion: number;
   readonly maxVersion: number;
 }

@@ -1,3 +1,4 @@
+import { hkdfSync, randomBytes } from 'node:crypto';
 import { Server, type ServerOptions } from 'node:http';
 import type { Socket } from 'node:net';
 import tls from 'node:tls';
@@ -7,6 +8,7 @@ import { loadAddon, type TlsContext } from '../core/addon.ts';
 import { TlsStream } from '../core/tls-stream.ts';
 
 const VERSIONS = { TLSv1: 0x0301, 'TLSv1.1': 0x0302, 'TLSv1.2': 0x0303, 'TLSv1.3': 0x0304 };
+const TICKET_KEYS_BYTES = 80;
 
 /**
  * Stands in for an `https.Server`, with the same events, but its TLS sessions are the core's. The addon must have
@@ -15,7 +17,10 @@ const VERSIONS = { TLSv1: 0x0301, 'TLSv1.1': 0x0302, 'TLSv1.2': 0x0303, 'TLSv1.3
 export class CoreTlsServer extends Server {
   readonly #addon = loadAddon();
   readonly #handshakeTimeout: number;
+  #certificate!: Certificate;
   #context!: TlsContext;
+  /** With the certificate, this gives the keys of session tickets. */
+  #ticketSecret = randomBytes(32).toString('hex');
 
   constructor({ handshakeTimeout, ...options }: ServerOptions & Certificate & { handshakeTimeout: number }) {
     super(options);
@@ -38,6 +43,7 @@ export class CoreTlsServer extends Server {
       ciphers,
       cipherSuites: names.filter((name) => name.startsWith('TLS_')).join(':'),
       groups: tls.DEFAULT_ECDH_CURVE === 'auto' ? '' : tls.DEFAULT_ECDH_CURVE,
+      ticketKeys: new Uint8Array(hkdfSync('sha256', this.#ticketSecret, cert, '', TICKET_KEYS_BYTES)),
       minVersion: VERSIONS[ciphers ? tls.DEFAULT_MIN_VERSION : 'TLSv1.3'],
       maxVersion: VERSIONS[tls.DEFAULT_MAX_VERSION],
     });
@@ -45,6 +51,17 @@ export class CoreTlsServer extends Server {
       throw new MillraceError('INVALID_OPTION', `The option "tls" cannot be used: ${context}`);
     }
     this.#context = context;
+    this.#certificate = { cert, key, passphrase };
+  }
+
+  // Node's `cluster` module gives each worker's server the first one's data. So a ticket is good on all workers.
+  _getServerData(): string {
+    return this.#ticketSecret;
+  }
+
+  _setServerData(ticketSecret: string): void {
+    this.#ticketSecret = ticketSecret;
+    this.setSecureContext(this.#certificate);
   }
 
   #shakeHands(socket: Socket): void {

@@ -174,7 +174,8 @@ export class Primary {
     child.process.on('close', (code, signal) => this.#onEnded(worker, signal ?? code));
   }
 
-  async #assign({ host, port, logLevel, isLinked }: Joining): Promise<Assignment> {
+  async #assign({ host, port, logLevel, isLinked, reloadsTls }: Joining): Promise<Assignment> {
+    if (reloadsTls) process.off('SIGHUP', this.#passOnReload).on('SIGHUP', this.#passOnReload);
     this.#log ??= createLog({ level: logLevel });
     if (isLinked) await this.#untilOrStopped(() => this.#hasStarted(FIRST_WORKER));
     return {
@@ -183,6 +184,11 @@ export class Primary {
       isReplacement: this.#status === 'ready',
     };
   }
+
+  /** A worker that has not started may have no listener yet, and the signal would end it. */
+  readonly #passOnReload = (): void => {
+    for (const { number, child } of this.#workers.values()) if (this.#hasStarted(number)) child.process.kill('SIGHUP');
+  };
 
   #onEnded(worker: Worker, exit: string | number | null): void {
     const { number, failure, servingSince } = worker;

@@ -15,6 +15,8 @@ export interface Joining {
   readonly logLevel: string;
   /** Whether the worker is an edge of the first. */
   readonly isLinked: boolean;
+  /** Whether it reads its certificate again on SIGHUP. */
+  readonly reloadsTls: boolean;
 }
 
 export interface Assignment {

@@ -47,7 +47,8 @@ export class Worker implements WorkerHooks {
   async createServer(options: unknown): Promise<Server> {
     const config = parseConfig(options);
     const isLinked = (this.#isLinked = this.#number !== FIRST_WORKER && !config.redis && !config.upstream);
-    const joining = { host: config.host, port: config.port, logLevel: config.log.level, isLinked };
+    const reloadsTls = config.tls?.read !== undefined;
+    const joining = { host: config.host, port: config.port, logLevel: config.log.level, isLinked, reloadsTls };
     const { port, salt, isReplacement } = await this.#primary.ask('join', joining);
     this.isReplacement = isReplacement;
     return new Server({ ...config, port, salt, ...(isLinked && this.#asEdge()) }, this);
