@@ -3,14 +3,20 @@ import { SignJWT } from 'jose';
 import { connect, startNode } from '../support/nodes.js';
 
 describe("a user's claims", () => {
-  it('are refused by name if sub is a number, or exp is in milliseconds', async () => {
+  it('are refused by name if sub is a number, and warned of once if exp is in milliseconds', async () => {
     const secret = new Uint8Array(32).fill(1);
     const node = await startNode({ auth: { jwt: { secret } } });
     const logIn = async (claims) =>
       connect(node, { token: await new SignJWT(claims).setProtectedHeader({ alg: 'HS256' }).sign(secret) });
     await assert.rejects(logIn({ sub: 42 }), { code: 'UNAUTHENTICATED', message: /"sub" must be a string/ });
-    await assert.rejects(logIn({ sub: 'ada', exp: Date.now() + 60_000 }), { message: /seconds since 1970/ });
+    const warnings = () => node.logs.filter(({ msg }) => /"exp" seems to be in milliseconds/.test(msg));
     await logIn({ sub: 'ada', exp: Number.MAX_SAFE_INTEGER });
+    assert.equal(warnings().length, 0);
+    for (const sub of ['bob', 'eve']) await logIn({ sub, exp: Date.now() + 60_000 });
+    assert.deepEqual(
+      warnings().map(({ user }) => user),
+      ['bob'],
+    );
   });
 
   it('may hold what only the rules can read, and keep their id whatever toJSON says', async () => {

@@ -9,7 +9,7 @@ import { LoginError, type Authenticator, type Credentials } from './auth/authent
 import { claimedUserOf, describeWithout } from './auth/credentials.ts';
 import { LoginQueue } from './auth/login-queue.ts';
 import { openAuthenticator } from './auth/open-authenticator.ts';
-import { expiryOf, userOf } from './auth/user.ts';
+import { expiryOf, hasExpiryInMs, userOf } from './auth/user.ts';
 import { ratesOf } from './rate-limiter.ts';
 import { RuleEngine } from './rules/rule-engine.ts';
 import { RuledAccess } from './rules/ruled-access.ts';
@@ -40,6 +40,8 @@ export class Authority {
   readonly #queue: LoginQueue;
   readonly #refusals: ThrottledLog;
   readonly #failures: ThrottledLog;
+  readonly #log: Log;
+  #hasWarnedOfExpiry = false;
   /** For each check under way, whose user is not yet known, the revocations since it began. */
   readonly #inFlight = new Set<Map<string, Revocation['type']>>();
 
@@ -50,6 +52,7 @@ export class Authority {
     this.#queue = new LoginQueue(config.limits);
     this.#refusals = new ThrottledLog(log, 'info');
     this.#failures = new ThrottledLog(log, 'error');
+    this.#log = log;
   }
 
   /** The identity of a user whom there is no need to authenticate. */
@@ -110,6 +113,10 @@ export class Authority {
 
   async #authenticate(credentials: Credentials, signal: AbortSignal): Promise<{ user: User; isAdmin: boolean }> {
     const user = userOf(await this.authenticator!.claimsOf(credentials, signal));
+    if (!this.#hasWarnedOfExpiry && hasExpiryInMs(user)) {
+      this.#hasWarnedOfExpiry = true;
+      this.#log.warn({ user: user.id }, 'An "exp" seems to be in milliseconds, so its login never ends: give seconds');
+    }
     try {
       return { user, isAdmin: (await this.#config.admin?.({ user })) === true };
     } catch (error) {

@@ -23,9 +23,6 @@ export function userOf(claims: unknown): User {
   if (exp != null && !Number.isFinite(exp)) throw new TypeError('A user\'s "exp" must be seconds since 1970');
 
   if (!isUserId(id)) throw new LoginError(`A user's id must be ${USER_ID_FORM}`);
-  if (typeof exp === 'number' && Math.abs(exp - Date.now()) < TEN_YEARS_MS) {
-    throw new LoginError('The "exp" seems to be in milliseconds: it must be seconds since 1970');
-  }
   if (encodeClaims(user).length > MAX_USER_BYTES) {
     throw new LoginError(`A user's claims must fit in ${MAX_USER_BYTES} bytes`);
   }
@@ -46,6 +43,11 @@ function encodeClaims(user: Record<string, unknown>): Uint8Array {
     Object.defineProperty(user, 'toJSON', { value: () => sent });
     return encoded;
   }
+}
+
+/** Whether `exp` was evidently given in milliseconds. Read as seconds, it is tens of thousands of years away. */
+export function hasExpiryInMs({ exp }: User): boolean {
+  return typeof exp === 'number' && Math.abs(exp - Date.now()) < TEN_YEARS_MS;
 }
 
 /** In milliseconds since 1970. */
