@@ -9,6 +9,8 @@ const SCALAR_BYTES = 16;
 const SHORT_TEXT = 64;
 
 const utf8 = new TextEncoder();
+/** The types that `warnOfChange` has warned of. */
+const warnedTypes = new Set<string>();
 
 /** Writes values one after another into blocks of memory, and never overwrites an earlier result. */
 export class ValueEncoder {
@@ -72,6 +74,7 @@ export class ValueEncoder {
     if (type === 'Set') return this.#list([...(value as Set<unknown>)]);
     if (type === 'Map') return this.#entries([...(value as Map<unknown, unknown>)]);
     if (type.endsWith('ArrayBuffer')) return this.#binary(new Uint8Array(value as ArrayBuffer));
+    if (type === 'RegExp' || type === 'Error') warnOfChange(type, 'a list');
     if (type === 'RegExp') return this.#list([(value as RegExp).source, (value as RegExp).flags]);
     if (type === 'Error') {
       const { name, message, cause, errors } = value as AggregateError;
@@ -163,6 +166,7 @@ export class ValueEncoder {
   }
 
   #binary(view: ArrayBufferView): void {
+    if (!(view instanceof Uint8Array) && !/^(?:Uint8|DataView)/.test(typeOf(view))) warnOfChange(typeOf(view), 'bytes');
     const length = view.byteLength;
     this.#reserve(SCALAR_BYTES + length);
     this.#unsigned(0xc4, length);
@@ -235,6 +239,13 @@ interface Serializable {
 
 function typeOf(value: object): string {
   return Object.prototype.toString.call(value).slice(8, -1);
+}
+
+/** Released programs may rely on these conversions, so they are not refused. */
+function warnOfChange(type: string, result: string): void {
+  if (warnedTypes.has(type)) return;
+  warnedTypes.add(type);
+  console.warn(`Millrace: each ${type} in a value arrives as ${result}. Convert it to plain data first`);
 }
 
 /** Bytes and dates have a `toJSON` only because JSON lacks them. One that a subclass of `Date` defines does count. */
