@@ -39,6 +39,8 @@ export class ClientSession extends Session {
   pendingWrites = 0;
   /** The secret by which nodes recognize this client after a reconnect. */
   key = randomKey();
+  /** The token of the latest `Hello`. */
+  helloToken: string | undefined;
   /** With the option `offline`: the store while its code loads, and the same once it has loaded. */
   offlineLoading: Promise<OfflineHooks> | undefined;
   offline: OfflineHooks | undefined;
@@ -122,6 +124,7 @@ export class ClientSession extends Session {
     const token = await this.token().catch((error: unknown) => {
       throw new Error(`no token could be had (${messageOf(error)})`);
     });
+    this.helloToken = token;
     return encodeHello(new MessageWriter(), { key: this.key, token, capabilities: WIRE_CAPABILITIES }).end().take();
   }
 

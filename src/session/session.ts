@@ -73,7 +73,7 @@ export abstract class Session implements AttemptListener {
   protected abstract onDisconnected(disconnection: Disconnection, wasOpen: boolean): void;
 
   /** The address that is being tried, or is connected to. */
-  protected get address(): string {
+  get address(): string {
     const { addresses } = this.#dialer;
     return addresses[this.#addressIndex % addresses.length]!;
   }

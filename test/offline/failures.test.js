@@ -1,5 +1,8 @@
 import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { SignJWT } from 'jose';
 import { createClient } from 'millrace/client';
 import { decodeValue, encodeValue } from '../../dist/protocol/values.js';
 import { goOnline, history, open } from '../records/support.js';
@@ -63,6 +66,60 @@ describe('an offline store', () => {
       await goOnline(tab);
       await until(() => notes.status === 'closed');
       assert.deepEqual([notes.rows, notes.count], [[], 0]);
+    });
+
+    it('takes a watch’s stored records back from another', async () => {
+      const rules = [{ match: '**', read: ({ user }) => user.id === 'ada', write: true }];
+      const [guarded, store] = [await startNode({ auth: ({ token }) => ({ id: token }), rules }), new Disk()];
+      const owner = await openTab(guarded, store, ada);
+      await owner.records.set('notes/1', 'private');
+      await owner.records.watch('notes/*', () => {}).ready;
+      await owner.close();
+      const tab = await openTab(guarded, store, { ...bob, isOffline: true });
+      const seen = [];
+      const notes = tab.records.watch('notes/*', (value) => seen.push(value));
+      await notes.ready;
+      await goOnline(tab);
+      await until(() => notes.status === 'closed');
+      assert.deepEqual(seen, ['private', undefined]);
+    });
+
+    it('does not send what another left in it without ever logging in', async () => {
+      await leave(node, disk, (tab) => void append(tab, 'list', 'bob'), bob);
+      const tab = await reopen(node, disk, ada);
+      assert.deepEqual([await valueOf(other, 'list'), codesOf(tab)], [['ada'], ['UNAUTHENTICATED']]);
+      assert.deepEqual([tab.errors[0].data[0].operations[0].item, disk.keys('write')], ['bob', []]);
+    });
+
+    it('is not taken over by another if its user has written and never logged in', async () => {
+      const store = new Disk();
+      await leave(node, store, (tab) => void append(tab, 'list', 'first'), ada);
+      const tab = await reopen(node, store, bob);
+      assert.deepEqual([await valueOf(other, 'list'), codesOf(tab)], [[], ['UNAUTHENTICATED']]);
+      await reopen(node, store, ada);
+      assert.deepEqual(await valueOf(other, 'list'), ['first']);
+    });
+
+    it('knows its user’s writes after the token has changed', async () => {
+      const [renewing, store] = [await startNode({ auth: ({ token }) => ({ id: token.split('-')[0] }) }), new Disk()];
+      await visit(renewing, store, ['list'], { token: 'ada-1' });
+      await leave(renewing, store, (tab) => void append(tab, 'list', 0), { token: 'ada-1' });
+      await leave(renewing, store, (tab) => void append(tab, 'list', 1), { token: () => 'ada-2' });
+      const tab = await reopen(renewing, store, { token: 'ada-3' });
+      assert.deepEqual([await valueOf(tab, 'list'), tab.errors], [[0, 1], []]);
+    });
+
+    it('tells users apart by the subject of their JWTs', async () => {
+      const secret = new Uint8Array(32).fill(1);
+      const [guarded, store] = [await startNode({ auth: { jwt: { secret } } }), new Disk()];
+      const as = (sub) => ({
+        token: () => new SignJWT({ sub, jti: randomUUID() }).setProtectedHeader({ alg: 'HS256' }).sign(secret),
+      });
+      for (const user of ['äda', 'bob', 'äda']) {
+        await leave(guarded, store, (tab) => void append(tab, 'list', user), as(user));
+      }
+      const tab = await reopen(guarded, store, as('äda'));
+      assert.deepEqual([await valueOf(tab, 'list'), codesOf(tab)], [['äda', 'äda'], ['UNAUTHENTICATED']]);
     });
 
     it('is not sent if the token function turns to another user', async () => {
@@ -130,18 +187,94 @@ describe('an offline store', () => {
       assert.deepEqual([disk.keys('value'), disk.keys('write').length], [[], 1]);
     });
 
-    it('does not keep a write as unsent that it had no room to mark', async () => {
-      const tab = await openTab(node, disk, { isOffline: true });
+    for (const whose of ['its own', 'a closed tab’s']) {
+      it(`keeps ${whose} write while it is full, which applies once if the sender crashes`, async () => {
+        await visit(node, disk, []);
+        const first = await openTab(node, disk, { isOffline: true });
+        void append(first, 'list', 0);
+        await first.stored();
+        disk.isFull = true;
+        if (whose !== 'its own') first.crash();
+        const sender = whose === 'its own' ? first : await openTab(node, disk, { isOffline: true });
+        let keysWhenApplied;
+        const crash = () => void ((keysWhenApplied ??= [disk.keys('write'), disk.keys('unsent')]), sender.crash());
+        await other.records.watch('list', crash).ready;
+        // The outcome is never stored.
+        sender.storage.beforeCall = () => valueOf(other, 'list');
+        sender.proxy.restore();
+        await until(() => keysWhenApplied);
+        assert.deepEqual([keysWhenApplied.map(({ length }) => length), codesOf(sender)], [[1, 0], ['LIMIT_EXCEEDED']]);
+        await reopen(node, disk);
+        assert.deepEqual([await valueOf(other, 'list'), disk.keys('write')], [[0], []]);
+      });
+    }
+
+    it('keeps a transaction that was stored while its function runs again', async () => {
+      const tab = await reopen(node, disk);
+      let runs = 0;
+      void tab.transaction(async (tx) => {
+        if (++runs > 1) await new Promise(() => {});
+        await tx.get('a');
+        await other.records.set('a', 'theirs');
+        tx.set('a', 'mine');
+      });
+      await until(() => runs === 2);
       await tab.stored();
-      await visit(node, disk, []);
-      void append(tab, 'list', 0);
-      await tab.stored();
-      disk.quota = disk.bytes;
-      let keysWhenApplied;
-      await other.records.watch('list', () => (keysWhenApplied = disk.keys('write'))).ready;
-      await goOnline(tab);
-      assert.deepEqual([await until(() => keysWhenApplied), codesOf(tab)], [[], ['LIMIT_EXCEEDED']]);
+      tab.crash();
+      assert.deepEqual([codesOf(await reopen(node, disk)), await valueOf(other, 'a')], [['CONFLICT'], 'theirs']);
     });
+
+    it('has a transaction that ran again while a save failed, once it calls that stored', async () => {
+      const tab = await reopen(node, disk);
+      let [runs, hasReturned] = [0, false];
+      const failOnce = async (kind) => {
+        if (kind !== 'write') return;
+        tab.storage.beforeCall = () => {};
+        await until(() => hasReturned);
+        throw new DOMException('', 'QuotaExceededError');
+      };
+      void tab.transaction(async (tx) => {
+        await tx.get('a');
+        if (++runs === 1) await other.records.set('a', 'theirs');
+        else {
+          tab.storage.beforeCall = failOnce;
+          tab.proxy.silence('up');
+          await nextTurn();
+          hasReturned = true;
+        }
+        tx.set('a', `run ${runs}`);
+      });
+      await until(() => tab.errors.length);
+      await tab.stored();
+      tab.crash();
+      await reopen(node, disk);
+      assert.equal(await valueOf(other, 'a'), 'run 2');
+    });
+
+    it('is reported once if it cannot be read, and is read again later', async () => {
+      const tab = await reopen(node, disk);
+      let failures = 0;
+      tab.storage.beforeCall = (kind) => kind === 'read' && failures++ < 2 && breakDown();
+      await leave(node, disk, (closing) => void append(closing, 'list', 0));
+      await until(() => valueOf(other, 'list'));
+      assert.deepEqual(codesOf(tab), ['UNAVAILABLE']);
+    });
+
+    for (const prefix of ['tab', 'revision', 'index', 'value', 'unsent']) {
+      it(`goes on if an entry "${prefix}" is damaged`, async () => {
+        await other.records.set('list', []);
+        await visit(node, disk, ['list']);
+        for (const [item, bytes] of [Uint8Array.of(0x95, 1), Uint8Array.of(0xc0), undefined].entries()) {
+          await leave(node, disk, (tab) => void append(tab, 'list', item));
+          for (const key of disk.keys(prefix)) void (bytes ? disk.entries.set(key, bytes) : disk.entries.delete(key));
+          const tab = await reopen(node, disk);
+          await open(tab, 'list');
+          await tab.stored();
+          await tab.close();
+          assert.deepEqual([(await valueOf(other, 'list')).length, tab.errors], [item + 1, []]);
+        }
+      });
+    }
 
     it('keeps a write that can be neither marked nor deleted, and the client does not send it', async () => {
       await visit(node, disk, []);

@@ -9,6 +9,8 @@ export class Disk {
   locks = new Set();
   /** Writes that would take the values past this many bytes fail. */
   quota = Infinity;
+  /** If set, only deletions succeed, as in a browser that is over its quota. */
+  isFull = false;
 
   keys(prefix) {
     return [...this.entries.keys()].filter((key) => key.startsWith(prefix));
@@ -40,8 +42,11 @@ export class TabStorage {
   write(prefixes, change) {
     return this.#inTurn('write', () => {
       const next = new Map(this.#disk.entries);
-      for (const [key, bytes] of change(this.#find(prefixes))) void (bytes ? next.set(key, bytes) : next.delete(key));
-      if (sizeOf(next) > Math.max(this.#disk.quota, this.#disk.bytes)) throw new DOMException('', 'QuotaExceededError');
+      const changes = change(this.#find(prefixes));
+      for (const [key, bytes] of changes) void (bytes ? next.set(key, bytes) : next.delete(key));
+      const { isFull, quota, bytes } = this.#disk;
+      const isOver = isFull ? [...changes.values()].some(Boolean) : sizeOf(next) > Math.max(quota, bytes);
+      if (isOver) throw new DOMException('', 'QuotaExceededError');
       this.#disk.entries = next;
     });
   }
@@ -121,6 +126,12 @@ export async function reopen(node, disk, options) {
   await tab.flush();
   await until(() => tab.pendingWrites === 0);
   return tab;
+}
+
+/** Two tabs' writes of one millisecond have no order. */
+export async function nextMillisecond() {
+  const now = Date.now();
+  await until(() => Date.now() > now + 1);
 }
 
 export const valueOf = async (client, name) => (await client.records.get(name))?.value;

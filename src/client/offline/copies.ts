@@ -9,6 +9,7 @@ import {
   pack,
   REVISION,
   unpack,
+  unpackList,
   type Changes,
   type Found,
   type StoredWrite,
@@ -55,7 +56,7 @@ export function mayInclude(copy: Copy, { tab, sentAt }: StoredWrite): boolean {
 /** The store's copies, all in memory too, so that handles which open at different times show one state of the store. */
 export class Copies {
   /** That of the storage when the copies were read. */
-  revision: number | undefined;
+  #revision = '';
   #copies = new Map<string, Copy>();
   /** The names whose copy, or its absence, has yet to be saved. */
   readonly #changed = new Set<string>();
@@ -83,7 +84,12 @@ export class Copies {
     }
     this.#copies = copies;
     this.#room = Math.min(SLACK, 1 - shareOf(index));
-    this.revision = unpack(found.get(REVISION));
+    this.#revision = String(found.get(REVISION));
+  }
+
+  /** Whether the storage's copies have changed since `load`. */
+  differFrom(found: Found): boolean {
+    return String(found.get(REVISION)) !== this.#revision;
   }
 
   clear(): void {
@@ -215,10 +221,8 @@ function isAhead([version, , heardAt]: IndexEntry, copy: Copy): boolean {
 function indexOf(found: Found): Map<string, IndexEntry> {
   const index = new Map<string, IndexEntry>();
   for (const [name, bytes] of entriesUnder(found, INDEX)) {
-    try {
-      const entry = unpack<IndexEntry>(bytes)!;
-      if (Array.isArray(entry)) index.set(name, entry);
-    } catch {}
+    const entry = unpackList(bytes);
+    if (typeof entry[5] === 'number') index.set(name, entry as IndexEntry);
   }
   return index;
 }

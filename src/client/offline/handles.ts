@@ -130,15 +130,22 @@ export class StoredHandles {
     }
   }
 
-  /** Takes back what `show` has given to open records and queries, since it belongs to another user. */
+  /** Takes back what `show` has given to handles, since it belongs to another user. */
   hide(): void {
-    for (const handle of this.#handles) {
-      if (handle instanceof LiveQuery && handle.status === 'stale') {
+    const empty = (name: string): Replica => {
+      const replica = this.#replicas.getOrCreate(name);
+      if (replica.isLoaded) setState(replica, { ...NO_STATE, stamp: INVALID_STAMP });
+      return replica;
+    };
+    // Otherwise listeners would be told only when the node has answered, and never if it denies the handle.
+    for (const handle of this.#handles) this.#replicas.notifier.stopWaitingFor(handle);
+    for (const handle of Array.from(this.#handles)) {
+      if (handle instanceof OpenRecord) empty(handle.topic!);
+      else if (handle instanceof Watch) {
+        for (const name of Array.from(handle.deliveredStamps.keys())) handle.onState(empty(name), false);
+      } else if (handle instanceof LiveQuery && handle.status === 'stale') {
         handle.receive(0, { rows: Object.freeze([]), count: 0, query: handle.query });
       }
-      if (!(handle instanceof OpenRecord)) continue;
-      const replica = this.#replicas.getOrCreate(handle.topic!);
-      if (replica.isLoaded) setState(replica, { ...NO_STATE, stamp: INVALID_STAMP });
     }
   }
 

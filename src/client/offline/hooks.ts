@@ -17,6 +17,9 @@ export interface OfflineHooks {
 
   /** A write or a commit was made, or is about to be sent. */
   onWrite(write: Exchange): void;
+  /** Whether a write that was never sent must stay in its queue, behind another client's earlier one. */
+  mustWait(write: Exchange): boolean;
+  /** A transaction that is about to run again has no outcome yet. */
   onOutcome(write: Exchange, isApplied: boolean): void;
 
   /** The node has changed or confirmed a copy. */

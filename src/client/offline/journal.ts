@@ -4,22 +4,30 @@ import { readClock } from '../../session/clock.ts';
 import type { ClientSession } from '../client-session.ts';
 import { Commit } from '../records/commit.ts';
 import type { PendingWrite } from '../records/write-queue.ts';
-import { keyOf, pack, packWrite, type Changes, type StoredWrite } from './format.ts';
+import {
+  contentOf,
+  isOvertaken,
+  keyOf,
+  pack,
+  packTab,
+  packWrite,
+  type Changes,
+  type Found,
+  type StoredWrite,
+} from './format.ts';
 
 export type Write = PendingWrite | Commit;
 
 /**
- * Which changes a save takes: all, only those to entries that the storage has, or the deletion of those entries. The last
- * two are for a storage that takes no more.
+ * Which changes a save takes. A storage that takes no more can still make `'deletions'`: those are enough to mark writes as
+ * sent, and to remove finished ones. `'withdrawal'` removes the pending writes too.
  */
-export type Scope = 'all' | 'stored' | 'delete';
+export type Scope = 'all' | 'deletions' | 'withdrawal';
 
 /** Where a journal reports to. */
 export interface JournalOwner {
   /** Whether a write that is made now may get into the storage before it is sent. */
   readonly isStoring: boolean;
-  /** The latest `madeAt` among the other clients' writes that have been read. */
-  readonly latestMadeAt: number;
   /** Set while batches must wait for a save. */
   readonly barrier: Promise<void> | undefined;
   /** `mustWait` makes the save the `barrier`. */
@@ -51,16 +59,45 @@ export class Journal {
   #isPartial: boolean;
   #attempt: ConnectionAttempt | undefined;
   #isClosed = false;
+  #isTabChanged = false;
+  #fingerprint: number | undefined;
+  /** The least `madeAt` of the next write. */
+  #nextMadeAt = 0;
 
   constructor(session: ClientSession, owner: JournalOwner, isPartial = false) {
     this.#session = session;
     this.#owner = owner;
     this.#isPartial = isPartial;
+    session.listeners.add({ onOpen: () => this.#onTabChange(), onLost: () => this.#onTabChange() });
   }
 
-  /** The records that have unconfirmed writes. */
-  get names(): string[] {
-    return [...this.#entries.values()].flatMap((entry) => this.#describe(entry)?.parts.map(({ name }) => name) ?? []);
+  get isEmpty(): boolean {
+    return this.#entries.size === 0;
+  }
+
+  /** The unconfirmed writes. */
+  get writes(): StoredWrite[] {
+    return [...this.#entries.values()].flatMap((entry) => this.#describe(entry) ?? []);
+  }
+
+  find(write: Write): StoredWrite | undefined {
+    const entry = this.#entries.get(write);
+    return entry && this.#describe(entry);
+  }
+
+  /** Notes who the writes are from, for the case that this client never logs in. */
+  setFingerprint(fingerprint: number | undefined): void {
+    this.#fingerprint = fingerprint;
+    this.#onTabChange();
+  }
+
+  /**
+   * Puts later writes after another client's that was made at `madeAt`, even in the same millisecond or after the clock was
+   * set back. `includesPending` also moves the writes so far, of which none may be stored yet.
+   */
+  follow(madeAt: number, includesPending: boolean): void {
+    this.#nextMadeAt = Math.max(this.#nextMadeAt, madeAt + 1);
+    if (includesPending) for (const entry of this.#entries.values()) entry.madeAt = Math.max(entry.madeAt, madeAt + 1);
   }
 
   /** Takes over a write that the storage has already. */
@@ -70,12 +107,15 @@ export class Journal {
 
   onWrite(write: Write): void {
     if (this.#isClosed) return;
-    let entry = this.#entries.get(write);
-    if (!entry) {
-      const parts = write instanceof Commit ? write.attempt!.parts : undefined;
-      if (parts && parts.writes.length + parts.events.length === 0) return;
-      this.#entries.set(write, (entry = { id: write.id, madeAt: Date.now(), write }));
+    const parts = write instanceof Commit ? write.attempt!.parts : undefined;
+    // A transaction that has run again may have nothing left to write, or a new id.
+    if (parts && parts.writes.length + parts.events.length === 0) return this.onOutcome(write, false);
+    if (this.#entries.get(write)?.id !== write.id) {
+      this.onOutcome(write, false);
+      this.#nextMadeAt = Math.max(this.#nextMadeAt, Date.now());
+      this.#entries.set(write, { id: write.id, madeAt: this.#nextMadeAt, write });
     }
+    const entry = this.#entries.get(write)!;
     this.#changed.add(entry);
     this.#owner.onJournalChange(this.#owner.isStoring || entry.storedAs !== undefined);
   }
@@ -90,14 +130,23 @@ export class Journal {
     this.#owner.onJournalChange(false);
   }
 
+  /** Fails the writes that another client has marked as `OVERTAKEN`. `found` has this client's `unsent` entries. */
+  failOvertaken(found: Found): void {
+    for (const [write, entry] of Array.from(this.#entries)) {
+      const stored = isOvertaken(found.get(keyOf('unsent', this.#session.key, entry.id))) && this.#describe(entry);
+      if (stored && stored.sentAt === undefined) write.onFail(overtakenError(stored));
+    }
+  }
+
   /** Leaves the stored writes to a later client, and tells their callers so. */
   onClosing(): void {
     for (const [write, entry] of this.#entries) {
-      if (!entry.storedAs && !this.#owner.isStoring) this.onOutcome(write, false);
+      const last = this.#describe(entry);
+      if (!last || (!entry.storedAs && !this.#owner.isStoring)) this.onOutcome(write, false);
       else {
-        entry.last = this.#describe(entry)!;
+        entry.last = last;
         entry.write = undefined;
-        const error = new LeftInStore('The client was closed', entry.last);
+        const error = new LeftInStore('The client was closed', last);
         if (write instanceof Commit) write.attempt!.reject(error);
         else write.result!.cancel(error);
       }
@@ -141,35 +190,44 @@ export class Journal {
    * not known.
    */
   collect(changes: Changes, scope: Scope): (isStored: boolean | undefined) => void {
-    const { key, epoch } = this.#session;
+    const { key, epoch, outgoing } = this.#session;
     const taken = new Map<Entry, Entry['storedAs']>();
-    for (const entry of this.#changed) {
-      const isPending = entry.write ?? entry.last;
-      if (isPending && !entry.storedAs && scope !== 'all') continue;
-      this.#changed.delete(entry);
-      if (!isPending && !entry.storedAs) continue;
-      // A write follows those that its client has seen, even in the same millisecond or after the clock was set back.
-      if (!entry.storedAs) entry.madeAt = Math.max(entry.madeAt, this.#owner.latestMadeAt + 1);
-      const write = scope === 'delete' ? undefined : this.#describe(entry);
-      changes.set(keyOf('write', key, entry.id), write && packWrite(write));
-      taken.set(entry, write && (write.sentAt === undefined ? 'unsent' : 'sent'));
+    for (const entry of scope === 'withdrawal' ? [...this.#entries.values(), ...this.#changed] : this.#changed) {
+      const [writeKey, unsentKey] = [keyOf('write', key, entry.id), keyOf('unsent', key, entry.id)];
+      if (scope === 'withdrawal' || !(entry.write ?? entry.last)) {
+        this.#changed.delete(entry);
+        if (!entry.storedAs) continue;
+        changes.set(writeKey, undefined).set(unsentKey, undefined);
+        taken.set(entry, undefined);
+      } else if (scope === 'all') {
+        this.#changed.delete(entry);
+        const write = this.#describe(entry);
+        if (!write) continue;
+        const isSent = write.sentAt !== undefined;
+        changes.set(writeKey, packWrite(write)).set(unsentKey, isSent ? undefined : pack([]));
+        taken.set(entry, isSent ? 'sent' : 'unsent');
+      } else if (this.#isUnmarked(entry)) {
+        // It stays among the changed, so that the time of its sending is stored when there is room.
+        changes.set(unsentKey, undefined);
+        taken.set(entry, 'sent');
+      }
     }
-    if (taken.size > 0 && scope !== 'delete') {
-      const isEmpty = this.#entries.size === 0 && !this.#isPartial;
-      changes.set(keyOf('tab', key), isEmpty ? undefined : pack([epoch, Math.random()]));
+    if (scope === 'withdrawal' || (this.isEmpty && !this.#isPartial)) {
+      if (taken.size > 0) changes.set(keyOf('tab', key), undefined);
+    } else if (scope === 'all' && (taken.size > 0 || this.#isTabChanged)) {
+      const fingerprint = epoch === 0 ? this.#fingerprint : undefined;
+      changes.set(keyOf('tab', key), packTab({ epoch, isConnected: outgoing.isOnline, fingerprint }));
     }
+    const wasTabChanged = this.#isTabChanged;
+    if (scope === 'all') this.#isTabChanged = false;
     return (isStored) => {
+      if (!isStored) this.#isTabChanged ||= wasTabChanged;
       for (const [entry, storedAs] of taken) {
         if (isStored) entry.storedAs = storedAs;
         else if (isStored === undefined) entry.storedAs ??= storedAs;
-        if (!isStored || scope === 'delete') this.#changed.add(entry);
+        if (!isStored) this.#changed.add(entry);
       }
     };
-  }
-
-  /** Makes the next save take every entry. */
-  changeAll(): void {
-    for (const entry of this.#entries.values()) this.#changed.add(entry);
   }
 
   /** The storage has been emptied. */
@@ -182,8 +240,7 @@ export class Journal {
    * later client will send it as new. So the batches that wait are dropped with their connection, and the write with them.
    */
   abandonUnmarked(): void {
-    const isUnmarked = (entry: Entry) => entry.storedAs === 'unsent' && this.#describe(entry)?.sentAt !== undefined;
-    const unmarked = [...this.#entries].filter(([, entry]) => isUnmarked(entry));
+    const unmarked = [...this.#entries].filter(([, entry]) => this.#isUnmarked(entry));
     this.#changed.clear();
     this.#isPartial = true;
     if (unmarked.length === 0) return;
@@ -196,13 +253,26 @@ export class Journal {
     }
   }
 
+  #onTabChange(): void {
+    if (this.isEmpty || this.#isClosed) return;
+    this.#isTabChanged = true;
+    this.#owner.onJournalChange(false);
+  }
+
+  /** Whether the write is on its way out, and the storage still has it as unsent. */
+  #isUnmarked(entry: Entry): boolean {
+    return entry.storedAs === 'unsent' && this.#describe(entry)?.sentAt !== undefined;
+  }
+
+  /** A transaction has no description while its function runs again. The storage keeps its previous attempt meanwhile. */
   #describe({ id, madeAt, write, last }: Entry): StoredWrite | undefined {
     if (!write) return last;
     const since = write instanceof Commit ? write.sentAt : write.unansweredSince;
     const sentAt = since === undefined ? undefined : Date.now() - (readClock() - since);
     const common = { tab: this.#session.key, id, madeAt, sentAt };
     if (write instanceof Commit) {
-      const { writes, events, reads = [] } = write.attempt!.parts;
+      if (!write.attempt) return undefined;
+      const { writes, events, reads = [] } = write.attempt.parts;
       const stamps = [...reads].map(([name, { stamp }]) => [name, stamp] as const);
       return {
         ...common,
@@ -214,6 +284,11 @@ export class Journal {
     const merge = write.rebase && (typeof write.merge === 'string' ? write.merge : 'function');
     return { ...common, parts: [{ name, edit, ifVersion, ttl, merge, base }], commit: undefined };
   }
+}
+
+export function overtakenError(write: StoredWrite): MillraceError {
+  const message = 'Another tab has made a later write while this one was waiting, and it would be overwritten';
+  return new MillraceError('CONFLICT', message, { topic: write.parts[0]?.name, data: contentOf(write) });
 }
 
 /** The end of a write for this client, but not for the store. */

@@ -2,8 +2,22 @@ import { messageOf, MillraceError } from '../../protocol/errors.ts';
 import { inBackground, type Timer } from '../../session/timers.ts';
 import type { ErrorReporter } from '../deferred.ts';
 import { Copies } from './copies.ts';
-import { FORMAT, INDEX, META, pack, unpack, type Changes, type Found, type Meta, type StoredWrite } from './format.ts';
+import {
+  FORMAT,
+  INDEX,
+  keyOf,
+  META,
+  OVERTAKEN,
+  pack,
+  unpack,
+  unpackList,
+  type Changes,
+  type Found,
+  type Meta,
+  type StoredWrite,
+} from './format.ts';
 import type { Journal, JournalOwner, Scope } from './journal.ts';
+import { withLogin, type Login } from './owner.ts';
 import type { OfflineStorage } from './storage.ts';
 
 /** Changed copies wait this long for more. Writes never wait. */
@@ -17,6 +31,8 @@ export interface SaverListener {
   readonly report: ErrorReporter;
   /** The names of the copies to evict last. */
   namesInUse(): string[];
+  /** Other clients' writes that must not apply after `applied`. */
+  overtakenBy(applied: StoredWrite): StoredWrite[];
   /** The store is of no more use to this client. */
   onEnd(): void;
 }
@@ -28,19 +44,18 @@ export interface SaverListener {
 export class Saver implements JournalOwner {
   readonly copies = new Copies();
   readonly journals = new Set<Journal>();
-  latestMadeAt = 0;
+  /** As it was last read. */
+  meta: Meta | undefined;
   barrier: Promise<void> | undefined;
   /** Why not everything is stored. */
   failure: MillraceError | undefined;
-  /** Set for good when the client stops adding to the store. It still updates the writes that it has there. */
+  /** Set for good when the client stops adding to the store. It still marks and removes the writes that it has there. */
   hasEnded = false;
 
   readonly #storage: OfflineStorage;
   readonly #listener: SaverListener;
   #id: number | undefined;
-  /** The user that the store was last seen to belong to, and the one that has logged in if it had none. */
-  #owner: string | null = null;
-  #user: string | undefined;
+  #login: Login | undefined;
   /** The save under way, and the one that follows it. */
   #current: Promise<void>;
   #next: Promise<void> | undefined;
@@ -70,6 +85,11 @@ export class Saver implements JournalOwner {
 
   onApplied(write: StoredWrite): void {
     this.copies.apply(write);
+    const keys = this.#listener.overtakenBy(write).map(({ tab, id }) => keyOf('unsent', tab, id));
+    const mark = (changes: Changes, found: Found) =>
+      keys.forEach((key) => found.has(key) && changes.set(key, OVERTAKEN));
+    // If this fails, so will the next save, which reports it.
+    if (keys.length > 0) this.write(keys, mark).catch(() => {});
   }
 
   /** Resolves when the changes so far are stored, or have failed to be. */
@@ -90,13 +110,13 @@ export class Saver implements JournalOwner {
     let meta = unpack<Meta>((await this.patiently(this.#storage.read([META]))).get(META));
     if (!meta) {
       const create = (found: Found): Changes => {
-        meta = unpack<Meta>(found.get(META)) ?? [FORMAT, Math.random(), null];
+        meta = unpack<Meta>(found.get(META)) ?? [FORMAT, Math.random(), null, []];
         return new Map([[META, pack(meta)]]);
       };
       await this.patiently(this.#storage.write([META], create));
     }
     this.#id = meta![1];
-    this.#owner = meta![2];
+    this.meta = meta;
     if (meta![0] !== FORMAT) throw laterFormat();
   }
 
@@ -122,16 +142,16 @@ export class Saver implements JournalOwner {
     if (problem) throw problem;
   }
 
-  /** Makes `user` the owner if there is none. Resolves to false if another user is. */
-  async claim(user: string): Promise<boolean> {
-    if (this.#owner === null) {
-      this.#user = user;
-      // A full store must still be emptied of its writes. It gets its owner with the first save that fits.
-      await this.write([], (changes, found) => this.#addOwner(changes, found)).catch((error: MillraceError) => {
+  /** Notes the login, whose user becomes the owner if there is none. Resolves to false if another user is. */
+  async claim(login: Login): Promise<boolean> {
+    this.#login = login;
+    if (withLogin(this.meta!, login)) {
+      // A full store must still be emptied of its writes. The login is noted with the first save that fits.
+      await this.write([], (changes) => this.#addLogin(changes)).catch((error: MillraceError) => {
         if (error.code !== 'LIMIT_EXCEEDED') this.end(error);
       });
     }
-    return this.hasEnded || (this.#owner ?? user) === user;
+    return (this.meta![2] ?? login.user) === login.user;
   }
 
   /** Deletes every entry, whoever it belongs to. */
@@ -146,8 +166,7 @@ export class Saver implements JournalOwner {
   /** Takes this client's writes out of the store again. */
   async withdraw(): Promise<void> {
     await this.save();
-    for (const journal of this.journals) journal.changeAll();
-    await (this.#current = this.#current.then(() => this.#saveStored(['delete'])));
+    await (this.#current = this.#current.then(() => this.#delete('withdrawal')));
   }
 
   /** From here on the client works from memory. */
@@ -178,18 +197,17 @@ export class Saver implements JournalOwner {
 
   /** Ends the store, and returns why, if its `meta` is not what it was. */
   #check(found: Found): MillraceError | undefined {
-    const [format, id] = unpack<Meta>(found.get(META)) ?? [];
-    const isSame = id !== undefined && id === this.#id;
-    if (isSame && format === FORMAT) return undefined;
+    const meta = unpackList(found.get(META)) as Meta;
+    const isSame = this.#id !== undefined && meta[1] === this.#id;
+    if (isSame && meta[0] === FORMAT) return void (this.meta = meta);
     if (!isSame) this.#forgetStored();
     this.end(isSame ? laterFormat() : new Error('it has been cleared'));
     return this.failure;
   }
 
-  #addOwner(changes: Changes, found: Found): void {
-    const [format, id, owner] = unpack<Meta>(found.get(META))!;
-    this.#owner = owner;
-    if (owner === null && this.#user !== undefined) changes.set(META, pack([format, id, this.#user]));
+  #addLogin(changes: Changes): void {
+    const meta = this.#login && withLogin(this.meta!, this.#login);
+    if (meta) changes.set(META, pack(meta));
   }
 
   #forgetStored(): void {
@@ -215,13 +233,13 @@ export class Saver implements JournalOwner {
     }
     if (!isDone && (mayTryAll || this.#doWritesFit) && !this.hasEnded) isDone = await this.#try('all');
     this.#doWritesFit = isDone;
-    if (!isDone) await this.#saveStored(['stored', 'delete']);
+    if (!isDone) await this.#delete('deletions');
     this.#isSaving = false;
   }
 
-  /** A write that is sent must not stay in the storage as unsent, so it is marked, or deleted, or not sent after all. */
-  async #saveStored(scopes: Scope[]): Promise<void> {
-    for (const scope of scopes) if (!this.#isStuck && (await this.#try(scope))) return;
+  /** A write that is sent must not stay in the storage as unsent. So if even deleting fails, it is not sent after all. */
+  async #delete(scope: Scope): Promise<void> {
+    if (!this.#isStuck && (await this.#try(scope))) return;
     this.end(this.failure);
     for (const journal of this.journals) journal.abandonUnmarked();
   }
@@ -234,7 +252,7 @@ export class Saver implements JournalOwner {
     const change = (changes: Changes, found: Found): void => {
       for (const [key, bytes] of own) changes.set(key, bytes);
       copies?.addTo(changes, found);
-      if (scope === 'all') this.#addOwner(changes, found);
+      if (scope === 'all') this.#addLogin(changes);
     };
     try {
       if (own.size > 0 || copies) await this.write(copies?.prefixes ?? [], change, scope !== 'all');
@@ -251,7 +269,7 @@ export class Saver implements JournalOwner {
 
   async #evict(isFull: boolean): Promise<void> {
     if (this.hasEnded) return;
-    const inUse = new Set([...this.#listener.namesInUse(), ...[...this.journals].flatMap(({ names }) => names)]);
+    const inUse = new Set(this.#listener.namesInUse());
     // If this fails, so will the next save, which reports it.
     await this.write([INDEX], (changes, found) => this.copies.evict(changes, found, inUse, isFull)).catch(() => {});
   }

@@ -1,104 +1,101 @@
 import { MillraceError } from '../../protocol/errors.ts';
 import type { ConnectionAttempt } from '../../session/attempt.ts';
 import type { Dialer } from '../../session/socket.ts';
-import { inBackground, type Timer } from '../../session/timers.ts';
+import { backoffMs, inBackground, type Timer } from '../../session/timers.ts';
 import type { ClientSession } from '../client-session.ts';
 import { Client } from '../client.ts';
 // With this, the store imports all of the client. esbuild would otherwise cut the client in two, which makes it larger.
 import '../device-watch.ts';
 import { Commit } from '../records/commit.ts';
 import { BaseRecordHandle } from '../records/record-handle.ts';
-import type { Replica } from '../records/replicas.ts';
+import type { Replica, Replicas } from '../records/replicas.ts';
 import { PendingWrite } from '../records/write-queue.ts';
 import { websocketDialer } from '../websocket-dialer.ts';
-import {
-  entriesUnder,
-  INDEX,
-  keyOf,
-  META,
-  REVISION,
-  TABS,
-  unpack,
-  unpackWrite,
-  VALUES,
-  WRITES,
-  type Found,
-  type StoredWrite,
-} from './format.ts';
+import { Backlog } from './backlog.ts';
+import { contentOf, INDEX, keyOf, META, REVISION, TABS, UNSENT, VALUES, WRITES } from './format.ts';
 import { StoredHandles } from './handles.ts';
 import type { OfflineHooks } from './hooks.ts';
 import { IndexedDbStorage } from './indexed-db.ts';
 import { Journal, type Write } from './journal.ts';
+import { fingerprintOf, isStranger, ownerOf, type Login } from './owner.ts';
 import { Saver } from './saver.ts';
 import type { OfflineStorage } from './storage.ts';
-import { nextRun, ownerOf, Successor } from './successor.ts';
+import { Successor } from './successor.ts';
 
-/** How often a client looks for what other clients have changed or left in the store. */
+/** How often a client looks for what other clients have changed or left in the store, and how often while it waits for them. */
 const POLL_MS = 1000;
+const WAITING_POLL_MS = 50;
 /** Stored copies are shown when the first attempt to connect has failed, or has taken this long. */
 const CONNECT_MS = 2000;
-/** At a login, how long a client waits while another one makes no progress with what closed clients have left. */
-const OTHER_SUCCESSOR_MS = 3000;
-const OTHER_SUCCESSOR_POLL_MS = 50;
-/** The wait after a successor could not connect although this client could. */
-const SUCCESSOR_RETRY_MS = 15_000;
+/** How long a login waits for closed clients' writes to be sent, so that the first values from the node include them. */
+const LOGIN_MS = 3000;
+/** How long `stored` waits for the token function, to store whose writes these are. */
+const TOKEN_MS = 500;
+/** The first and the longest wait after a successor has failed although this client is connected. */
+const SUCCESSOR_BACKOFF_MS = [500, 15_000] as const;
 /** Held by the one client that is sending what closed clients have left. Each client also holds a lock named by its key. */
 const SUCCESSOR_LOCK = 'successor';
 
 /**
  * One client's use of an offline store, which any number of clients may share. Its `Journal` stores the client's writes,
- * `StoredHandles` its copies, and a `Successor` sends what closed clients have left. This class follows those other clients.
+ * and `StoredHandles` its copies. It polls for the other clients' writes, which the `Backlog` puts in order, and starts a
+ * `Successor` for those of closed clients.
  */
 export class OfflineStore implements OfflineHooks {
   released: Promise<void> | undefined;
 
   readonly #session: ClientSession;
+  readonly #replicas: Replicas;
   readonly #dialer: Dialer;
   readonly #storage: OfflineStorage;
   readonly #saver: Saver;
   readonly #journal: Journal;
   readonly #handles: StoredHandles;
+  readonly #backlog: Backlog;
   readonly #opened: Promise<void>;
-  readonly #pollTimer: Timer;
   readonly #connectTimer: Timer;
   #unlock: (() => void) | undefined;
-  #isOpen = false;
-  /** The connection whose login has been found to be the owner's. */
-  #login: ConnectionAttempt | undefined;
+  /** Set while there is a connection whose user is the store's owner. */
+  #login: Login | undefined;
+  /** Set by the first write before any login. */
+  #tokenNoted: Promise<void> | undefined;
   #mayShow = false;
   #isShowDue = false;
 
-  /** Other clients' writes in the order in which they were made, and what the entries of those clients were then. */
-  #writes = new Set<StoredWrite>();
-  #tabsRead = '';
-  /** By key, the last epoch of each closed client that the store has. */
-  #closedTabs = new Map<string, number>();
-  /** How many of `#writes` are closed clients'. */
-  #inherited = 0;
-  #damagedKeys: string[] = [];
   #poll: Promise<void> | undefined;
+  #pollTimer: Timer | undefined;
+  #hasPollFailed = false;
+  /** How many closed clients' writes are counted in `pendingWrites`. */
+  #inherited = 0;
   #successor: Successor | undefined;
+  #successorFailures = 0;
   #successorRetryAt = 0;
 
   constructor(offline: string | OfflineStorage, client: Client, url: string | readonly string[]) {
     const { session, flushes, replicas } = Client.partsOf(client);
     this.#session = session;
+    this.#replicas = replicas;
     this.#dialer = websocketDialer(url);
     this.#storage = typeof offline === 'string' ? new IndexedDbStorage(offline) : offline;
+    this.#backlog = new Backlog(session.key);
     this.#opened = Promise.resolve().then(() => this.#open());
     const namesInUse = () => [
       ...this.#handles.names,
-      ...[...this.#writes].flatMap(({ parts }) => parts.map(({ name }) => name)),
+      ...[...this.#backlog.writes, ...this.#journal.writes].flatMap(({ parts }) => parts.map(({ name }) => name)),
     ];
     this.#saver = new Saver(
       this.#storage,
-      { report: session.report, namesInUse, onEnd: () => this.#stop() },
+      {
+        report: session.report,
+        namesInUse,
+        overtakenBy: (write) => this.#backlog.overtakenBy(write),
+        onEnd: () => this.#stop(),
+      },
       this.#opened,
     );
     this.#journal = new Journal(session, this.#saver);
     this.#saver.journals.add(this.#journal);
     this.#handles = new StoredHandles(replicas, this.#saver);
-    this.#pollTimer = inBackground(setInterval(() => this.#isOpen && void this.#pollOnce(), POLL_MS));
     this.#connectTimer = inBackground(setTimeout(() => this.#allowShowing(), CONNECT_MS));
 
     session.offline = this;
@@ -107,14 +104,19 @@ export class OfflineStore implements OfflineHooks {
     // The application has been at work while this code was loading.
     for (const exchange of session.exchanges.values()) {
       if (exchange instanceof BaseRecordHandle) this.#handles.add(exchange);
-      else if (exchange instanceof PendingWrite || exchange instanceof Commit) this.#journal.onWrite(exchange);
+      else if (exchange instanceof PendingWrite || exchange instanceof Commit) this.onWrite(exchange);
     }
     if (session.status === 'closed') this.onClosing();
     else if (session.error) this.#onAttemptEnd();
   }
 
+  get #isStopped(): boolean {
+    return this.#saver.hasEnded || this.#session.status === 'closed';
+  }
+
   async stored(): Promise<void> {
     const saver = this.#saver;
+    await this.#tokenNoted;
     await (this.released ?? saver.save(true));
     // With nothing to save, only a read shows whether the store has been cleared.
     if (!saver.failure && !this.released) await saver.read([]);
@@ -127,23 +129,26 @@ export class OfflineStore implements OfflineHooks {
     if (this.released) this.#closeStorage();
   }
 
-  /** What closed clients have left is sent before anything of this one's, whose writes may build on it. */
   async onLogin(attempt: ConnectionAttempt): Promise<void> {
-    const isCurrent = () => this.#session.attempt === attempt && !this.#saver.hasEnded;
+    const session = this.#session;
+    const isCurrent = () => session.attempt === attempt && !this.#isStopped;
+    const login = {
+      user: ownerOf(session.welcome!.user),
+      fingerprint: fingerprintOf(session.helloToken, session.settings.token),
+    };
     this.#journal.guard(attempt);
     await this.#opened;
-    if (isCurrent()) await this.#claim();
+    // A poll that is under way may have read the store before the login.
+    await this.#poll;
+    await this.#pollOnce();
+    if (isCurrent()) await this.#claim(login);
     await this.#poll;
     if (!isCurrent()) return;
-    this.#login = attempt;
-    this.#successorRetryAt = 0;
-    for (let waitedMs = 0; isCurrent() && waitedMs < OTHER_SUCCESSOR_MS; waitedMs += OTHER_SUCCESSOR_POLL_MS) {
-      const before = this.#inherited;
-      await this.#pollOnce();
-      if (this.#inherited === 0 || this.#successorRetryAt > 0) break;
-      if (this.#inherited < before) waitedMs = 0;
-      await new Promise((resolve) => setTimeout(resolve, OTHER_SUCCESSOR_POLL_MS));
-    }
+    this.#login = login;
+    this.#successorFailures = this.#successorRetryAt = 0;
+    this.#backlog.onLogin();
+    this.#review();
+    if (this.#backlog.tabs.size > 0) await atMost(LOGIN_MS, this.#pollOnce());
     this.#handles.preload();
   }
 
@@ -162,6 +167,12 @@ export class OfflineStore implements OfflineHooks {
 
   onWrite(write: Write): void {
     this.#journal.onWrite(write);
+    if (this.#session.epoch === 0) this.#tokenNoted ??= atMost(TOKEN_MS, this.#noteToken());
+  }
+
+  mustWait(write: Write): boolean {
+    const own = this.#backlog.isAwaited && this.#journal.find(write);
+    return own ? this.#backlog.blocks(own) : false;
   }
 
   onOutcome(write: Write, isApplied: boolean): void {
@@ -197,22 +208,39 @@ export class OfflineStore implements OfflineHooks {
       // Taken before the first save, since a client whose lock is free counts as closed.
       if (this.#storage.lock) this.#unlock = await saver.patiently(this.#storage.lock(this.#session.key));
       await this.#refresh(true);
-      this.#isOpen = true;
+      this.#journal.follow(this.#backlog.latestMadeAt, true);
+      this.#schedulePoll();
     } catch (error) {
       saver.end(error);
     }
   }
 
-  /** The first user to log in owns the store. Any other one's client leaves it as it was. */
-  async #claim(): Promise<void> {
+  /** Never rejects. A token function may well fail without a network, and the session reports that. */
+  async #noteToken(): Promise<void> {
+    const source = this.#session.settings.token;
+    try {
+      this.#journal.setFingerprint(fingerprintOf(typeof source === 'function' ? await source() : source, source));
+    } catch {}
+  }
+
+  /** A store belongs to the first user who writes to it or logs in. Any other one's client leaves it as it was. */
+  async #claim(login: Login): Promise<void> {
     const saver = this.#saver;
-    const user = ownerOf(this.#session.welcome!.user);
-    if (await saver.claim(user)) return;
+    const [first] = this.#backlog.writes;
+    const isTaken = saver.meta![2] === null && first && this.#isFromStranger(first.tab, login);
+    if (!isTaken && (await saver.claim(login))) return;
     const message =
       'The offline store belongs to another user, so the client goes on from memory: name a store for each user';
     saver.end(new MillraceError('UNAUTHENTICATED', message));
     this.#handles.hide();
     await saver.withdraw();
+  }
+
+  /** A client that has sent anything had logged in as the owner, even if a full store does not say so. */
+  #isFromStranger(key: string, login: Login): boolean {
+    const { tabs, writes } = this.#backlog;
+    if (!isStranger(tabs.get(key)!.fingerprint, login, this.#saver.meta!)) return false;
+    return ![...writes].some(({ tab, sentAt }) => tab === key && sentAt !== undefined);
   }
 
   #onAttemptEnd(): void {
@@ -221,9 +249,8 @@ export class OfflineStore implements OfflineHooks {
     void this.#successor?.stop();
     this.#handles.onLost();
     if (wasLoggedIn) {
-      // Running clients' writes are not followed while there is a connection, so what is known of them is old.
-      for (const write of this.#writes) if (!this.#closedTabs.has(write.tab)) this.#writes.delete(write);
-      this.#tabsRead = '';
+      // The handles may have got running clients' writes from the node since the last poll, and must not show them twice.
+      this.#backlog.forget('running');
       void this.#pollOnce();
     }
     this.#allowShowing();
@@ -244,137 +271,166 @@ export class OfflineStore implements OfflineHooks {
       this.#isShowDue = false;
       const { outgoing, isClosing } = this.#session;
       if (this.#mayShow && !outgoing.isOnline && !isClosing && !this.#saver.hasEnded)
-        this.#handles.show([...this.#writes]);
+        this.#handles.show([...this.#backlog.writes]);
     });
   }
 
-  /** Never rejects. A storage that fails to be read is tried again at the next poll. */
+  #schedulePoll(): void {
+    clearTimeout(this.#pollTimer);
+    if (this.#isStopped) return;
+    const isWaiting = this.#login && this.#backlog.isAwaited && !this.#hasPollFailed && this.#successorFailures === 0;
+    this.#pollTimer = inBackground(setTimeout(() => void this.#pollOnce(), isWaiting ? WAITING_POLL_MS : POLL_MS));
+  }
+
+  /** Never rejects. A storage that fails is reported once, and is tried again at each poll. */
   #pollOnce(): Promise<void> {
     const poll = async (): Promise<void> => {
-      await this.#refresh();
-      if (this.#closedTabs.size === 0 || !this.#login || performance.now() < this.#successorRetryAt) return;
-      const unlock = this.#storage.lock ? await this.#saver.patiently(this.#storage.lock(SUCCESSOR_LOCK)) : () => {};
-      if (unlock) await this.#sendInherited().finally(unlock);
-    };
-    return (this.#poll ??= poll()
-      .catch(() => {})
-      .then(() => (this.#poll = undefined)));
-  }
-
-  /** Reads what other clients have changed, as far as this one needs it now. */
-  async #refresh(isFirst = false): Promise<void> {
-    const saver = this.#saver;
-    const { key, outgoing } = this.#session;
-    const tabsIn = (found: Found) => entriesUnder(found, TABS).filter(([tab]) => tab !== key);
-    let found = await saver.read([TABS, REVISION]);
-    // A client takes its lock before it stores anything. Its writes are read after its lock is seen to be free.
-    const tabs = tabsIn(found).map(([tab]) => tab);
-    const locks = tabs.length > 0 && this.#storage.locks ? await saver.patiently(this.#storage.locks()) : [];
-    const closed = new Set(tabs.filter((tab) => !locks.includes(tab)));
-    const isOffline = !outgoing.isOnline && !this.#login;
-    const needsCopies = isFirst || (isOffline && unpack(found.get(REVISION)) !== saver.copies.revision);
-    const needsWrites = (isOffline || closed.size + this.#inherited > 0) && String(tabsIn(found)) !== this.#tabsRead;
-    const hasNews = needsCopies || needsWrites || closed.size !== this.#closedTabs.size;
-    if (hasNews) {
-      found = await saver.read([TABS, WRITES, ...(needsCopies ? [REVISION, INDEX, VALUES] : [])]);
-      if (saver.hasEnded || this.released) return;
-      if (needsCopies) saver.copies.load(found);
-      this.#tabsRead = String(tabsIn(found));
-      this.#readWrites(found);
-      this.#showSoon();
-    }
-    const closedTabs = tabsIn(found).filter(([tab]) => closed.has(tab));
-    this.#closedTabs = new Map(closedTabs.map(([tab, bytes]) => [tab, unpack<[number]>(bytes)![0]]));
-    this.#setInherited(this.#inheritedWrites().length);
-  }
-
-  #readWrites(found: Found): void {
-    const writes: StoredWrite[] = [];
-    this.#damagedKeys = [];
-    for (const [rest, bytes] of entriesUnder(found, WRITES)) {
-      const [tab, id] = rest.split('\n') as [string, string];
+      if (this.#isStopped) return;
       try {
-        if (tab !== this.#session.key) writes.push(unpackWrite(tab, Number(id), bytes));
-      } catch {
-        this.#damagedKeys.push(keyOf('write', tab, id));
+        await this.#refresh();
+        if (this.#login && this.#backlog.closed.size > 0) await this.#succeed();
+        this.#hasPollFailed = false;
+      } catch (error) {
+        if (!this.#hasPollFailed && !this.#isStopped) this.#session.report(error);
+        this.#hasPollFailed = true;
       }
-    }
-    // A client's writes keep the order of their ids, even if its clock was set back.
-    const latest = new Map<string, number>();
-    const timed = writes
-      .sort((a, b) => a.id - b.id)
-      .map((write) => {
-        const time = Math.max(write.madeAt, latest.get(write.tab) ?? 0);
-        latest.set(write.tab, time);
-        this.#saver.latestMadeAt = Math.max(this.#saver.latestMadeAt, time);
-        return { write, time };
-      });
-    this.#writes = new Set(timed.sort((a, b) => a.time - b.time).map(({ write }) => write));
+      this.#review();
+      this.#schedulePoll();
+    };
+    return (this.#poll ??= poll().finally(() => (this.#poll = undefined)));
   }
 
-  #inheritedWrites(): StoredWrite[] {
-    return [...this.#writes].filter(({ tab }) => this.#closedTabs.has(tab));
+  /** Reads what other clients have changed, and finds out which of them have closed. */
+  async #refresh(isFirst = false): Promise<void> {
+    const { tabs, closed } = await this.#read(isFirst, isFirst);
+    const running = [...tabs.keys()].filter((key) => !closed.has(key));
+    if (running.length === 0) return;
+    // A client takes its lock before it stores anything. Its last writes are read after its lock is seen to be free.
+    const locks = this.#storage.locks ? await this.#saver.patiently(this.#storage.locks()) : [];
+    const ended = running.filter((key) => !locks.includes(key));
+    if (ended.length === 0) return;
+    const backlog = await this.#read(true);
+    for (const key of ended) if (backlog.tabs.has(key)) closed.add(key);
+    this.#setInherited(backlog.inherited.length);
+  }
+
+  /** Loads the other clients' writes if they have changed, and likewise the copies while there is no connection. */
+  async #read(isForced: boolean, isFirst = false): Promise<Backlog> {
+    const [saver, backlog, session] = [this.#saver, this.#backlog, this.#session];
+    const isOffline = !session.outgoing.isOnline && !this.#login;
+    // Only a client that has kept others waiting can be overtaken, and it is one without a connection.
+    const isLoggingIn = isOffline && session.welcome && session.attempt;
+    const revisions = await saver.read([TABS, REVISION, ...(isLoggingIn ? [keyOf('unsent', session.key)] : [])]);
+    if (isLoggingIn) this.#journal.failOvertaken(revisions);
+    const needsCopies = isFirst || (isOffline && saver.copies.differFrom(revisions));
+    if (!isForced && !needsCopies && !backlog.differsFrom(revisions)) return backlog;
+    const found = await saver.read([TABS, WRITES, UNSENT, ...(needsCopies ? [REVISION, INDEX, VALUES] : [])]);
+    // A client that is closing still has its first writes to put in order.
+    if (saver.hasEnded || (this.released && !isFirst)) return backlog;
+    if (needsCopies) saver.copies.load(found);
+    backlog.load(found);
+    this.#journal.follow(backlog.latestMadeAt, false);
+    this.#setInherited(backlog.inherited.length);
+    this.#showSoon();
+    // A client that has connected may be waiting for this one's writes, so this one does not sit out its backoff.
+    const isExpected = !this.#journal.isEmpty && [...backlog.tabs.values()].some(({ isConnected }) => isConnected);
+    if (isExpected && !session.attempt) session.startOver('another tab has connected');
+    return backlog;
+  }
+
+  /** Sends those of this client's writes whose turn has come. */
+  #review(): void {
+    const backlog = this.#backlog;
+    const wasWaiting = backlog.isAwaited;
+    if (this.#login) backlog.review(backlog.writes.size > 0 ? this.#journal.writes : []);
+    if (wasWaiting) this.#replicas.onOpen();
   }
 
   #setInherited(count: number): void {
-    if (this.#saver.hasEnded || this.released) count = 0;
+    if (this.#isStopped) count = 0;
     if (count !== this.#inherited) this.#session.countPending(count - this.#inherited);
     this.#inherited = count;
   }
 
-  /** Needs the successor's lock. */
-  async #sendInherited(): Promise<void> {
-    const saver = this.#saver;
-    // Another client may have sent some before this one got the lock.
-    this.#tabsRead = '';
-    await this.#refresh();
-    const onOutcome = (write: StoredWrite): void => {
-      this.#writes.delete(write);
-      this.#setInherited(this.#inherited - 1);
-    };
-    while (this.#inherited > 0) {
-      if (!this.#login) return;
-      const run = nextRun(this.#inheritedWrites());
-      const { tab } = run[0]!;
-      const successor = (this.#successor = new Successor(
-        this.#session,
-        this.#dialer,
-        saver,
-        tab,
-        this.#closedTabs.get(tab)!,
-      ));
-      const isDone = await successor.send(run, onOutcome);
-      this.#successor = undefined;
-      this.#closedTabs.set(tab, successor.epoch);
-      // What is in memory no longer says which writes have been sent.
-      this.#tabsRead = '';
-      if (!isDone) return void (this.#successorRetryAt = performance.now() + SUCCESSOR_RETRY_MS);
+  /** Sends closed clients' writes as far as it is their turn, unless another client is doing so. */
+  async #succeed(): Promise<void> {
+    const backlog = this.#backlog;
+    if (performance.now() < this.#successorRetryAt) return backlog.keepWaitingForClosed();
+    const unlock = this.#storage.lock ? await this.#saver.patiently(this.#storage.lock(SUCCESSOR_LOCK)) : () => {};
+    if (!unlock) return;
+    try {
+      do {
+        backlog.keepWaitingForClosed();
+        // Another client may have sent some before this one got the lock.
+        await this.#read(true);
+        for (const key of Array.from(backlog.closed)) await this.#removeIfDone(key);
+        this.#review();
+      } while (await this.#sendRun());
+    } finally {
+      backlog.keepWaitingForClosed();
+      unlock();
     }
-    if (saver.hasEnded || this.released) return;
-    const tabs = [...this.#closedTabs.keys()];
-    const prefixes = tabs.map((tab) => keyOf('write', tab));
-    const damaged = this.#damagedKeys.filter((key) => prefixes.some((prefix) => key.startsWith(prefix)));
-    await saver.write(prefixes, (changes, found) => {
-      for (const key of [...found.keys(), ...tabs.map((tab) => keyOf('tab', tab))])
-        if (key !== META) changes.set(key, undefined);
-    });
-    if (damaged.length === 0) return;
-    this.#session.report(
-      new MillraceError('INVALID_VALUE', `${damaged.length} writes in the offline store were damaged, and are lost`),
-    );
   }
 
-  /** Stops following other clients. */
+  /** Resolves to whether there was something to send, and all of it got an outcome. */
+  async #sendRun(): Promise<boolean> {
+    const backlog = this.#backlog;
+    const run = this.#login ? backlog.nextRun(this.#journal.writes) : [];
+    if (run.length === 0) return false;
+    const { tab } = run[0]!;
+    this.#successor = new Successor(this.#session, this.#dialer, this.#saver, tab, backlog.tabs.get(tab)!.epoch);
+    const isDone = await this.#successor.send(run, (write) => {
+      backlog.writes.delete(write);
+      this.#setInherited(this.#inherited - 1);
+    });
+    this.#successor = undefined;
+    if (isDone) this.#successorFailures = 0;
+    else this.#successorRetryAt = performance.now() + backoffMs(this.#successorFailures++, ...SUCCESSOR_BACKOFF_MS);
+    return isDone;
+  }
+
+  /** Removes a closed client from the store if it has nothing left that may be sent, and reports what is lost by that. */
+  async #removeIfDone(key: string): Promise<void> {
+    if (!this.#login) return;
+    const backlog = this.#backlog;
+    const writes = [...backlog.writes].filter(({ tab }) => tab === key);
+    if (writes.length > 0 && !this.#isFromStranger(key, this.#login)) return;
+    const { damaged } = backlog.tabs.get(key)!;
+    await this.#saver.write(
+      ['tab', 'write', 'unsent'].map((kind) => keyOf(kind, key)),
+      (changes, found) => found.forEach((_, each) => each === META || changes.set(each, undefined)),
+    );
+    backlog.remove(key);
+    this.#setInherited(this.#inherited - writes.length);
+    const { report } = this.#session;
+    for (const write of writes) {
+      const message = "A write from the offline store was not sent, since it was made with another user's token";
+      report(new MillraceError('UNAUTHENTICATED', message, { topic: write.parts[0]?.name, data: contentOf(write) }));
+    }
+    if (damaged === 0) return;
+    report(new MillraceError('INVALID_VALUE', `${damaged} writes in the offline store were damaged, and are lost`));
+  }
+
+  /** Stops following other clients, and waiting for them. */
   #stop(): void {
-    clearInterval(this.#pollTimer);
+    clearTimeout(this.#pollTimer);
     clearTimeout(this.#connectTimer);
     this.#login = undefined;
     void this.#successor?.stop();
-    this.#writes.clear();
+    this.#backlog.forget('all');
     this.#setInherited(0);
+    queueMicrotask(() => this.#replicas.onOpen());
   }
 
   #closeStorage(): void {
     if (this.#storage instanceof IndexedDbStorage) this.#storage.close();
   }
+}
+
+/** Resolves with `work`, which must not reject, or after `ms`. */
+function atMost(ms: number, work: Promise<void>): Promise<void> {
+  return new Promise((resolve) => {
+    const timer = inBackground(setTimeout(resolve, ms));
+    void work.then(resolve).then(() => clearTimeout(timer));
+  });
 }

@@ -1,6 +1,6 @@
 import { MillraceError } from '../../protocol/errors.ts';
 import { INVALID_STAMP } from '../../protocol/records.ts';
-import type { User, Welcome } from '../../protocol/session.ts';
+import type { Welcome } from '../../protocol/session.ts';
 import { readClock } from '../../session/clock.ts';
 import type { Dialer } from '../../session/socket.ts';
 import { ClientSession } from '../client-session.ts';
@@ -11,37 +11,17 @@ import { Replicas } from '../records/replicas.ts';
 import type { WriteIntent } from '../records/write-queue.ts';
 import { contentOf, type StoredWrite } from './format.ts';
 import type { OfflineHooks } from './hooks.ts';
-import { Journal, LeftInStore, type Write } from './journal.ts';
+import { Journal, LeftInStore, overtakenError, type Write } from './journal.ts';
+import { ownerOf } from './owner.ts';
 import type { Saver } from './saver.ts';
 
-/** How often each address is tried before the successor gives up for now. */
-const ATTEMPTS = 3;
 /** The age of a write that seems to have been sent in the future: more than any node remembers. */
 const UNKNOWN_AGE_MS = 2 ** 40;
 
-/** Whom a store belongs to. A node without `auth` makes up an id for each client, and all those count as one user. */
-export function ownerOf({ id }: User): string {
-  return /^anonymous-[\w-]{20}$/.test(id) ? '' : id;
-}
-
-/**
- * The writes that can be sent next over one connection: those of the first write's client, up to one that must follow
- * another client's write to the same record.
- */
-export function nextRun(writes: readonly StoredWrite[]): StoredWrite[] {
-  const run = [];
-  const blocked = new Set<string>();
-  for (const write of writes) {
-    if (write.tab !== writes[0]!.tab) for (const { name } of write.parts) blocked.add(name);
-    else if (write.parts.some(({ name }) => blocked.has(name))) break;
-    else run.push(write);
-  }
-  return run;
-}
-
 /**
  * Sends writes that a closed client has left. It connects with that client's key and uses its ids, so to the node it is
- * that client after a reconnect, and a write that was applied already is recognised.
+ * that client after a reconnect, and a write that was applied already is recognised. It makes one connection, to the address
+ * that `client` is connected to, and ends with it.
  */
 export class Successor extends ClientSession {
   readonly #client: ClientSession;
@@ -52,7 +32,7 @@ export class Successor extends ClientSession {
 
   /** `epoch` is the last one that the store has for the key. */
   constructor(client: ClientSession, dialer: Dialer, saver: Saver, key: string, epoch: number) {
-    super(dialer, { ...client.settings, queueBytes: Infinity });
+    super({ ...dialer, addresses: [client.address] }, { ...client.settings, queueBytes: Infinity });
     this.key = key;
     // The node skips writes with a lower epoch than it has seen, and a failing store may have missed some.
     this.epoch = Math.max(epoch, Date.now());
@@ -60,11 +40,7 @@ export class Successor extends ClientSession {
     this.#saver = saver;
     this.#journal = new Journal(this, saver, true);
     this.errorListeners.add(client.report);
-    let failures = 0;
-    this.listeners.add({
-      onOpen: () => (failures = 0),
-      onAttemptEnd: () => ++failures > ATTEMPTS * dialer.addresses.length && queueMicrotask(() => void this.stop()),
-    });
+    this.listeners.add({ onAttemptEnd: () => queueMicrotask(() => void this.stop()) });
   }
 
   override nextId(): number {
@@ -98,6 +74,7 @@ export class Successor extends ClientSession {
       onWrite: (write: Write) => journal.onWrite(write),
       onOutcome: (write: Write, isApplied) => journal.onOutcome(write, isApplied),
       onClosing: () => journal.onClosing(),
+      mustWait: () => false,
       onWhole() {},
     };
     // It has no handles, so the other hooks are never called.
@@ -127,7 +104,7 @@ export class Successor extends ClientSession {
         .enqueue({ edit, ifVersion, ttl, merge, ...(rebase && { rebase }) });
       // The node answers a whole value with `Conflict` and the record, which is then compared with `base`.
       Object.assign(write, { base, baseStamp: INVALID_STAMP, unansweredSince: since });
-      this.#journal.adopt(write, stored);
+      this.#adopt(write, stored);
       await write.result!.promise;
       return;
     }
@@ -138,10 +115,15 @@ export class Successor extends ClientSession {
       false,
     );
     sender.sentAt = since;
-    this.#journal.adopt(sender, stored);
-    if (!(await outcome)) return;
-    sender.leaveQueues();
-    throw functionIsGone('A record that the transaction read');
+    this.#adopt(sender, stored);
+    const isOutdated = await outcome.finally(() => sender.end());
+    if (isOutdated) throw functionIsGone('A record that the transaction read');
+  }
+
+  #adopt(write: Write, stored: StoredWrite): void {
+    this.#journal.adopt(write, stored);
+    // By then the journal gets the outcome, and there is no connection yet.
+    if (stored.isOvertaken) queueMicrotask(() => write.onFail(overtakenError(stored)));
   }
 }
 

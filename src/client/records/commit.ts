@@ -81,8 +81,14 @@ export class Commit implements Exchange, SharedCommit {
     return outcome;
   }
 
+  /** Call it when the transaction will not run again. */
+  end(): void {
+    this.#leaveQueues();
+    this.#replicas.session.offline?.onOutcome(this, false);
+  }
+
   /** Withdraws the transaction from the write queues, unless it is stored. */
-  leaveQueues(): void {
+  #leaveQueues(): void {
     if (this.#holdTimer) clearTimeout(this.#holdTimer);
     // A closed client's queues have already rejected all their writes.
     if (this.#replicas.session.status === 'closed') this.#places = [];
@@ -90,9 +96,10 @@ export class Commit implements Exchange, SharedCommit {
   }
 
   sendIfFirst(): void {
-    const { outgoing, epoch } = this.#replicas.session;
+    const { outgoing, epoch, offline } = this.#replicas.session;
     if (!this.attempt || this.#isInFlight || !outgoing.isOnline) return;
     for (const { write } of this.#places) if (!write.isFirst) return;
+    if (this.sentAt === undefined && offline?.mustWait(this)) return;
     const { parts, wantsHold } = this.attempt;
     try {
       const age = this.sentAt === undefined ? 0 : ageOf(this.sentAt);
@@ -106,7 +113,7 @@ export class Commit implements Exchange, SharedCommit {
       }
       for (const { name, data } of parts.events) appendPart(message, 'emit', name, data);
       const now = outgoing.batchTime;
-      this.#replicas.session.offline?.onWrite(this);
+      offline?.onWrite(this);
       outgoing.sendNow(message);
       this.#setSentAt(this.sentAt ?? now);
       this.#isInFlight = true;
@@ -116,7 +123,8 @@ export class Commit implements Exchange, SharedCommit {
   }
 
   onOk(): void {
-    const attempt = this.#endAttempt(true);
+    this.#replicas.session.offline?.onOutcome(this, true);
+    const attempt = this.#endAttempt();
     const places = this.#releasePlaces(this.#replicas.notifier.defersChanges);
     for (const { replica, write } of places) {
       if (write.isHidden) replica.onWritesChanged();
@@ -128,7 +136,7 @@ export class Commit implements Exchange, SharedCommit {
 
   onFail(error: MillraceError): void {
     const attempt = this.#endAttempt();
-    this.leaveQueues();
+    this.#leaveQueues();
     attempt?.reject(error);
   }
 
@@ -140,7 +148,7 @@ export class Commit implements Exchange, SharedCommit {
       const { name, version, stamp, value } = decodeChangedRecord(message);
       reads.set(name, { version, stamp, value: version > 0 ? new Uint8Array(value) : undefined });
     }
-    this.#holdTimer = setTimeout(() => this.leaveQueues(), HOLD_MS);
+    this.#holdTimer = setTimeout(() => this.#leaveQueues(), HOLD_MS);
     attempt.resolve(reads);
   }
 
@@ -173,7 +181,7 @@ export class Commit implements Exchange, SharedCommit {
       for (const { replica, write } of places) write.edit = Edit.chain(edits.get(replica.name)!);
       return;
     }
-    this.leaveQueues();
+    this.#leaveQueues();
     this.id = this.#replicas.session.nextId();
     for (const [name, list] of edits) {
       const replica = this.#replicas.getOrCreate(name);
@@ -208,10 +216,9 @@ export class Commit implements Exchange, SharedCommit {
     this.onFail(new MillraceError('OUTCOME_UNKNOWN', message));
   }
 
-  #endAttempt(isApplied = false) {
+  #endAttempt() {
     const { session } = this.#replicas;
     if (this.#reservedBytes > 0) session.countPending(-1);
-    session.offline?.onOutcome(this, isApplied);
     const attempt = this.attempt;
     this.attempt = undefined;
     this.#isInFlight = false;

@@ -78,7 +78,7 @@ export async function transact<T>(
       }
     }
   } finally {
-    commit.leaveQueues();
+    commit.end();
   }
 }
 

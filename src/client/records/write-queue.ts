@@ -119,7 +119,9 @@ export class WriteQueue {
     while (!this.#isHalted && this.#session.outgoing.isOnline) {
       const write = this.#nextToSend;
       if (write?.commit) return write.commit.sendIfFirst();
-      if (!write || (this.#inFlight >= this.#window && write.unansweredSince === undefined)) return;
+      if (!write) return;
+      const isNew = write.unansweredSince === undefined;
+      if (isNew && (this.#inFlight >= this.#window || this.#session.offline?.mustWait(write))) return;
       this.#nextToSend = write.later;
       try {
         this.#transmit(write);
