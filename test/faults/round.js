@@ -4,6 +4,7 @@ import { checkRegistrations, checkProviderOverlap } from './checker/registration
 import { checkEvents } from './checker/events.js';
 import { checkExpiry } from './checker/expiry.js';
 import { checkFeeds } from './checker/feeds.js';
+import { checkOffline } from './checker/offline.js';
 import { isConfirmed } from './checker/operations.js';
 import { checkRecords } from './checker/records.js';
 import { checkTransactions } from './checker/transactions.js';
@@ -38,6 +39,7 @@ export class Round {
     await this.#expectEveryone();
     await workload.waitForProgress();
     workload.pause();
+    const devicesSettled = Promise.all(workload.devices.map((device) => device.settle()));
 
     let records;
     await this.#expect(performance.now() + WAIT_TIMEOUT_MS, async () => {
@@ -63,6 +65,10 @@ export class Round {
         records.stored,
         workload.windowReaders.flatMap(({ views }) => views),
       ),
+    );
+    await devicesSettled;
+    await this.#expect(performance.now() + WAIT_TIMEOUT_MS, async () =>
+      checkOffline(history, await workload.deviceRecords(), workload.devices),
     );
     const errors = [...history.errors, ...this.cluster.hosts.flatMap(({ errors }) => errors)];
     assertNoViolations([
@@ -117,6 +123,8 @@ export class Round {
       gaps: subscriptions.reduce((sum, { gaps }) => sum + gaps.length, 0),
       locks: this.history.locks.filter(isConfirmed).length,
       transactions: this.history.transactions.filter(isConfirmed).length,
+      storedWrites: this.history.storedWrites.filter(({ isStored }) => isStored).length,
+      inherited: this.history.storedWrites.filter(({ isStored, outcome }) => isStored && !outcome).length,
       totals: this.history.totalsSeen,
       changes: this.history.feeds.reduce((sum, feed) => sum + feed.writes.length, 0),
       takeovers: this.history.consumer.writes.filter(({ reader }, at, all) => at > 0 && reader !== all[at - 1].reader)

@@ -57,7 +57,7 @@ describe('a cluster under load keeps its guarantees @slow', () => {
       const result = results.get(fault);
       if (result instanceof Error) throw result;
       assert.ok(result, 'The fault is in no schedule');
-      for (const kind of ['writes', 'events', 'deliveries', 'calls', 'changes'])
+      for (const kind of ['writes', 'events', 'deliveries', 'calls', 'changes', 'storedWrites'])
         assert.ok(result[kind] >= 12, `Too few ${kind}`);
     });
   }

@@ -10,6 +10,8 @@ export class OperationHistory {
   writes = [];
   events = [];
   calls = [];
+  /** The writes of clients with an offline store. `isStored` is set once `stored()` has resolved for one. */
+  storedWrites = [];
   /** The writes of records with a `ttl`. Each has the `reads` and `renewals` that followed it. */
   locks = [];
   /** Transfers have the `names` of their two accounts. */

@@ -1,6 +1,8 @@
+import { startProxy } from '../../support/proxy.js';
 import { SeededRandom } from '../seeded-random.js';
 import { waitFor } from '../wait.js';
 import { rotated } from '../cluster/cluster.js';
+import { Device } from './device.js';
 import { FeedReader } from './feed-reader.js';
 import { LockHolder } from './lock-holder.js';
 import { OperationHistory } from './operation-history.js';
@@ -15,7 +17,7 @@ const STEP_MS = 100;
 
 /**
  * The clients that put load on a cluster. Each host has a pinned user for the whole run. In each round it also gets a
- * new roaming user, who connects there first and knows every host's URL. A round has its own record names, event names
+ * new roaming user, who connects there first and knows every host's URL, and a device with an offline store. A round has its own record names, event names
  * and operation history, and none of them is kept afterwards.
  */
 export class Workload {
@@ -24,6 +26,7 @@ export class Workload {
   roamingUsers = [];
   lockHolders = [];
   windowReaders = [];
+  devices = [];
   #hosts;
   #seed;
   #workers = [];
@@ -73,13 +76,21 @@ export class Workload {
     await waitFor('every teller is live', () => this.#tellers.every(({ isLive }) => isLive));
     await waitFor('every watch of locks is live', () => this.lockHolders.every(({ isLive }) => isLive));
     await waitFor('every handle is live', () => this.#workers.every(({ isLive }) => isLive));
-    this.#timer = setInterval(
-      () =>
-        [...this.#workers, ...this.lockHolders, ...this.#tellers, ...this.#feedReaders, ...this.windowReaders].forEach(
-          (worker) => worker.step(),
-        ),
-      STEP_MS,
+    this.devices = await Promise.all(
+      this.#hosts.map(async (host, at) => {
+        const random = new SeededRandom(this.#seed, `${round}/device-${at}`);
+        return new Device(`device-${at}`, await startProxy(host), round, this.history, random);
+      }),
     );
+    const actors = [
+      this.#workers,
+      this.lockHolders,
+      this.#tellers,
+      this.#feedReaders,
+      this.windowReaders,
+      this.devices,
+    ];
+    this.#timer = setInterval(() => actors.flat().forEach((actor) => actor.step()), STEP_MS);
   }
 
   /** Resolves once each of `workers` has had a new operation of every kind confirmed. */
@@ -124,13 +135,24 @@ export class Workload {
     return new Map(await Promise.all(accountsOf(this.#round).map(async (name) => [name, await records.get(name)])));
   }
 
+  /** The records that the round's devices write to as they are stored, by name. */
+  async deviceRecords() {
+    const { records } = this.pinnedUsers[0].client;
+    return new Map(
+      await Promise.all(this.devices.map(async ({ recordName: name }) => [name, await records.get(name)])),
+    );
+  }
+
   async endRound() {
+    const devices = this.devices.splice(0);
+    await Promise.all(devices.map((device) => device.close()));
     for (const teller of this.#tellers) teller.close();
     for (const reader of this.#feedReaders) reader.close();
     await Promise.all(this.lockHolders.map((holder) => holder.close()));
     for (const worker of this.#workers) worker.close();
     for (const reader of this.windowReaders) reader.close();
     const names = [...this.#recordNames(), ...accountsOf(this.#round), ...doctorsOf(this.#round)];
+    names.push(...devices.map(({ recordName }) => recordName));
     await Promise.all(names.map((name) => this.pinnedUsers[0].client.records.delete(name)));
     await Promise.all(this.roamingUsers.map(({ client }) => client.close()));
     this.history = new OperationHistory();
@@ -139,6 +161,7 @@ export class Workload {
 
   async stop() {
     this.pause();
+    await Promise.all(this.devices.map((device) => device.close()));
     await Promise.all([...this.pinnedUsers, ...this.roamingUsers].map(({ client }) => client.close()));
   }
 
