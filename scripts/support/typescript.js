@@ -41,7 +41,7 @@ const OPTION_CALLBACKS = /^(onGap|onProgress)$/;
 const INCLUDE_OFFLINE_STORE = {
   name: 'include-offline-store',
   setup(bundler) {
-    const contents = `import { OfflineStore } from './store.js'; export const loadStore = async () => ({ OfflineStore });`;
+    const contents = `import { startStore } from './start.js'; export const loadStore = async () => ({ startStore });`;
     bundler.onLoad({ filter: /client[\\/]offline[\\/]load\.js$/ }, () => ({ contents }));
   },
 };

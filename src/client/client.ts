@@ -18,6 +18,13 @@ import { keepUnproxied } from './unproxied.ts';
 /** How long `close` waits for the node to confirm earlier messages. */
 const CLOSE_FLUSH_MS = 5000;
 
+/** What the rest of the library needs of a client, and applications do not see. */
+export interface ClientParts {
+  readonly session: ClientSession;
+  readonly flushes: FlushTracker;
+  readonly replicas: Replicas;
+}
+
 /** A connection to a node that is restored after every break, and the features that use it. */
 export class Client {
   readonly events: Events;
@@ -41,7 +48,7 @@ export class Client {
   }
 
   /** @internal */
-  static partsOf(client: Client): { session: ClientSession; flushes: FlushTracker; replicas: Replicas } {
+  static partsOf(client: Client): ClientParts {
     return { session: client.#session, flushes: client.#flushes, replicas: client.#replicas };
   }
 

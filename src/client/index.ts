@@ -50,7 +50,7 @@ export function createClient<S extends Schema = never>(
   const offline = options?.offline;
   watchDevice(session, flushes);
   if (offline) {
-    session.offlineLoading = loadStore().then(({ OfflineStore }) => new OfflineStore(offline, client, url));
+    session.offlineLoading = loadStore().then((store) => store.startStore(offline, client, url));
     session.offlineLoading.catch(session.report);
   }
   return client as Client<S>;

@@ -1,9 +1,20 @@
 import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import { build } from 'esbuild';
 import { root } from '../../scripts/support/shell.js';
 
 const APPLICATION = `import { createClient } from 'millrace/client'; globalThis.client = createClient('ws://localhost');`;
+
+/** What the compiled client has for the store's sake: the loader, the option, the hooks and the count of pending writes. */
+const FOR_THE_STORE = [
+  [/\(\) => import\(.*start.*\)/g, 'undefined'],
+  [/[\w.#]*\b(offline\?\.\w+|countPending(?=\(-?1))\([^()]*\)/g, 'void 0'],
+  [/^ {4}(if \(offline\b|async stored|async clearOffline|showStored|countPending|get pendingWrites)[^]*?^ {4}\}$/gm, ''],
+  [/if \((\w+\.offlineLoading|event === 'pending')\)\n.*\n(\s*else)?/g, ''],
+  [/^ +(offline|offlineLoading|helloToken|hasStoredCopies|pendingWrites|pendingListeners|#isPendingDue)\b.*;$/gm, ''],
+  [/const offline = .*|await session.offline.*|this.helloToken = .*|this.hasStoredCopies \|\|/g, ''],
+];
 
 /** Bundles an application with code splitting. Returns the modules and the gzipped bytes that it loads at its start. */
 async function loadedAtStart(plugins = []) {
@@ -30,16 +41,21 @@ async function loadedAtStart(plugins = []) {
 
 describe('an application that does not use the offline store', () => {
   it('loads none of its code, and under 1 KB for being able to', async () => {
+    const unused = new Set(FOR_THE_STORE);
+    const strip = (source, rule) => source.replace(rule[0], () => (unused.delete(rule), rule[1]));
     const withoutStore = {
       name: 'without-store',
       setup: (bundler) =>
-        bundler.onLoad({ filter: /offline.load\.js$/ }, () => ({ contents: 'export let loadStore;' })),
+        bundler.onLoad({ filter: /dist.client/ }, ({ path }) => ({
+          contents: FOR_THE_STORE.reduce(strip, readFileSync(path, 'utf8')),
+        })),
     };
     const [split, without] = [await loadedAtStart(), await loadedAtStart([withoutStore])];
     assert.deepEqual(
       split.modules.filter((path) => path.includes('client/offline/')),
       ['dist/client/offline/load.js'],
     );
+    assert.deepEqual([...unused], []);
     assert.ok(split.bytes - without.bytes < 1000, `${split.bytes} against ${without.bytes} bytes`);
   });
 });

@@ -3,7 +3,7 @@ import type { ConnectionAttempt } from '../../session/attempt.ts';
 import type { Dialer } from '../../session/socket.ts';
 import { backoffMs, inBackground, type Timer } from '../../session/timers.ts';
 import type { ClientSession } from '../client-session.ts';
-import { Client } from '../client.ts';
+import type { ClientParts } from '../client.ts';
 // With this, the store imports all of the client. esbuild would otherwise cut the client in two, which makes it larger.
 import '../device-watch.ts';
 import { Commit } from '../records/commit.ts';
@@ -71,8 +71,8 @@ export class OfflineStore implements OfflineHooks {
   #successorFailures = 0;
   #successorRetryAt = 0;
 
-  constructor(offline: string | OfflineStorage, client: Client, url: string | readonly string[]) {
-    const { session, flushes, replicas } = Client.partsOf(client);
+  constructor(offline: string | OfflineStorage, client: ClientParts, url: string | readonly string[]) {
+    const { session, flushes, replicas } = client;
     this.#session = session;
     this.#replicas = replicas;
     this.#dialer = websocketDialer(url);
