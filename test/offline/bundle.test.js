@@ -10,7 +10,10 @@ const APPLICATION = `import { createClient } from 'millrace/client'; globalThis.
 const FOR_THE_STORE = [
   [/\(\) => import\(.*start.*\)/g, 'undefined'],
   [/[\w.#]*\b(offline\?\.\w+|countPending(?=\(-?1))\([^()]*\)/g, 'void 0'],
-  [/^ {4}(if \(offline\b|async stored|async clearOffline|showStored|countPending|get pendingWrites)[^]*?^ {4}\}$/gm, ''],
+  [
+    /^ {4}(if \(offline\b|async stored|async clearOffline|showStored|countPending|get pendingWrites)[^]*?^ {4}\}$/gm,
+    '',
+  ],
   [/if \((\w+\.offlineLoading|event === 'pending')\)\n.*\n(\s*else)?/g, ''],
   [/^ +(offline|offlineLoading|helloToken|hasStoredCopies|pendingWrites|pendingListeners|#isPendingDue)\b.*;$/gm, ''],
   [/const offline = .*|await session.offline.*|this.helloToken = .*|this.hasStoredCopies \|\|/g, ''],

@@ -5,6 +5,10 @@ import { Client } from '../client.ts';
 import type { OfflineStorage } from './storage.ts';
 import { OfflineStore } from './store.ts';
 
-export function startStore(offline: string | OfflineStorage, client: Client, url: string | readonly string[]): OfflineStore {
+export function startStore(
+  offline: string | OfflineStorage,
+  client: Client,
+  url: string | readonly string[],
+): OfflineStore {
   return new OfflineStore(offline, Client.partsOf(client), url);
 }
