@@ -1,4 +1,5 @@
-// Runs the tests that use Redis on other versions than the one on PATH. The arguments are folders that each hold a
+// Runs the tests that use Redis on other versions than the one on PATH, as one primary and as a cluster.
+// The arguments are folders that each hold a
 // `redis-server`. Without any, it installs the versions below from conda-forge.
 import { delimiter, join, resolve } from 'node:path';
 import { installFromCondaForge } from './support/conda.js';

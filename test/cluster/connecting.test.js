@@ -1,6 +1,11 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createConnection } from 'node:net';
 import { join } from 'node:path';
+import { pipeline } from 'node:stream';
+import { createServer as createTlsServer } from 'node:tls';
 import { createServer } from 'millrace';
 import { assertRefused } from '../cli/assertions.js';
 import { afterTest } from '../support/cleanup.js';
@@ -8,12 +13,33 @@ import { temporaryFolder } from '../support/folders.js';
 import { collect, connect, startNode } from '../support/nodes.js';
 import { freePort, runCli, runScript, spawnNode } from '../support/processes.js';
 import { until } from '../support/wait.js';
+import { ownRedisCluster } from './redis-cluster-support.js';
 import { clusterOn, operate, ownRedis, sharedRedis, warningsOf } from './support.js';
 
 const tryStart = (url) => runCli(['start', '--port', '0', '--redis', url]);
 
 async function assertStores(node) {
   assert.equal(await (await connect(node)).records.set('doc', 1), 1);
+}
+
+/** The paths of a new key, and of its self-signed certificate for `subject`. */
+function makeCertificate(subject) {
+  const [key, cert] = ['key.pem', 'cert.pem'].map((file) => join(temporaryFolder(), file));
+  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=redis -addext';
+  const rest = [`subjectAltName=${subject}`, '-keyout', key, '-out', cert];
+  execFileSync('openssl', [...request.split(' '), ...rest], { stdio: 'pipe' });
+  return { key, cert };
+}
+
+/** A TLS listener in front of `target`, which notes the server name of each connection in `names`. */
+async function startTlsFront(target, { key, cert }, names) {
+  const server = createTlsServer({ key: readFileSync(key), cert: readFileSync(cert) }, (socket) => {
+    names.add(socket.servername);
+    pipeline(socket, createConnection(target.port, '127.0.0.1'), socket, () => {});
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  afterTest(() => void server.close());
+  return server.address().port;
 }
 
 describe('connecting to Redis', () => {
@@ -51,10 +77,7 @@ describe('connecting to Redis', () => {
   });
 
   it('works over TLS, if the certificate is trusted @slow', async () => {
-    const [key, cert] = ['key.pem', 'cert.pem'].map((file) => join(temporaryFolder(), file));
-    const request =
-      'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=redis -addext subjectAltName=IP:127.0.0.1';
-    execFileSync('openssl', [...request.split(' '), '-keyout', key, '-out', cert], { stdio: 'pipe' });
+    const { key, cert } = makeCertificate('IP:127.0.0.1');
     const port = await freePort();
     await ownRedis({
       args: ['--tls-port', port, '--tls-cert-file', cert, '--tls-key-file', key, '--tls-auth-clients', 'no'],
@@ -68,6 +91,30 @@ describe('connecting to Redis', () => {
     afterTest(() => node.stop('SIGKILL'));
     await assertStores(node);
     assertRefused(untrusted, /self-signed certificate/);
+  });
+
+  it('sends the server name in a TLS handshake, also to primaries that are announced by address @slow', async () => {
+    const [certificate, names] = [makeCertificate('DNS:localhost,DNS:redis.test'), new Set()];
+    const port = await startTlsFront(redis, certificate, names);
+    const env = { NODE_EXTRA_CA_CERTS: certificate.cert };
+    const node = await spawnNode(['--port', '0', '--redis', `rediss://localhost:${port}`], { env });
+    await node.stop();
+    assert.deepEqual(names, new Set(['localhost']));
+
+    const ca = readFileSync(certificate.cert);
+    names.clear();
+    const named = await startNode({ redis: { host: 'localhost', port, tls: { ca, servername: 'redis.test' } } });
+    await named.close();
+    assert.deepEqual(names, new Set(['redis.test']));
+
+    const natMap = {};
+    names.clear();
+    for (const server of (await ownRedisCluster()).servers) {
+      natMap[`127.0.0.1:${server.port}`] = { host: '127.0.0.1', port: await startTlsFront(server, certificate, names) };
+    }
+    const cluster = [{ host: 'localhost', port: Object.values(natMap)[0].port }];
+    await startNode({ redis: { cluster, natMap, tls: { ca } } });
+    assert.deepEqual(names, new Set(['localhost']));
   });
 
   it('refuses options that cannot work, without repeating them', () => {

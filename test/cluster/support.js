@@ -77,9 +77,9 @@ export function operate({ port }) {
   return operator;
 }
 
-/** Whether this version of Redis refuses SUBSCRIBE while it is full. */
+/** Whether this version of Redis refuses SSUBSCRIBE while it is full. */
 export async function refusesSubscriptions(redis) {
-  const [[, , flags]] = await operate(redis).command('INFO', 'subscribe');
+  const [[, , flags]] = await operate(redis).command('INFO', 'ssubscribe');
   return flags.includes('denyoom');
 }
 

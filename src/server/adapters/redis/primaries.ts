@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Redis } from 'ioredis';
 import { MillraceError } from '../../../protocol/errors.ts';
 import {
   addressOf,
@@ -13,6 +15,8 @@ import type { Slot } from './slots.ts';
 
 /** How long a server gets to say who has which slots, before the next is asked. */
 const ASK_MS = 1000;
+/** The least time between two such questions, which every group that is down has again and again. */
+const ASK_AGAIN_MS = 50;
 
 interface Endpoint {
   readonly host: string;
@@ -20,7 +24,13 @@ interface Endpoint {
 }
 
 /** A row of CLUSTER SLOTS: the first and last slot of a range, its primary, and its replicas. */
-type SlotRange = [first: number, last: number, ...servers: [host: string | null, port: number][]];
+type SlotsRow = [first: number, last: number, ...servers: [host: string | null, port: number][]];
+
+interface SlotRange {
+  readonly first: number;
+  readonly last: number;
+  readonly primary: ServerOptions;
+}
 
 /**
  * Finds the primary that has a slot, and keeps one connection to each primary that is in use. Without Redis Cluster
@@ -32,10 +42,11 @@ export class Primaries {
   readonly address: string;
   readonly #seeds: readonly ServerOptions[];
   readonly #connections = new Map<string, RedisConnection>();
-  /** The servers that can be asked about slots. They take turns, since any of them may be down or out of date. */
+  /** The servers to ask about slots while no connection is open. They take turns, as any may be down or out of date. */
   #known: readonly ServerOptions[];
-  #asked = 0;
-  #ranges: Promise<{ first: number; last: number; primary: ServerOptions }[]> | undefined;
+  #turns = 0;
+  #askedAt = -Infinity;
+  #ranges: Promise<SlotRange[]> | undefined;
 
   /** Connects to the first of the servers in the option `redis` that answers. Rejects if none does. */
   static async discover(target: string | object): Promise<Primaries> {
@@ -82,25 +93,24 @@ export class Primaries {
     return connection;
   }
 
-  async #readRanges(): Promise<{ first: number; last: number; primary: ServerOptions }[]> {
-    const asked = this.#known[this.#asked++ % this.#known.length]!;
-    const client = createClient(asked);
+  async #readRanges(): Promise<SlotRange[]> {
+    const waitMs = this.#askedAt + ASK_AGAIN_MS - performance.now();
+    if (waitMs > 0) await sleep(waitMs);
+    this.#askedAt = performance.now();
+    const turn = this.#turns++;
+    const open = [...this.#connections.values()].filter(({ server, isClosed }) => server && !isClosed);
+    const shared = open[turn % open.length]?.commands;
+    const client = shared ?? createClient(this.#known[turn % this.#known.length]!);
     try {
-      const failed = new Promise<never>((_, reject) => client.on('error', reject));
-      const answered = client.connect().then(() => client.call('CLUSTER', 'SLOTS') as Promise<SlotRange[]>);
-      const ranges = (await within(this.#asked === 1 ? CONNECT_MS : ASK_MS, Promise.race([failed, answered]))).map(
-        ([first, last, ...servers]) => ({
-          first,
-          last,
-          // A server that gives no host is reached at the same one as the server that was asked.
-          servers: servers.map(([host, port]) => this.#optionsFor({ host: host || asked.host!, port })),
-        }),
-      );
-      const all = [...this.#seeds, ...ranges.flatMap(({ servers }) => servers)];
+      const rows = await within(turn === 0 ? CONNECT_MS : ASK_MS, askForSlots(client));
+      // A server that gives no host is reached at the same one as the server that was asked.
+      const serversOf = ([, , ...servers]: SlotsRow): ServerOptions[] =>
+        servers.map(([host, port]) => this.#optionsFor({ host: host || client.options.host!, port }));
+      const all = [...this.#seeds, ...rows.flatMap(serversOf)];
       this.#known = [...new Map(all.map((server) => [addressOf(server), server])).values()];
-      return ranges.map(({ first, last, servers }) => ({ first, last, primary: servers[0]! }));
+      return rows.map((row) => ({ first: row[0], last: row[1], primary: serversOf(row)[0]! }));
     } finally {
-      client.disconnect();
+      if (!shared) client.disconnect();
     }
   }
 
@@ -122,6 +132,14 @@ function seedsOf(target: string | object): ServerOptions[] {
   if (typeof target === 'string') return [parseRedisUrl(target)];
   const { cluster = [{}], ...options } = target as ServerOptions & { cluster?: Partial<Endpoint>[] };
   return cluster.map((endpoint) => ({ host: 'localhost', ...options, ...endpoint }));
+}
+
+async function askForSlots(client: Redis): Promise<SlotsRow[]> {
+  if (client.status === 'wait') {
+    // ioredis gives the cause of a failure only in an event.
+    await new Promise((resolve, reject) => client.on('error', reject).connect().then(resolve, reject));
+  }
+  return client.call('CLUSTER', 'SLOTS') as Promise<SlotsRow[]>;
 }
 
 async function within<Result>(ms: number, work: Promise<Result>): Promise<Result> {
