@@ -15,7 +15,7 @@ describe('the events that a node gets from Redis', () => {
   beforeEach(async () => {
     cluster = clusterOn(redis);
     node = await cluster.startBehindProxy();
-    [sender, reader] = await Promise.all([connect(await cluster.start()), connect(node)]);
+    [sender, reader] = await Promise.all([cluster.start().then(connect), connect(node)]);
   });
 
   /** Resolves once the reader has all that the sender has emitted. */

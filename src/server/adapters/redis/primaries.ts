@@ -137,7 +137,7 @@ function seedsOf(target: string | object): ServerOptions[] {
 async function askForSlots(client: Redis): Promise<SlotsRow[]> {
   if (client.status === 'wait') {
     // ioredis gives the cause of a failure only in an event.
-    await new Promise((resolve, reject) => client.on('error', reject).connect().then(resolve, reject));
+    await new Promise((resolve, reject) => void client.on('error', reject).connect().then(resolve, reject));
   }
   return client.call('CLUSTER', 'SLOTS') as Promise<SlotsRow[]>;
 }
