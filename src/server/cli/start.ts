@@ -3,7 +3,13 @@ import { Option, type Command } from 'commander';
 import type { Server } from '../server.ts';
 import { booleanVariable, dataFromVariables, invalidOption, parseInteger, variable } from './arguments.ts';
 import { DEFAULT_CONFIG_FILE, loadConfig, type RawOptions } from './config-file.ts';
-import { allowYoungGenerationGrowth, setHeapFlags, setInliningFlag } from './v8-flags.ts';
+import {
+  allowYoungGenerationGrowth,
+  avoidSocketGarbage,
+  withoutOptimizing,
+  setHeapFlags,
+  setInliningFlag,
+} from './v8-flags.ts';
 import { favourEventLoop } from './v8-threads.ts';
 import { examples } from './terminal.ts';
 
@@ -96,8 +102,9 @@ export async function runNode(flags: StartFlags, host: NodeHost): Promise<void> 
   setHeapFlags();
   setInliningFlag();
   favourEventLoop();
-  const options = await resolveOptions(flags);
-  const server = await host.createServer(options);
+  avoidSocketGarbage();
+  const options = await withoutOptimizing(() => resolveOptions(flags));
+  const server = await withoutOptimizing(() => host.createServer(options));
   const drain =
     flags.drainMs ?? variable('MILLRACE_DRAIN_MS') ?? (options.redis || options.upstream ? CLUSTER_DRAIN_MS : '0');
   const drainMs = parseInteger(flags.drainMs ? '--drain-ms' : 'MILLRACE_DRAIN_MS', drain, 0, 3_600_000);
@@ -106,7 +113,7 @@ export async function runNode(flags: StartFlags, host: NodeHost): Promise<void> 
   // The server logs why a reload failed.
   if (typeof options.tls === 'function') process.on('SIGHUP', () => void server.reloadTls().catch(() => {}));
   try {
-    const { url } = await server.listen();
+    const { url } = await withoutOptimizing(() => server.listen());
     allowYoungGenerationGrowth();
     await host.onListening(url);
     await Promise.race([signalled, host.stopRequested ?? signalled]);

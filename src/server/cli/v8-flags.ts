@@ -1,6 +1,7 @@
 // Gives a node the V8 settings that the published figures assume (see docs/deployment.md), from inside its
 // process. A flag that Node was started with wins.
 
+import { Socket } from 'node:net';
 import { PerformanceObserver } from 'node:perf_hooks';
 import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
 
@@ -17,6 +18,28 @@ export function setHeapFlags(): void {
 /** An event passes through more small functions than V8 inlines into one by default, which costs it about 8%. */
 export function setInliningFlag(): void {
   if (!isGiven('max-inlined-bytecode-size')) setFlagsFromString('--max-inlined-bytecode-size-cumulative=2000');
+}
+
+/**
+ * Runs `load` without V8's optimizing compiler. It would otherwise compile Node's module loader, which is of no use
+ * afterwards and raises the peak of memory by 6 MB or more.
+ */
+export async function withoutOptimizing<T>(load: () => Promise<T>): Promise<T> {
+  if (isGiven('no-opt') || isGiven('turbofan') || isGiven('jitless')) return load();
+  setFlagsFromString('--no-opt');
+  try {
+    return await load();
+  } finally {
+    setFlagsFromString('--opt');
+  }
+}
+
+/**
+ * Node's `Socket` spreads its options and then adds to them, for which Node 20 leaves 1.4 KB of hidden classes in the old
+ * generation each time. V8 stops doing that once it has seen options of many shapes there.
+ */
+export function avoidSocketGarbage(): void {
+  for (let shape = 0; shape < 16; shape++) new Socket({ [`shape${shape}`]: true }).destroy();
 }
 
 /**

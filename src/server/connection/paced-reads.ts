@@ -33,7 +33,7 @@ export class PacedReads implements ConnectionState {
         Promise.resolve().then(start).catch(fail);
         return 0;
       };
-      return after(access.check(action), () => this.pacer.add({ ...read, isWanted: true, send, fail }));
+      return after(access.check(action), () => this.pacer.add({ fetch: read.fetch, isWanted: true, send, fail }));
     };
     return after(start(), () => this.pacer.backpressure());
   }

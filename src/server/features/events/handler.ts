@@ -209,7 +209,7 @@ export class EventMessageHandler implements EventSink {
       name,
       settings,
       maxBytes: Math.min(this.#config.limits.valueBytes, settings.valueBytes ?? Infinity),
-      action: { verb: 'emit', kind: 'event', name },
+      action: { verb: 'emit', kind: 'event', name, data: undefined },
       allowedBy: undefined,
       route: NO_ROUTE,
       routedAt: -1,

@@ -99,7 +99,7 @@ export class HistorySubscription extends Subscription {
     if (except === this.connection.clientId || !this.coverage.hasHistory(name)) return 0;
     const metadata = metadataOf(sender, time, at);
     return this.connection.send(
-      encodeReplayed(compose(), this.id, name, isReplayed ? { ...metadata, replayed: true } : metadata, data),
+      encodeReplayed(compose(), this.id, name, isReplayed ? { replayed: true, ...metadata } : metadata, data),
     );
   }
 

@@ -150,8 +150,8 @@ export class Logins implements ConnectionObserver, RevocationSink {
     const capabilities = this.#capabilities();
     const takesKeys = topics.hasHistory && capabilities.includes(HISTORY);
     const welcome: Welcome = {
-      ...loginInfoOf(identity),
       seed: seedOf(connection.clientId),
+      ...loginInfoOf(identity),
       heartbeatMs,
       capabilities,
       ...(takesKeys && { history: { selectors: topics.historyPatterns, repeatMs } }),

@@ -31,9 +31,9 @@ export class Login implements Indexed {
   readonly #loginsByUser: LoginsByUser;
   /** Missing on a node without `auth`. */
   #credentials: Credentials | undefined;
-  #identity!: Identity;
+  #expiresAt: number | undefined;
   #expiry: NodeJS.Timeout | undefined;
-  #refreshedAt = -Infinity;
+  #refreshedAt: number | undefined;
   /** Set while the credentials are checked again. Never rejects. */
   #recheck: Promise<void> | undefined;
 
@@ -50,13 +50,13 @@ export class Login implements Indexed {
 
   release(): void {
     clearTimeout(this.#expiry);
-    this.#loginsByUser.delete(this.#identity.user.id, this);
+    this.#loginsByUser.delete(this.#connection.user.id, this);
   }
 
   /** Continues on a new token. If that is refused, the login stays as it was. */
   async refresh(token: string | undefined): Promise<void> {
     if (!this.#credentials) return;
-    const early = this.#refreshedAt + MIN_REFRESH_INTERVAL_MS - performance.now();
+    const early = (this.#refreshedAt ?? -Infinity) + MIN_REFRESH_INTERVAL_MS - performance.now();
     if (early > 0) await sleep(early);
     this.#refreshedAt = performance.now();
 
@@ -64,7 +64,7 @@ export class Login implements Indexed {
     const credentials = { ...this.#credentials, token };
     await this.#authority.admit(credentials, connection, (identity) => {
       // The old token still vouches for the registrations, so slow rules need not interrupt them.
-      const validMs = Math.min((this.#identity.expiresAt ?? Infinity) - Date.now(), connection.limits.ruleMs);
+      const validMs = Math.min((this.#expiresAt ?? Infinity) - Date.now(), connection.limits.ruleMs);
       this.#renew(identity, credentials);
       void recheckRegistrations(connection, Math.max(RECHECK_GRACE_MS, validMs));
     });
@@ -113,7 +113,7 @@ export class Login implements Indexed {
   }
 
   #renew(identity: Identity, credentials: Credentials | undefined): void {
-    if (identity.user.id !== this.#identity.user.id) {
+    if (identity.user.id !== this.#connection.user.id) {
       throw new LoginError('The credentials are those of another user, who needs a client of their own');
     }
     this.#adopt(identity, credentials);
@@ -122,7 +122,7 @@ export class Login implements Indexed {
 
   #adopt(identity: Identity, credentials: Credentials | undefined): void {
     const { user, rates, expiresAt } = identity;
-    this.#identity = identity;
+    this.#expiresAt = expiresAt;
     this.#credentials = credentials;
     this.#recheck = undefined;
     this.#connection.setIdentity(identity, rates && this.#loginsByUser.rateLimiterOf(user.id, rates));

@@ -60,7 +60,7 @@ function pageIn(result: MessageReader, withValues: boolean): ScanPage {
   const { cursor } = decodeScanResult(result);
   const records = [];
   while (result.hasMore) {
-    const record = withValues ? decodeScannedRecord(result) : { ...decodeScannedName(result), value: undefined };
+    const record = withValues ? decodeScannedRecord(result) : { value: undefined, ...decodeScannedName(result) };
     records.push({ ...record, value: record.value?.slice() });
   }
   return { records, cursor };
