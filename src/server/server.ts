@@ -17,6 +17,7 @@ import type { TlsOptions } from './config/tls.ts';
 import type { ConsumerInfo } from './features/changes/consumers.ts';
 import { isLoopback } from './http/admission.ts';
 import { Endpoint } from './http/endpoint.ts';
+import type { HttpBudget } from './http/http-budget.ts';
 import { listen } from './http/listen.ts';
 import type { WorkerGroup } from './http/route.ts';
 import { InProcessClients } from './in-process.ts';
@@ -38,7 +39,7 @@ export interface WorkerHooks extends WorkerGroup {
   /** Whether other workers may be serving already. The port is then joined only once the node has started. */
   readonly isReplacement: boolean;
   /** The node takes connections once this resolves. */
-  onStarted(node: Node): Promise<void>;
+  onStarted(node: Node, budget: HttpBudget): Promise<void>;
   /** Resolves with whether other workers go on serving, and so should get all new connections. */
   beforeDrain(): Promise<boolean>;
   /** The node is closed once this resolves. */
@@ -200,7 +201,7 @@ export class Server {
 
   #start(): Promise<Node> {
     return (this.#node ??= startNode(this.#config, this.#log).then(async (node) => {
-      if (this.#worker) await this.#worker.onStarted(node);
+      if (this.#worker) await this.#worker.onStarted(node, this.#endpoint.budget);
       return (this.#endpoint.node = node);
     }));
   }

@@ -27,15 +27,22 @@ describe('the budget of HTTP', () => {
   });
 
   it('cuts off nobody for a body or a result that would not fit even then', () => {
-    budget.reserve(800);
+    budget.reserve('ada', 800);
     budget.addReply(holder('reader'), 100);
-    assert.deepEqual([budget.addChunk(holder('new'), 300), budget.reserve(300), cutOff], [false, false, []]);
-    budget.release(800);
-    assert.deepEqual([budget.reserve(900), cutOff], [true, []]);
+    assert.deepEqual([budget.addChunk(holder('new'), 300), budget.reserve('bo', 300), cutOff], [false, false, []]);
+    budget.release('ada', 800);
+    assert.deepEqual([budget.reserve('ada', 900), cutOff], [true, []]);
+  });
+
+  it("keeps a quarter free of one user's requests", () => {
+    const fits = ['ada', 'ada', 'ada', 'ada', 'bo'].map((user) => budget.reserve(user, 250));
+    assert.deepEqual(fits, [true, true, true, false, true]);
+    budget.release('ada', 250);
+    assert.equal(budget.reserve('ada', 250), true);
   });
 
   it('cuts off only some readers while requests that are being handled hold most of it', () => {
-    budget.reserve(800);
+    budget.reserve('ada', 800);
     for (const name of ['a', 'b', 'c', 'd']) budget.addReply(holder(name), 50);
     assert.deepEqual([budget.addChunk(holder('new'), 10), cutOff], [true, ['a', 'b']]);
   });

@@ -219,6 +219,15 @@ describe('A backup @slow', function () {
     assert.match(await finish(), /changes faster than the backup is read/);
   });
 
+  it('counts what waits for its reader against limits.bufferedBytes', async () => {
+    const node = await startNode({ ...OPTIONS, limits: { bufferedBytes: 8 * 2 ** 20 } });
+    const client = await connect(node, { token: 'ada' });
+    await fill(client, 8000);
+    const finish = await stalledBackup(node);
+    for (const index of range(40)) await client.records.set('a', Buffer.alloc(500_000, index));
+    assert.match(await finish(), /changes faster than the backup is read/);
+  });
+
   it('is refused while four others are under way', async () => {
     const node = await startNode(OPTIONS);
     await fill(await connect(node, { token: 'ada' }), 8000);

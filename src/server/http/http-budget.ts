@@ -1,7 +1,10 @@
 /** Replies smaller than this are not counted: a socket takes them at once, or stops reading further requests. */
 export const COUNTED_REPLY_BYTES = 16 * 1024;
 
-/** A body that is still arriving, or the unread replies of one socket. */
+/** The requests of one user that are being handled may take this part of the budget, so that others' still fit. */
+const USER_SHARE = 3 / 4;
+
+/** A body that is still arriving, the unread replies of one socket, or what a backup has yet to send. */
 export interface Holder {
   /** Drops what it holds: refuses the body, or closes the socket. */
   cutOff(): void;
@@ -22,6 +25,7 @@ export class HttpBudget {
   readonly #maxBytes: number;
   readonly #onCutOff: (kind: Holding['kind']) => void;
   readonly #holders = new Map<Holder, Holding>();
+  readonly #reservedByUser = new Map<string, number>();
   #heldBytes = 0;
   #reservedBytes = 0;
 
@@ -30,15 +34,24 @@ export class HttpBudget {
     this.#onCutOff = onCutOff;
   }
 
-  /** Counts the memory of a request that is being handled, until `release`. Returns false instead if it cannot fit. */
-  reserve(bytes: number): boolean {
-    if (bytes > this.#room) return false;
+  /**
+   * Counts the memory of a request that is being handled, until `release`. Returns false instead if it cannot fit, or if
+   * the user's other requests leave too little of their share.
+   */
+  reserve(userId: string, bytes: number): boolean {
+    const own = this.#reservedByUser.get(userId) ?? 0;
+    if (bytes > this.#room || (own > 0 && own + bytes > USER_SHARE * this.#maxBytes)) return false;
+    if (bytes > 0) this.#reservedByUser.set(userId, own + bytes);
     this.#reservedBytes += bytes;
     this.#makeRoom();
     return true;
   }
 
-  release(bytes: number): void {
+  release(userId: string, bytes: number): void {
+    if (bytes === 0) return;
+    const own = this.#reservedByUser.get(userId)! - bytes;
+    if (own > 0) this.#reservedByUser.set(userId, own);
+    else this.#reservedByUser.delete(userId);
     this.#reservedBytes -= bytes;
   }
 

@@ -36,6 +36,13 @@ export interface BackupTaps {
   readonly history: { backups: HistorySink | undefined };
 }
 
+/** Counts what waits for a reader together with other memory, and calls `cutOff` if all of that is too much. */
+export interface ReplyBudget {
+  addReply(holder: { cutOff(): void }, bytes: number): void;
+  /** Without `bytes`, the holder has nothing left. */
+  remove(holder: { cutOff(): void }, bytes?: number): void;
+}
+
 /** The backups that a node is sending. While there are none, changes cost nothing here. */
 export class Backups {
   readonly #source: BackupSource;
@@ -54,8 +61,8 @@ export class Backups {
   }
 
   /** The lines of backup-format.ts. The store is read no faster than they are taken. */
-  async *lines(): AsyncGenerator<Buffer> {
-    const backup = new Backup(this.#source, this.#config);
+  async *lines(budget: ReplyBudget): AsyncGenerator<Buffer> {
+    const backup = new Backup(this.#source, this.#config, budget);
     this.#running.add(backup);
     this.#taps.records.backups = { deliver: (name, changes) => this.#each((each) => each.onChanges(name, changes)) };
     this.#taps.history.backups = { deliver: (...stretch) => this.#each((each) => each.onEvents(...stretch)) };
@@ -64,6 +71,7 @@ export class Backups {
       yield* backup.lines();
     } finally {
       backup.stop();
+      budget.remove(backup);
       this.#running.delete(backup);
       if (this.#running.size === 0) this.#taps.records.backups = this.#taps.history.backups = undefined;
     }
@@ -82,7 +90,7 @@ export class Backups {
       if (backup.unsentBytes >= (slowest?.unsentBytes ?? 0)) slowest = backup;
     }
     if (unsentBytes <= Math.max(MAX_UNSENT_BYTES, 4 * this.#config.limits.valueBytes)) return;
-    slowest!.fail(interrupted('The store changes faster than the backup is read'));
+    slowest!.cutOff();
   }
 }
 
@@ -93,6 +101,7 @@ export class Backups {
 class Backup {
   readonly #source: BackupSource;
   readonly #config: Config;
+  readonly #budget: ReplyBudget;
   readonly #entries = new MessageWriter();
   #fullLines: Uint8Array[] = [];
   #fullLineBytes = 0;
@@ -105,7 +114,8 @@ class Backup {
   /** Rejects the step that is under way. */
   #abort: ((error: MillraceError) => void) | undefined;
 
-  constructor(source: BackupSource, config: Config) {
+  constructor(source: BackupSource, config: Config, budget: ReplyBudget) {
+    this.#budget = budget;
     this.#source = source;
     this.#config = config;
   }
@@ -156,6 +166,10 @@ class Backup {
     this.#endLineIfFull();
   }
 
+  cutOff(): void {
+    this.fail(interrupted('The store changes faster than the backup is read'));
+  }
+
   /** Drops what has not been sent, and ends the backup with the error. */
   fail(error: MillraceError): void {
     if (this.#failure) return;
@@ -163,6 +177,7 @@ class Backup {
     this.stop();
     this.#fullLines = [];
     this.#fullLineBytes = 0;
+    this.#budget.remove(this);
     this.#entries.clear().begin(EntryType.Failure).string(error.code).string(error.message).end();
     this.#abort?.(error);
   }
@@ -256,8 +271,10 @@ class Backup {
 
   #endLineIfFull(minBytes = LINE_BYTES): void {
     if (this.#entries.length < minBytes) return;
-    this.#fullLineBytes += this.#entries.length;
-    this.#fullLines.push(this.#entries.take());
+    const line = this.#entries.take();
+    this.#fullLineBytes += line.length;
+    this.#fullLines.push(line);
+    this.#budget.addReply(this, line.length);
   }
 
   /** Only those that are there now, so that the copy advances however many changes come. */
@@ -265,6 +282,7 @@ class Backup {
     this.#endLineIfFull(1);
     for (let count = this.#fullLines.length, line; count > 0 && (line = this.#fullLines.shift()); count--) {
       this.#fullLineBytes -= line.length;
+      this.#budget.remove(this, line.length);
       yield Buffer.from(`${Buffer.from(line.buffer, line.byteOffset, line.length).toString('base64')}\n`, 'latin1');
     }
   }

@@ -9,6 +9,7 @@ import { messageOf, MillraceError } from '../../protocol/errors.ts';
 import { SUBPROTOCOL } from '../../protocol/session.ts';
 import { Format } from '../core/addon.ts';
 import { acceptUpgrade } from '../http/handshake.ts';
+import type { HttpBudget } from '../http/http-budget.ts';
 import { errorReply } from '../http/replies.ts';
 import type { Reply } from '../http/request.ts';
 import type { Node } from '../node/node.ts';
@@ -17,9 +18,11 @@ import type { Node } from '../node/node.ts';
 export class LinkServer {
   readonly #http = createServer();
   readonly #node: Node;
+  readonly #budget: HttpBudget;
   readonly #links = new WeakSet<object>();
 
-  constructor(node: Node) {
+  constructor(node: Node, budget: HttpBudget) {
+    this.#budget = budget;
     this.#node = node;
     this.#http.on('request', (_request, response) => void this.#sendBackup(response));
     this.#http.on('upgrade', (incoming, socket) => {
@@ -42,7 +45,7 @@ export class LinkServer {
 
   async #sendBackup(response: ServerResponse): Promise<void> {
     const { status, headers, body } = await import('../http/api/backup.ts')
-      .then(({ backupReply }) => backupReply(this.#node))
+      .then(({ backupReply }) => backupReply(this.#node, this.#budget))
       .catch((error: unknown) => errorReply(new MillraceError('UNAVAILABLE', messageOf(error))));
     response.writeHead(status, headers);
     if (body instanceof Readable) pipeline(body, response, () => {});

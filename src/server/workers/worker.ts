@@ -3,6 +3,7 @@ import type { Health } from '../../protocol/edge.ts';
 import type { MillraceError } from '../../protocol/errors.ts';
 import { parseConfig, type Config } from '../config/config.ts';
 import type { Upstream } from '../config/upstream.ts';
+import type { HttpBudget } from '../http/http-budget.ts';
 import type { Reply } from '../http/request.ts';
 import type { Readiness } from '../http/route.ts';
 import type { Node } from '../node/node.ts';
@@ -63,9 +64,9 @@ export class Worker implements WorkerHooks {
     return this.#primary.ask('failed', message);
   }
 
-  onStarted(node: Node): Promise<void> {
+  onStarted(node: Node, budget: HttpBudget): Promise<void> {
     this.#node = node;
-    if (this.#number === FIRST_WORKER) this.#links = new LinkServer(node);
+    if (this.#number === FIRST_WORKER) this.#links = new LinkServer(node, budget);
     return this.#primary.ask('started');
   }
 

@@ -51,7 +51,7 @@ export class HttpCaller {
 
   /** Counts memory against `limits.bufferedBytes` until the reply, as the body does. Returns whether it fits. */
   hold(bytes: number): boolean {
-    const fits = this.#budget.reserve(bytes);
+    const fits = this.#budget.reserve(this.session.connection.user.id, bytes);
     if (fits) this.#heldBytes += bytes;
     return fits;
   }
@@ -88,7 +88,7 @@ export class HttpCaller {
   }
 
   end(): void {
-    this.#budget.release(this.#heldBytes);
+    if (this.#heldBytes > 0) this.#budget.release(this.session.connection.user.id, this.#heldBytes);
     this.session.end();
   }
 }
