@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { startEdge } from '../edge/tiers.js';
 import { connect, startNode } from '../support/nodes.js';
 import { stopProcesses } from '../support/processes.js';
@@ -13,10 +14,10 @@ const LINK_BYTES_PER_SECOND = { small: 16_000, large: 32_000 };
 /** How long those links take to carry the twenty latest values once. */
 const ROUND_MS = { small: 70, large: 570 };
 
-async function startSlowReader(target, feed) {
+async function startSlowReader(target, feed, bytesPerSecond = LINK_BYTES_PER_SECOND[feed]) {
   const proxy = await startProxy(target);
   const reader = await startReader(proxy, feed);
-  proxy.throttle(LINK_BYTES_PER_SECOND[feed], 'down');
+  proxy.throttle(bytesPerSecond, 'down');
   return reader;
 }
 
@@ -43,6 +44,7 @@ describe('a slow reader is at most 2 s and a round of values behind, from the fi
     await assertFresh(node, {
       proxy: [await startSlowReader(node, 'small'), ROUND_MS.small],
       proxyLarge: [await startSlowReader(node, 'large'), ROUND_MS.large],
+      slowest: [await startSlowReader(node, 'small', 4000), 4 * ROUND_MS.small],
       nginx: [await startSlowReader(nginx, 'small'), ROUND_MS.small],
       nginxLarge: [await startSlowReader(nginx, 'large'), ROUND_MS.large],
       edge: [onEdge, ROUND_MS.small],
@@ -64,5 +66,27 @@ describe('a slow reader is at most 2 s and a round of values behind, from the fi
       twenty: [await startBusyReader(node, 'small', 20), 400],
       twentyLarge: [await startBusyReader(node, 'large', 20), 400],
     });
+  });
+});
+
+describe('a reader whose link collapses under what it has been sent @slow', function () {
+  this.timeout(60_000);
+
+  it('is stale for as long as its values are older than the bound', async () => {
+    const node = await startNode();
+    const proxy = await startProxy(node);
+    const shown = new Float64Array(20);
+    const handle = (await connect(proxy)).records.watch('large/*', ({ index, at }) => (shown[index] = at));
+    await handle.ready;
+    const feed = greatestAges(await connect(node), { shown }, RUN_MS + 1000);
+    await sleep(1500);
+    proxy.throttle(LINK_BYTES_PER_SECOND.small, 'down');
+    let liveAge = 0;
+    const sampling = setInterval(() => {
+      if (handle.status === 'live') liveAge = Math.max(liveAge, Date.now() - Math.min(...shown));
+    }, 20);
+    const ages = await feed.finally(() => clearInterval(sampling));
+    const bound = 2000 + 2 * ROUND_MS.large;
+    assert.ok(ages.shown > bound && liveAge <= bound, JSON.stringify({ ...ages, liveAge }));
   });
 });

@@ -1,5 +1,7 @@
-/** About the size of TCP's own first window, so that a new or idle connection waits no longer than it would anyway. */
-const INITIAL_BYTES = 16 * 1024;
+/** Until a link has shown its speed, it is sent no more than one of 2 kB/s carries in 2 s. */
+const INITIAL_BYTES = 4000;
+/** About TCP's own window after a pause, so that an idle connection waits no longer than it would anyway. */
+const IDLE_BYTES = 16 * 1024;
 const MIN_BYTES = 2048;
 const MAX_BYTES = 2 ** 30;
 /** The window holds what the reader takes in this time and a round trip. */
@@ -36,12 +38,12 @@ export class SendWindow {
   }
 
   #forgetLater(): void {
-    if (this.bytes > INITIAL_BYTES) this.#timer ??= setTimeout(() => this.#forget(), MEMORY_MS).unref();
+    if (this.bytes > IDLE_BYTES) this.#timer ??= setTimeout(() => this.#forget(), MEMORY_MS).unref();
   }
 
   #forget(): void {
     const before = this.bytes;
-    this.bytes = Math.min(before, Math.max(INITIAL_BYTES, this.#earnedBytes));
+    this.bytes = Math.min(before, Math.max(IDLE_BYTES, this.#earnedBytes));
     this.#earnedBytes = 0;
     this.#timer = undefined;
     this.#forgetLater();
