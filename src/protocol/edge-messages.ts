@@ -51,7 +51,7 @@ export const EDGE_MESSAGES = {
 export const EDGE_REQUESTS = {
   Subscribe:     { number: 0,  fields: { kind: listenKind, selector } },
   Sync:          { number: 1,  fields: {} },
-  Read:          { number: 2,  fields: { name, skipsWrites: optional(flag) } },
+  Read:          { number: 2,  fields: { name, skipsWrites: optional(flag), reader: optional(uint) } },
   Scan:          { number: 3,  fields: { selector, withValues: flag, names: uint, bytes: uint, after: optional(string) } },
   Barrier:       { number: 4,  fields: {} },
   Write:         { number: 5,  fields: { slot: uint, type: uint, write: rest } },

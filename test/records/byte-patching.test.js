@@ -17,7 +17,7 @@ const LIMITS = { valueBytes: 2 ** 20, depth: 64, operations: 10_000 };
 const KEYS = ['a', 'b', '', '0', '1', '7', '07', '4294967294', '4294967295', 'length', 'toJSON', 'ü', 'k'.repeat(2100)];
 const SCALARS = [null, true, 0, 1, -7, 1.5, NaN, 1e308, 2n ** 63n, '', 'a', new Date(1), Uint8Array.of(1)];
 
-const apply = (value, body, limits = LIMITS) => new CheckedPatch(body, limits).applyTo(value);
+const apply = (value, body, limits = LIMITS) => CheckedPatch.decode(body, limits).applyTo(value);
 const operationsOf = (body) => decodeOperations(MessageReader.ofFields(body));
 const assertBytes = (actual, expected) => assert.ok(Buffer.compare(actual, expected) === 0, 'The bytes differ');
 
@@ -158,7 +158,7 @@ describe('a patch on MessagePack', () => {
   it('gives the same bytes when it is replayed on flat bytes', () => {
     forEachPatch(true, ({ before, body, after }) => {
       if (!before || !after) return;
-      const { relayed } = new CheckedPatch(body, LIMITS);
+      const { relayed } = CheckedPatch.decode(body, LIMITS);
       assertBytes(new RecordValue(Buffer.from(before.bytes)).patched(relayed).bytes, after.bytes);
     });
   });

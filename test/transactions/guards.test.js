@@ -123,7 +123,7 @@ describe('a transaction on one node', () => {
         body: JSON.stringify(parts),
         headers: { authorization: 'Bearer ada' },
       });
-    const parts = range(500).flatMap((index) => [
+    const parts = range(250).flatMap((index) => [
       { op: 'emit', name: 'news' },
       { op: 'delete', name: `a/${index}` },
     ]);
@@ -176,7 +176,7 @@ describe('a transaction on one node', () => {
       if (++runs < 3) await client.records.set('a', runs);
       tx.set('b', 1);
     });
-    const failing = [(tx) => tx.set('b', 1, { ifVersion: 7 }), (tx) => range(1001).forEach(() => tx.emit('news'))];
+    const failing = [(tx) => tx.set('b', 1, { ifVersion: 7 }), (tx) => range(501).forEach(() => tx.emit('news'))];
     for (const work of [...failing, failing[0]]) await assert.rejects(client.transaction(work));
     const countOf = (outcome) => gaugeOf(node, `millrace_transactions_total\\{outcome="${outcome}"\\}`);
     assert.deepEqual(await Promise.all(['committed', 'outdated', 'refused'].map(countOf)), [1, 2, 3]);

@@ -38,7 +38,7 @@ export interface Limits {
   readonly bufferedBytes: number;
   /** Operations in one patch or transaction. Default: 10,000. */
   readonly operations: number;
-  /** The reads, writes and events of one transaction. Default: 1,000. */
+  /** The reads, writes and events of one transaction. Default: 500. */
   readonly transactionParts: number;
   /** Live queries and unanswered finds, per connection. Default: 1,000. */
   readonly queries: number;
@@ -86,7 +86,7 @@ export const limitsSchema = v.pipe(
     unsentBytes: v.optional(integer(KIB)),
     bufferedBytes: v.optional(integer(MIB)),
     operations: v.optional(integer(1), 10_000),
-    transactionParts: v.optional(integer(1, 10_000), 1000),
+    transactionParts: v.optional(integer(1, 10_000), 500),
     queries: v.optional(integer(1, 10_000_000), 1000),
     queryRows: v.optional(integer(1, 100_000), 10_000),
     queryFilters: v.optional(integer(0), 1000),

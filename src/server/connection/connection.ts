@@ -25,6 +25,8 @@ const REFUSALS_PER_PAUSE = 64;
 export const MAX_CONCURRENT_CHECKS = 256;
 /** A connection that ends with more registrations than this releases them in slices. */
 const RELEASES_PER_STEP = 16;
+/** A registration that counts as more memory, such as a query of many rows, ends its step. */
+const LARGE_RELEASE_BYTES = 128 * 1024;
 /** The size that a release counts as among other jobs, which is about that of the message that made the registration. */
 const RELEASE_BYTES = 16;
 
@@ -343,7 +345,8 @@ export class Connection {
     clearTimeout(this.#loginDeadline);
     const { size } = this.#registrations;
     const work = this.#releaseAll(reason);
-    const released = size <= RELEASES_PER_STEP ? atOnce(work) : whileTurnLasts(size * RELEASE_BYTES, work, 'release');
+    const isQuick = size <= RELEASES_PER_STEP && this.heldBytes <= LARGE_RELEASE_BYTES;
+    const released = isQuick ? atOnce(work) : whileTurnLasts(size * RELEASE_BYTES, work, 'release');
     this.releasing = released?.catch((err: unknown) => this.#log.error({ err }, 'A connection could not be released'));
     for (const observer of this.#observers) {
       if (this.isLoggedIn) observer.onEnd?.(this, reason);
@@ -354,8 +357,9 @@ export class Connection {
   *#releaseAll(reason: EndReason): Work<void> {
     let count = 0;
     for (const id of this.#registrations.size > 0 ? this.#registrations.ids() : []) {
+      const { heldBytes } = this;
       this.release(id, this.releaseReason ?? reason);
-      if (++count % RELEASES_PER_STEP === 0) yield;
+      if (++count % RELEASES_PER_STEP === 0 || heldBytes - this.heldBytes > LARGE_RELEASE_BYTES) yield;
     }
     for (const state of this.#states?.values() ?? []) state.release?.(reason);
   }

@@ -1,3 +1,4 @@
+import type { WriteShare } from '../adapters/write-share.ts';
 import type { Wait } from '../support/wait.ts';
 
 /** A connection whose unanswered writes hold this much is not read from until half of that is answered. */
@@ -10,6 +11,8 @@ const WRITE_BYTES = 512;
 /** The memory that the unanswered writes of all connections hold. */
 export interface WriteLoad {
   bytes: number;
+  /** Set where the writes of all connections wait in one line, as on an edge. */
+  readonly share?: WriteShare | undefined;
 }
 
 /** Backpressure for one connection's writes, by the bytes that are unanswered. Only one wait may be open at a time. */
@@ -27,6 +30,8 @@ export class WriteBacklog {
     this.#count(WRITE_BYTES + bodyBytes);
     if (this.#load.bytes > NODE_BYTES) return this.emptied();
     if (this.#bytes > CONNECTION_BYTES) return this.#downTo(CONNECTION_BYTES / 2);
+    const { share } = this.#load;
+    if (share && this.#bytes > share.bytes) return this.#within(share);
   }
 
   remove(bodyBytes: number): void {
@@ -38,6 +43,10 @@ export class WriteBacklog {
 
   emptied(): Wait {
     if (this.#bytes > 0) return this.#downTo(0);
+  }
+
+  async #within(share: WriteShare): Promise<void> {
+    while (this.#bytes > share.bytes) if (!(await share.adjust())) return;
   }
 
   #downTo(atBytes: number): Promise<void> {

@@ -9,6 +9,7 @@ import type { Wait } from './wait.ts';
 export const SLICE_BYTES = 32 * 1024;
 const DIRECT_MS = 3;
 const JOBS_MS = 3;
+const BRIEF_MS = 2;
 /** The jobs also stop once those of this total size have finished, since their callers go on to copy or send results. */
 const FINISHED_BYTES = 2 * 1024 * 1024;
 /** The total size of the steps that `waitIfBusy` lets through at once in a turn. Their cost may show only later. */
@@ -74,6 +75,16 @@ export function whileTurnLasts<T>(bytes: number, work: Work<T>, kind?: Kind): T 
     if (step.done) return step.value;
   }
   return asJob(bytes, work, kind);
+}
+
+/** Runs `work` at once for `BRIEF_MS`, however busy the turn is, and any rest of it as a job. */
+export function unlessLong<T>(bytes: number, work: Work<T>, kind: Kind, owner: Owner): T | Promise<T> {
+  const deadline = performance.now() + BRIEF_MS;
+  do {
+    const step = work.next();
+    if (step.done) return step.value;
+  } while (performance.now() < deadline);
+  return asJob(bytes, work, kind, owner);
 }
 
 /** Runs `work` in slices, in its turn among the jobs of its kind and about its size. `bytes` measures its input. */

@@ -2,7 +2,6 @@ import { MillraceError } from '../../../protocol/errors.ts';
 import { keyOfConditions, type RangeCondition } from '../../../protocol/filter.ts';
 import { MessageReader, type Span } from '../../../protocol/message-reader.ts';
 import type { Steps } from '../../../protocol/paths.ts';
-import { decodeUpdate } from '../../../protocol/record-copy.ts';
 import { SelectorIndex } from '../../../protocol/selector-index.ts';
 import { canonicalText } from '../../../protocol/value-order.ts';
 import type { Limits } from '../../config/limits.ts';
@@ -21,9 +20,6 @@ import { Window, type WindowListener, type WindowSource } from './window/window.
 
 /** These bound the work of a write. For one selector: columns, sets of paths with equalities, and orders of one group. */
 const MAX_PER_SELECTOR = 128;
-
-/** So many tests of the largest filters take about as long as the rest of a batch of writes may. */
-const FILTER_TESTS_PER_BATCH = 12_000;
 
 export interface QueryStats {
   readonly windows: number;
@@ -64,11 +60,6 @@ export class QueryEngine {
     return { windows: this.windows.size, testedFilters: this.testedFilters, bytes: this.pool.bytes };
   }
 
-  /** Each change is tested against every filter that no index serves. */
-  get changesPerBatch(): number | undefined {
-    return this.testedFilters > 0 ? Math.ceil(FILTER_TESTS_PER_BATCH / this.testedFilters) : undefined;
-  }
-
   /** Whether the windows wait for the rest of a commit. */
   get hasPartialCommit(): boolean {
     return this.#commits.partial() !== undefined;
@@ -78,7 +69,7 @@ export class QueryEngine {
     if (this.#tables.size === 0) return;
     for (const table of this.#tables.match(name)) {
       const message = this.#reader?.bytes === bytes ? this.#reader : (this.#reader = new MessageReader(bytes));
-      for (let at = start; at < end; at = message.end) table.receive(decodeUpdate(message.moveTo(at)), message);
+      for (let at = start; at < end; at = message.end) table.receive(message.moveTo(at));
     }
   }
 
@@ -112,7 +103,8 @@ export class QueryEngine {
   #tableOf(selector: string): Table {
     let table = this.#tables.get(selector);
     if (table) return table;
-    table = new Table(this.pool, this.#adapter, selector, () => this.#tables.delete(selector));
+    const afterWindows = (refresh: () => void): void => this.#scheduler.add({ rowCount: 0, refresh });
+    table = new Table(this.pool, this.#adapter, selector, afterWindows, () => this.#tables.delete(selector));
     this.#tables.set(selector, table);
     this.groupings.set(table, new Map());
     return table;

@@ -13,6 +13,8 @@ import { NO_ROWS, type Frame } from './window/window.ts';
 
 /** The memory of a parsed query, for each byte that it has on the wire. */
 const PARSED_FACTOR = 16;
+/** About the memory of a small row that no other window shows. A query counts it for each row that it may have. */
+const ROW_BYTES = 512;
 
 /** One connection's live queries and unanswered finds. */
 export class ConnectionQueries {
@@ -67,7 +69,7 @@ abstract class QueryReader implements Registration, WindowReader, PacedJob {
     this.id = id;
     this.connection = owner.connection;
     this.action = { verb: 'query', kind: 'record', name: selector, restrict: (each) => this.#restrict(each) };
-    this.heldBytes = PARSED_FACTOR * query.bytes;
+    this.heldBytes = memoryOf(query);
     this.owner = owner;
     this.query = query;
   }
@@ -133,7 +135,7 @@ abstract class QueryReader implements Registration, WindowReader, PacedJob {
 
   /** Throws `LIMIT_EXCEEDED`, and then keeps the query that it has. `onAccepted` is called before anything is sent. */
   protected changeQuery(query: ParsedQuery, onAccepted?: () => void): void {
-    const growth = PARSED_FACTOR * query.bytes - this.heldBytes;
+    const growth = memoryOf(query) - this.heldBytes;
     if (growth > 0) checkMemoryBudget(this.connection.heldBytes, this.connection.limits, this.action.name);
     const next = this.#windowFor(query);
     this.query = query;
@@ -283,4 +285,8 @@ export class Find extends QueryReader {
     this.connection.release(this.id, 'left');
     return bytes;
   }
+}
+
+function memoryOf({ bytes, limit }: ParsedQuery): number {
+  return PARSED_FACTOR * bytes + ROW_BYTES * limit;
 }

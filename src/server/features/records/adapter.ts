@@ -4,6 +4,7 @@ import type { Condition, WriteType } from '../../../protocol/records.ts';
 import type { User } from '../../../protocol/session.ts';
 import type { Access } from '../../access/access.ts';
 import type { Broker } from '../../adapters/broker.ts';
+import type { WriteShare } from '../../adapters/write-share.ts';
 import type { Wait } from '../../support/wait.ts';
 
 /** One write as a client sent it. The fields are those of docs/protocol.md. */
@@ -54,6 +55,8 @@ export interface Writer {
   readonly seed: number;
   /** What the writes come over. A read can be made to wait for the writes of its own connection. */
   readonly connection: object;
+  /** Whether it is a client of an edge, and so shares `connection` with others. */
+  readonly isRemote?: boolean;
 
   /**
    * The write is stored. `isCovered` means that the next answer is also `onApplied`, for this writer and the next
@@ -85,6 +88,8 @@ export type TransactionRead = Pick<Write, 'name' | 'condition' | 'expected'>;
 export interface TransactionWrite extends Write {
   /** Operations that must apply to the stored value, although the write then replaces their result. */
   readonly guard?: Uint8Array | undefined;
+  /** For a `Put`: a `Put` or `Delete` and the writes that follow it, whose result takes the place of `body`. */
+  readonly steps?: readonly Pick<Write, 'type' | 'body'>[] | undefined;
 }
 
 export interface TransactionEvent {
@@ -117,8 +122,6 @@ export interface RecordChanges extends Span {
 }
 
 export interface RecordSink {
-  /** If set, changes are slow to deliver, and a batch should have no more than about this many. At least 1. */
-  readonly changesPerBatch?: number | undefined;
   /**
    * `changes` are `Replaced` and `Patched` messages, or a `Snapshot` in place of some, valid until the call returns.
    */
@@ -152,6 +155,8 @@ export interface LastKnownRecords {
 export interface RecordAdapter extends Broker {
   /** Whether the adapter itself may send a write again, after losing its connection to the store or to another node. */
   readonly mayRepeatWrites: boolean;
+  /** For an adapter in which one client's backlog of writes would delay all others. */
+  readonly writeShare?: WriteShare | undefined;
   /** For an adapter that keeps copies of the records that it subscribes to. */
   readonly lastKnown?: LastKnownRecords | undefined;
   /** Called once, before anything else. */

@@ -7,6 +7,7 @@ import { compose, type Connection, type ConnectionState } from '../../connection
 import type { NodeParts } from '../../connection/node-parts.ts';
 import { ReadPacer, type PacedRead } from '../../connection/read-pacer.ts';
 import { WITHHELD_END } from '../../core/fan-out.ts';
+import { FairQueue } from '../../support/fair-queue.ts';
 import { whileTurnLasts, type Work } from '../../support/slices.ts';
 import type { RecordAdapter, RecordSnapshot, StateCallback } from './adapter.ts';
 import { FlowControl } from './flow-control.ts';
@@ -35,6 +36,8 @@ export class ConnectionReads implements ConnectionState {
 
   /** The records whose changes were skipped, and whose snapshot has yet to be read. Oldest first. */
   readonly #conflated = new Set<string>();
+  /** The reads of an edge's clients, which take turns. */
+  #inTurn: FairQueue<PacedRead> | undefined;
   /** The connection's opens and watches. Built on first use, since only refreshes need it. */
   #subscriptions: SelectorIndex<Set<AudienceMember>> | undefined;
 
@@ -58,7 +61,7 @@ export class ConnectionReads implements ConnectionState {
     this.#parts = parts;
     this.connection = connection;
     this.adapter = adapter;
-    this.pacer = new ReadPacer(connection, (count) => this.#takeConflated(count));
+    this.pacer = new ReadPacer(connection, (count) => this.#takeReads(count));
   }
 
   /** Whether the peer holds records and echoes markers. */
@@ -95,6 +98,12 @@ export class ConnectionReads implements ConnectionState {
 
   forgetClientStamp(id: number): void {
     if (this.#clientStamps?.delete(id) && this.#clientStamps.size === 0) this.#clientStamps = undefined;
+  }
+
+  /** Queues a read that an edge makes for its client `reader`. */
+  addInTurn(reader: number | undefined, read: PacedRead): void {
+    (this.#inTurn ??= new FairQueue()).push(reader, read);
+    this.pacer.run();
   }
 
   /** Sends the current state of a record that the connection opens or watches. Any other name is ignored. */
@@ -219,13 +228,14 @@ export class ConnectionReads implements ConnectionState {
     this.pacer.run();
   }
 
-  #takeConflated(count: number): RefreshRead[] {
-    const reads = [];
+  #takeReads(count: number): PacedRead[] {
+    const reads: PacedRead[] = [];
     for (const name of this.#conflated) {
       if (reads.length === count) break;
       this.#conflated.delete(name);
       reads.push(new RefreshRead(this, name));
     }
+    for (let left = count; left > 0 && this.#inTurn?.isEmpty === false; left--) reads.push(this.#inTurn.shift()!);
     return reads;
   }
 }

@@ -45,7 +45,7 @@ export class RecordMessageHandler implements RecordSink {
   readonly audiences: Audiences;
   readonly transactionCounts: TransactionCounts = { committed: 0, outdated: 0, refused: 0 };
   /** Gets every change too, from the node's first query on. */
-  queries: (Pick<RecordSink, 'deliver' | 'changesPerBatch'> & { afterCommit(): void }) | undefined;
+  queries: (Pick<RecordSink, 'deliver'> & { afterCommit(): void }) | undefined;
   /** Set while an edge has been given only a part of a commit. Resolves once it has the rest. */
   partialCommit: Promise<void> | undefined;
   /** Gives `Connection.stateOf` each connection's reader. */
@@ -59,7 +59,7 @@ export class RecordMessageHandler implements RecordSink {
   readonly #fanOut: FanOut;
   readonly #throttled: ThrottledAudiences;
   readonly #config: Config;
-  readonly #load: WriteLoad = { bytes: 0 };
+  readonly #load: WriteLoad;
   /** An HTTP request sends its write once, so it is repeated only if the adapter does that. */
   readonly #writers = {
     createState: (connection: Connection) =>
@@ -70,6 +70,7 @@ export class RecordMessageHandler implements RecordSink {
     const { fanOut, config, dispatcher } = parts;
     this.#adapter = adapter;
     this.#parts = parts;
+    this.#load = { bytes: 0, share: adapter.writeShare };
     this.#answerParts = { publish: publishEvent, counts: this.transactionCounts };
     this.#fanOut = fanOut;
     this.#config = config;

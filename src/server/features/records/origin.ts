@@ -74,10 +74,6 @@ export class OriginRecords implements RecordSink {
     this.#handler.publish(route, name, changes);
   }
 
-  get changesPerBatch(): number | undefined {
-    return this.#handler.queries?.changesPerBatch;
-  }
-
   deliverTogether(deliver: () => Wait): void {
     this.#handler.deliverTogether(deliver);
   }
@@ -96,17 +92,16 @@ export class OriginRecords implements RecordSink {
     this.#adapter.write(decodeWrite(this.#writerIn(edge, slot), type, message, edge.connection.limits, id));
   }
 
-  #onRead(connection: Connection, id: number, message: MessageReader): Wait {
-    const { name, skipsWrites } = decodeEdgeRead(message, connection.limits);
-    const { pacer } = connection.stateOf(this.#handler.readsByConnection);
-    pacer.add({
+  /** It needs no backpressure, because the edge limits each client's unanswered reads. */
+  #onRead(connection: Connection, id: number, message: MessageReader): void {
+    const { name, skipsWrites, reader } = decodeEdgeRead(message, connection.limits);
+    connection.stateOf(this.#handler.readsByConnection).addInTurn(reader, {
       isWanted: true,
       fetch: (done) => this.#adapter.read(name, done, skipsWrites ? undefined : connection),
       send: ({ version, stamp, value }: RecordSnapshot) =>
         connection.send(encodeReadResult(encodeOk(compose(), id), version, stamp, value)),
       fail: (error) => connection.fail(id, error),
     });
-    return pacer.backpressure();
   }
 
   #onScan(connection: Connection, id: number, message: MessageReader): Wait {
@@ -132,6 +127,7 @@ export class OriginRecords implements RecordSink {
 
 /** Answers the writes of one client of an edge. It needs no backlog, because the edge limits its unanswered writes. */
 class RemoteWriter extends ConnectionWriter {
+  readonly isRemote = true;
   /**
    * The requests that the next `Ok` confirms too. They go in one message, so that a disconnection cannot separate them.
    */

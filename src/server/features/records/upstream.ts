@@ -18,13 +18,20 @@ import type {
   Write,
 } from './adapter.ts';
 import { RecordCache } from './upstream/cache.ts';
+import { LinkShare } from './upstream/link-share.ts';
 import { OriginReads } from './upstream/reads.ts';
 import { TransactionRequest } from './upstream/transactions.ts';
 import { UpstreamWrites } from './upstream/writes.ts';
 
+interface SharedRead {
+  readonly callbacks: StateCallback[];
+  readonly connection: object | undefined;
+}
+
 /** The reads of one loop turn that the edge's caches may be able to answer. */
 interface ReadBatch {
-  readonly reads: Map<string, StateCallback[]>;
+  /** By name. Should the origin have to be asked, that counts as a read of the first connection that wanted it. */
+  readonly reads: Map<string, SharedRead>;
   readonly scans: { readonly scan: Scan; readonly done: ScanCallback }[];
 }
 
@@ -36,6 +43,7 @@ interface ReadBatch {
  */
 export class UpstreamRecords implements RecordAdapter {
   readonly mayRepeatWrites = true;
+  readonly writeShare: LinkShare;
   readonly lastKnown: LastKnownRecords = {
     read: (name) => (this.#writes.hasRepeats(name) ? undefined : this.#readCached(name, false)),
     scan: (scan) => this.#scanCached(scan, false),
@@ -49,6 +57,7 @@ export class UpstreamRecords implements RecordAdapter {
 
   constructor(uplink: Uplink, cacheBytes: number, valueBytes: number) {
     const budget = { bytes: cacheBytes };
+    this.writeShare = new LinkShare(uplink.requests);
     this.#reads = new OriginReads(uplink.requests);
     this.#broker = new UpstreamBroker((selector) => new RecordCache(uplink, selector, this.#reads, budget));
     this.#writes = new UpstreamWrites(uplink, valueBytes, (name, version, isRepeat) => {
@@ -83,11 +92,11 @@ export class UpstreamRecords implements RecordAdapter {
 
   read(name: string, done: StateCallback, connection?: object): void {
     this.#writes.afterWrites(name, connection, () => {
-      if (this.#cachesOf(name).length === 0) return this.#reads.read(name, done);
+      if (this.#cachesOf(name).length === 0) return this.#reads.read(name, done, connection);
       const { reads } = this.#openBatch();
       const others = reads.get(name);
-      if (others) others.push(done);
-      else reads.set(name, [done]);
+      if (others) others.callbacks.push(done);
+      else reads.set(name, { callbacks: [done], connection });
     });
   }
 
@@ -106,8 +115,8 @@ export class UpstreamRecords implements RecordAdapter {
     queueMicrotask(() => {
       this.#batch = undefined;
       this.#reads.barrier((error, isExpiryBehind) => {
-        for (const [name, callbacks] of batch.reads) {
-          this.#answerRead(name, callbacks, error ?? (isExpiryBehind ? undefined : this.#readCached(name, true)));
+        for (const [name, read] of batch.reads) {
+          this.#answerRead(name, read, error ?? (isExpiryBehind ? undefined : this.#readCached(name, true)));
         }
         for (const { scan, done } of batch.scans) {
           const known = error ?? (isExpiryBehind ? undefined : this.#scanCached(scan, true));
@@ -122,15 +131,16 @@ export class UpstreamRecords implements RecordAdapter {
   /** Asks the origin unless the result is `known`. */
   #answerRead(
     name: string,
-    callbacks: readonly StateCallback[],
+    { callbacks, connection }: SharedRead,
     known: RecordSnapshot | MillraceError | undefined,
   ): void {
     const answerAll: StateCallback = (state) => callbacks.forEach((done) => done(state));
     if (known) return answerAll(known);
-    this.#reads.read(name, (state) => {
+    const onState: StateCallback = (state) => {
       if (!(state instanceof MillraceError)) for (const cache of this.#cachesOf(name)) cache.put(name, state);
       answerAll(state);
-    });
+    };
+    this.#reads.read(name, onState, connection);
   }
 
   /** Uses only the caches that are live, or only those that are stale. */

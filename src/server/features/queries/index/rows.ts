@@ -4,7 +4,7 @@
 import { MillraceError } from '../../../../protocol/errors.ts';
 import type { Span } from '../../../../protocol/message-reader.ts';
 import { withItem } from '../../../support/with-item.ts';
-import type { RecordAdapter, RecordSnapshot } from '../../records/adapter.ts';
+import type { RecordSnapshot, StateCallback } from '../../records/adapter.ts';
 import { RecordValue } from '../../records/value/record-value.ts';
 
 const MAX_READS = 512;
@@ -20,7 +20,7 @@ const OVERTAKEN = { retryMs: 50, tries: 20 };
 
 /** What a row cache needs of its table. */
 export interface RowSource {
-  readonly adapter: RecordAdapter;
+  read(name: string, done: StateCallback): void;
   nameOf(slot: number): string;
   stampOf(slot: number): number;
   grow(bytes: number): void;
@@ -213,7 +213,7 @@ export class RowCache {
   #read(row: CachedRow, tries: number): void {
     if (row.holders.length === 0 || !this.#lacksValue(row)) return void (row.isBeingRead = false);
     this.#reads++;
-    this.#table.adapter.read(row.name, (result) => {
+    this.#table.read(row.name, (result) => {
       this.#reads--;
       row.isBeingRead = false;
       if (this.#lacksValue(row)) this.#onRead(row, result, tries);

@@ -1,16 +1,18 @@
 import { MessageType } from '../../../../protocol/codec.generated.ts';
 import { MillraceError } from '../../../../protocol/errors.ts';
 import { keyOfPath } from '../../../../protocol/filter.ts';
-import type { MessageReader, Span } from '../../../../protocol/message-reader.ts';
+import { MessageReader, type Span } from '../../../../protocol/message-reader.ts';
 import type { Steps } from '../../../../protocol/paths.ts';
-import type { RecordUpdate } from '../../../../protocol/record-copy.ts';
+import { decodeUpdate, type RecordUpdate } from '../../../../protocol/record-copy.ts';
 import { ABSENT_STAMP } from '../../../../protocol/records.ts';
 import { compareTexts } from '../../../../protocol/value-order.ts';
 import type { BrokerListener } from '../../../adapters/broker.ts';
-import { inSlices, type Work } from '../../../support/slices.ts';
-import type { RecordAdapter, RecordSnapshot, ScanPage } from '../../records/adapter.ts';
+import { pooledCopy } from '../../../support/pooled-copy.ts';
+import type { Work } from '../../../support/slices.ts';
+import type { RecordAdapter, RecordSnapshot, ScanPage, StateCallback } from '../../records/adapter.ts';
 import { Column, emptySlots, type ColumnOwner } from './column.ts';
 import { keptPartOf, preparePatch, prepareValue } from './fields.ts';
+import { Inbox, type InboxOwner } from './inbox.ts';
 import { BUILD_STEP, Resource, type ResourcePool, type Waiter } from './resource.ts';
 import { RowCache, type RowSource } from './rows.ts';
 
@@ -21,6 +23,10 @@ const PAGE = { withValues: true, names: 2048, bytes: 256 * 1024 };
 const FIRST_NAME = { after: undefined, withValues: false, names: 1, bytes: 1, awaitsExpiry: true };
 /** Arrays grow by this factor, which bounds the memory that lies unused. */
 const GROWTH = 1.125;
+/** A change is tested against so many filters between two pauses, if the values are small. */
+const TESTS_PER_STEP = 32;
+/** So many records of a page are taken in between two pauses. */
+const RECORDS_PER_STEP = 32;
 const TABLE_BYTES = 2048;
 /** A name's string and its entry in a map, beyond its characters. */
 const NAME_BYTES = 56;
@@ -34,8 +40,11 @@ export interface TableIndex {
   resize(capacity: number): void;
 }
 
+/** The test of a change against a filter. It sees the table as `TableIndex.onChange` does. */
+export type FilterTest = () => void;
+
 export interface TableObserver {
-  /** The table may have missed changes, and is going to be loaded again. */
+  /** The table is far behind. Or it may have missed changes, and is going to be loaded again. */
   onStale(): void;
   onLoadFailed(error: MillraceError): void;
 }
@@ -55,9 +64,9 @@ interface Pass {
  * The records under one selector, as far as queries need them: each has a slot, with its name, its stamp and a value
  * in each column. Like a watch, the table subscribes first and scans afterwards, and then follows the changes.
  */
-export class Table extends Resource implements BrokerListener, ColumnOwner, RowSource {
+export class Table extends Resource implements ColumnOwner, RowSource, InboxOwner {
   readonly selector: string;
-  readonly adapter: RecordAdapter;
+  readonly afterWindows: InboxOwner['afterWindows'];
   readonly rows: RowCache = new RowCache(this);
   readonly observers = new Set<TableObserver>();
   /** Each is listed from the start of its build. */
@@ -67,14 +76,16 @@ export class Table extends Resource implements BrokerListener, ColumnOwner, RowS
   slotCount = FORMER + 1;
   /** Whether the node is getting the changes of the selector. */
   isLive = false;
+  /** What is left to do for the change that is being applied. Indexes add to it, since it can be done in slices. */
+  tests: FilterTest[] = [];
 
+  readonly #adapter: RecordAdapter;
+  readonly #inbox = new Inbox(this);
   readonly #onDropped: () => void;
   readonly #slots = new Map<string, number>();
   readonly #freeSlots: number[] = [];
   #names: (string | undefined)[] = [];
   #stamps = new Float64Array(0);
-  /** The slot that `FORMER` stands for. */
-  #changedSlot = FORMER;
   #unsubscribe: (() => void) | undefined;
 
   /** Whether it has been scanned since the subscription last became live. */
@@ -85,9 +96,16 @@ export class Table extends Resource implements BrokerListener, ColumnOwner, RowS
   /** The callers of `afterEarlierWrites` in this task, who share one scan. */
   #barrier: ((error?: MillraceError) => void)[] | undefined;
 
-  constructor(pool: ResourcePool, adapter: RecordAdapter, selector: string, onDropped: () => void) {
+  constructor(
+    pool: ResourcePool,
+    adapter: RecordAdapter,
+    selector: string,
+    afterWindows: InboxOwner['afterWindows'],
+    onDropped: () => void,
+  ) {
     super(pool);
-    this.adapter = adapter;
+    this.#adapter = adapter;
+    this.afterWindows = afterWindows;
     this.selector = selector;
     this.#onDropped = onDropped;
     this.grow(TABLE_BYTES);
@@ -105,9 +123,9 @@ export class Table extends Resource implements BrokerListener, ColumnOwner, RowS
     return Math.ceil((BUILD_STEP * SMALL_VALUE_BYTES) / largest);
   }
 
-  /** Whether it has every change that the node has been given. */
+  /** Whether it has every change that the node had been given at the end of some commit. */
   get isCurrent(): boolean {
-    return this.#isComplete && this.#behind.size === 0;
+    return this.#isComplete && this.#behind.size === 0 && !this.#inbox.isInRound;
   }
 
   /** Like `await`, for `isCurrent`. */
@@ -123,7 +141,7 @@ export class Table extends Resource implements BrokerListener, ColumnOwner, RowS
   }
 
   nameOf(slot: number): string {
-    return this.#names[slot === FORMER ? this.#changedSlot : slot]!;
+    return this.#names[slot]!;
   }
 
   stampOf(slot: number): number {
@@ -155,14 +173,61 @@ export class Table extends Resource implements BrokerListener, ColumnOwner, RowS
     const waiting = (this.#barrier = [done]);
     queueMicrotask(() => {
       this.#barrier = undefined;
-      this.adapter.scan({ ...FIRST_NAME, selector: this.selector }, (page) => {
-        for (const each of waiting) each(page instanceof MillraceError ? page : undefined);
-      });
+      this.#adapter.scan({ ...FIRST_NAME, selector: this.selector }, (page) =>
+        this.#inbox.inOrder(() => {
+          for (const each of waiting) each(page instanceof MillraceError ? page : undefined);
+        }),
+      );
     });
   }
 
-  /** Takes a change. `message` is positioned at its value or its operations. */
-  receive({ name, version, stamp, base }: RecordUpdate, message: MessageReader): void {
+  /** The result comes in its order among the changes that the table takes in. */
+  read(name: string, done: StateCallback): void {
+    this.#adapter.read(name, (state) =>
+      this.#inbox.inOrder(() => done(state), state instanceof MillraceError ? 0 : state.value?.length),
+    );
+  }
+
+  /** Takes the change that `message` is at. */
+  receive(message: MessageReader): void {
+    const inbox = this.#inbox;
+    if (inbox.admitsStep()) {
+      this.#applyChange(decodeUpdate(message), message);
+      if (this.tests.length > 0) inbox.run(this.#runTests());
+    } else {
+      const copy = pooledCopy(message.bytes, message.start, message.end);
+      inbox.addChange(this.#applyLater(copy), copy.length);
+    }
+  }
+
+  onRoundEnd(): void {
+    if (this.isCurrent) this.wakeWaiters();
+  }
+
+  onLagging(): void {
+    if (this.#isComplete) for (const observer of this.observers) observer.onStale();
+  }
+
+  *#applyLater(change: Uint8Array): Work<void> {
+    const message = new MessageReader(change).moveTo(0);
+    this.#applyChange(decodeUpdate(message), message);
+    yield* this.#runTests();
+  }
+
+  /** Must follow each change, before the next. */
+  *#runTests(): Work<void> {
+    const { tests } = this;
+    if (tests.length === 0) return;
+    this.tests = [];
+    const perStep = Math.ceil((TESTS_PER_STEP * this.stepSize) / BUILD_STEP);
+    for (let index = 0; index < tests.length; index++) {
+      if (index > 0 && index % perStep === 0) yield;
+      tests[index]!();
+    }
+  }
+
+  /** `message` is positioned at the change's value or its operations. */
+  #applyChange({ name, version, stamp, base }: RecordUpdate, message: MessageReader): void {
     if (!this.isLive) return;
     const { type, bytes, position, end } = message;
     const fields = { bytes, start: position, end };
@@ -191,17 +256,17 @@ export class Table extends Resource implements BrokerListener, ColumnOwner, RowS
     this.#scan((this.#pass = { columns, seen, after: '', isAtEnd: false }));
   }
 
-  onLive(): void {
-    this.onStale();
+  #onLive(): void {
+    this.#onStale();
     this.isLive = true;
     this.load();
   }
 
   onGap(): void {
-    if (this.isLive) this.onLive();
+    if (this.isLive) this.#onLive();
   }
 
-  onStale(): void {
+  #onStale(): void {
     const wasComplete = this.#isComplete;
     this.isLive = this.#isComplete = false;
     this.#pass = undefined;
@@ -210,48 +275,67 @@ export class Table extends Resource implements BrokerListener, ColumnOwner, RowS
   }
 
   protected build(): void {
-    this.#unsubscribe = this.adapter.subscribe(this.selector, this);
+    const inbox = this.#inbox;
+    const listener: BrokerListener = {
+      onLive: () => inbox.inOrder(() => this.#onLive()),
+      onStale: () => inbox.inOrder(() => this.#onStale()),
+      onGap: () => inbox.inOrder(() => this.onGap()),
+    };
+    this.#unsubscribe = this.#adapter.subscribe(this.selector, listener);
   }
 
   protected detach(): void {
-    this.onStale();
+    this.#onStale();
+    this.#inbox.close();
     this.rows.close();
     this.#unsubscribe?.();
     this.#onDropped();
   }
 
   #scan(pass: Pass): void {
-    this.adapter.scan({ ...PAGE, selector: this.selector, after: pass.after || undefined }, (page) => {
-      if (this.#pass !== pass) return;
-      if (!(page instanceof MillraceError)) return this.#onPage(pass, page);
-      this.#pass = undefined;
-      for (const observer of this.observers) observer.onLoadFailed(page);
-    });
+    this.#adapter.scan({ ...PAGE, selector: this.selector, after: pass.after || undefined }, (page) =>
+      this.#inbox.run(this.#takePage(pass, page), PAGE.bytes),
+    );
   }
 
-  #onPage(pass: Pass, { records, cursor }: ScanPage): void {
-    const columns = pass.columns.filter(({ isDropped }) => !isDropped);
-    for (const { name, version, stamp, value } of records) {
+  *#takePage(pass: Pass, page: ScanPage | MillraceError): Work<void> {
+    if (this.#pass !== pass) return;
+    if (page instanceof MillraceError) {
+      this.#pass = undefined;
+      for (const observer of this.observers) observer.onLoadFailed(page);
+      return;
+    }
+    const { records, cursor } = page;
+    const liveColumns = (): Column[] => pass.columns.filter(({ isDropped }) => !isDropped);
+    let columns = liveColumns();
+    for (const [index, { name, version, stamp, value }] of records.entries()) {
       const whole = spanOf(value)!;
       const slot = this.#slots.get(name);
       if (slot === undefined || this.#stamps[slot] !== stamp) {
         this.#replace(name, version, stamp, whole);
-        continue;
+      } else {
+        for (const column of columns) column.set(slot, keptPartOf(whole, column));
+        if (pass.seen) pass.seen[slot] = 1;
       }
-      for (const column of columns) column.set(slot, keptPartOf(whole, column));
-      if (pass.seen) pass.seen[slot] = 1;
+      if (this.tests.length === 0 && (index + 1) % RECORDS_PER_STEP > 0) continue;
+      yield* this.#runTests();
+      yield;
+      if (this.#pass !== pass) return;
+      columns = liveColumns();
     }
     pass.isAtEnd = cursor === undefined || (this.#isComplete && columns.length === 0);
     pass.after = cursor ?? '';
-    if (pass.isAtEnd) void inSlices(pass.seen?.length ?? 0, this.#finish(pass));
+    if (pass.isAtEnd) yield* this.#finish(pass);
     else this.#scan(pass);
   }
 
   *#finish(pass: Pass): Work<void> {
     const { columns, seen = [] } = pass;
     for (let slot = FORMER + 1; slot < seen.length && this.#pass === pass; slot++) {
-      if (!seen[slot] && this.has(slot)) this.#delete(slot);
-      if (slot % BUILD_STEP === 0) yield;
+      const isGone = !seen[slot] && this.has(slot);
+      if (isGone) this.#delete(slot);
+      if (isGone) yield* this.#runTests();
+      if (isGone || slot % BUILD_STEP === 0) yield;
     }
     if (this.#pass !== pass) return;
     this.#pass = undefined;
@@ -267,11 +351,14 @@ export class Table extends Resource implements BrokerListener, ColumnOwner, RowS
     const isScannedLater = !this.#isComplete && (!pass || (!pass.isAtEnd && compareTexts(name, pass.after) > 0));
     if (isScannedLater || this.#behind.has(name)) return;
     this.#behind.add(name);
-    this.adapter.read(name, (state: RecordSnapshot | MillraceError) => {
-      if (!this.#behind.has(name)) return;
-      if (state instanceof MillraceError) this.onGap();
-      else this.#replace(name, state.version, state.stamp, spanOf(state.value));
-    });
+    this.#adapter.read(name, (state) => this.#inbox.run(this.#catchUp(name, state)));
+  }
+
+  *#catchUp(name: string, state: RecordSnapshot | MillraceError): Work<void> {
+    if (!this.#behind.has(name)) return;
+    if (state instanceof MillraceError) return this.onGap();
+    this.#replace(name, state.version, state.stamp, spanOf(state.value));
+    yield* this.#runTests();
   }
 
   #replace(name: string, version: number, stamp: number, value: Span | undefined): void {
@@ -305,7 +392,7 @@ export class Table extends Resource implements BrokerListener, ColumnOwner, RowS
     this.#stamps[slot] = stamp;
     if (this.#pass?.seen) this.#pass.seen[slot] = 1;
     if (existed === exists && !columns.some(isChanged)) return;
-    this.#changedSlot = slot;
+    this.#names[FORMER] = this.#names[slot];
     for (const column of columns) {
       column.copy(slot, FORMER);
       if (column.isChanged) column.set(slot, column.next);

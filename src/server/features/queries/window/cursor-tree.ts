@@ -184,6 +184,11 @@ export class TestedFilter extends Resource implements PartitionListener {
 
   onChange(slot: number, wasIn: boolean, isIn: boolean, isMoved: boolean): void {
     if (slot >= this.#countedSlots) return;
+    this.#partition.grouping.table.tests.push(() => this.#testChange(slot, wasIn, isIn, isMoved));
+  }
+
+  #testChange(slot: number, wasIn: boolean, isIn: boolean, isMoved: boolean): void {
+    if (this.isDropped) return;
     const matched = wasIn && this.test(FORMER);
     const matches = isIn && this.test(slot);
     this.count += Number(matches) - Number(matched);
@@ -201,7 +206,8 @@ export class TestedFilter extends Resource implements PartitionListener {
 
   *#countAll(): Work<void> {
     const { grouping, hash } = this.#partition;
-    const { stepSize } = grouping.table;
+    // A filter may have a hundred conditions.
+    const stepSize = Math.ceil(grouping.table.stepSize / 8);
     for (let slot = FORMER + 1, tests = 0; slot < grouping.table.slotCount; slot++) {
       if (grouping.hashes[slot] !== hash) continue;
       if (this.#partition.has(slot) && this.test(slot)) this.count++;

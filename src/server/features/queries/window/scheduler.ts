@@ -3,9 +3,10 @@ import { atOnce, SLICE_BYTES, whileTurnLasts, type Work } from '../../../support
 /** Each window that waits to be refreshed adds this much to the rest that all take between two refreshes. */
 const REST_MS_PER_WINDOW = 0.3;
 const MAX_REST_MS = 1000;
-/** This many windows are refreshed between two looks at the clock. */
-const WINDOWS_PER_STEP = 4;
-const FEW_WINDOWS = 16;
+/** Between two looks at the clock, this many windows are refreshed, or fewer that have this many rows. */
+const STEP = { windows: 4, rows: 1000 };
+/** Windows that are within both of these are refreshed without a look at the clock. */
+const FEW = { windows: 16, rows: 10_000 };
 /** Rests end at multiples of this, so that the changes of many windows go out in one write to each socket. */
 const TICK_MS = 16;
 /** From this many refreshes in a tick on, every change waits for the next tick. */
@@ -18,9 +19,14 @@ export interface Commits {
   partial(): Promise<void> | undefined;
 }
 
-export interface Refreshable {
+interface Due {
+  /** How many rows a refresh may have to go over. */
+  readonly rowCount: number;
   /** Never throws. */
   refresh(): void;
+}
+
+export interface Refreshable extends Due {
   onRested(): void;
 }
 
@@ -33,7 +39,7 @@ export class Scheduler {
   /** The windows that have changed and have yet to be refreshed. A large one counts as several. */
   load = 0;
   readonly #commits: Commits;
-  #due: Refreshable[] = [];
+  #due: Due[] = [];
   #isScheduled = false;
   #isInCommit = false;
   /** The tick of the last refresh, and how many it has had. */
@@ -70,7 +76,7 @@ export class Scheduler {
     return Math.min(MAX_REST_MS, this.load * REST_MS_PER_WINDOW);
   }
 
-  add(window: Refreshable): void {
+  add(window: Due): void {
     this.#due.push(window);
     if (this.#isScheduled) return;
     this.#isScheduled = true;
@@ -105,7 +111,12 @@ export class Scheduler {
   #refreshIfFew(): void {
     const { length } = this.#due;
     if (length === 1) this.#due.pop()!.refresh();
-    else if (length > 1 && length <= FEW_WINDOWS) this.#commits.together(() => atOnce(this.#refreshDue()));
+    else if (
+      length > 1 &&
+      length <= FEW.windows &&
+      this.#due.reduce((sum, { rowCount }) => sum + rowCount, 0) <= FEW.rows
+    )
+      this.#commits.together(() => atOnce(this.#refreshDue()));
   }
 
   readonly #run = (): void => {
@@ -122,10 +133,13 @@ export class Scheduler {
   *#refreshDue(): Work<void> {
     const windows = this.#due;
     this.#due = [];
-    for (let index = 0; index < windows.length;) {
+    for (let index = 0, rows = 0; index < windows.length;) {
       if (this.#commits.partial()) return void (this.#due = windows.slice(index).concat(this.#due));
       windows[index]!.refresh();
-      if (++index % WINDOWS_PER_STEP === 0) yield;
+      rows += windows[index]!.rowCount;
+      if (++index % STEP.windows > 0 && rows < STEP.rows) continue;
+      rows = 0;
+      yield;
     }
   }
 }

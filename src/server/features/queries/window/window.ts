@@ -122,6 +122,10 @@ export class Window implements Waiter, Refreshable, RowHolder, TableObserver {
     this.wake();
   }
 
+  get rowCount(): number {
+    return Math.min(this.plan.limit, this.table.slotCount);
+  }
+
   /** About the memory of its indexes and rows, each divided among the windows that use it. */
   get shareOfBytes(): number {
     let bytes = 0;

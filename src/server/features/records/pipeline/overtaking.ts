@@ -1,4 +1,4 @@
-/** So many at the front of the line are never overtaken, so a shorter line needs no bookkeeping. */
+/** While each batch empties the line, so many at its front are never overtaken, so a short line needs no bookkeeping. */
 const FRONT = 64;
 /** The share of a batch that may overtake, so that the rest of the line always moves. */
 const SHARE = 1 / 4;
@@ -8,23 +8,27 @@ const SHARE = 1 / 4;
  * connection's flood. No request overtakes an earlier one of its own connection.
  */
 export class Overtaking<T extends { readonly isScheduled: boolean }> {
-  /** By connection, an item that is no further ahead than any of its requests behind `FRONT`. */
+  /** By connection, an item that is no further ahead than any of its requests behind `#front`. */
   readonly #rearmost = new WeakMap<object, T>();
+  /** How many items are never overtaken. Once batches leave some behind, even a short line may be slow. */
+  #front = FRONT;
   #allowed = FRONT * SHARE;
 
   /** Call it for each request. `isNew` says that the request has just put the last item in the line. */
   onRequest(line: T[], connection: object, isNew: boolean): void {
-    if (line.length <= FRONT) return;
+    if (line.length <= this.#front) return;
     const last = line.at(-1)!;
     const isAlone = !this.#rearmost.get(connection)?.isScheduled;
     this.#rearmost.set(connection, last);
     if (!isNew || !isAlone || this.#allowed <= 0) return;
     this.#allowed--;
-    line.splice(FRONT, 0, line.pop()!);
+    line.splice(this.#front, 0, line.pop()!);
   }
 
   /** A batch has taken `taken` items from the line, and left `left`. */
   onBatch(taken: number, left: number): void {
-    this.#allowed = (left > 0 ? taken : Math.max(taken, FRONT)) * SHARE;
+    this.#front = left > 0 ? Math.max(1, Math.min(this.#front - taken, left)) : FRONT;
+    const earned = left > 0 ? Math.max(taken * SHARE, 1 / 2) : Math.max(taken, FRONT) * SHARE;
+    this.#allowed = Math.min(this.#allowed, 0) + earned;
   }
 }

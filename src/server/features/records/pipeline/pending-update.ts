@@ -6,12 +6,12 @@ import { ABSENT_STAMP, Condition, nextStamp } from '../../../../protocol/records
 import type { Config } from '../../../config/config.ts';
 import { checkValueSize, type TopicSettings } from '../../../config/topics.ts';
 import { withItem } from '../../../support/with-item.ts';
-import { ONE_OFF_WRITER, type Write } from '../adapter.ts';
-import { CheckedPatch } from '../value/checked-patch.ts';
+import { ONE_OFF_WRITER, type TransactionWrite, type Write } from '../adapter.ts';
+import type { CheckedPatch } from '../value/checked-patch.ts';
 import { writeDiff } from '../value/diff.ts';
 import { RecordValue } from '../value/record-value.ts';
 import { FIRST_FINGERPRINT, type LastWrite } from '../last-write.ts';
-import { patchedValue } from './slow-patches.ts';
+import { combinedValue, mayBeSlow, patchedValue, patchOf, preparePatches } from './slow-patches.ts';
 import {
   hasExpired,
   LARGE_VALUE_BYTES,
@@ -187,11 +187,11 @@ export class PendingUpdate implements Update, Span {
   }
 
   /** Checks the write's condition, works out the new value, asks the write rule, and then applies the write. */
-  #try(write: Write, lastWrite: LastWrite | undefined, isHeld: boolean): WriteOutcome {
+  #try(write: TransactionWrite, lastWrite: LastWrite | undefined, isHeld: boolean): WriteOutcome {
     const { type, body, condition, expected } = write;
     const { version, stamp, value: before } = this.state;
     if (body.length + (before?.size ?? 0) > LARGE_VALUE_BYTES) this.#parts.hasLargeWrite = true;
-    const patch = type === MessageType.Patch ? new CheckedPatch(body, this.#parts.config.limits) : undefined;
+    const patch = type === MessageType.Patch ? this.#patchOf(write, isHeld) : undefined;
     const isConflict = condition === Condition.Stamp && expected !== stamp;
     // A `test` operation reveals something of the value whether it passes or not, and a conflict reveals all of it.
     if (patch?.hasTests || isConflict) ask('read', write);
@@ -206,11 +206,11 @@ export class PendingUpdate implements Update, Span {
       if (condition === Condition.Version && expected !== version) {
         throw new MillraceError('CONFLICT', `The record is not at version ${expected}`);
       }
-      if (patch) value = patchedValue(write, patch, this.state, isHeld);
+      if (patch) value = patchedValue(write, patch, this.state);
+      else if (write.steps) value = combinedValue(write);
       else if (type === MessageType.Put) value = new RecordValue(body);
       if (value) checkValueSize(settings, value.size, this.name);
     } catch (error) {
-      if (error instanceof RuleWait) throw error;
       // The reason for a failure reveals something of the record, so the writer must be allowed either to read the
       // record or to write it back unchanged. Otherwise it gets the rule's refusal.
       if (!isAllowed('read', write)) ask('rewrite', write, new RecordChange(this.state, before, true), isHeld);
@@ -222,6 +222,15 @@ export class PendingUpdate implements Update, Span {
       throw new MillraceError('UNAVAILABLE', 'The write was refused, and the reason was lost with a connection');
     }
     return this.#apply(write, value, patch, settings);
+  }
+
+  #patchOf(write: Write, isHeld: boolean): CheckedPatch {
+    const { limits } = this.#parts.config;
+    if (mayBeSlow(write, this.state)) {
+      this.#parts.hasLargeWrite = true;
+      preparePatches(write, [write], [this], limits, isHeld);
+    }
+    return patchOf(write, limits);
   }
 
   /** Returns the version that the write makes. */

@@ -1,56 +1,142 @@
-// Applies a long patch to a large value in slices. Its write steps aside meanwhile, as it does for an async rule, and is
-// tried again once the result is there. The result is of use only if the record has not changed by then.
+// Decodes and applies the patches of one write or transaction in slices, if that takes long. The request steps aside
+// meanwhile, as it does for an async rule, and is tried again once the results are there. A result is of use only if its
+// record has not changed by then.
 /* oxlint-disable typescript/only-throw-error -- A `RuleWait` is no failure, and a kept error is thrown as it was. */
 
-import { asJob } from '../../../support/slices.ts';
-import type { Write } from '../adapter.ts';
-import type { CheckedPatch } from '../value/checked-patch.ts';
-import type { RecordValue } from '../value/record-value.ts';
+import { MessageType } from '../../../../protocol/codec.generated.ts';
+import type { Limits } from '../../../config/limits.ts';
+import { SLICE_BYTES, unlessLong, type Work } from '../../../support/slices.ts';
+import type { Transaction, TransactionWrite } from '../adapter.ts';
+import { CheckedPatch } from '../value/checked-patch.ts';
+import { RecordValue } from '../value/record-value.ts';
 import type { Entry } from './store.ts';
 import { isSameState, RuleWait, UNHELD_RUNS } from './verdicts.ts';
 
-/** A patch is slow past this product of its operations and the value's bytes, which takes about a millisecond. */
-const SLOW_WORK = 2 ** 26;
-/** After this many runs in vain, as when an async rule needs the hold too, the patch is applied without a break. */
-const MAX_RUNS = 2 * UNHELD_RUNS;
+/** A byte of operations takes about as long as this many bytes of the value that they apply to. */
+const OPERATION_WEIGHT = 64;
+/** After this many jobs in vain, as when an async rule needs the hold too, the patches are applied without a break. */
+const MAX_JOBS = 2 * UNHELD_RUNS;
 
-interface Run {
-  readonly state: Entry;
-  readonly count: number;
-  wait: RuleWait | undefined;
-  outcome?: { readonly value: RecordValue | undefined } | { readonly error: unknown };
+type Outcome<T> = { readonly result: T } | { readonly error: unknown };
+
+/** What is known of one write ahead of its next try. */
+interface Prepared {
+  patch?: Outcome<CheckedPatch>;
+  /** What the patch makes of `state`. */
+  value?: Outcome<RecordValue | undefined>;
+  state?: Entry;
+  /** What a transaction's `steps` come to. */
+  combined?: Outcome<RecordValue | undefined>;
 }
 
-const runs = new WeakMap<Write, Run>();
+/** Anything that has a record's present entry. */
+interface Target {
+  readonly state: Entry;
+}
 
-/** The value that `patch` makes of `state`. Throws why it cannot be applied, or a `RuleWait`. */
-export function patchedValue(
-  write: Write,
-  patch: CheckedPatch,
-  state: Entry,
+const prepared = new WeakMap<TransactionWrite, Prepared>();
+/** For a request that has had to step aside: how often, and the job that is running for it. */
+const jobs = new WeakMap<object, { readonly count: number; wait: RuleWait | undefined }>();
+
+/** Whether the write's patches are worth a look at the clock. */
+export function mayBeSlow(write: TransactionWrite, state: Entry): boolean {
+  return costOf(write, state) > SLICE_BYTES;
+}
+
+/**
+ * Does the work of the functions below ahead, for all of a request's `writes`, each on the target at its index. Throws a
+ * `RuleWait` if that takes long. `isHeld` says that other writes to the records wait for this request.
+ */
+export function preparePatches(
+  request: TransactionWrite | Transaction,
+  writes: readonly TransactionWrite[],
+  targets: readonly Target[],
+  limits: Limits,
   isHeld: boolean,
-): RecordValue | undefined {
-  const before = state.value;
-  if (!before || patch.length * before.size < SLOW_WORK) return patch.applyTo(before);
-  const last = runs.get(write);
-  if (last?.wait) throw last.wait;
-  if (last?.outcome && isSameState(last.state, state)) {
-    if ('error' in last.outcome) throw last.outcome.error;
-    return last.outcome.value;
-  }
-  const count = last?.count ?? 0;
-  if (count >= MAX_RUNS) return patch.applyTo(before);
+): void {
+  let cost = 0;
+  for (let index = 0; index < writes.length; index++) cost += costOf(writes[index]!, targets[index]!.state);
+  if (cost <= SLICE_BYTES) return;
+  const { count = 0, wait } = jobs.get(request) ?? {};
+  if (wait) throw wait;
+  const due = writes
+    .map((write, index) => ({ write, state: targets[index]!.state }))
+    .filter(({ write, state }) => costOf(write, state) > 0 && !isPrepared(write, state));
+  if (due.length === 0 || count >= MAX_JOBS) return;
   if (count >= UNHELD_RUNS && !isHeld) throw new RuleWait(undefined);
 
-  const run: Run = { state, count: count + 1, wait: undefined };
-  const end = (outcome: NonNullable<Run['outcome']>): void => void Object.assign(run, { outcome, wait: undefined });
-  const job = asJob(before.size, patch.steps(before), 'patch', write.writer.connection);
-  run.wait = new RuleWait(
-    job.then(
-      (value) => end({ value }),
-      (error: unknown) => end({ error }),
-    ),
-  );
-  runs.set(write, run);
-  throw run.wait;
+  const rest = unlessLong(cost, prepareAll(due, limits), 'patch', request.writer);
+  if (!rest) return;
+  const job = { count: count + 1, wait: undefined as RuleWait | undefined };
+  jobs.set(request, job);
+  throw (job.wait = new RuleWait(rest.then(() => (job.wait = undefined))));
+}
+
+/** The write's operations on the stored value: its patch or its guard. Throws if they are malformed or past a limit. */
+export function patchOf(write: TransactionWrite, limits: Limits): CheckedPatch {
+  const known = prepared.get(write)?.patch;
+  return known ? resultOf(known) : CheckedPatch.decode(operationsOf(write)!, limits);
+}
+
+/** The value that the write's `patch` makes of `state`. Throws why it cannot be applied. */
+export function patchedValue(write: TransactionWrite, patch: CheckedPatch, state: Entry): RecordValue | undefined {
+  const known = prepared.get(write);
+  return known?.value && isSameState(known.state!, state) ? resultOf(known.value) : patch.applyTo(state.value);
+}
+
+/** The value that a write's `steps` come to. Call `preparePatches` first. Throws why one cannot be applied. */
+export function combinedValue(write: TransactionWrite): RecordValue | undefined {
+  return resultOf(prepared.get(write)!.combined!);
+}
+
+function operationsOf({ type, body, guard }: TransactionWrite): Uint8Array | undefined {
+  return type === MessageType.Patch ? body : guard;
+}
+
+function costOf(write: TransactionWrite, { value }: Entry): number {
+  const operations = operationsOf(write);
+  // Steps are rare, so they are always prepared.
+  const stepsCost = write.steps ? 2 * SLICE_BYTES : 0;
+  return stepsCost + (operations ? 1 + OPERATION_WEIGHT * operations.length + (value?.size ?? 0) : 0);
+}
+
+function isPrepared(write: TransactionWrite, state: Entry): boolean {
+  const known = prepared.get(write)?.state;
+  return known !== undefined && (!operationsOf(write) || isSameState(known, state));
+}
+
+function* prepareAll(due: readonly (Target & { readonly write: TransactionWrite })[], limits: Limits): Work<void> {
+  for (const [index, { write, state }] of due.entries()) {
+    if (index > 0) yield;
+    const known: Prepared = { ...prepared.get(write), state };
+    const operations = operationsOf(write);
+    if (write.steps) known.combined ??= yield* outcomeOf(combine(write.steps, limits));
+    if (operations) known.patch ??= yield* outcomeOf(CheckedPatch.decoding(operations, limits));
+    if (known.patch && 'result' in known.patch)
+      known.value = yield* outcomeOf(known.patch.result.applying(state.value));
+    prepared.set(write, known);
+  }
+}
+
+function* combine(steps: NonNullable<TransactionWrite['steps']>, limits: Limits): Work<RecordValue | undefined> {
+  let value: RecordValue | undefined;
+  for (const { type, body } of steps) {
+    if (type === MessageType.Patch) value = yield* (yield* CheckedPatch.decoding(body, limits)).applying(value);
+    else value = type === MessageType.Put ? new RecordValue(body) : undefined;
+    yield;
+  }
+  return value;
+}
+
+function* outcomeOf<T>(work: Work<T>): Work<Outcome<T>> {
+  try {
+    return { result: yield* work };
+  } catch (error) {
+    return { error };
+  }
+}
+
+function resultOf<T>(outcome: Outcome<T>): T {
+  if ('error' in outcome) throw outcome.error;
+  return outcome.result;
 }

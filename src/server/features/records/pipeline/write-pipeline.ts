@@ -12,6 +12,7 @@ import type {
   Transaction,
   TransactionListener,
   Write,
+  Writer,
 } from '../adapter.ts';
 import type { PendingTransaction } from '../transactions/pending-transaction.ts';
 import { TransactionScheduler } from '../transactions/scheduler.ts';
@@ -64,9 +65,8 @@ export class WritePipeline {
   readonly #scans = new FairQueue<{ scan: Scan; done: ScanCallback }>();
   readonly #transactions: TransactionScheduler;
   #isRunning = false;
-  /** How many pieces of work the batch has begun and may begin, and when it must stop, by `performance.now`. */
+  /** How many pieces of work the batch has begun, and when it must stop, by `performance.now`. */
   #tries = 0;
-  #maxTries = Infinity;
   #deadline = 0;
   #onIdle: (() => void) | undefined;
 
@@ -87,7 +87,7 @@ export class WritePipeline {
   }
 
   write(write: Write): void {
-    this.#queueOf(write.name, write.writer.connection).addWrite(write);
+    this.#queueOf(write.name, ownerOf(write.writer)).addWrite(write);
   }
 
   transact(transaction: Transaction, listener: TransactionListener): void {
@@ -192,14 +192,12 @@ export class WritePipeline {
 
   #startClock(): void {
     this.#tries = 0;
-    this.#maxTries = this.#sink.changesPerBatch ?? Infinity;
     this.#deadline = performance.now() + BATCH_MS;
     this.#parts.hasLargeWrite = false;
   }
 
   /** Called before each piece of a batch's work. Among small writes it reads the clock only every eighth time. */
   readonly #hasTime = (): boolean => {
-    if (this.#tries >= this.#maxTries) return false;
     if ((this.#tries % 8 === 7 || this.#parts.hasLargeWrite) && performance.now() > this.#deadline) return false;
     this.#tries++;
     return true;
@@ -282,4 +280,9 @@ export class WritePipeline {
     if (this.#isRunning) setImmediate(this.#runBatch);
     else this.#onIdle?.();
   }
+}
+
+/** The clients of an edge share a connection, but each has a turn of its own. */
+function ownerOf(writer: Writer): object {
+  return writer.isRemote ? writer : writer.connection;
 }

@@ -6,9 +6,9 @@ import { Condition } from '../../../../protocol/records.ts';
 import type { Limits } from '../../../config/limits.ts';
 import type { Transaction, TransactionRead, TransactionWrite } from '../adapter.ts';
 import type { PendingUpdate } from '../pipeline/pending-update.ts';
+import { patchedValue, patchOf, preparePatches } from '../pipeline/slow-patches.ts';
 import { maxCommitBytes, tooManyBytes } from '../pipeline/store.ts';
 import { ask, askAll, isAllowed, RecordChange, RuleWait, type Subject } from '../pipeline/verdicts.ts';
-import { CheckedPatch } from '../value/checked-patch.ts';
 
 /** The answer that a transaction gets if the store finds the entries current. */
 export type Decision =
@@ -45,6 +45,7 @@ export function decideNew(attempt: Attempt, limits: Limits): Decision {
     if (changed) return { kind: 'outdated', changed, mayHold: mayHold(attempt) };
     askAll(attempt.events, askEmit);
     const { transaction, updates, holdsForRules } = attempt;
+    preparePatches(transaction, transaction.writes, updates, limits, holdsForRules);
     askAll(transaction.writes, (write, index) => apply(write, updates[index]!, holdsForRules, limits));
     return { kind: 'committed', versions: transaction.writes.map((_, at) => updates[at]!.state.version), isNew: true };
   } catch (error) {
@@ -106,7 +107,7 @@ function apply(write: TransactionWrite, update: PendingUpdate, isHeld: boolean, 
     // These patches may fail, which tells the user something about the stored value.
     ask('read', write);
     try {
-      new CheckedPatch(write.guard, limits).applyTo(update.state.value);
+      patchedValue(write, patchOf(write, limits), update.state);
     } catch (error) {
       throw withTopic(write.name, error);
     }

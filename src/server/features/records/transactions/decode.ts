@@ -1,6 +1,7 @@
 import { decodePart, decodeTransactionHeader, MessageType } from '../../../../protocol/codec.generated.ts';
-import { MillraceError, withTopic } from '../../../../protocol/errors.ts';
+import { MillraceError } from '../../../../protocol/errors.ts';
 import { MessageReader } from '../../../../protocol/message-reader.ts';
+import { OPERATIONS } from '../../../../protocol/operations.ts';
 import { checkTtl, Condition } from '../../../../protocol/records.ts';
 import { ENVELOPE_BYTES, NO_REPLY } from '../../../../protocol/session.ts';
 import { valueTooLarge } from '../../../../protocol/values.ts';
@@ -11,9 +12,6 @@ import { checkValueSize } from '../../../config/topics.ts';
 import { pooledCopy } from '../../../support/pooled-copy.ts';
 import { withItem } from '../../../support/with-item.ts';
 import type { Transaction, TransactionEvent, TransactionRead, TransactionWrite, Writer } from '../adapter.ts';
-import { readOperation } from '../value/byte-patcher.ts';
-import { CheckedPatch } from '../value/checked-patch.ts';
-import { RecordValue } from '../value/record-value.ts';
 
 /** What the parts of a transaction may take beyond `limits.valueBytes`. An edge can still wrap them in one message. */
 const SPARE_BYTES = ENVELOPE_BYTES / 2;
@@ -79,7 +77,7 @@ export function decodeTransaction(
     }
   }
   if (patchFields > OPERATION_FIELDS * limits.operations) checkOperationCount(writes, limits);
-  if (mayShareNames(writes)) writes = [...byName(writes)].map((steps) => combine(steps, limits));
+  if (mayShareNames(writes)) writes = [...byName(writes)].map(combine);
 
   const recordCount = writes.length;
   if (recordCount === 0 && events.length > 0) writes = [standInWrite(writer, id, epoch, age)];
@@ -91,7 +89,9 @@ function checkOperationCount(writes: readonly TransactionWrite[], { operations }
   for (const { type, body } of writes) {
     for (const fields = MessageReader.ofFields(body); type === MessageType.Patch && fields.hasMore; count++) {
       if (count === operations) throw tooLarge(`A transaction can hold ${count} operations (limits.operations)`);
-      readOperation(fields);
+      const hasIndex = OPERATIONS[fields.uint()]?.hasIndex;
+      for (let left = hasIndex ? OPERATION_FIELDS : OPERATION_FIELDS - 1; left > 0 && fields.hasMore; left--)
+        fields.skip();
     }
   }
 }
@@ -109,9 +109,9 @@ function byName(writes: readonly TransactionWrite[]): Iterable<TransactionWrite[
 
 /**
  * Makes one write of a record's several, so that it gets one new version. What follows a `set` or a `delete` does not
- * depend on the stored value, and is worked out here. The patches before one become its guard, since they may fail.
+ * depend on the stored value, and becomes its `steps`. The patches before one become its guard, since they may fail.
  */
-function combine(steps: readonly TransactionWrite[], limits: Limits): TransactionWrite {
+function combine(steps: readonly TransactionWrite[]): TransactionWrite {
   if (steps.length === 1) return steps[0]!;
   const conditional = steps.filter(({ condition }) => condition !== Condition.None);
   const first = conditional[0] ?? steps[0]!;
@@ -122,18 +122,8 @@ function combine(steps: readonly TransactionWrite[], limits: Limits): Transactio
   const firstWhole = steps.findIndex(({ type }) => type !== MessageType.Patch);
   const patches = Buffer.concat((firstWhole < 0 ? steps : steps.slice(0, firstWhole)).map(({ body }) => body));
   if (firstWhole < 0) return { ...first, ttl, body: patches };
-
-  let value: RecordValue | undefined;
-  try {
-    for (const { type, body } of steps.slice(firstWhole)) {
-      if (type === MessageType.Patch) value = new CheckedPatch(body, limits).applyTo(value);
-      else value = type === MessageType.Put ? new RecordValue(body) : undefined;
-    }
-  } catch (error) {
-    throw withTopic(first.name, error);
-  }
-  const type = value ? MessageType.Put : MessageType.Delete;
-  return { ...first, type, ttl, body: value?.bytes ?? NO_BYTES, guard: firstWhole > 0 ? patches : undefined };
+  const guard = firstWhole > 0 ? patches : undefined;
+  return { ...first, type: MessageType.Put, ttl, body: NO_BYTES, guard, steps: steps.slice(firstWhole) };
 }
 
 /**

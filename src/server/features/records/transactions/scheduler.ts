@@ -126,7 +126,7 @@ export class TransactionScheduler {
   #scheduleIfReady(pending: PendingTransaction): void {
     if (pending.isScheduled || !isReady(pending)) return;
     pending.isScheduled = true;
-    this.#ready.push(pending.transaction.writer.connection, pending);
+    this.#ready.push(pending.transaction.writer, pending);
     this.#pipeline.scheduleBatch();
   }
 

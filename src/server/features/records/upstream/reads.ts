@@ -15,17 +15,22 @@ import type { BarrierCallback, Scan, ScanCallback, ScanPage, StateCallback } fro
 /** Reads records from the origin itself. The values in its results are in memory of their own. */
 export class OriginReads {
   readonly #requests: OriginRequests;
+  /** The numbers by which the origin lets the reads of different connections take turns. */
+  readonly #readers = new WeakMap<object, number>();
+  #readerCount = 0;
 
   constructor(requests: OriginRequests) {
     this.#requests = requests;
   }
 
   /** The result need not wait for the edge's earlier writes. */
-  read(name: string, done: StateCallback): void {
+  read(name: string, done: StateCallback, connection: object = this): void {
+    if (!this.#readers.has(connection)) this.#readers.set(connection, this.#readerCount++);
+    const reader = this.#readers.get(connection);
     this.#requests.send({
       whenOffline: 'repeat',
       name,
-      encode: (to, id) => encodeEdgeRead(to, id, name, true),
+      encode: (to, id) => encodeEdgeRead(to, id, name, true, reader),
       onAnswer: (result) => done({ ...decodeReadResult(result), value: copyOfValue(result) }),
       onFail: (error) => done(error),
     });

@@ -7,55 +7,50 @@ import { isDeeperThan, LIST } from '../../../support/encoded.ts';
 import type { Work } from '../../../support/slices.ts';
 import { BytePatcher, PASSES, readOperation, workLimitOf, type EncodedOperation } from './byte-patcher.ts';
 import { RecordValue } from './record-value.ts';
-import { countOf, shapeOfPart, sizeOf } from './rope.ts';
+import { makeFilters } from './rope-entries.ts';
+import { countOf, Rope, shapeOfPart, sizeOf } from './rope.ts';
 
 /** What it costs a reader to move an item up or down its list, where comparing an item costs 1. */
 const MOVE_COST = 1 / 32;
-const STEP_OPERATIONS = 16;
+/** So many operations are decoded in one step. */
+const STEP_OPERATIONS = 64;
+/** For a patch with more, it pays to make the filters of a large value's keys first. */
+const FEW_OPERATIONS = 4;
 
 /** A client's patch, decoded and checked against the limits. Throws `LIMIT_EXCEEDED` if it is past one. */
 export class CheckedPatch {
-  /** The operations to send to subscribers, still encoded: all but the tests. */
-  readonly relayed: Uint8Array;
-  readonly hasTests: boolean = false;
+  hasTests = false;
   /** Whether all readers can apply its operations. If not, they are sent the difference that the patch makes. */
-  readonly isReadableByAll: boolean = true;
+  isReadableByAll = true;
   /** Whether a store may keep `relayed` in place of the value: any release can apply it again, and quickly. */
-  readonly isReplayable: boolean = true;
+  isReplayable = true;
+  /** The operations to send to subscribers, still encoded: all but the tests. */
+  relayed: Uint8Array;
   readonly #operations: EncodedOperation[] = [];
   readonly #size: number;
   readonly #limits: Limits;
+  /** While it is being decoded: the operations between the tests, and the end of the last test. */
+  #betweenTests: Uint8Array[] | undefined;
+  #testEnd = 0;
 
-  /** `body` must stay as it is while the patch is in use. */
-  constructor(body: Uint8Array, limits: Limits) {
-    const fields = MessageReader.ofFields(body);
-    // The operations between the tests, and the end of the last test.
-    let relayed: Uint8Array[] | undefined;
-    let testEnd = 0;
-    while (fields.hasMore) {
-      if (this.#operations.length === limits.operations) {
-        throw new MillraceError(
-          'LIMIT_EXCEEDED',
-          `A patch can hold ${limits.operations} operations (limits.operations)`,
-        );
-      }
-      const start = fields.position;
-      const encoded = readOperation(fields);
-      checkDepth(encoded, limits);
-      this.#operations.push(encoded);
-      const { type } = encoded.operation;
-      if (type.isTest) {
-        this.hasTests = true;
-        (relayed ??= []).push(body.subarray(testEnd, start));
-        testEnd = fields.position;
-      } else {
-        if (type.capability) this.isReadableByAll = false;
-        if (type.capability || type.listWork === 'search') this.isReplayable = false;
-      }
-    }
-    this.relayed = relayed ? Buffer.concat([...relayed, body.subarray(testEnd)]) : body;
+  private constructor(body: Uint8Array, limits: Limits) {
+    this.relayed = body;
     this.#size = body.length;
     this.#limits = limits;
+  }
+
+  /** `body` must stay as it is while the patch is in use. */
+  static decode(body: Uint8Array, limits: Limits): CheckedPatch {
+    const patch = new CheckedPatch(body, limits);
+    patch.#decodeMore(MessageReader.ofFields(body), Infinity);
+    return patch;
+  }
+
+  /** The same, as work that can be interrupted. */
+  static *decoding(body: Uint8Array, limits: Limits): Work<CheckedPatch> {
+    const patch = new CheckedPatch(body, limits);
+    for (const fields = MessageReader.ofFields(body); patch.#decodeMore(fields, STEP_OPERATIONS);) yield;
+    return patch;
   }
 
   /** How many operations it has. */
@@ -70,15 +65,47 @@ export class CheckedPatch {
     return this.#resultOf(patcher, before);
   }
 
-  /** The same, as work that can be interrupted. */
-  *steps(before: RecordValue): Work<RecordValue | undefined> {
+  /** The same, as work that can be interrupted. One operation may have to go over all of a large value. */
+  *applying(before: RecordValue | undefined): Work<RecordValue | undefined> {
     let workLeft = workLimitOf(this.#limits);
-    const patcher = new BytePatcher(before.toPart(), workLeft);
+    const patcher = new BytePatcher(before?.toPart(), workLeft);
+    if (patcher.root instanceof Rope && this.length > FEW_OPERATIONS) yield* makeFilters(patcher.root);
     for (const [index, encoded] of this.#operations.entries()) {
+      if (index > 0) yield;
       workLeft = this.#run(patcher, encoded, workLeft);
-      if (index % STEP_OPERATIONS === 0) yield;
     }
     return this.#resultOf(patcher, before);
+  }
+
+  /** Decodes up to `count` operations, and returns whether any are left. */
+  #decodeMore(fields: MessageReader, count: number): boolean {
+    const body = this.relayed;
+    const limits = this.#limits;
+    for (let left = count; fields.hasMore; left--) {
+      if (left === 0) return true;
+      if (this.length === limits.operations) {
+        throw new MillraceError(
+          'LIMIT_EXCEEDED',
+          `A patch can hold ${limits.operations} operations (limits.operations)`,
+        );
+      }
+      const start = fields.position;
+      const encoded = readOperation(fields);
+      checkDepth(encoded, limits);
+      this.#operations.push(encoded);
+      const { type } = encoded.operation;
+      if (type.isTest) {
+        this.hasTests = true;
+        (this.#betweenTests ??= []).push(body.subarray(this.#testEnd, start));
+        this.#testEnd = fields.position;
+      } else {
+        if (type.capability) this.isReadableByAll = false;
+        if (type.capability || type.listWork === 'search') this.isReplayable = false;
+      }
+    }
+    if (this.#betweenTests) this.relayed = Buffer.concat([...this.#betweenTests, body.subarray(this.#testEnd)]);
+    this.#betweenTests = undefined;
+    return false;
   }
 
   /** Returns what is left of the limit on work. No list has more items than bytes, so a short patch is within it. */

@@ -5,12 +5,14 @@ import { copyBytes } from '../../../../protocol/bytes.ts';
 import type { Span } from '../../../../protocol/message-reader.ts';
 import { encodeData } from '../../../../protocol/values.ts';
 import { endOf, endOfValues, headerBytesFor, MAP } from '../../../support/encoded.ts';
+import type { Work } from '../../../support/slices.ts';
 import { Chunk, FLAT_BYTES, ownCopy, Rope, sizeOf, spanOf, totalsOf, wholeSpan, writePart, type Part } from './rope.ts';
 import { bitsOf, hashOf, indexOf, isKeyAt, KeyFilter, keyOf, placeForKey, rankOf, type Step } from './steps.ts';
 
 /** A chunk that grows past the first size is halved. Neighbours that together fit the second are joined. */
 const MAX_CHUNK_BYTES = 1.5 * FLAT_BYTES;
 const JOINED_BYTES = FLAT_BYTES / 2;
+const FILTERS_PER_STEP = 8;
 
 const NO_KEY = wholeSpan(Buffer.alloc(0));
 
@@ -62,6 +64,17 @@ function findKey({ chunks }: Rope, key: string, below = chunks.length): Entry | 
     if (found) return found;
   }
   return undefined;
+}
+
+/** Makes the filters that searches of the maps in `rope` would make, with a pause after every few. */
+export function* makeFilters({ shape, chunks }: Rope): Work<void> {
+  for (let index = 0, made = 0; index < chunks.length; index++) {
+    const chunk = chunks[index]!;
+    if (chunk.child instanceof Rope) yield* makeFilters(chunk.child);
+    if (shape !== MAP || chunk.filter) continue;
+    chunk.filter = new KeyFilter(chunk.bytes, chunk.count);
+    if (++made % FILTERS_PER_STEP === 0) yield;
+  }
 }
 
 export function replaceValue(rope: Rope, { index, start, valueStart, end }: Entry, value: Part): Part {
