@@ -7,11 +7,12 @@ import { loadDialect } from './dialect.ts';
 import { emptyOutcome, type Outcome } from './link.ts';
 import * as overHttp from './over-http.ts';
 import * as overWebSocket from './over-websocket.ts';
+import * as withRecords from './with-records.ts';
 import { resetAll } from './socket.ts';
 
 const PLAY_LIMIT_MS = 6000;
 
-const misbehaviours = { ...overHttp, ...overWebSocket };
+const misbehaviours = { ...overHttp, ...overWebSocket, ...withRecords };
 export type MisbehaviourName = keyof typeof misbehaviours;
 
 export interface Played extends Outcome {

@@ -3,11 +3,15 @@
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { loadDialect } from './dialect.ts';
+import { message, put } from './dialects/millrace.ts';
 import { arrange } from './link.ts';
 import { LEAKED_ROOM } from './misbehaviour.ts';
 
-/** A round trip is an event to a topic of the client's own, or a change of its meta in the room that is leaked. */
-export type Route = 'topic' | 'room';
+/**
+ * A round trip is an event to a topic of the client's own, a change of its meta in the room that is leaked, or a write
+ * or a read of a record of its own.
+ */
+export type Route = 'topic' | 'room' | 'write' | 'read';
 
 export type Report =
   | { readonly silentMs: number }
@@ -51,6 +55,8 @@ link.socket.on('close', () => {
   process.exit(1);
 });
 
+if (route === 'write' || route === 'read') link.onAnswer = () => link.onText?.(`${tookMs.length}`);
+
 link.onText = (text) => {
   const [serial, now] = [Number(text), performance.now()];
   // A room may merge notices, so that a later one stands for those before it.
@@ -68,9 +74,14 @@ const timer = setInterval(() => {
   if (now - (sentAt[tookMs.length] ?? now) > SILENCE_LIMIT_MS) return finish({ silentMs: SILENCE_LIMIT_MS });
   if (serial > first) ownDelayMs = Math.max(ownDelayMs, now - sentAt.at(-1)! - EVERY_MS);
   sentAt.push(now);
-  const id = FIRST_TRIP_ID + serial;
-  link.post(rooms ? rooms.setMeta(id, JOIN_ID, `${serial}`) : dialect.publish(id, name, `${serial}`));
+  link.post(request(FIRST_TRIP_ID + serial, `${serial}`));
 }, EVERY_MS);
+
+function request(id: number, text: string): Buffer {
+  if (route === 'write') return put(id, name, text);
+  if (route === 'read') return message('Get', id, name);
+  return rooms ? rooms.setMeta(id, JOIN_ID, text) : dialect.publish(id, name, text);
+}
 
 function summarize(): Report {
   const trips = tookMs.slice(first, end);

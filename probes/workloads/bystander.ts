@@ -4,9 +4,21 @@ import { formatNumber } from '../bench/report.ts';
 import { readConnectionLimit } from '../bench/usage.ts';
 import type { Workload } from '../bench/workload.ts';
 import { HISTORY } from '../bystander/misbehaviour.ts';
-import { clusterOf } from '../servers/tiers.ts';
+import type { SystemUnderTest } from '../servers/system-under-test.ts';
+import { clusterOf, edgesOf } from '../servers/tiers.ts';
 
 const FACTOR = 10;
+
+const TIERS = {
+  cluster: (system: SystemUnderTest): SystemUnderTest => clusterOf(system, 1),
+  edge: (system: SystemUnderTest): SystemUnderTest => ({
+    ...system,
+    async start(setup) {
+      const tier = await edgesOf(system, 1).start(setup);
+      return { ...tier, port: tier.edges[0]!.port, pids: tier.pids.toReversed() };
+    },
+  }),
+};
 
 interface Case extends Offence {
   readonly name: string;
@@ -16,8 +28,8 @@ interface Case extends Offence {
   readonly peers?: readonly string[];
   /** Whether the size is a number of connections, which the machine limits. */
   readonly isConnections?: boolean;
-  /** Whether the server is one node with a Redis. */
-  readonly isCluster?: boolean;
+  /** One node with a Redis, or one edge with its origin. Otherwise the server is a node on its own. */
+  readonly tier?: keyof typeof TIERS;
 }
 
 const CASES: readonly Case[] = [
@@ -101,15 +113,70 @@ const CASES: readonly Case[] = [
     misbehaviour: 'replay',
     size: 1000,
     isConnections: true,
-    isCluster: true,
+    tier: 'cluster',
     setup: { options: { topics: [{ match: HISTORY.name, history: { size: HISTORY.size } }] } },
     peers: ['centrifugo'],
     describe: (size) => `${size} clients of a node with Redis each ask for the last 100 events of 1 kB at once`,
   },
+  {
+    name: 'wide-transactions',
+    misbehaviour: 'wideTransactions',
+    size: 3,
+    describe: (size) => `${size} transactions, each with 20 operations on each of 500 records of 15 kB`,
+  },
+  {
+    name: 'deep-transactions',
+    misbehaviour: 'deepTransactions',
+    size: 2,
+    describe: (size) => `${size} transactions, each with 1,250 operations on each of 8 maps of 80,000 keys`,
+  },
+  {
+    name: 'long-patches',
+    misbehaviour: 'longPatches',
+    size: 3,
+    describe: (size) => `${size} patches of 10,000 operations on maps of 80,000 keys`,
+  },
+  {
+    name: 'costly-filters',
+    misbehaviour: 'costlyFilters',
+    size: 200,
+    describe: (size) => `${size} writes at once, under 1,000 queries with 50 conditions that no index serves`,
+  },
+  {
+    name: 'large-queries',
+    misbehaviour: 'largeQueries',
+    size: 100,
+    describe: (size) => `One client opens ${size} different queries of 10,000 rows`,
+  },
+  {
+    name: 'edge-writes',
+    misbehaviour: 'writeBacklog',
+    size: 10_000,
+    route: 'write',
+    tier: 'edge',
+    describe: (size) => `One client of an edge sends ${size} writes at once, while the bystander writes through it`,
+  },
+  {
+    name: 'edge-reads',
+    misbehaviour: 'readBacklog',
+    size: 10_000,
+    route: 'read',
+    tier: 'edge',
+    describe: (size) => `One client of an edge sends ${size} reads at once, while the bystander reads through it`,
+  },
+  {
+    name: 'edge-patches',
+    misbehaviour: 'patchBacklog',
+    size: 2000,
+    route: 'write',
+    tier: 'edge',
+    describe: (size) =>
+      `One client of an edge sends ${size} patches of 20 operations to large maps, while the bystander writes`,
+  },
 ];
 
 function workloadOf(offence: Case, factor: number): Workload {
-  const { name, describe, peers = [], isConnections, isCluster } = offence;
+  const { name, describe, peers = [], isConnections, tier } = offence;
   const wanted = factor * offence.size;
   return {
     name: `bystander-${name}-${factor}x`,
@@ -131,10 +198,10 @@ function workloadOf(offence: Case, factor: number): Workload {
     targets: [{ metric: 'p99Ms', atMost: 50 }],
     servers: ['millrace', ...peers],
     isLong: factor > 1,
-    prepare: async (install) => (isCluster ? install('redis-server') : undefined),
+    prepare: async (install) => (tier === 'cluster' ? install('redis-server') : undefined),
     async measure(system) {
       const size = isConnections ? Math.min(wanted, readConnectionLimit()) : wanted;
-      const metrics = await besideOffender(isCluster ? clusterOf(system, 1) : system, { ...offence, size });
+      const metrics = await besideOffender(tier ? TIERS[tier](system) : system, { ...offence, size });
       return { ...metrics, isCapped: size < wanted };
     },
   };

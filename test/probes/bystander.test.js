@@ -16,6 +16,12 @@ const EXPECTED = {
   leakedRoom: { size: 20, served: 20, refused: 0, route: 'room' },
   subscriptionStorm: { size: 3, served: 300, refused: 0 },
   recordStorm: { size: 3, served: 300, refused: 0 },
+  wideTransactions: { size: 1, served: 1, refused: 0 },
+  longPatches: { size: 1, served: 1, refused: 0 },
+  costlyFilters: { size: 2, served: 2, refused: 0 },
+  largeQueries: { size: 2, served: 2, refused: 0 },
+  writeBacklog: { size: 20, served: 20, refused: 0, route: 'write' },
+  readBacklog: { size: 20, served: 20, refused: 0, route: 'read' },
 };
 
 /** The set-up of a node that stands still for `ms` when the offender subscribes to the leaked room. */
