@@ -129,12 +129,11 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
     const Buffer output = hosted == nullptr ? Buffer() : hosted->collect();
     if (output.empty()) return Env().Undefined();
 
-    // The subscribers of a topic are collected one after another, and a large batch is worth sharing among them.
-    const bool isLarge = output.size() >= Backlog::kBlockBytes;
-    const Napi::Object latest = isLarge ? latestOutput_.Value() : Napi::Object();
+    // The subscribers of a topic are collected one after another, and comparing costs less than a new buffer.
+    const Napi::Object latest = latestOutput_.Value();
     if (!latest.IsEmpty() && std::ranges::equal(spanOf<uint8_t>(latest), output)) return latest;
     const auto copy = Napi::Buffer<uint8_t>::Copy(Env(), output.data(), output.size());
-    if (isLarge) latestOutput_.Reset(copy, 0);
+    latestOutput_.Reset(copy, 0);
     return copy;
   }
 

@@ -14,6 +14,8 @@ import { readLongMessage, readMessage, textOf, writeLine, type UnreadableMessage
 import { sharedByOwner, SharedText, takeRun } from './shared-text.ts';
 
 const WRITE_BYTES = 96 * 1024;
+/** How much text a socket is given before it has to report a drain, which costs about as much as a small write. */
+const UNDRAINED_BYTES = 2048;
 const LINE_FEED = 0x0a;
 
 const sharedLinesOf = sharedByOwner((limits) => new SharedText(writeLine, limits));
@@ -146,10 +148,11 @@ class JsonOutput extends Duplex {
   readonly #lines: SharedText;
   readonly #sliceBytes: number;
   #onSocketDrained: (() => void) | undefined;
+  #undrainedBytes = 0;
   #isSocketCutOff = false;
 
   constructor(lines: SharedText, { unsentBytes }: Limits) {
-    super({ writableHighWaterMark: 0 });
+    super({ writableHighWaterMark: UNDRAINED_BYTES });
     this.#lines = lines;
     this.#sliceBytes = Math.min(WRITE_BYTES, Math.floor(unsentBytes / 4));
   }
@@ -205,8 +208,10 @@ class JsonOutput extends Duplex {
   #sendFrom(start: number, text: Buffer, done: () => void): void {
     if (start === text.length || this.#isSocketCutOff) return done();
     const end = text.indexOf(LINE_FEED, Math.min(start + this.#sliceBytes, text.length - 1)) + 1;
-    this.#onSocketDrained = () => this.#sendFrom(end, text, done);
     this.socket?.sendLines({ bytes: text, start, end });
+    if ((this.#undrainedBytes += end - start) < Math.min(UNDRAINED_BYTES, this.#sliceBytes)) return done();
+    this.#undrainedBytes = 0;
+    this.#onSocketDrained = () => this.#sendFrom(end, text, done);
     this.socket?.notifyWhenDrained();
   }
 }

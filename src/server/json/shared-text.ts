@@ -28,6 +28,8 @@ export class SharedText {
   readonly #format: MessageFormat;
   readonly #messages: TranslationCache<JsonText>;
   readonly #runs = new TranslationCache<Buffer>(RUNS_BYTES, lengthOf);
+  /** The core gives equal batches the same buffer, in which case not even their bytes need be compared. */
+  #latest: { readonly run: Span; readonly text: Buffer } | undefined;
 
   constructor(format: MessageFormat, { valueBytes }: Limits) {
     this.#format = format;
@@ -42,6 +44,15 @@ export class SharedText {
 
   /** The text of a result of `takeRun`. Other connections may get the same buffer, so it must not be changed. */
   *ofRun(run: Span): Work<Buffer> {
+    const latest = this.#latest;
+    if (latest?.run.bytes === run.bytes && latest.run.start === run.start && latest.run.end === run.end)
+      return latest.text;
+    const text = yield* this.#findRun(run);
+    this.#latest = { run, text };
+    return text;
+  }
+
+  *#findRun(run: Span): Work<Buffer> {
     const { bytes, start, end } = run;
     if (end - start > SLICE_BYTES) return bufferOf(yield* this.ofMessage(run));
     const message = new MessageReader(bytes).moveTo(start);
