@@ -60,6 +60,7 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
                            InstanceMethod<&HubBinding::apply>("apply"),
                            InstanceMethod<&HubBinding::applyOne>("applyOne"),
                            InstanceMethod<&HubBinding::forward>("forward"),
+                           InstanceMethod<&HubBinding::forwardBatch>("forwardBatch"),
                            InstanceMethod<&HubBinding::wake>("wake"),
                            InstanceMethod<&HubBinding::destroy>("destroy"),
                        });
@@ -175,6 +176,10 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
 
   Napi::Value forward(const Napi::CallbackInfo& info) {
     return Napi::Number::New(Env(), hub_->forward(uintOf(info[0]), uintOf(info[1]), uintOf(info[2]), uintOf(info[3])));
+  }
+
+  Napi::Value forwardBatch(const Napi::CallbackInfo& info) {
+    return Napi::Number::New(Env(), static_cast<double>(hub_->forwardBatch(spanOf<uint8_t>(info[0]), uintOf(info[1]))));
   }
 
   void wake(const Napi::CallbackInfo& /*info*/) { hub_->wake(); }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "commands.h"
+#include "forwarding.h"
 
 namespace millrace {
 namespace {
@@ -128,33 +129,22 @@ void Hub::enforceBudget() {
 }
 
 uint32_t Hub::forward(uint32_t first, uint32_t end, Handle connection, uint32_t access) {
-  // Adjacent events with the same recipients are published together, which copies them in one piece.
-  Bytes run;
-  std::span<const uint32_t> audiences;
-  uint32_t runStart = first;
+  Forwarding forwarding(routes_, fanOut_, access);
   uint32_t index = first;
-  const auto publishRun = [&] {
-    if (!audiences.empty()) fanOut_.publish({audiences, kNoHandle, false}, run, index - runStart);
-  };
-  for (; index < end; index++) {
-    const Bytes event = inbox_.eventAt(index, connection);
-    if (event.empty()) break;
-    const Bytes name = nameOf(event);
-    const RouteCache::Route* route = routes_.find(name);
-    const size_t valueBytes = event.end() - name.end();
-    if (route == nullptr || route->access != access || valueBytes > route->valueBytes) break;
-    if (event.data() == run.data() + run.size() && fanOut_.areAlike(audiences, route->audiences)) {
-      run = {run.data(), run.size() + event.size()};
-      continue;
-    }
-    publishRun();
-    run = event;
-    runStart = index;
-    audiences = route->audiences;
-  }
-  publishRun();
-  fanOut_.endRun();
+  while (index < end && forwarding.add(inbox_.pairAt(index, connection))) index++;
+  forwarding.finish();
   return index - first;
+}
+
+size_t Hub::forwardBatch(Bytes messages, uint32_t access) {
+  Forwarding forwarding(routes_, fanOut_, access);
+  size_t at = 0;
+  for (size_t size = 0; at < messages.size(); at += size) {
+    size = LengthPrefix::of(messages.subspan(at)).messageBytes();
+    if (size > messages.size() - at || !forwarding.add(messages.subspan(at, size))) break;
+  }
+  forwarding.finish();
+  return at;
 }
 
 void Hub::wake() {

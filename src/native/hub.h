@@ -58,6 +58,8 @@ class Hub final : private Transport::Listener {
   /// During a crossing, publishes the notices from `first` up to `end` for as long as they are plain events of
   /// `connection` whose cached routes allow them to `access`. Returns how many that were.
   uint32_t forward(uint32_t first, uint32_t end, Handle connection, uint32_t access);
+  /// The same for the first of `messages`, whose values need no check. Returns the bytes that it published.
+  size_t forwardBatch(Bytes messages, uint32_t access);
   /// Makes sure that this turn of the loop, or the next, does not sleep before the hub has run.
   void wake();
   /// For a hosted connection whose stream cannot be paused. Takes turns now until its input is small or it is paused,

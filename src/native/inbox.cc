@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "message.h"
-
 namespace millrace {
 
 void Inbox::addMessage(Notice kind, uint32_t detail, Handle connection, Bytes message) {
@@ -26,13 +24,11 @@ uint32_t Inbox::seal() {
   return std::exchange(count_, 0);
 }
 
-Bytes Inbox::eventAt(uint32_t index, Handle connection) const {
+Bytes Inbox::pairAt(uint32_t index, Handle connection) const {
   constexpr uint32_t kMessageOfTwoFields = 2 << 8 | static_cast<uint32_t>(Notice::Message);
   const uint32_t* notice = &words_[kNoticeWords * index];
   if (notice[0] != kMessageOfTwoFields || notice[1] != connection) return {};
-  const Bytes message = bytes_.subspan(notice[2], notice[3]);
-  const size_t type = LengthPrefix::of(message).size;
-  return message[type] == kEventType && isStringTag(message[type + 1]) ? message : Bytes();
+  return bytes_.subspan(notice[2], notice[3]);
 }
 
 void Inbox::write(Notice kind, uint32_t detail, Handle connection, size_t offset, size_t size) {

@@ -67,9 +67,9 @@ class Inbox {
 
   /// Ends the turn's intake and returns the number of notices. They stay valid until the next read.
   uint32_t seal();
-  /// The message of the sealed notice at `index`, if that is a well-formed plain event of `connection`. Otherwise
+  /// The message of the sealed notice at `index`, if that is from `connection` and has two valid fields. Otherwise
   /// empty.
-  [[nodiscard]] Bytes eventAt(uint32_t index, Handle connection) const;
+  [[nodiscard]] Bytes pairAt(uint32_t index, Handle connection) const;
 
  private:
   static constexpr size_t kTurnBytes = size_t{256} * 1024;

@@ -23,6 +23,9 @@ export async function subscribe(broker, selector) {
 function stationOf({ events }) {
   const heard = [];
   events.deliverTo({
+    deliverFromBatch(name, batch) {
+      this.deliver(name, batch);
+    },
     deliver(name, { bytes, start, end }, except) {
       const [{ fields }] = decodeMessages(Buffer.from(bytes.subarray(start, end)));
       heard.push({ name, data: fields.at(-1), except });

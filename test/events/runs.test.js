@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { collect, connect, startNode } from '../support/nodes.js';
 import { fc } from '../support/random.js';
 import { connectRaw, message } from '../support/raw-client.js';
+import { onEachTopology } from '../support/topologies.js';
 import { until } from '../support/wait.js';
 
 const FLUSH_ID = 1e6;
@@ -127,5 +128,26 @@ describe('a long run of events from one connection', () => {
     await exchange(raw, burst('a', 1000));
     const [{ messagesIn }] = await node.connections({ user: raw.welcome.user.id });
     assert.equal(messagesIn, 1 + 1000 + 1);
+  });
+});
+
+onEachTopology('runs of events', (start) => {
+  it('reach each subscriber in order, by the subscriptions of the moment', async () => {
+    const { near, far } = await start({ topics: [{ match: 'n/0', sender: true }] });
+    const [sender, all, one] = await Promise.all([far, near, near].map((node) => connect(node, { token: 'ada' })));
+    const numbers = repeat(1000, (index) => index);
+    const emitAll = () => numbers.forEach((number) => sender.events.emit(`n/${number % 20}`, number));
+    const seenByAll = await collect(all, 'n/*');
+    emitAll();
+    await until(() => seenByAll.data.length >= 1000);
+
+    const seenByOne = await collect(one, 'n/7');
+    emitAll();
+    await until(() => seenByAll.data.length >= 2000 && seenByOne.data.length >= 50);
+    assert.deepEqual(seenByAll.data, [...numbers, ...numbers]);
+    assert.deepEqual(
+      seenByOne.data,
+      numbers.filter((number) => number % 20 === 7),
+    );
   });
 });

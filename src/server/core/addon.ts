@@ -83,7 +83,8 @@ export interface Hub {
    * offsets refer to `data` instead of the shared memory.
    */
   applyOne(words: number, data: Uint8Array): void;
-  /** Described in native/hub.h. */
+  /** These two are described in native/hub.h. */
+  forwardBatch(messages: Uint8Array, access: number): number;
   forward(first: number, end: number, connection: ConnectionHandle, access: number): number;
   wake(): void;
   destroy(): void;

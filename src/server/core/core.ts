@@ -32,6 +32,8 @@ const Notice = {
   Metered: 11,
 } as const;
 const NOTICE_WORDS = 4;
+/** The core writes to sockets between calls if too much output waits, so one call must not add too much. */
+const MAX_FORWARDED_BYTES = 256 * 1024;
 
 /**
  * The JavaScript side of the native core. `open` turns a stream into a channel. In each loop turn the core reports what
@@ -149,6 +151,14 @@ export class Core {
     for (let index = first; index < first + count; index++) bytes += notices[index * NOTICE_WORDS + 3]!;
     this.#noticeAt += count * NOTICE_WORDS;
     return { count, bytes };
+  }
+
+  /** Like `forward`, for the messages after the current one of `batch`, whose `next` then skips those published. */
+  forwardBatch(batch: MessageReader, access: number): number {
+    this.commands.apply();
+    const bytes = this.#hub.forwardBatch(batch.bytes.subarray(batch.end, batch.end + MAX_FORWARDED_BYTES), access);
+    batch.end += bytes;
+    return bytes;
   }
 
   /** Cuts off every channel that is left. */

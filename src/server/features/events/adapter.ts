@@ -1,4 +1,4 @@
-import type { Span } from '../../../protocol/message-reader.ts';
+import type { MessageReader, Span } from '../../../protocol/message-reader.ts';
 import type { User } from '../../../protocol/session.ts';
 import type { Broker } from '../../adapters/broker.ts';
 import type { TopicSettings } from '../../config/topics.ts';
@@ -19,6 +19,11 @@ export interface Publisher {
 export interface EventSink {
   /** `event` is one message as subscribers get it, valid until the call returns. */
   deliver(name: string, event: Span, except?: Publisher): void;
+  /**
+   * Like `deliver`, for the current message of a batch from another node. It may deliver plain events that follow as
+   * well, which the batch's `next` then skips.
+   */
+  deliverFromBatch(name: string, batch: MessageReader): void;
 }
 
 /**

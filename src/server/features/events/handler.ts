@@ -95,6 +95,12 @@ export class EventMessageHandler implements EventSink {
     this.#fanOut.publish(route, event, except?.handle);
   }
 
+  deliverFromBatch(name: string, batch: MessageReader): void {
+    const route = this.audiences.route(name);
+    this.#fanOut.publish(route, batch);
+    this.#forwarder.forwardRestOf(batch, route);
+  }
+
   /** Publishes an event of a transaction that is committed, unless it has history and so was part of the commit. */
   publishChecked(
     { user, clientId }: Omit<Publisher, 'handle'>,

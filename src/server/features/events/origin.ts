@@ -48,6 +48,11 @@ export class OriginEvents implements EventSink {
     if (route.length > 0) this.#edges.coalescer.add(route, event, except?.handle);
   }
 
+  deliverFromBatch(name: string, batch: MessageReader): void {
+    if (this.#edges.all.size === 0) this.#handler.deliverFromBatch(name, batch);
+    else this.deliver(name, batch);
+  }
+
   /** The edge has applied the rules and added any metadata, so only the event's own type byte has to be put back. */
   #onPublish(connection: Connection, message: MessageReader): Wait {
     const type = hasDeclaredFields(message, MessageType.Event) ? MessageType.Event : MessageType.StampedEvent;

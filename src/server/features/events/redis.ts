@@ -88,6 +88,6 @@ export class RedisEvents implements EventAdapter {
 
   #onBatch({ buffer, byteOffset, length }: Buffer): void {
     const events = new Uint8Array(buffer, byteOffset, length);
-    for (const event = new MessageReader(events); event.next();) this.#sink.deliver(event.string(), event);
+    for (const event = new MessageReader(events); event.next();) this.#sink.deliverFromBatch(event.string(), event);
   }
 }

@@ -43,7 +43,7 @@ export class UpstreamEvents implements EventAdapter {
   constructor(uplink: Uplink) {
     this.#uplink = uplink;
     this.#broker = new UpstreamBroker((selector) => new UpstreamSubscription(uplink, 'event', selector));
-    uplink.route(MessageType.Event, (event) => this.#deliver(event));
+    uplink.route(MessageType.Event, (event) => this.#sink.deliverFromBatch(decodeEvent(event).name, event));
     uplink.route(MessageType.StampedEvent, (event) => this.#deliver(event));
     uplink.afterRestore.add(() => this.#hasLost && this.reportLoss());
   }
