@@ -10,6 +10,7 @@ import {
   setHeapFlags,
   setInliningFlag,
 } from './v8-flags.ts';
+import { collectEarly } from './v8-collections.ts';
 import { favourEventLoop } from './v8-threads.ts';
 import { examples } from './terminal.ts';
 
@@ -114,6 +115,7 @@ export async function runNode(flags: StartFlags, host: NodeHost): Promise<void> 
   if (typeof options.tls === 'function') process.on('SIGHUP', () => void server.reloadTls().catch(() => {}));
   try {
     const { url } = await withoutOptimizing(() => server.listen());
+    collectEarly(Boolean(options.redis || options.upstream));
     allowYoungGenerationGrowth();
     await host.onListening(url);
     await Promise.race([signalled, host.stopRequested ?? signalled]);
