@@ -1,11 +1,11 @@
 // uWebSockets.js with its stock `publish`, or with `--batched`, with batching written by hand. The messages are described
 // in load/dialects/uwebsockets.h.
-import { createApp, listen, MAX_BACKPRESSURE } from './packages.ts';
+import { createApp, listen, MAX_BACKPRESSURE, type UwsSocket } from './packages.ts';
 
 const PLUS = 0x2b;
 const SPACE = 0x20;
-const NEWLINE = 0x0a;
 const BATCH_MS = 1;
+const isBatched = process.argv.includes('--batched');
 
 // It has no wildcards. An application would publish to one shared topic instead, and so does this.
 let sharedTopic: string | undefined;
@@ -20,26 +20,47 @@ function publishEach(): void {
     app.publish(sharedTopic ?? event.subarray(0, event.indexOf(SPACE)), event, true);
 }
 
-/** Consecutive events of one topic become one message. Grouping all of a topic's would change a publisher's order. */
+/** Sockets that subscribe to the same names share a topic, and so a batch. A batch per name would change the order. */
+interface Group {
+  readonly topic: string;
+  /** The start and the end of each stretch of the waiting bytes that it is owed. */
+  readonly bounds: number[];
+}
+const groupsByName = new Map<string, Group[]>();
+
+function joinGroup(socket: UwsSocket, names: readonly string[]): void {
+  const topic = names.join(' ');
+  socket.subscribe(topic);
+  if (groupsByName.get(names[0]!)?.some((each) => each.topic === topic)) return;
+  const group = { topic, bounds: [] };
+  for (const name of names) groupsByName.set(name, [...(groupsByName.get(name) ?? []), group]);
+}
+
 function publishBatches(): void {
-  const events = waiting.length === 1 ? waiting.pop()! : Buffer.concat(waiting.splice(0));
+  const events = join(waiting.splice(0));
   if (sharedTopic !== undefined) return app.publish(sharedTopic, events, true);
-  for (let start = 0, end = 0; start < events.length; start = end) {
-    const topic = events.subarray(start, events.indexOf(SPACE, start));
-    do end = events.indexOf(NEWLINE, end) + 1;
-    while (hasTopic(events, end, topic));
-    app.publish(topic, events.subarray(start, end), true);
+  const text = events.toString('latin1');
+  const owed: Group[] = [];
+  for (let start = 0, end = 0; start < text.length; start = end) {
+    end = text.indexOf('\n', start) + 1;
+    for (const group of groupsByName.get(text.slice(start, text.indexOf(' ', start))) ?? []) {
+      const { bounds } = group;
+      if (bounds.length === 0) owed.push(group);
+      if (bounds.at(-1) === start) bounds[bounds.length - 1] = end;
+      else bounds.push(start, end);
+    }
+  }
+  for (const { topic, bounds } of owed) {
+    const parts = [];
+    for (let at = 0; at < bounds.length; at += 2) parts.push(events.subarray(bounds[at], bounds[at + 1]));
+    bounds.length = 0;
+    app.publish(topic, join(parts), true);
   }
 }
 
-function hasTopic(events: Buffer, start: number, topic: Buffer): boolean {
-  for (let index = 0; index < topic.length; index++) if (events[start + index] !== topic[index]) return false;
-  return events[start + topic.length] === SPACE;
+function join(parts: readonly Buffer[]): Buffer {
+  return parts.length === 1 ? parts[0]! : Buffer.concat(parts);
 }
-
-const publishSoon = process.argv.includes('--batched')
-  ? () => setTimeout(publishBatches, BATCH_MS)
-  : () => setImmediate(publishEach);
 
 app.ws('/', {
   compression: 0,
@@ -49,13 +70,15 @@ app.ws('/', {
     const bytes = new Uint8Array(message);
     if (bytes[0] !== PLUS) {
       // The message is only lent, so it is copied.
-      if (waiting.push(Buffer.from(bytes)) === 1) publishSoon();
+      if (waiting.push(Buffer.from(bytes)) > 1) return;
+      if (isBatched) setTimeout(publishBatches, BATCH_MS);
+      else setImmediate(publishEach);
       return;
     }
-    for (const name of Buffer.from(message, 1).toString().split(' ')) {
-      if (name.endsWith('*')) sharedTopic = name;
-      socket.subscribe(name);
-    }
+    const names = Buffer.from(message, 1).toString().split(' ');
+    sharedTopic ??= names.find((name) => name.endsWith('*'));
+    if (isBatched) joinGroup(socket, names);
+    else for (const name of names) socket.subscribe(name);
     socket.send('+\n', true);
   },
 });
