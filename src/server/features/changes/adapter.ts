@@ -29,8 +29,9 @@ export interface ChangePage {
 }
 
 /**
- * Reads the log of changes, which the record store writes. It keeps nothing for a feed between two calls. The pages that
- * follow one another from a position hold each later change under the selector once, in the order of the commits.
+ * Reads the logs of changes, which the record store writes. It keeps nothing for a feed between two calls. The pages that
+ * follow one another from a position hold each later change under the selector once, with each log's in the order of
+ * their commits.
  */
 export interface ChangeAdapter {
   /** Whether the store is this node's own. */
@@ -50,4 +51,8 @@ export interface ChangeAdapter {
 export function positionLost(selector: string, why: string): MillraceError {
   const advice = 'start again with from: "snapshot", and for a consumer also reset: true';
   return new MillraceError('POSITION_LOST', `${why}: ${advice}`, { topic: selector });
+}
+
+export function foreignPosition(selector: string): MillraceError {
+  return positionLost(selector, "The position is not one of this store's changes");
 }

@@ -2,19 +2,16 @@ import type { Position } from '../../../protocol/events.ts';
 import type { MessageWriter } from '../../../protocol/message-writer.ts';
 import { formatPosition, formatPositions, parsePositions } from '../../../protocol/positions.ts';
 import { SHARDS } from '../../adapters/shards.ts';
-import { positionLost } from './adapter.ts';
+import { foreignPosition } from './adapter.ts';
 
-/**
- * The number of the log of changes in a position, after those of history's logs. A store that is divided among several
- * servers would have a log for each shard, numbered from here.
- */
-const CHANGE_LOG = SHARDS;
+/** The number of the first log of changes in a position, after those of history's logs. */
+export const CHANGE_LOG = SHARDS;
 /** In a position, this plus a topic's id stands for that topic. */
-const FIRST_TOPIC = 2 * SHARDS;
+export const FIRST_TOPIC = 2 * SHARDS;
 /** MessagePack's tag for a string of up to 31 bytes, to which its length is added. */
 const SHORT_STRING = 0xa0;
 
-/** A feed's position. As text it is usually one position of a log, and so has about twenty characters. */
+/** A feed's position in one log. As text it usually has about twenty characters. */
 export class Cursor {
   readonly epoch: number;
   readonly number: number;
@@ -40,9 +37,7 @@ export class Cursor {
   static parse(text: string, selector: string): Cursor {
     const [first, ...others] = parsePositions(text, 'from');
     const [log, epoch, number, name] = first!;
-    if (log !== CHANGE_LOG || others.some(([each]) => each < FIRST_TOPIC)) {
-      throw positionLost(selector, "The position is not one of this store's changes");
-    }
+    if (log !== CHANGE_LOG || others.some(([each]) => each < FIRST_TOPIC)) throw foreignPosition(selector);
     const starts = others.map(([topic, , start]) => [topic - FIRST_TOPIC, start] as const);
     return new Cursor(epoch, number, name, starts);
   }

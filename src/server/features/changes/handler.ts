@@ -19,12 +19,12 @@ import { PacedReads } from '../../connection/paced-reads.ts';
 import { after, type Wait } from '../../support/wait.ts';
 import { STARTS, type ChangeAdapter, type ChangePage } from './adapter.ts';
 import type { ConsumerStore } from './consumer-store.ts';
-import { Cursor } from './cursor.ts';
 import { Feed, FEED_COUNT, MAX_PAGE_CHANGES, type FeedOptions } from './feed.ts';
+import { LogPositions } from './log-positions.ts';
 
 const CONSUMER_NAME = /^[^\p{Cc}\p{Cs}]{1,128}$/u;
 /** The longest position that a feed can have is far shorter. */
-const MAX_POSITION_LENGTH = 8192;
+const MAX_POSITION_LENGTH = 65_536;
 
 /** Handles `Follow`, `Pull`, `Handled` and `ReadChanges`. */
 export function serveChanges({ dispatcher }: NodeParts, adapter: ChangeAdapter, consumers: ConsumerStore): void {
@@ -103,7 +103,7 @@ function checkPosition(text: Value, selector: string): string {
     const problem = 'The option "from" must be "now", "start", "snapshot" or a position that a node gave';
     throw new MillraceError('INVALID_OPTION', problem, { topic: selector });
   }
-  Cursor.parse(text, selector);
+  LogPositions.parse(text, selector);
   return text;
 }
 

@@ -1,6 +1,7 @@
 import type { ChangeLog, LoggedTopic, LogPage, LogQuery } from '../records/log/change-log.ts';
 import type { Cursor } from './cursor.ts';
 import { findFloor } from './retention.ts';
+import type { TopicSizes } from './topic-sizes.ts';
 
 /**
  * How often the log's state is read, to trim it and to notice growth that was not announced. A floor is applied one period
@@ -17,11 +18,12 @@ interface Waiter {
   readonly wake: () => void;
 }
 
-/** A node's view of where the log of changes ends. It wakes the feeds that wait there, and trims the log's start. */
+/** A node's view of where one log of changes ends. It wakes the feeds that wait there, and trims the log's start. */
 export class LogFollower {
   readonly #log: ChangeLog;
   readonly #topics: readonly LoggedTopic[];
-  readonly #unwatch: (() => void) | undefined;
+  readonly #sizes: TopicSizes;
+  #unwatch: (() => void) | undefined;
   #epoch = 0;
   /** By topic, as far as this node knows. */
   readonly #lasts = new Map<number, number>();
@@ -34,12 +36,17 @@ export class LogFollower {
   #trimsFrom = performance.now() + RECONNECT_MS;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(log: ChangeLog, topics: readonly LoggedTopic[]) {
+  constructor(log: ChangeLog, topics: readonly LoggedTopic[], sizes: TopicSizes) {
     this.#log = log;
     this.#topics = topics;
-    if (topics.length === 0) return;
-    this.#unwatch = log.watch((epoch, id, last) => (epoch === this.#epoch ? this.#onGrowth(id, last) : undefined));
-    this.#timer = setTimeout(() => void this.#poll(), POLL_MS).unref();
+    this.#sizes = sizes;
+    if (topics.length > 0) this.#timer = setTimeout(() => void this.#poll(), POLL_MS).unref();
+  }
+
+  /** Has the log announce its growth from now on. A node that never serves a feed is spared those messages. */
+  watch(): void {
+    if (this.#unwatch || !this.#timer) return;
+    this.#unwatch = this.#log.watch((epoch, id, last) => (epoch === this.#epoch ? this.#onGrowth(id, last) : undefined));
   }
 
   async read(query: LogQuery): Promise<LogPage> {
@@ -65,10 +72,15 @@ export class LogFollower {
     return page;
   }
 
+  hasGrown(topics: readonly LoggedTopic[], cursor: Cursor): boolean {
+    return cursor.epoch !== this.#epoch || topics.some(({ id }) => (this.#lasts.get(id) ?? 0) > cursor.numberIn(id));
+  }
+
   wait(topics: readonly LoggedTopic[], cursor: Cursor, wake: () => void): () => void {
     const waiter = { topics, cursor, wake };
+    this.watch();
     this.#waiters.add(waiter);
-    if (this.#isDue(waiter)) this.#wakeSoon();
+    if (this.hasGrown(topics, cursor)) this.#wakeSoon();
     return () => void this.#waiters.delete(waiter);
   }
 
@@ -89,10 +101,6 @@ export class LogFollower {
     if (this.#waiters.size > 0) this.#wakeSoon();
   }
 
-  #isDue({ topics, cursor }: Waiter): boolean {
-    return cursor.epoch !== this.#epoch || topics.some(({ id }) => (this.#lasts.get(id) ?? 0) > cursor.numberIn(id));
-  }
-
   /** At the end of the loop turn, so that writers are answered first and all of the turn's commits share a page. */
   #wakeSoon(): void {
     if (this.#isWakeDue) return;
@@ -100,7 +108,7 @@ export class LogFollower {
     setImmediate(() => {
       this.#isWakeDue = false;
       for (const waiter of Array.from(this.#waiters))
-        if (this.#isDue(waiter) && this.#waiters.delete(waiter)) waiter.wake();
+        if (this.hasGrown(waiter.topics, waiter.cursor) && this.#waiters.delete(waiter)) waiter.wake();
     });
   }
 
@@ -121,7 +129,7 @@ export class LogFollower {
 
   async #trim(topic: LoggedTopic, page: LogPage): Promise<void> {
     const { found, applied } = this.#floors.get(topic.id) ?? { found: 0, applied: 0 };
-    const next = await findFloor(this.#log, topic, page);
+    const next = await findFloor(this.#log, topic, page, await this.#sizes.excess(this.#log, topic, page));
     if (page.epoch !== this.#epoch) return;
     if (found > applied) await this.#log.trim(topic, page.epoch, found);
     this.#floors.set(topic.id, { found: next, applied: found });

@@ -10,19 +10,20 @@ const CACHE_MS = 10_000;
 
 /** Works out the whole value of a change that the log has as a patch, from the changes before it. */
 export class PatchedValues {
-  readonly #log: ChangeLog;
-  /** By epoch and number. A feed finds here the value that it was sent last, on which the next patch builds. */
+  readonly #logs: readonly ChangeLog[];
+  /** By log, epoch and number. A feed finds here the value that it was sent last, on which the next patch builds. */
   #cache: LRUCache<string, RecordValue> | undefined;
 
-  constructor(log: ChangeLog) {
-    this.#log = log;
+  constructor(logs: readonly ChangeLog[]) {
+    this.#logs = logs;
   }
 
   /** Resolves to nothing if the changes before it have been removed. */
-  async valueOf(change: StoredChange, topic: LoggedTopic, epoch: number): Promise<Uint8Array | undefined> {
+  async valueOf(log: ChangeLog, change: StoredChange, topic: LoggedTopic, epoch: number): Promise<Uint8Array | undefined> {
     const cache = this.#cache ?? this.#newCache();
+    const keyOf = (number: number): string => `${this.#logs.indexOf(log)} ${epoch} ${number}`;
     const patches: Uint8Array[] = [];
-    let value = cache.get(`${epoch} ${change.number}`);
+    let value = cache.get(keyOf(change.number));
     for (let link: StoredChange | undefined = change; !value;) {
       if (link?.name !== change.name) return undefined;
       if (link.kind === ChangeKind.Value) {
@@ -31,14 +32,14 @@ export class PatchedValues {
       }
       const { previous, operations } = patchOf(link);
       patches.push(operations.slice());
-      value = cache.get(`${epoch} ${previous}`);
-      if (!value) link = findIn(link.block, previous) ?? (await this.#read(topic, epoch, previous));
+      value = cache.get(keyOf(previous));
+      if (!value) link = findIn(link.block, previous) ?? (await this.#read(log, topic, epoch, previous));
     }
     for (const operations of patches.toReversed()) {
       if (isTurnOver()) await nextSlice();
       value = value.patched(operations);
     }
-    cache.set(`${epoch} ${change.number}`, value);
+    cache.set(keyOf(change.number), value);
     return value.bytes;
   }
 
@@ -47,9 +48,9 @@ export class PatchedValues {
     return (this.#cache = new LRUCache({ maxSize: CACHE_BYTES, sizeCalculation: ({ memoryBytes }) => memoryBytes }));
   }
 
-  async #read(topic: LoggedTopic, epoch: number, number: number): Promise<StoredChange | undefined> {
+  async #read(log: ChangeLog, topic: LoggedTopic, epoch: number, number: number): Promise<StoredChange | undefined> {
     if (isTurnOver()) await nextSlice();
-    const { epochEnd = 0, blocks } = await this.#log.read({ epoch, after: [[topic, number - 1]], bytes: 0 });
+    const { epochEnd = 0, blocks } = await log.read({ epoch, after: [[topic, number - 1]], bytes: 0 });
     return number <= epochEnd ? findIn(blocks[0]![0], number) : undefined;
   }
 }
