@@ -18,6 +18,9 @@ const put = (value) => ({ type: MessageType.Put, body: encode(value) });
 const INCREMENT = { type: MessageType.Patch, body: new Uint8Array(Buffer.concat([2, ['n'], 1].map(encode))) };
 const DELETE = { type: MessageType.Delete, body: new Uint8Array() };
 
+/** The names in transactions, which Redis Cluster must keep in one partition. */
+const TOGETHER = ['doc', 'other', 'text', 'absent', 'made/*'];
+
 const stateOf = ({ version, stamp, value }) => ({ version, stamp, value: value && decode(value) });
 
 /** A node's side of one adapter. All that it is told goes into `stream`, in order. */
@@ -130,7 +133,7 @@ export function recordsContract(open, { asksAccess = true } = {}) {
     let there;
 
     beforeEach(async () => {
-      const [first, second] = await open();
+      const [first, second] = await open({ topics: [{ match: TOGETHER, partition: 'together' }] });
       here = new Station(first);
       there = second === first ? here : new Station(second);
       for (const { records } of new Set([here, there])) await subscribe(records, 'doc');

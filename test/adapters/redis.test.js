@@ -36,7 +36,7 @@ function allContracts(start) {
   }
 
   eventsContract(open);
-  if (start === startRedis) recordsContract(open);
+  recordsContract(open);
   historyContract(open);
   rpcContract(open);
   presenceContract(open);

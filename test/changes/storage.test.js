@@ -187,7 +187,7 @@ describe('the log of changes in Redis @slow', () => {
       for (const n of range(20)) await client.records.set('short/small', n);
     };
     await Promise.all(nodes.map(check));
-    const [stream] = await operator.keys(`${cluster.prefix}:*:changes:[0-9]*`);
+    const [stream] = await operator.keys(`${cluster.prefix}:changes:[0-9]*`);
     await until(async () => (await operator.xlen(stream)) === 10);
   });
 

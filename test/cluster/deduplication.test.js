@@ -7,7 +7,7 @@ import { createLog } from '../../dist/server/support/log.js';
 import { decode, encode } from '../adapters/contract.js';
 import { afterTest } from '../support/cleanup.js';
 import { until } from '../support/wait.js';
-import { clusterOn, loggedBytes, operate, range, redisWithLog, shardKeyOf, sharedRedis } from './support.js';
+import { clusterOn, loggedBytes, operate, range, redisWithLog, sharedRedis } from './support.js';
 
 const INCREMENT = { type: MessageType.Patch, body: new Uint8Array(Buffer.concat([2, ['n'], 1].map(encode))) };
 const REPEAT = { epoch: 2, age: 5 };
@@ -70,8 +70,8 @@ describe('deduplication in a cluster', () => {
     const stepped = mock.method(Date, 'now', () => now() + 3_600_000);
     afterTest(() => stepped.mock.restore());
     await nodes[0].increment(2, 1);
-    // The state changes when a node reports how old the shard's last writes are.
-    const state = () => operator.getBuffer(shardKeyOf(prefix, 'counter', 'state'));
+    // The state changes when a node reports how old the last writes are.
+    const state = () => operator.getBuffer(`${prefix}:generations`);
     const before = await state();
     await until(async () => !before.equals(await state()));
     for (const node of nodes) assert.equal(await node.increment(1, 1, REPEAT), 1);
@@ -94,7 +94,7 @@ describe('deduplication in a cluster', () => {
     const sentAt = performance.now();
     await hasty.increment(1, 1);
     await hasty.increment(2, 1);
-    await until(async () => (await operator.keys(`${prefix}:*:writes:*`)).length === 0);
+    await until(async () => (await operator.keys(`${prefix}:writes:*`)).length === 0);
     const age = Math.ceil(performance.now() - sentAt);
     assert.ok(age > 300);
     const patient = await openNode(redis, prefix, { repeatMs: 600_000 });
@@ -109,7 +109,8 @@ describe('deduplication in a cluster', () => {
       await patient.increment(writer, 1);
       await hasty.increment(writer, 1, { name: 'elsewhere' });
     }
-    await until(async () => (await operator.keys(`${prefix}:*:writes:*`)).length === 1);
+    // The second field is the age that nodes have reported, which the hasty one would have ended two generations by.
+    await until(async () => (await operator.getBuffer(`${prefix}:generations`)).readDoubleLE(8) > 300);
     assert.equal(await patient.increment(1, 1, { epoch: 2, age: 1000 }), 1);
   });
 });

@@ -15,6 +15,21 @@ const topicsOf = (topics) => parseConfig({ topics }).topics;
 const ROOMS = { match: 'rooms/*/**', partition: 2 };
 const BANK = { match: ['accounts/*', 'transfers/*'], partition: 'bank' };
 
+describe("a record's shard", () => {
+  const topics = topicsOf([]);
+
+  it('never changes, since it is part of the stored format', () => {
+    const shards = ['doc', 'orders/1', 'orders/2', 'é/😀'].map((name) => recordShardOf(name, topics));
+    assert.deepEqual(shards, [50, 41, 10, 1]);
+  });
+
+  it('spreads names that differ only in their last segment evenly', () => {
+    const counts = Array(64).fill(0);
+    for (let id = 0; id < 64_000; id++) counts[recordShardOf(`orders/${id}`, topics)]++;
+    assert.ok(Math.min(...counts) > 850 && Math.max(...counts) < 1150, counts.join());
+  });
+});
+
 describe('the setting partition', () => {
   const topics = topicsOf([ROOMS, BANK]);
 

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { connect } from '../support/nodes.js';
 import { needs } from '../support/system-tools.js';
-import { clusterOn, loggedBytes, operate, range, redisWithLog, shardKeyOf } from './support.js';
+import { clusterOn, loggedBytes, operate, range, redisWithLog } from './support.js';
 
 const INCREMENT = [{ op: 'increment', path: 'n' }];
 const padded = (bytes, n = 0) => ({ n, padding: 'x'.repeat(bytes) });
@@ -38,7 +38,7 @@ describe('what Redis stores of a record', () => {
 
     it('is whole again after many patches, and nothing once it is small or deleted', async () => {
       const [writer, reader] = [await recordsOn(), await recordsOn()];
-      const items = () => operate(redis).llen(shardKeyOf(cluster.prefix, 'doc', 'value:doc'));
+      const items = () => operate(redis).llen(`${cluster.prefix}:value:doc`);
       await writer.set('doc', padded(5000));
       for (const n of range(70)) {
         await writer.patch('doc', INCREMENT);
@@ -57,7 +57,7 @@ describe('what Redis stores of a record', () => {
       const writer = await recordsOn();
       await writer.set('doc', padded(5000));
       await writer.patch('doc', INCREMENT);
-      await operate(redis).rpop(shardKeyOf(cluster.prefix, 'doc', 'value:doc'));
+      await operate(redis).rpop(`${cluster.prefix}:value:doc`);
       await assert.rejects(writer.patch('doc', INCREMENT), { code: 'UNAVAILABLE' });
       await assert.rejects((await recordsOn()).get('doc'), { code: 'UNAVAILABLE' });
     });

@@ -1,13 +1,12 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
-import { recordShardOf } from '../../dist/server/adapters/shards.js';
 import { lastWrite, loggedNames, logging, namesOf, scanAll } from '../storage/stores.js';
 import { afterTest } from '../support/cleanup.js';
 import { connect } from '../support/nodes.js';
 import { startProxy } from '../support/proxy.js';
 import { until } from '../support/wait.js';
 import { commitAll, entryOf, load, openRedisStore, settle, updateOf } from './stores.js';
-import { clusterOn, operate, ownRedis, range, shardKeyOf, sharedRedis } from './support.js';
+import { clusterOn, operate, ownRedis, range, sharedRedis } from './support.js';
 
 const NAMES = ['accounts/a', 'accounts/b', 'accounts/{c}'];
 const OPTIONS = { topics: [{ match: 'accounts/*', changes: {} }] };
@@ -15,21 +14,6 @@ const OPTIONS = { topics: [{ match: 'accounts/*', changes: {} }] };
 function loggedUpdate(store, name, next) {
   return updateOf(store, name, next, { ...(store.topics.hasChanges && logging(next)), lastWrites: [lastWrite('ada')] });
 }
-
-describe("a record's shard", () => {
-  it('never changes, since it is part of the stored format', () => {
-    assert.deepEqual(
-      ['doc', 'orders/1', 'orders/2', 'é/😀'].map((name) => recordShardOf(name)),
-      [50, 41, 10, 1],
-    );
-  });
-
-  it('spreads names that differ only in their last segment evenly', () => {
-    const counts = Array(64).fill(0);
-    for (const id of range(64_000)) counts[recordShardOf(`orders/${id}`)]++;
-    assert.ok(Math.min(...counts) > 850 && Math.max(...counts) < 1150, counts.join());
-  });
-});
 
 describe('the record store in Redis', () => {
   const redis = sharedRedis();
@@ -43,22 +27,25 @@ describe('the record store in Redis', () => {
   });
 
   const dump = async (on = operator) => {
-    const keys = (await on.keys(`${prefix}:{*`)).filter((key) => !/}:(turns:|state)/.test(key)).sort();
+    const keys = (await on.keys(`${prefix}:*`))
+      .filter((key) => /:(entry:|value:|writes:|changes:|names|expiry)/.test(key))
+      .sort();
     return Promise.all(keys.map(async (key) => [key, await on.dumpBuffer(key)]));
   };
   const setAll = (on, value) => () =>
     NAMES.map((name) => loggedUpdate(on, name, entryOf(value, { expiresAt: 1000 + value })));
 
   it('stores the records of a commit with their logged changes and expiry times', async () => {
-    assert.equal(new Set(NAMES.map((name) => recordShardOf(name))).size, 3);
     for (const value of [1, 2]) assert.equal(await settle(store, setAll(store, value)), undefined);
     assert.deepEqual(await load(await openRedisStore(redis, prefix), NAMES), [2, 2, 2]);
     assert.deepEqual(await loggedNames(store, store.topics), [...NAMES, ...NAMES]);
-    for (const name of NAMES) {
-      assert.deepEqual(await operator.zrange(shardKeyOf(prefix, name, 'expiry'), 0, -1, 'WITHSCORES'), [name, '1002']);
-    }
+    const expiries = () => operator.zrange(`${prefix}:expiry`, 0, -1, 'WITHSCORES');
+    assert.deepEqual(
+      await expiries(),
+      NAMES.flatMap((name) => [name, '1002']),
+    );
     await settle(store, () => [updateOf(store, NAMES[0], entryOf()), updateOf(store, NAMES[1], entryOf(3))]);
-    assert.equal((await operator.keys(`${prefix}:*:expiry`)).length, 1);
+    assert.deepEqual(await expiries(), [NAMES[2], '1002']);
     assert.deepEqual(namesOf(await scanAll(store)), NAMES.slice(1));
   });
 
@@ -77,8 +64,10 @@ describe('the record store in Redis', () => {
 
   for (const kind of ['names', 'expiry', 'changes:log', 'changes:epochs', 'writes:0', `entry:${NAMES[2]}`]) {
     it(`fails only the commit that meets a key of the wrong type as ${kind}, and stores no part of it`, async () => {
-      await load(store, [...NAMES, 'other']);
-      const key = kind.startsWith('changes') ? `${prefix}:{0}:${kind}` : shardKeyOf(prefix, NAMES[2], kind);
+      await load(store, NAMES);
+      await settle(store, () => [updateOf(store, 'other', entryOf(0))]);
+      const key = `${prefix}:${kind}`;
+      await operator.del(key);
       await operator.sadd(key, 'mine');
       const commit = setAll(store, 1)().map((update) => ({
         ...update,
@@ -86,10 +75,10 @@ describe('the record store in Redis', () => {
       }));
       const [failed, stored] = await commitAll(store, [commit, [updateOf(store, 'other', entryOf(1))]]);
       assert.deepEqual([failed.code, stored], ['UNAVAILABLE', undefined]);
-      const others = ['entry:other', 'names'].map((each) => shardKeyOf(prefix, 'other', each));
+      const others = ['entry:other', 'names'].map((each) => `${prefix}:${each}`);
       assert.deepEqual(
         (await dump()).map(([name]) => name),
-        [key, ...others].sort(),
+        [...new Set([key, ...others])].sort(),
       );
     });
   }
@@ -115,7 +104,7 @@ describe('the record store in Redis', () => {
     assert.equal(await settle(store, make), undefined);
     assert.deepEqual(namesOf(await scanAll(store)), names.toSorted());
     // The record's head has the newest.
-    assert.equal(await operator.hlen(shardKeyOf(prefix, names[0], 'writes:0')), 8999);
+    assert.equal(await operator.hlen(`${prefix}:writes:0`), 8999);
   });
 
   it('lets nodes whose commits overlap in different orders all make progress', async () => {
@@ -153,18 +142,18 @@ describe('the record store in Redis', () => {
     const shaky = await openRedisStore(proxy, prefix);
     await load(shaky, ['doc']);
     const { bus } = shaky;
-    const call = bus.call;
+    const [id, run] = [await operator.hget(bus.linksKey, bus.node), bus.run];
     let late;
-    bus.call = (script, keys, input, answer) => {
-      late = [script.sha, keys.length, ...keys, Buffer.from(input)];
-      bus.call = call;
-      queueMicrotask(() => answer(undefined));
+    bus.run = (script, keys, input, answer) => {
+      late = [script.sha, keys.length, ...keys, bus.keyPrefix, bus.channelPrefix, bus.node, id, '', Buffer.from(input)];
+      bus.run = run;
+      queueMicrotask(() => answer(undefined, true));
     };
     assert.deepEqual(await commitAll(shaky, [[updateOf(shaky, 'doc', entryOf(1))]]), ['inDoubt']);
     proxy.cut();
     await until(() => bus.connectionNumber === 2 && bus.isUp);
     await load(shaky, ['doc']);
-    await assert.rejects(operator.evalsha(...late), /replaced/);
+    await assert.rejects(operator.evalsha(...late), /the lease of this node is gone/);
     assert.deepEqual(await load(store, ['doc']), [undefined]);
   });
 
@@ -180,39 +169,37 @@ describe('the record store in Redis', () => {
     assert.ok(scanned.every(({ name, value }) => Buffer.from(value).includes(valueOf(name))));
   });
 
-  it('has scripts that declare every key they touch, and need only its own shard for a record', async () => {
+  it('has scripts that declare every key they touch', async () => {
     const monitor = await operator.monitor();
     afterTest(() => monitor.disconnect());
     const commands = [];
     monitor.on('monitor', (_time, args, source) => commands.push({ args, source }));
-    const cluster = clusterOn(redis, { prefix, limits: { repeatMs: 200 } });
+    const topics = [{ match: '**', changes: {}, history: {} }];
+    const cluster = clusterOn(redis, { prefix, topics, limits: { repeatMs: 200 } });
     const clients = await Promise.all((await cluster.startMany(2)).map((node) => connect(node)));
     await clients[0].records.watch('**', () => {}).ready;
     const names = ['plain', '{1}/x', 'a/{}{2}', '}{'];
-    const work = async ({ records }, name) => {
-      await records.set(name, { n: 0, padding: 'x'.repeat(9000) });
+    const work = async (client, name) => {
+      const { records } = client;
+      await records.set(name, { n: 0, padding: 'x'.repeat(9000) }, { ttl: 5000 });
       for (const _ of range(10)) await records.patch(name, [{ op: 'increment', path: 'n' }]);
+      await client.transaction((tx) => [tx.set(`${name}/more`, 1), tx.emit(name, 1)]);
       await records.list('**');
     };
     for (const name of names) {
       await Promise.all(clients.map((client) => work(client, name)));
       await clients[1].records.delete(name);
     }
-    await until(() => commands.some(({ args }) => args[0] === 'UNLINK' && args[1].includes('}:writes:')));
+    await until(() => commands.some(({ args }) => args[0] === 'UNLINK' && args[1].includes(':writes:')));
 
-    const tagOf = (key) => /{(.*?)}/.exec(key)?.[1];
-    const isOfRecords = (key) => key.startsWith(`${prefix}:{`) && !key.includes('}:history:');
+    const isOfRecords = (key) => /:(generations|names|expiry|changes:log)$/.test(key) && !key.includes(':history:');
     let [declared, checked] = [[], 0];
     for (const { args, source } of commands) {
       if (source !== 'lua') declared = args[0] === 'evalsha' ? args.slice(3, 3 + Number(args[2])) : [];
-      // Only the scripts of leases and registries declare this key.
-      if (declared.includes(`${prefix}:links`)) declared = [];
-      if (source !== 'lua') assert.ok(new Set(declared.map(tagOf)).size <= 1, declared.join());
-      else if (args[0] === 'SPUBLISH') assert.ok(declared.length === 0 || tagOf(args[1]) === tagOf(declared[0]));
-      else if (args[0] !== 'TYPE') {
-        const keys = args.filter((arg) => (declared.length > 0 ? arg.startsWith(prefix) : isOfRecords(arg)));
-        for (const key of keys) assert.ok(declared.includes(key), `${args[0]} ${key}`);
-        checked += keys.length;
+      if (source !== 'lua' || args[0] === 'SPUBLISH' || !declared.some(isOfRecords)) continue;
+      for (const key of args.filter((arg) => arg.startsWith(prefix))) {
+        assert.ok(declared.includes(key), `${args[0]} ${key}`);
+        checked++;
       }
     }
     assert.ok(checked > 500);

@@ -3,7 +3,7 @@ import { connect } from '../support/nodes.js';
 import { startProxy } from '../support/proxy.js';
 import { until } from '../support/wait.js';
 import { openRedisStore, settle, updateOf } from './stores.js';
-import { breaksOf, clusterOn, operate, outcomeOf, range, shardKeyOf, sharedRedis } from './support.js';
+import { breaksOf, clusterOn, operate, outcomeOf, range, sharedRedis } from './support.js';
 
 const byBytes = (one, other) => Buffer.compare(Buffer.from(one), Buffer.from(other));
 
@@ -94,7 +94,7 @@ describe('records in a cluster', () => {
     const { records } = await connect(await cluster.start());
     await settle(holder, () => [updateOf(holder, 'doc', undefined, { turn: 'hold' })]);
     const [operator, written] = [operate(redis), outcomeOf(records.set('doc', 1))];
-    const key = shardKeyOf(cluster.prefix, 'doc', 'turns:doc');
+    const key = `${cluster.prefix}:turns:doc`;
     const heldMs = await operator.pttl(key);
     await until(async () => (await operator.pttl(key)) < heldMs - 300);
     await settle(holder, () => [updateOf(holder, 'doc')]);

@@ -1,6 +1,6 @@
 import { Cluster } from '../../dist/server/adapters/redis/cluster.js';
 import { clusterSlots } from '../../dist/server/adapters/redis/slots.js';
-import { historyShardOf } from '../../dist/server/adapters/shards.js';
+import { historyShardOf, recordShardOf } from '../../dist/server/adapters/shards.js';
 import { parseConfig } from '../../dist/server/config/config.js';
 import { afterTest } from '../support/cleanup.js';
 import { startRedisCluster } from '../support/redis-cluster.js';
@@ -33,6 +33,12 @@ export async function slotsOn({ url }) {
     services: (name) => cluster.serviceGroupOf(name).bus.slot.number,
     history: (name) => cluster.groupOf(historyShardOf(name, config.topics)).bus.slot.number,
   };
+}
+
+/** Returns a function that gives the slot of a record's name. */
+export function recordSlots(topics) {
+  const [config, { forShards }] = [parseConfig({ topics }), clusterSlots()];
+  return (name) => forShards[recordShardOf(name, config.topics) % forShards.length].number;
 }
 
 /** The first name from `nameOf(0)` on that `isWanted`, which may be async. */

@@ -5,7 +5,7 @@ import { collect, connect, startNode } from '../support/nodes.js';
 import { connectRaw, message } from '../support/raw-client.js';
 import { needs } from '../support/system-tools.js';
 import { until } from '../support/wait.js';
-import { breaksOf, clusterOn, operate, outcomeOf, ownRedis, refusesSubscriptions, shardKeyOf } from './support.js';
+import { breaksOf, clusterOn, operate, outcomeOf, ownRedis, refusesSubscriptions } from './support.js';
 
 const MANUAL = readFileSync(new URL('../../docs/cluster.md', import.meta.url), 'utf8');
 
@@ -105,7 +105,7 @@ describe('a node whose Redis refuses something', () => {
     }
   });
 
-  for (const key of ['{7}:names', 'revocations', 'leases']) {
+  for (const key of ['names', 'revocations', 'leases']) {
     it(`does not start while another program has the key ${key}`, async () => {
       await operator.set(`millrace:${key}`, 'mine');
       const problem = `the key millrace:${key} is a string of some other program`;
@@ -116,7 +116,8 @@ describe('a node whose Redis refuses something', () => {
   it("stores no part of a write that meets another program's key, and logs that key", async () => {
     const node = await startNode({ redis: redis.url });
     const { records } = await connect(node);
-    const key = shardKeyOf('millrace', 'doc', 'names');
+    await records.set('other', 0);
+    const key = 'millrace:names';
     await operator.set(key, 'mine');
     const outcomes = await Promise.all(['doc', 'other'].map((name) => outcomeOf(records.set(name, 1))));
     assert.deepEqual(outcomes, ['UNAVAILABLE', 'ok']);

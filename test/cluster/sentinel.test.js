@@ -8,7 +8,7 @@ import { freePort, TestProcess } from '../support/processes.js';
 import { startProxy } from '../support/proxy.js';
 import { findTool, needs } from '../support/system-tools.js';
 import { until } from '../support/wait.js';
-import { breaksOf, operate, ownRedis, shardKeyOf } from './support.js';
+import { breaksOf, operate, ownRedis } from './support.js';
 
 async function startSentinel(primary) {
   const port = await freePort();
@@ -36,7 +36,7 @@ describe('a cluster under Sentinel @slow', () => {
     const client = await connect(node);
     await client.records.set('before', 1);
     const [old, promoted, manager] = [primary, replica, sentinel].map(operate);
-    await until(() => promoted.zscore(shardKeyOf('millrace', 'before', 'names'), 'before'));
+    await until(() => promoted.zscore('millrace:names', 'before'));
 
     // Sentinel refuses until it has heard from the replica.
     await until(() => manager.sentinel('FAILOVER', 'main').catch(() => false));
@@ -44,7 +44,7 @@ describe('a cluster under Sentinel @slow', () => {
     await client.records.set('after', 1);
     assert.match(await old.info('replication'), /role:master/);
     for (const name of ['before', 'after']) {
-      assert.deepEqual(await promoted.zrange(shardKeyOf('millrace', name, 'names'), 0, -1), [name]);
+      assert.deepEqual(await promoted.zrange('millrace:names', 0, -1), [name]);
     }
   });
 

@@ -1,7 +1,7 @@
-// The store is tested below the public API too, for what only commits of several records and lost messages reach.
+// The store is tested below the public API too, for what only commits of several records and late calls reach.
 import { Cluster } from '../../dist/server/adapters/redis/cluster.js';
 import { parseConfig } from '../../dist/server/config/config.js';
-import { RedisRecordStore } from '../../dist/server/features/records/redis/store.js';
+import { RedisRecordStores } from '../../dist/server/features/records/redis/stores.js';
 import { encodeValue } from '../../dist/protocol/values.js';
 import { entry } from '../storage/stores.js';
 import { afterTest } from '../support/cleanup.js';
@@ -10,11 +10,10 @@ import { afterTest } from '../support/cleanup.js';
 export async function openRedisStore({ url }, prefix, options) {
   const config = parseConfig({ redis: url, prefix, ...options });
   const cluster = await Cluster.open(config.redis, config, { warn() {}, info() {} });
-  const [{ bus, lease }] = cluster.groups;
-  const store = new RedisRecordStore(bus, config, () => {}, lease);
+  const [store] = new RedisRecordStores(cluster, () => {}).all;
   await cluster.join({ migration: () => undefined });
   afterTest(() => Promise.all([store.close(), cluster.leave(0)]));
-  return Object.assign(store, { bus, topics: config.topics });
+  return Object.assign(store, { topics: config.topics });
 }
 
 export const entryOf = (value, fields) => entry(value === undefined ? undefined : encodeValue(value), fields);

@@ -2,7 +2,6 @@ import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
-import { recordShardOf } from '../../dist/server/adapters/shards.js';
 import { afterTest } from '../support/cleanup.js';
 import { temporaryFolder } from '../support/folders.js';
 import { startNode } from '../support/nodes.js';
@@ -19,9 +18,6 @@ export const outcomeOf = (promise) =>
     () => 'ok',
     (error) => error.code,
   );
-
-/** The key `kind` of the shard that the record `name` is in, such as "names" or "entry:doc". */
-export const shardKeyOf = (prefix, name, kind) => `${prefix}:{${recordShardOf(name)}}:${kind}`;
 
 export const warningsOf = (node) => node.logs.filter(({ level }) => level === 40).map(({ msg }) => msg);
 export const breaksOf = (node) => warningsOf(node).filter((text) => text.startsWith('Lost Redis'));
@@ -67,7 +63,9 @@ export async function loggedBytes(redis, work) {
   const commands = read()
     .slice(before)
     .split(/(?=\*\d+\r\n\$)/);
-  return commands.filter((command) => /:{\d+}:/.test(command)).join('').length;
+  return commands
+    .filter((command) => /:(entry:|value:|writes:|changes:|(names|expiry|generations)\r)/.test(command))
+    .join('').length;
 }
 
 /** An operator's connection to Redis. */

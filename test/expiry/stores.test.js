@@ -2,7 +2,8 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { mock } from 'node:test';
 import { findProgram } from '../../scripts/support/shell.js';
-import { clusterOn, operate, ownRedis, range, shardKeyOf, sharedRedis } from '../cluster/support.js';
+import { readAll } from '../changes/support.js';
+import { clusterOn, operate, ownRedis, range, sharedRedis } from '../cluster/support.js';
 import { afterTest } from '../support/cleanup.js';
 import { temporaryFolder } from '../support/folders.js';
 import { connect, startNode } from '../support/nodes.js';
@@ -75,32 +76,23 @@ describe('Expiry in a data folder', () => {
 
 describe('Expiry in Redis', () => {
   const redis = sharedRedis();
-  const indexed = (operator, prefix) => operator.keys(`${prefix}:*:expiry`);
+  const indexed = (operator, prefix) => operator.keys(`${prefix}:expiry`);
 
   it('deletes once each record that came due while no node ran, when two nodes start', async () => {
-    const cluster = clusterOn(redis);
+    const cluster = clusterOn(redis, { topics: [{ match: 'r/*', changes: {} }] });
     const first = await cluster.start();
     const { records } = first.client();
     const names = range(200).map((index) => `r/${index}`);
     await Promise.all(names.map((name) => records.set(name, 1, { ttl: 300 })));
     const operator = operate(redis);
-    const published = [];
-    const listener = operate(redis).on('pmessage', (_pattern, _channel, text) => published.push(text));
-    await listener.psubscribe(`${cluster.prefix}:*:changes`);
     await first.close();
     await passes(300);
 
-    await cluster.startMany(2);
+    const [second] = await cluster.startMany(2);
     await until(async () => (await indexed(operator, cluster.prefix)).length === 0);
-    await listener.ping();
-    assert.deepEqual(
-      published
-        .join(' ')
-        .match(/r\/\d+/g)
-        .toSorted(),
-      names.toSorted(),
-    );
-    assert.deepEqual(await operator.keys(`${cluster.prefix}:*:entry:*`), []);
+    const changes = await readAll(second.client(), 'r/*', { from: 'start' });
+    assert.deepEqual(changes.flatMap(({ name, expired }) => (expired ? name : [])).toSorted(), names.toSorted());
+    assert.deepEqual(await operator.keys(`${cluster.prefix}:entry:*`), []);
   });
 
   it("goes by Redis's clock, and is done by another node if the writer's has gone", async () => {
@@ -118,15 +110,12 @@ describe('Expiry in Redis', () => {
   it('gets past a damaged entry and names without one @slow', async () => {
     const cluster = clusterOn(redis);
     const operator = operate(redis);
-    const key = shardKeyOf(cluster.prefix, 'lock', 'expiry');
-    const inShard = range(30_000)
-      .map((index) => `orphan/${index}`)
-      .filter((name) => shardKeyOf(cluster.prefix, name, 'expiry') === key);
-    await operator.zadd(key, ...inShard.flatMap((name) => [1, name]));
-    await operator.set(shardKeyOf(cluster.prefix, inShard[0], `entry:${inShard[0]}`), 'damaged');
+    const orphans = range(500).map((index) => `orphan/${index}`);
+    await operator.zadd(`${cluster.prefix}:expiry`, ...orphans.flatMap((name) => [1, name]));
+    await operator.set(`${cluster.prefix}:entry:${orphans[0]}`, 'damaged');
     const { records } = (await cluster.start()).client();
     await records.set('lock', 1, { ttl: 1 });
-    await until(async () => !(await operator.exists(shardKeyOf(cluster.prefix, 'lock', 'entry:lock'))));
+    await until(async () => !(await operator.exists(`${cluster.prefix}:entry:lock`)));
   });
 
   it('frees the memory of a full Redis @slow', async () => {

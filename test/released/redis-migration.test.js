@@ -74,12 +74,12 @@ describe('a Redis that released nodes wrote @slow', () => {
     const { stdout: exported } = await released.runCli(['export', ...flags()]);
 
     for (const _ of range(2)) {
-      const left = await operator.zcard(`${options.prefix}:names`);
+      const left = (await oldKeys()).length;
       const slow = await startProxy(redis);
       slow.throttle(500_000);
       const node = spawnCli(['start', '--port', '0', ...flags(slow.url)]);
       afterTest(() => node.stop('SIGKILL'));
-      await until(async () => (await operator.zcard(`${options.prefix}:names`)) < left);
+      await until(async () => (await oldKeys()).length < left);
       await node.stop('SIGKILL');
       slow.refuse();
       assert.equal(await format(), '1-to-2');
@@ -88,7 +88,7 @@ describe('a Redis that released nodes wrote @slow', () => {
     assert.notDeepEqual(await oldKeys(), []);
 
     await Promise.all(range(3).map(() => current.startNode(options)));
-    assert.deepEqual([await format(), await oldKeys(), await operator.exists(`${options.prefix}:names`)], ['2', [], 0]);
+    assert.deepEqual([await format(), await oldKeys()], ['2', []]);
     assert.equal((await current.runCli(['export', ...flags()])).stdout, exported);
   });
 
@@ -132,7 +132,7 @@ describe('a Redis that released nodes wrote @slow', () => {
 
   it('keeps stamps, and a damaged record fails only its own requests', async () => {
     await withReleased((records) => Promise.all([records.set('good', 1), records.set('bad', 1)]));
-    const entryOf = async (key) => operator.getBuffer((await operator.keys(`${options.prefix}:*:${key}`))[0]);
+    const entryOf = async (key) => operator.getBuffer((await operator.keys(`${options.prefix}*:${key}`))[0]);
     const stamp = (await entryOf('record:good')).readDoubleLE(8);
     await operator.set((await operator.keys(`${options.prefix}:*:record:bad`))[0], 'garbled');
     const { records } = await current.connect(await current.startNode(options));

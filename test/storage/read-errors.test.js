@@ -173,7 +173,7 @@ describe('a damaged record in Redis', () => {
 
   async function damageRecord({ prefix }, damage) {
     const operator = operate(redis);
-    const [key] = await operator.keys(`${prefix}:*:entry:bad`);
+    const [key] = await operator.keys(`${prefix}:entry:bad`);
     await operator.set(key, damage(await operator.getBuffer(key)));
     return () => operator.del(key);
   }

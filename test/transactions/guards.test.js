@@ -86,14 +86,14 @@ describe('a transaction in a cluster', () => {
   it('stores nothing for records that its user may neither read nor write', async () => {
     const cluster = clusterOn(redis, { rules: [{ match: 'open', read: true }] });
     const raw = await connectRaw(await cluster.start(), HELLO);
-    const shardKeys = async () => (await operate(redis).keys(`${cluster.prefix}:{*}:writes*`)).length;
+    const lastWrites = () => operate(redis).hlen(`${cluster.prefix}:writes:0`);
     const deletions = (names) => names.flatMap((name) => ['delete', name, 0, 0, 0, 0]);
     raw.send('Transact', 1, 1, 5, false, ...deletions(['a', 'b', 'c']));
     assert.equal((await raw.next('Fail'))[1], 'DENIED');
-    assert.equal(await shardKeys(), 0);
+    assert.equal(await lastWrites(), 0);
     raw.send('Transact', 2, 1, 5, false, ...deletions(['a', 'open']));
     assert.equal((await raw.next('Fail'))[1], 'DENIED');
-    assert.equal(await shardKeys(), 1);
+    assert.equal(await lastWrites(), 1);
   });
 });
 

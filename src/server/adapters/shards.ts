@@ -27,13 +27,13 @@ export function shardsOf(selector: string): readonly number[] {
 }
 
 /** The names of a partition share a shard. Unless its topic says otherwise, a record is a partition of its own. */
-export function recordShardOf(name: string, topics?: Topics): number {
-  return shardOfPartition(topics?.partitionOf(name) ?? name);
+export function recordShardOf(name: string, topics: Topics): number {
+  return shardOfPartition(topics.partitionOf(name) ?? name);
 }
 
 /** The shards that can have records under `selector`: a few, or `ALL_SHARDS`. */
-export function recordShardsOf(selector: string, topics?: Topics): readonly number[] {
-  if (!topics?.hasPartitions) return hasWildcard(selector) ? ALL_SHARDS : [recordShardOf(selector)];
+export function recordShardsOf(selector: string, topics: Topics): readonly number[] {
+  if (!topics.hasPartitions) return hasWildcard(selector) ? ALL_SHARDS : [shardOfPartition(selector)];
   return shardsOfSamples(selector, topics, (sample) => (hasWildcard(sample) ? ALL_SHARDS : [shardOfPartition(sample)]));
 }
 

@@ -23,7 +23,12 @@ export async function openLocalAdapter(config: Config, log: Log): Promise<Adapte
     log,
   });
   const records = new LocalRecords(store.records, config);
-  const changes = new ChangeReader({ logs: [{ log: store.records.changeLog, records }], logsOf: () => [0] }, config.topics, store.failures, true);
+  const changes = new ChangeReader(
+    { logs: [{ log: store.records.changeLog, records }], logsOf: () => [0] },
+    config.topics,
+    store.failures,
+    true,
+  );
   return {
     events: new LocalEvents(),
     revocations: new LocalRevocations(),

@@ -26,10 +26,12 @@ export async function openRedisAdapter(redis: string | object, config: Config, l
   const rpc = new RedisRpc(cluster);
   const revocations = new RedisRevocations(cluster);
   const migration = migrationOf(cluster.groups[0]!.bus, config.limits.repeatMs, log);
-  await cluster.join({ migration });
+  await cluster.join({ migration, partitions: config.topics.partitionSettings });
   warnAboutLimits(config.limits, log);
   const failures = new ReadFailures('Redis', (message) => log.error(message));
-  const changes = new ChangeReader(records.changeLog, records, config.topics, failures, false);
+  const logs = records.pipelines.map((pipeline) => ({ log: pipeline.store.changeLog, records: pipeline }));
+  const logsOf = (selector: string): readonly number[] => records.stores.placesOf(selector);
+  const changes = new ChangeReader({ logs, logsOf }, config.topics, failures, false);
 
   return {
     events,

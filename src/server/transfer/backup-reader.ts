@@ -2,11 +2,11 @@ import { MessageType } from '../../protocol/codec.generated.ts';
 import { MillraceError, quote, type ErrorCode } from '../../protocol/errors.ts';
 import { MessageReader } from '../../protocol/message-reader.ts';
 import { decodeUpdate } from '../../protocol/record-copy.ts';
-import { NO_ENTRY, type CommitOutcome, type Entry, type RecordStore } from '../features/records/pipeline/store.ts';
+import { NO_ENTRY, type CommitOutcome, type Entry } from '../features/records/pipeline/store.ts';
 import { RecordValue } from '../features/records/value/record-value.ts';
 import { BACKUP_HEADER, EntryType } from './backup-format.ts';
 import { putEvents, type PastEvent } from './history-access.ts';
-import type { Stores } from './store-access.ts';
+import type { Stores, TransferStore } from './store-access.ts';
 
 /** Changed records are stored once they take about this much memory. */
 const PENDING_BYTES = 8 * 1024 * 1024;
@@ -68,11 +68,11 @@ function eventIn(entry: MessageReader): PastEvent {
 
 /** The records of a backup. Those that have lately changed are in memory, so that a busy one is stored seldom. */
 class StagedRecords {
-  readonly #store: RecordStore;
+  readonly #store: TransferStore;
   readonly #pending = new Map<string, Entry>();
   #bytes = 0;
 
-  constructor(store: RecordStore) {
+  constructor(store: TransferStore) {
     this.#store = store;
   }
 

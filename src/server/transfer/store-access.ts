@@ -24,9 +24,14 @@ const STALL_MS = 10_000;
 
 const writer = new MessageWriter();
 
+/** What export and import need of a store. Redis Cluster has many stores, which can only offer this much as one. */
+export interface TransferStore extends Pick<RecordStore, 'now' | 'peek' | 'commit' | 'scan'> {
+  readonly changeLog: Pick<RecordStore['changeLog'], 'reset'>;
+}
+
 /** All that an export is made from, or an import goes to. */
 export interface Stores {
-  readonly records: RecordStore;
+  readonly records: TransferStore;
   readonly history: HistoryAdapter;
 }
 
@@ -41,7 +46,7 @@ export function deletionOf(name: string): RecordState {
 }
 
 /** Every record that has not expired by `now`, in the order of their names, and then the bans. No page is empty. */
-export async function* pagesOf(store: RecordStore, now = () => store.now()): AsyncGenerator<ExportedRecord[]> {
+export async function* pagesOf(store: TransferStore, now = () => store.now()): AsyncGenerator<ExportedRecord[]> {
   for await (const page of scanAll(store, true)) {
     const time = now();
     const records = page.flatMap(({ name, version, value, expiresAt = 0 }) =>
@@ -52,7 +57,7 @@ export async function* pagesOf(store: RecordStore, now = () => store.now()): Asy
 }
 
 /** Like `pagesOf`, with expired records and empty pages. */
-export async function* scanAll(store: RecordStore, withValues: boolean): AsyncGenerator<ScanPage['records']> {
+export async function* scanAll(store: TransferStore, withValues: boolean): AsyncGenerator<ScanPage['records']> {
   for (const selector of EXPORTED_SELECTORS) {
     let after: string | undefined;
     do {
@@ -66,7 +71,7 @@ export async function* scanAll(store: RecordStore, withValues: boolean): AsyncGe
 }
 
 /** Stores records over whatever is there. Their names must be distinct. */
-export async function putRecords(store: RecordStore, records: readonly RecordState[]): Promise<void> {
+export async function putRecords(store: TransferStore, records: readonly RecordState[]): Promise<void> {
   let pending = records.map((record) => ({ record, current: store.peek(record.name) }));
   let progressAt = performance.now();
   while (pending.length > 0) {

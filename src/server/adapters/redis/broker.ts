@@ -33,11 +33,6 @@ export class RedisBroker implements Broker {
       for (const [interests, key] of needs) interests.remove(key, subscription);
     };
   }
-
-  /** Tells the live listeners that they may have missed messages. Listeners that are not live assume so anyway. */
-  reportGap(interests: Interests): void {
-    interests.reportGap();
-  }
 }
 
 class Subscription implements InterestHolder {

@@ -14,6 +14,7 @@ const LEASE_KEYS = ['links', 'leases', 'renewed', 'unsubscribed'];
 
 /** The version of the format of everything that is stored in Redis. */
 const FORMAT = 2;
+const ANY_PARTITIONS = '*';
 
 const RENEW_MS = 1000;
 /**
@@ -48,6 +49,8 @@ export type Migration = (storedFormat: string) => AsyncIterable<void> | undefine
 export interface JoinOptions {
   readonly migration: Migration;
   readonly mustExist?: boolean;
+  /** The node's `partitionSettings`, which must be the store's. Without them, any store will do. */
+  readonly partitions?: string | undefined;
 }
 
 /** One try to join, and the membership that follows if it succeeds. */
@@ -181,12 +184,14 @@ export class Lease {
     const sentAt = performance.now();
     const bus = this.#bus;
     const mustExist = Boolean(this.#starting && this.#options.mustExist);
-    const input = [FORMAT, SHARDS, !this.#starting, mustExist, ...definedKeyTypes()];
+    const { partitions = ANY_PARTITIONS } = this.#options;
+    const input = [FORMAT, SHARDS, partitions, !this.#starting, mustExist, ...definedKeyTypes()];
     const checked = definedKeyTypes().filter((_, index) => index % 2 === 0);
     const keys = bus.keys('meta', ...LEASE_KEYS, `owned:${bus.node}`, `doubted:${bus.node}`, ...checked);
     bus.run(JOIN, keys, input, (parts) => {
       if (!parts || this.#isLeaving) return;
       const lease = parts.text();
+      if (lease === 'partitions') return this.#onBroken(attempt, otherPartitions(parts.text(), partitions));
       if (lease === 'refused') {
         this.#migrate(attempt, parts.text(), parts.number()).then(
           () => this.#attempt === attempt && this.#requestLease(attempt, warnings),
@@ -304,4 +309,11 @@ export class Lease {
     this.#attempt = undefined;
     this.#bus.goDown();
   }
+}
+
+function otherPartitions(stored: string, own: string): string {
+  return (
+    `its data has other "partition" settings in "topics" (${stored || 'none'}) than this node (${own || 'none'}). ` +
+    'To change them, export the data, and import it with the new settings under a prefix that is not in use'
+  );
 }

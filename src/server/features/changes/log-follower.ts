@@ -46,7 +46,9 @@ export class LogFollower {
   /** Has the log announce its growth from now on. A node that never serves a feed is spared those messages. */
   watch(): void {
     if (this.#unwatch || !this.#timer) return;
-    this.#unwatch = this.#log.watch((epoch, id, last) => (epoch === this.#epoch ? this.#onGrowth(id, last) : undefined));
+    this.#unwatch = this.#log.watch((epoch, id, last) =>
+      epoch === this.#epoch ? this.#onGrowth(id, last) : undefined,
+    );
   }
 
   async read(query: LogQuery): Promise<LogPage> {

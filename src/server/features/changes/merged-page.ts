@@ -43,7 +43,12 @@ export class MergedPage {
   #bytes = 0;
 
   /** `logs` are places in `readers`. */
-  constructor(readers: readonly LogReader[], logs: readonly number[], query: ChangeQuery, topics: readonly LoggedTopic[]) {
+  constructor(
+    readers: readonly LogReader[],
+    logs: readonly number[],
+    query: ChangeQuery,
+    topics: readonly LoggedTopic[],
+  ) {
     this.#readers = readers;
     this.#logs = logs;
     this.#query = query;
@@ -61,7 +66,8 @@ export class MergedPage {
 
     this.isStalled = limit > 0 && this.#changes.length === 0 && this.#unreachable.size > 0;
     writer.clear();
-    for (const { position, time, flags, rest } of this.#changes) writer.string(position).uint(time).uint(flags).encoded(rest);
+    for (const { position, time, flags, rest } of this.#changes)
+      writer.string(position).uint(time).uint(flags).encoded(rest);
     const isCaughtUp = !this.#logs.some((log) => this.#isInSnapshot(log) || this.#hasMore(log));
     return { changes: writer.takeFields(), position: this.#positions.text(), isCaughtUp, lag: this.#lag };
   }
@@ -127,7 +133,8 @@ export class MergedPage {
       this.#lags.set(log, page.lag);
       return page;
     } catch (error) {
-      const isOutage = error instanceof MillraceError && error.code === 'UNAVAILABLE' && !(error instanceof StoreReadError);
+      const isOutage =
+        error instanceof MillraceError && error.code === 'UNAVAILABLE' && !(error instanceof StoreReadError);
       if (!isOutage || !maySkip || this.#unreachable.add(log).size === this.#logs.length) throw error;
       return undefined;
     }

@@ -19,7 +19,12 @@ export class PatchedValues {
   }
 
   /** Resolves to nothing if the changes before it have been removed. */
-  async valueOf(log: ChangeLog, change: StoredChange, topic: LoggedTopic, epoch: number): Promise<Uint8Array | undefined> {
+  async valueOf(
+    log: ChangeLog,
+    change: StoredChange,
+    topic: LoggedTopic,
+    epoch: number,
+  ): Promise<Uint8Array | undefined> {
     const cache = this.#cache ?? this.#newCache();
     const keyOf = (number: number): string => `${this.#logs.indexOf(log)} ${epoch} ${number}`;
     const patches: Uint8Array[] = [];

@@ -94,7 +94,10 @@ export class ChangeReader implements ChangeAdapter {
   #scopeOf(selector: string): Scope {
     const scope =
       this.#scopes.find(selector) ??
-      this.#scopes.offer(selector, { topics: loggedTopicsOf(this.#topics, selector), logs: this.#store.logsOf(selector) });
+      this.#scopes.offer(selector, {
+        topics: loggedTopicsOf(this.#topics, selector),
+        logs: this.#store.logsOf(selector),
+      });
     if (scope.topics.length > 0) return scope;
     const message = `No name under ${quote(selector)} keeps its changes: give it "changes" in the option "topics"`;
     throw new MillraceError('INVALID_OPTION', message, { topic: selector });

@@ -13,7 +13,9 @@ export async function findFloor(log: ChangeLog, topic: LoggedTopic, page: LogPag
   if (!state) return 0;
   const isDropped = (block: BlockHeader): boolean => block.total <= excess || hasExpired(topic, block, page);
   const high = topic.ttl || excess > 0 ? state.last : 0;
-  return (await findLastBlock((number) => headerAfter(log, topic, number), state.floor, high, isDropped))?.end ?? state.floor;
+  return (
+    (await findLastBlock((number) => headerAfter(log, topic, number), state.floor, high, isDropped))?.end ?? state.floor
+  );
 }
 
 /** The number after which the topic's changes are kept. No commit is kept in part. */
@@ -27,7 +29,11 @@ export async function findStart(log: ChangeLog, topic: LoggedTopic, page: LogPag
 }
 
 /** The header of a topic's first block that ends after `number`. */
-export async function headerAfter(log: ChangeLog, topic: LoggedTopic, number: number): Promise<BlockHeader | undefined> {
+export async function headerAfter(
+  log: ChangeLog,
+  topic: LoggedTopic,
+  number: number,
+): Promise<BlockHeader | undefined> {
   return (await log.read({ after: [[topic, number]], bytes: 'header' })).blocks[0]![0];
 }
 

@@ -1,14 +1,12 @@
-import { MessageType } from '../../../protocol/codec.generated.ts';
 import { MillraceError } from '../../../protocol/errors.ts';
-import { MessageReader } from '../../../protocol/message-reader.ts';
 import type { BrokerListener } from '../../adapters/broker.ts';
-import { StoreReadError } from '../../adapters/read-failures.ts';
-import { ShardBroker } from '../../adapters/redis/shard-broker.ts';
-import type { Bus } from '../../adapters/redis/bus.ts';
+import { RedisBroker } from '../../adapters/redis/broker.ts';
 import type { Cluster } from '../../adapters/redis/cluster.ts';
-import { recordShardsOf } from '../../adapters/shards.ts';
+import { interestOf } from '../../adapters/redis/interests.ts';
+import { FairQueue } from '../../support/fair-queue.ts';
 import type { Log } from '../../support/log.ts';
 import type {
+  BarrierCallback,
   RecordAdapter,
   RecordSink,
   Scan,
@@ -18,99 +16,126 @@ import type {
   TransactionListener,
   Write,
 } from './adapter.ts';
-import type { ChangeLog } from './log/change-log.ts';
-import { ExpiringPipeline } from './pipeline/expiry.ts';
-import { EXPIRY_MESSAGE } from './redis/layout.ts';
-import { redisUnreachable } from './redis/scanner.ts';
-import { OUTAGE_PAUSE_MS, RedisRecordStore } from './redis/store.ts';
+import { scanUnexpired } from './pipeline/expiry.ts';
+import { GroupPipeline, scanThroughOutage } from './redis/group-pipeline.ts';
+import { RedisRecordStores } from './redis/stores.ts';
 
 /**
- * Records in a cluster: the write pipeline on a store in Redis that all nodes share. Other nodes' changes come over the
- * bus, and the store's `ChangeStream` puts them in one order with the outcomes of this node's commits. Redis publishes
- * a change in the script that stores it, so no change is lost if a node dies.
+ * Records in a cluster. Each group of shards has a write pipeline of its own, so that on Redis Cluster no write waits for
+ * another primary. Redis sends a change to the nodes that subscribe to it in the script that stores it, so no change is
+ * lost if a node dies.
  */
-export class RedisRecords extends ExpiringPipeline implements RecordAdapter {
+export class RedisRecords implements RecordAdapter {
   readonly mayRepeatWrites = true;
-  readonly changeLog: ChangeLog;
+  readonly stores: RedisRecordStores;
+  /** One for each of the stores, in the same order. */
+  readonly pipelines: readonly GroupPipeline[];
 
-  readonly #bus: Bus;
-  readonly #store: RedisRecordStore;
-  readonly #broker: ShardBroker;
+  readonly #broker: RedisBroker;
   readonly #outageMs: number;
-  #sink!: RecordSink;
+  /** The scans that span groups. They run one at a time, like those in a pipeline. */
+  readonly #scans = new FairQueue<{ scan: Scan; done: ScanCallback }>();
+  #isScanning = false;
 
-  constructor({ groups, config }: Cluster, log: Log) {
-    const { bus, lease } = groups[0]!;
-    const store = new RedisRecordStore(bus, config, (message) => log.error(message), lease);
-    super(store, config);
-    this.#bus = bus;
-    this.#store = store;
-    this.changeLog = store.changeLog;
-    this.#broker = new ShardBroker(bus, recordShardsOf, (shard, onSubscribed) =>
-      store.stream.open(shard, onSubscribed),
-    );
+  constructor(cluster: Cluster, log: Log) {
+    const { config } = cluster;
+    const stores = (this.stores = new RedisRecordStores(cluster, (message) => log.error(message)));
     this.#outageMs = config.limits.outageMs;
-    store.stream.listener = {
-      onChanges: (changes) => this.#onChanges(changes),
-      onCommitParts: (parts) => this.#sink.deliverTogether(() => parts.forEach((changes) => this.#onChanges(changes))),
-      onGap: (shard) => this.#broker.reportGap(shard),
-    };
+    this.#broker = new RedisBroker((selector) => {
+      const key = interestOf(selector);
+      return stores.placesOf(selector).map((place) => [stores.all[place]!.interests, key]);
+    });
+    this.pipelines = stores.all.map((store) => new GroupPipeline(store, config));
   }
 
-  override deliverTo(sink: RecordSink): void {
-    super.deliverTo(sink);
-    this.#sink = sink;
+  deliverTo(sink: RecordSink): void {
+    const { scanner, all } = this.stores;
+    for (const pipeline of this.pipelines) {
+      pipeline.deliverTo({
+        get changesPerBatch() {
+          const total = sink.changesPerBatch;
+          return total && Math.ceil(total / all.length);
+        },
+        deliver(name, changes) {
+          scanner.onChanges(pipeline.store, name, changes);
+          sink.deliver(name, changes);
+        },
+        deliverTogether: (deliver) => sink.deliverTogether(deliver),
+      });
+    }
   }
 
   subscribe(selector: string, listener: BrokerListener): () => void {
     return this.#broker.subscribe(selector, listener);
   }
 
-  override write(write: Write): void {
-    super.write(write);
-    this.#store.onRequest(write.name, false);
+  write(write: Write): void {
+    this.#pipelineOf(write.name).write(write);
   }
 
-  override transact(transaction: Transaction, listener: TransactionListener): void {
-    super.transact(transaction, listener);
-    this.#store.onRequest((transaction.writes[0] ?? transaction.reads[0])?.name ?? '', false);
+  transact(transaction: Transaction, listener: TransactionListener): void {
+    const place = this.stores.placeOfTransaction(transaction);
+    if (place instanceof MillraceError) queueMicrotask(() => listener.onRefused(place));
+    else this.pipelines[place]!.transact(transaction, listener);
   }
 
-  override read(name: string, done: StateCallback, connection?: object): void {
-    super.read(name, done, connection);
-    this.#store.onRequest(name, true);
+  read(name: string, done: StateCallback, connection?: object): void {
+    this.#pipelineOf(name).read(name, done, connection);
   }
 
-  /** While Redis is out of reach, a scan is tried again for `limits.outageMs`, as a write is. */
-  override scan(scan: Scan, done: ScanCallback): void {
-    const deadline = performance.now() + this.#outageMs;
-    const onResult: ScanCallback = (page) => {
-      const isOutage = page instanceof MillraceError && !(page instanceof StoreReadError);
-      if (isOutage && performance.now() < deadline) setTimeout(attempt, OUTAGE_PAUSE_MS).unref();
-      else done(page);
+  scan(scan: Scan, done: ScanCallback): void {
+    const pipelines = this.stores.placesOf(scan.selector).map((place) => this.pipelines[place]!);
+    if (pipelines.length === 1) return pipelines[0]!.scan(scan, done);
+    const stores = pipelines.map(({ store }) => store);
+    const readPage = (then: ScanCallback): void =>
+      scanThroughOutage(stores, scan, this.#outageMs, (onPage) => this.#queueScan(scan, onPage), then);
+    const start = (): void => {
+      const times = this.stores.all.map((store) => store.now());
+      scanUnexpired(this, readPage, (name) => times[this.stores.placeOf(name)]!, done);
     };
-    // The pipeline runs one scan at a time, so a scan waits for Redis out here, where it holds up no other.
-    const attempt = (): void => {
-      if (!this.#bus.isUp) return queueMicrotask(() => onResult(redisUnreachable(scan.selector)));
-      super.scan(scan, onResult);
-      this.#store.onRequest(scan.selector, true);
-    };
-    attempt();
+    if (scan.awaitsExpiry) passBarriers(pipelines, start);
+    else start();
   }
 
-  #onChanges({ buffer, byteOffset, length }: Buffer): void {
-    let expiry: { name: string; time: number } | undefined;
-    for (const change = new MessageReader(new Uint8Array(buffer, byteOffset, length)); change.next();) {
-      if (change.type === MessageType.Begin) continue;
-      const name = change.string();
-      if (change.type === EXPIRY_MESSAGE) {
-        expiry = { name, time: change.uint() };
-        continue;
-      }
-      const expiresAt = expiry?.name === name ? expiry.time : 0;
-      this.#store.scanner.lateRecords?.onChange(name, change, expiresAt);
-      const { bytes, start, end } = change;
-      this.#sink.deliver(name, expiresAt ? { bytes, start, end, expiresAt } : change);
-    }
+  barrier(done: BarrierCallback): void {
+    if (this.pipelines.length === 1) this.pipelines[0]!.barrier(done);
+    else passBarriers(this.pipelines, done);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.pipelines.map((pipeline) => pipeline.close()));
+  }
+
+  #pipelineOf(name: string): GroupPipeline {
+    return this.pipelines[this.stores.placeOf(name)]!;
+  }
+
+  #queueScan(scan: Scan, done: ScanCallback): void {
+    this.#scans.push(scan.connection, { scan, done });
+    if (!this.#isScanning) this.#runScan();
+  }
+
+  readonly #runScan = (): void => {
+    const next = this.#scans.shift();
+    this.#isScanning = next !== undefined;
+    if (!next) return;
+    this.stores.scan(next.scan, (page) => {
+      setImmediate(this.#runScan);
+      next.done(page);
+    });
+  };
+}
+
+/** A barrier in several groups. Those that send this node nothing are left out: one that is out of reach holds up no other. */
+function passBarriers(pipelines: readonly GroupPipeline[], done: BarrierCallback): void {
+  let unanswered = pipelines.length;
+  let failure: MillraceError | undefined;
+  let isBehind = false;
+  for (const pipeline of pipelines) {
+    pipeline.barrierWhileLive((error, isExpiryBehind) => {
+      failure ??= error;
+      isBehind ||= isExpiryBehind;
+      if (--unanswered === 0) done(failure, isBehind);
+    });
   }
 }

@@ -1,11 +1,11 @@
 #!lua flags=allow-oom
 -- Gives the node a lease, which only this connection may use.
--- In: the format version, the number of shards, whether the node has been connected before, whether the cluster must
---     exist; then each key whose type other scripts rely on, and that type.
--- Out: 'refused', and the stored format version and number of shards; or whether the lease is 'kept' or 'new', and the
---     time.
+-- In: the format version, the number of shards, the settings of partitions or '*' for any, whether the node has been
+--     connected before, whether the cluster must exist; then each key whose type other scripts rely on, and that type.
+-- Out: 'partitions', and their stored settings; 'refused', and the stored format version and number of shards; or whether
+--     the lease is 'kept' or 'new', and the time.
 
-local format, shards, is_reconnect, must_exist = take(), take(), take() == '1', take() == '1'
+local format, shards, partitions, is_reconnect, must_exist = take(), take(), take(), take() == '1', take() == '1'
 local META = keys .. 'meta'
 
 -- Scripts do not roll back, so a missing permission or a key of the wrong type could stop one half-way. Both are
@@ -47,8 +47,10 @@ check_allowed('PUBSUB', 'SHARDNUMSUB')
 check_allowed('SPUBLISH', channels .. 'breaks', '')
 
 check_type('meta')
-local stored = redis.call('HMGET', META, 'format', 'shards')
-if stored[1] and (stored[1] ~= format or stored[2] ~= shards) then
+local stored = redis.call('HMGET', META, 'format', 'shards', 'partitions')
+if stored[1] and partitions ~= '*' and partitions ~= (stored[3] or '') then
+  return answer({ 'partitions', stored[3] or '' })
+elseif stored[1] and (stored[1] ~= format or stored[2] ~= shards) then
   return answer({ 'refused', stored[1], stored[2] })
 elseif must_exist and not stored[1] then
   error({ err = 'MILLRACE it holds no cluster with the prefix "' .. keys:match('^[^:]*') .. '"' })
@@ -57,6 +59,9 @@ for name in pairs(key_types) do
   check_type(name)
 end
 redis.call('HSET', META, 'format', format, 'shards', shards)
+if partitions ~= '*' and partitions ~= '' then
+  redis.call('HSET', META, 'partitions', partitions)
+end
 
 local time, exact = now()
 local had_lease = redis.call('HSET', CONNECTIONS, node, connection) == 0

@@ -3,7 +3,7 @@
 import type { Bus } from '../../../adapters/redis/bus.ts';
 import { interestKeyOf } from '../../../adapters/redis/interests.ts';
 import type { ScriptPart } from '../../../adapters/redis/parts.ts';
-import { historyShardOf, shardOf } from '../../../adapters/shards.ts';
+import { historyShardOf } from '../../../adapters/shards.ts';
 import type { Topics } from '../../../config/topics.ts';
 import type { CommitEvent } from '../adapter.ts';
 import { randomEpoch } from '../epochs.ts';
@@ -43,7 +43,7 @@ export function epochParts(bus: Bus): ScriptPart[] {
 }
 
 /** An event as append-events.lua takes it: its shard, name, size, ttl or 0, pattern, time or '', and body. */
-export function eventParts({ name, body, time, retention }: CommitEvent, topics?: Topics): ScriptPart[] {
+export function eventParts({ name, body, time, retention }: CommitEvent, topics: Topics): ScriptPart[] {
   const { size, ttl, pattern } = retention;
-  return [topics ? historyShardOf(name, topics) : shardOf(name), name, size, ttl ?? 0, pattern, time ?? '', body];
+  return [historyShardOf(name, topics), name, size, ttl ?? 0, pattern, time ?? '', body];
 }

@@ -1,11 +1,10 @@
-// The log of changes in Redis. This is a stored format. Its keys have a shard's hash tag, and then:
+// The log of changes in Redis. This is a stored format. Each group of shards has one, with these keys after its prefix:
 //
 //   changes:log      hash: the fields of history/redis/epochs.lua, and topic's id -> its state, as in lua/changes.lua
 //   changes:epochs   list: see history/redis/epochs.lua
 //   changes:ID       stream: a topic's blocks, each under the number at which it ends
 //
-// A log serves all the shards that one script can commit to, which gives a transaction's changes one place in one order.
-// One primary has all shards, and so has one log, under the tag of the first.
+// A group is what one script can commit to, so a transaction's changes have one place in one order.
 
 import { MillraceError } from '../../../../protocol/errors.ts';
 import type { ReadFailures } from '../../../adapters/read-failures.ts';
@@ -19,7 +18,6 @@ import { Block } from '../log/block.ts';
 import { ChangeEncoder } from '../log/change-encoder.ts';
 import type { ChangeLog, GrowthListener, LoggedTopic, LogPage, LogQuery, TopicState } from '../log/change-log.ts';
 import type { Commit } from '../pipeline/store.ts';
-import { tagOf } from './layout.ts';
 import type { CallKeys } from './planned-update.ts';
 
 const lua = (name: string): URL => new URL(`lua/${name}.lua`, import.meta.url);
@@ -30,8 +28,7 @@ const READ = defineKeyedScript(lua('read-changes'), { prelude });
 const TRIM = defineKeyedScript(lua('trim-changes'), { prelude });
 const RESET = defineKeyedScript(lua('reset-changes'), { prelude });
 
-const SHARD = 0;
-const [HASH, EPOCHS, CHANNEL] = ['changes:log', 'changes:epochs', `${tagOf(SHARD)}logged`];
+const [HASH, EPOCHS, CHANNEL] = ['changes:log', 'changes:epochs', 'logged'];
 const PATTERN_AT = 56;
 
 /** The log's part in one call of lua/commit.lua. */
@@ -66,17 +63,17 @@ export class RedisChangeLog implements ChangeLog {
     return {
       write: (input, keys) => {
         const { server, channelPrefix } = this.#bus;
-        keys.other(SHARD, EPOCHS);
+        keys.other(EPOCHS);
         input
           .text(server)
           .text(`${randomEpoch()}`)
           .text(channelPrefix + CHANNEL);
-        input.count(keys.other(SHARD, HASH)).count(topics.length);
+        input.count(keys.other(HASH)).count(topics.length);
         for (const { id, pattern, persist } of topics) {
           input
             .text(`${id}`)
             .text(pattern)
-            .count(keys.other(SHARD, streamOf(id)))
+            .count(keys.other(streamOf(id)))
             .byte(+persist);
         }
         for (let commit = 0, next = 0; commit < commits.length; commit++) {
@@ -130,7 +127,7 @@ export class RedisChangeLog implements ChangeLog {
 
   #call(script: Script, keys: readonly string[], input: readonly ScriptPart[]): Promise<Parts> {
     const bus = this.#bus;
-    const fullKeys = keys.map((key) => bus.keyPrefix + tagOf(SHARD) + key);
+    const fullKeys = keys.map((key) => bus.keyPrefix + key);
     return new Promise((resolve, reject) => {
       const answer = (parts?: Parts): void =>
         parts ? resolve(parts) : reject(new MillraceError('UNAVAILABLE', 'Redis is away'));

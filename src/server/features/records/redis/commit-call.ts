@@ -1,35 +1,25 @@
-import type { AnswerCallback, Bus } from '../../../adapters/redis/bus.ts';
-import { INTEREST_LUA } from '../../../adapters/redis/interests.ts';
+import type { Bus } from '../../../adapters/redis/bus.ts';
+import { INTEREST_LUA, type Interests } from '../../../adapters/redis/interests.ts';
 import { InputWriter, packParts, Parts } from '../../../adapters/redis/parts.ts';
-import { defineKeyedScript } from '../../../adapters/redis/scripts.ts';
-import { ALL_SHARDS, SHARDS } from '../../../adapters/shards.ts';
-import type { Limits } from '../../../config/limits.ts';
-import { APPEND_EVENTS_LUA, epochParts, eventParts, HISTORY_LUA } from '../../history/redis/scripts.ts';
+import { defineScript } from '../../../adapters/redis/scripts.ts';
+import type { Config } from '../../../config/config.ts';
+import { APPEND_EVENTS_LUA, epochParts, eventParts, HISTORY_LUA, historyKeysOf } from '../../history/redis/scripts.ts';
 import type { Commit } from '../pipeline/store.ts';
 import { APPEND_CHANGES_LUA, type LogAppend } from './change-log.ts';
-import type { ChangeStream, ShardPosition } from './change-stream.ts';
-import { tagOf } from './layout.ts';
 import type { CallKeys, PlannedUpdate } from './planned-update.ts';
-import type { WriteGenerations } from './write-generations.ts';
+import { GENERATIONS_LUA, type WriteGenerations } from './write-generations.ts';
 
 const lua = (name: string): URL => new URL(`lua/${name}.lua`, import.meta.url);
-const prelude = ['shard', 'conflicts'].map(lua);
+const prelude = [INTEREST_LUA, GENERATIONS_LUA, lua('conflicts')];
+const COMMIT = defineScript(lua('commit'), { prelude, keyTypes: { names: 'zset' } });
 /** The same script with all that appends to logs. Lua runs a whole prelude at each call, so other calls do without. */
-const COMMIT_AND_APPEND = defineKeyedScript(lua('commit'), {
-  prelude: [
-    ...prelude,
-    lua('event-keys'),
-    ...HISTORY_LUA,
-    INTEREST_LUA,
-    APPEND_EVENTS_LUA,
-    lua('commit-events'),
-    ...APPEND_CHANGES_LUA,
-  ],
+const COMMIT_AND_APPEND = defineScript(lua('commit'), {
+  prelude: [...prelude, ...HISTORY_LUA, APPEND_EVENTS_LUA, lua('commit-events'), ...APPEND_CHANGES_LUA],
 });
-const COMMIT = defineKeyedScript(lua('commit'), {
-  prelude,
-  keyTypes: Object.fromEntries(ALL_SHARDS.map((shard) => [`${tagOf(shard)}names`, 'zset'])),
-});
+
+/** A message to a node starts with this byte if some of its changes belong to one commit, and otherwise with 0. */
+export const WITH_TRANSACTIONS = 1;
+const HEADERS = [Uint8Array.of(0), Uint8Array.of(WITH_TRANSACTIONS)];
 
 export interface PlannedCommit {
   readonly updates: readonly PlannedUpdate[];
@@ -53,6 +43,8 @@ export type CommitReply =
   | { readonly kind: 'stored' }
   /** The connection was lost before the reply came. */
   | { readonly kind: 'lost' }
+  /** Redis has not run the call, as while the group's slot moves. */
+  | { readonly kind: 'unreachable' }
   /** For each update, whether another node has the turn. */
   | { readonly kind: 'wait'; readonly isWaiting: readonly boolean[] }
   | { readonly kind: 'found'; readonly found: readonly Found[] }
@@ -60,153 +52,142 @@ export type CommitReply =
 
 const STORED: CommitReply = { kind: 'stored' };
 const LOST: CommitReply = { kind: 'lost' };
+const UNREACHABLE: CommitReply = { kind: 'unreachable' };
 const FOUND_KINDS = { '=': 'same', w: 'whole', t: 'tail' } as const;
 
 const [READS, STORES, DELETES] = [0, 1, 2];
 const NOTHING = Buffer.alloc(0);
 const input = new InputWriter();
 
-/**
- * Sends commits to lua/commit.lua, and hands over the replies in order with changes. A call touches only the shards of
- * its commits. One primary has them all, so a batch is one call, which costs far less than one for each shard.
- */
+export interface CallOptions {
+  /** The bytes of entries that the replies may hold, besides the commits' own budgets. */
+  readonly budget: number;
+  /** The changes of the same commits. */
+  readonly log?: LogAppend | undefined;
+  /** The earliest time at which one of their records expires, if the nodes may have to be told. */
+  readonly expiresAt?: number;
+}
+
+/** Sends a group's commits to lua/commit.lua in one call. The replies come in order with other nodes' changes. */
 export class CommitCaller {
   readonly #bus: Bus;
-  readonly #stream: ChangeStream;
+  readonly #interests: Interests;
   readonly #generations: WriteGenerations;
-  readonly #limits: Limits;
-  /**
-   * A call checks the node's fence in its first shard. This is the first shard of a lost call, which may still arrive.
-   * The next call starts with the same shard and raises that fence, which makes the lost call fail.
-   */
-  #shardToFence: number | undefined;
+  readonly #config: Config;
 
-  constructor(bus: Bus, stream: ChangeStream, generations: WriteGenerations, limits: Limits) {
+  constructor(bus: Bus, interests: Interests, generations: WriteGenerations, config: Config) {
     this.#bus = bus;
-    this.#stream = stream;
+    this.#interests = interests;
     this.#generations = generations;
-    this.#limits = limits;
+    this.#config = config;
   }
 
-  /** `budget` is the bytes of entries that the replies may hold, besides the commits' own budgets. `log` has the changes of the same commits. */
-  send(
-    commits: readonly PlannedCommit[],
-    budget: number,
-    done: (replies: readonly CommitReply[]) => void,
-    log?: LogAppend,
-  ): void {
-    const shards = new Set(this.#shardToFence === undefined ? [] : [this.#shardToFence]);
-    for (const { updates } of commits) for (const { shard } of updates) shards.add(shard);
-    for (const shard of shards) this.#stream.hold(shard);
-    const ordered = [...shards];
-    this.#call(ordered, commits, budget, log, (parts) => {
-      this.#shardToFence = parts ? undefined : ordered[0];
-      const positions = parts ? ordered.map((shard) => this.#readShard(shard, parts)) : [];
-      const replies = commits.map(({ updates }) => (parts ? readReply(parts, updates) : LOST));
-      if (parts) log?.onReply(parts, (commit) => replies[commit] === STORED);
-      this.#stream.handOver(positions, () => done(replies));
-    });
+  send(commits: readonly PlannedCommit[], options: CallOptions, done: (replies: readonly CommitReply[]) => void): void {
+    const { log } = options;
+    const hasEvents = commits.some(({ events }) => events);
+    const keys = this.#write(commits, options, hasEvents);
+    const onAnswer = (parts: Parts | undefined, mayHaveRun: boolean): void => {
+      if (!parts) return done(commits.map(() => (mayHaveRun ? LOST : UNREACHABLE)));
+      this.#generations.observe(parts);
+      const replies = commits.map(({ updates }) => readReply(parts, updates));
+      log?.onReply(parts, (commit) => replies[commit] === STORED);
+      done(replies);
+    };
+    this.#bus.run(
+      log || hasEvents ? COMMIT_AND_APPEND : COMMIT,
+      keys,
+      input.take(),
+      onAnswer,
+      !this.#interests.isEmpty,
+    );
   }
 
-  #call(
-    shards: number[],
-    commits: readonly PlannedCommit[],
-    sharedBudget: number,
-    log: LogAppend | undefined,
-    answer: AnswerCallback,
-  ): void {
-    const { node, channelPrefix, connectionNumber } = this.#bus;
-    const { repeatMs, ruleMs } = this.#limits;
-    const setsFence = this.#shardToFence !== undefined;
-    const keys = new DeclaredKeys(this.#bus, shards);
-    const usesLastWrites = new Uint8Array(SHARDS);
-    let [stringCount, hasWrites] = [shards.length + 1, setsFence];
-    for (const commit of commits) {
-      for (const planned of commit.updates) {
+  /** Writes the script's input, and returns its keys. */
+  #write(commits: readonly PlannedCommit[], { budget, log, expiresAt = 0 }: CallOptions, hasEvents: boolean): string[] {
+    const bus = this.#bus;
+    const { limits, topics } = this.#config;
+    const keys = new DeclaredKeys(bus.keyPrefix);
+    let [stringCount, hasWrites, usesLastWrites, mostChanges] = [1, false, false, 0];
+    for (const { updates } of commits) {
+      let changes = 0;
+      for (const planned of updates) {
         const takesTurn = planned.update.turn !== 'none';
         stringCount += takesTurn ? 2 : 1;
         hasWrites ||= planned.isWrite || takesTurn;
-        if (planned.usesLastWrites) usesLastWrites[planned.shard] = 1;
+        usesLastWrites ||= planned.usesLastWrites;
+        if (planned.changes) changes++;
       }
+      mostChanges = Math.max(mostChanges, changes);
     }
+    if (hasWrites) keys.whole(bus.linksKey);
+    if (usesLastWrites) for (const key of ['writes:0', 'writes:1']) keys.other(key);
+    if (expiresAt > 0) keys.other('expiry');
 
-    input.text(node).double(connectionNumber).double(repeatMs).double(ruleMs).double(sharedBudget);
-    input.count(stringCount).count(shards.length).byte(+setsFence).byte(+hasWrites);
-    for (const shard of shards) {
-      input.text(channelPrefix + tagOf(shard)).count(usesLastWrites[shard] ? keys.lastWrites(shard) : 0);
-    }
-    const logStart = input.beginPart();
+    input.double(limits.repeatMs).double(limits.ruleMs).double(budget).double(expiresAt);
+    input
+      .count(stringCount)
+      .byte(+hasWrites)
+      .bytes(HEADERS[+(mostChanges > 1)]!);
+    input.count(mostChanges > 0 ? keys.whole(this.#interests.key) : 0).text(this.#interests.channels);
+    let start = input.beginPart();
+    if (usesLastWrites)
+      for (const { updates } of commits) for (const update of updates) update.writeAssumedFields(input);
+    start = input.endPart(start).beginPart();
     log?.write(input, keys);
-    input.endPart(logStart);
-    const hasEvents = commits.some(({ events }) => events);
-    input.bytes(hasEvents ? this.#eventsOf(commits) : NOTHING);
+    input.endPart(start).bytes(hasEvents ? this.#eventsOf(commits) : NOTHING);
     for (const commit of commits) {
-      const { updates } = commit;
-      const start = input.beginPart();
+      const { updates, events } = commit;
+      start = input.beginPart();
       input
         .count(updates.length)
-        .byte(commit.events ? STORES : kindOf(updates))
+        .byte(events ? STORES : kindOf(updates))
         .double(commit.budget);
       for (const update of updates) update.writeConditions(input, keys, commit.budget > 0);
       for (const update of updates) if (update.isWrite) update.writeEffects(input, keys);
       input.endPart(start);
+      if (events) for (const key of historyKeysOf(bus, events, topics)) keys.whole(key);
     }
-    this.#bus.call(log || hasEvents ? COMMIT_AND_APPEND : COMMIT, keys.all(), input.take(), answer);
+    return keys.all();
   }
 
   /** The input of lua/commit-events.lua. */
   #eventsOf(commits: readonly PlannedCommit[]): Buffer {
-    const bus = this.#bus;
+    const { topics } = this.#config;
     const byCommit = commits.map(({ events }) =>
-      events ? packParts(events.flatMap((event) => eventParts(event))) : NOTHING,
+      events ? packParts(events.flatMap((event) => eventParts(event, topics))) : NOTHING,
     );
-    return packParts([bus.keyPrefix, bus.channelPrefix, ...epochParts(bus), ...byCommit]);
-  }
-
-  #readShard(shard: number, parts: Parts): ShardPosition {
-    const position = { shard, before: parts.double(), after: parts.double() };
-    this.#generations.observe(shard, parts);
-    return position;
+    return packParts([...epochParts(this.#bus), ...byCommit]);
   }
 }
 
 /** The keys of one call, in the order that lua/commit.lua gives. */
 class DeclaredKeys implements CallKeys {
   readonly #prefix: string;
-  /** By shard, its place in the call. */
-  readonly #shardPlaces = new Uint8Array(SHARDS);
-  readonly #strings: string[] = [];
+  readonly #strings: string[];
   readonly #others: string[] = [];
-  #places: Map<string, number> | undefined;
+  /** By what follows the prefix. */
+  readonly #places = new Map<string, number>();
 
-  constructor({ keyPrefix, node }: Bus, shards: readonly number[]) {
-    this.#prefix = keyPrefix;
-    for (const shard of shards) this.#shardPlaces[shard] = this.#strings.push(`${keyPrefix}${tagOf(shard)}state`);
-    this.#strings.push(`${keyPrefix}${tagOf(shards[0]!)}fence:${node}`);
+  constructor(prefix: string) {
+    this.#prefix = prefix;
+    this.#strings = [`${prefix}generations`];
   }
 
-  /** Declares both generations of a shard's last writes, and returns the number of the first. */
-  lastWrites(shard: number): number {
-    const start = this.#prefix + tagOf(shard);
-    return this.#others.push(`${start}writes:0`, `${start}writes:1`) - 1;
-  }
-
-  shard(shard: number): number {
-    return this.#shardPlaces[shard]!;
-  }
-
-  entry(shard: number, name: string, withTurns: boolean): number {
-    const start = this.#prefix + tagOf(shard);
-    const place = this.#strings.push(`${start}entry:${name}`);
-    if (withTurns) this.#strings.push(`${start}turns:${name}`);
+  entry(name: string, withTurns: boolean): number {
+    const place = this.#strings.push(`${this.#prefix}entry:${name}`);
+    if (withTurns) this.#strings.push(`${this.#prefix}turns:${name}`);
     return place;
   }
 
-  other(shard: number, rest: string): number {
-    const key = this.#prefix + tagOf(shard) + rest;
-    let place = this.#places?.get(key);
-    if (place === undefined) (this.#places ??= new Map()).set(key, (place = this.#others.push(key)));
+  other(rest: string): number {
+    let place = this.#places.get(rest);
+    if (place === undefined) this.#places.set(rest, (place = this.#others.push(this.#prefix + rest)));
     return place;
+  }
+
+  /** Like `other`, for a key that has its prefix. */
+  whole(key: string): number {
+    return this.other(key.slice(this.#prefix.length));
   }
 
   all(): string[] {

@@ -1,15 +1,14 @@
-// How records are laid out in Redis. This is a stored format. All keys and channels of a shard have its number as their
-// hash tag, which precedes any braces in a name.
+// How records are laid out in Redis. This is a stored format. Each group of shards has these keys, after its prefix. On
+// Redis Cluster that prefix ends with the group's hash tag, which so precedes any braces in a name.
 //
-//   state            string: see lua/shard.lua
 //   entry:NAME       string: the record's head, and then its value if that is small
 //   value:NAME       list, for a large value: a whole copy, and then one item for each commit that has patched it
 //   names            sorted set, by name
 //   writes:0 and 1   hash: writer and name -> last write, unless the record's head has that writer's
+//   generations      string: see lua/generations.lua
 //   expiry           sorted set: name, by when the record is due to be deleted
 //   changes:…        see change-log.ts
 //   turns:NAME       string: see lua/conflicts.lua
-//   fence:NODE       string: the number of the node's oldest connection that may still commit
 //
 //   head             kind u8, stamp f64, version f64, expiresAt f64, the latest writer as 16 bytes or zeros, and its last
 //                    write; for a large value also the count of items u32, the count of patches u32, their bytes u32,
@@ -22,7 +21,6 @@
 
 import { MessageWriter } from '../../../../protocol/message-writer.ts';
 import { packParts, Parts, type InputWriter } from '../../../adapters/redis/parts.ts';
-import { ALL_SHARDS } from '../../../adapters/shards.ts';
 import { countValues } from '../../../support/encoded.ts';
 import { decodeLastWrite, encodeLastWrite, LAST_WRITE_BYTES, type LastWrite } from '../last-write.ts';
 import { LARGE_VALUE_BYTES, NO_ENTRY, type Entry } from '../pipeline/store.ts';
@@ -33,10 +31,9 @@ const HEAD_BYTES = 73;
 const LARGE_HEAD_BYTES = 89;
 const [SMALL, LARGE] = [0x53, 0x4c];
 const LOWER_CASE = 0x20;
-const TAGS = ALL_SHARDS.map((shard) => `{${shard}}:`);
 
 /**
- * On a shard's channel, the changes of a record that expires follow a message of this type, with the record's name and
+ * Between nodes, the changes of a record that expires follow a message of this type, with the record's name and
  * its expiry time. No client or edge gets it.
  */
 export const EXPIRY_MESSAGE = 0x5b;
@@ -58,11 +55,6 @@ export interface StoredEntry extends Entry {
 }
 
 export const ABSENT: StoredEntry = { ...NO_ENTRY, head: Buffer.alloc(0) };
-
-/** What the keys or the channels of a shard have after their prefix. */
-export function tagOf(shard: number): string {
-  return TAGS[shard]!;
-}
 
 /** The contents of `entry:NAME`, which may be part of Node's buffer pool. `list` is for a large value. */
 export function encodeEntry(

@@ -9,13 +9,13 @@ import type { Bus } from '../../../adapters/redis/bus.ts';
 import type { LeaseLog, Migration } from '../../../adapters/redis/lease.ts';
 import { InputWriter, type Parts } from '../../../adapters/redis/parts.ts';
 import { defineKeyedScript } from '../../../adapters/redis/scripts.ts';
-import { recordShardOf } from '../../../adapters/shards.ts';
 import { decodeFormat1Entry, type Format1Entry } from '../format-1.ts';
 import { RecordValue } from '../value/record-value.ts';
-import { encodeEntry, isLarge, tagOf, writeLastWrites } from './layout.ts';
+import { encodeEntry, isLarge, writeLastWrites } from './layout.ts';
+import { GENERATIONS_LUA } from './write-generations.ts';
 
 const MIGRATE = defineKeyedScript(new URL('lua/migrate.lua', import.meta.url), {
-  prelude: new URL('lua/shard.lua', import.meta.url),
+  prelude: GENERATIONS_LUA,
 });
 
 const SLICE_KEYS = 500;
@@ -89,11 +89,7 @@ class Format1Migration {
       if (old?.value) entry = encodeEntry({ ...old, value: new RecordValue(old.value), expiresAt: 0 }, true);
       // Format 1 dropped a deleted record's last writes after `repeatMs`, and those of others up to `forgottenAt`.
       const spanMs = Math.max(0, Math.min(this.#repeatMs, Date.now() - (old?.forgottenAt || 0)));
-      input
-        .text(key)
-        .text(tagOf(recordShardOf(name)))
-        .text(name)
-        .bytes(entry);
+      input.text(key).text(name).bytes(entry);
       input.bytes(isLarge(entry) ? old!.value! : NOTHING).text(`${spanMs}`);
       const start = input.beginPart();
       writeLastWrites(input, name, old?.lastWrites ?? []);

@@ -1,5 +1,4 @@
 import type { InputWriter } from '../../../adapters/redis/parts.ts';
-import { recordShardOf } from '../../../adapters/shards.ts';
 import { placeLastWrites } from '../last-write.ts';
 import { LARGE_VALUE_BYTES, shouldAppend, UNKNOWN_ENTRY, type Update } from '../pipeline/store.ts';
 import { BaseEntry } from './base-entry.ts';
@@ -18,22 +17,19 @@ const TURNS = { take: 0x74, hold: 0x68, none: 0x6e };
 const NOTHING = Buffer.alloc(0);
 /** Matches no entry, and not the absence of one either. */
 const UNKNOWN_HEAD = Buffer.from('?');
-const ANY_LENGTH = -1;
+/** What an update needs of the keys that all records share, as lua/commit.lua reads it. */
+const Needs = { NoEntry: 1, Names: 2, Expiry: 4, LastWrites: 8 } as const;
 
 /** The keys that a call declares. Each method returns the number by which lua/commit.lua finds the key. */
 export interface CallKeys {
-  shard(shard: number): number;
   /** Declares `entry:NAME`, and `turns:NAME` right after it if that is wanted. */
-  entry(shard: number, name: string, withTurns: boolean): number;
-  /** Any key that is not a string, by what follows the shard's tag. */
-  other(shard: number, key: string): number;
+  entry(name: string, withTurns: boolean): number;
+  /** Any key that is not a string, by what follows the group's prefix. */
+  other(key: string): number;
 }
 
 /** A command on a key that is not a string, with up to three arguments after the key. */
 type Command = readonly [command: string, key: string, ...rest: (string | Uint8Array)[]];
-
-/** For each command that fails on a key of another type, one that finds that out and changes nothing. */
-const TYPE_PROBES: Record<string, string> = { ZADD: 'ZCARD', ZREM: 'ZCARD' };
 
 /** An update that only reads a record, or checks that `base` is current. */
 export function readOf(name: string, base = UNKNOWN_ENTRY): Update {
@@ -57,12 +53,11 @@ export function readOf(name: string, base = UNKNOWN_ENTRY): Update {
  */
 export class PlannedUpdate {
   readonly update: Update;
-  readonly shard: number;
   readonly base: BaseEntry;
   /** The new contents of `entry:NAME`. It is empty unless the record gets a new value or a new last write. */
   readonly entry: Buffer = NOTHING;
-  /** What is published on its shard. */
-  changes: Uint8Array | undefined;
+  /** What is sent to the nodes that subscribe to the record. */
+  readonly changes: Uint8Array | undefined;
   /** Whether it stores anything, and whether all that it does is delete a record. */
   readonly isWrite: boolean;
   readonly isDeletion: boolean;
@@ -72,6 +67,8 @@ export class PlannedUpdate {
   readonly #commands: Command[] = [];
   readonly #isDurable: boolean;
   readonly #isAppended: boolean = false;
+  /** Whether the name is added to `names`, which one command does for a whole call. */
+  readonly #addsName: boolean = false;
   #entryKey = 0;
 
   constructor(update: Update, isPersistent: boolean) {
@@ -79,7 +76,6 @@ export class PlannedUpdate {
     this.update = update;
     const { changes } = update;
     this.changes = changes && next?.expiresAt ? withExpiryMessage(name, next.expiresAt, changes) : changes;
-    this.shard = recordShardOf(name);
     this.base = base instanceof BaseEntry ? base : new BaseEntry(ABSENT);
     const { inHead, others } = placeLastWrites(this.base.inHead, lastWrites, (next ?? base).value !== undefined);
     this.#lastWrites = others;
@@ -104,7 +100,7 @@ export class PlannedUpdate {
       commands.push(['UNLINK', `value:${name}`], ['ZREM', 'names', name]);
       return;
     }
-    if (!base.value || becomesDurable) commands.push(['ZADD', 'names', '0', name]);
+    this.#addsName = !base.value || becomesDurable;
 
     const { size } = next.value;
     const patches = isLarge(head) && !becomesDurable ? update.patches : undefined;
@@ -119,31 +115,28 @@ export class PlannedUpdate {
     if (size >= LARGE_VALUE_BYTES) commands.push(['RPUSH', `value:${name}`, next.value.bytes]);
   }
 
-  /** Whether it reads or changes its shard's hashes of last writes. */
+  /** Whether it reads or changes the hashes of last writes. */
   get usesLastWrites(): boolean {
     return this.#lastWrites.length > 0 || this.base.assumptions !== undefined;
   }
 
-  /** `expectsLarge` says that Redis may have a large value where the base has a small one. */
-  writeConditions(input: InputWriter, keys: CallKeys, expectsLarge: boolean): void {
-    const { shard, base } = this;
-    const { name, turn = 'take' } = this.update;
-    this.#entryKey = keys.entry(shard, name, turn !== 'none');
-    const valueKey = expectsLarge || !base.value || isLarge(base.head) ? keys.other(shard, `value:${name}`) : 0;
-    const probes = this.#probes(keys, valueKey);
+  /** Writes the fields of the last writes that its conditions are about, as parts. */
+  writeAssumedFields(input: InputWriter): void {
+    this.base.assumptions?.forEach((_, writerId) => input.text(writerId + this.update.name));
+  }
 
-    input.byte(keys.shard(shard)).byte(TURNS[turn]).count(this.#entryKey).count(valueKey);
+  /** `expectsLarge` says that Redis may have a large value where the base has a small one, or none. */
+  writeConditions(input: InputWriter, keys: CallKeys, expectsLarge: boolean): void {
+    const { base } = this;
+    const { name, next, turn = 'take' } = this.update;
+    this.#entryKey = keys.entry(name, turn !== 'none');
+    const valueKey = expectsLarge || (!base.value && !next) || isLarge(base.head) ? keys.other(`value:${name}`) : 0;
+    input.byte(TURNS[turn]).byte(this.#needs()).count(this.#entryKey).count(valueKey);
     input.bytes(this.update.base === UNKNOWN_ENTRY ? UNKNOWN_HEAD : base.head);
-    input.count(base.assumptions?.size ?? 0).count(probes.length);
-    base.assumptions?.forEach(({ minId, maxId, maxEpoch, maxRefusedId }, writerId) => {
-      input
-        .text(writerId + name)
-        .double(minId)
-        .double(maxId)
-        .double(maxEpoch)
-        .double(maxRefusedId);
+    input.count(this.#isAppended ? listOf(base.head).items : 0).count(base.assumptions?.size ?? 0);
+    base.assumptions?.forEach(({ minId, maxId, maxEpoch, maxRefusedId }) => {
+      input.double(minId).double(maxId).double(maxEpoch).double(maxRefusedId);
     });
-    for (const [command, key, length] of probes) input.text(command).count(key).double(length);
   }
 
   /** Call after `writeConditions`. */
@@ -151,13 +144,14 @@ export class PlannedUpdate {
     const { name, next } = this.update;
     const { changes = NOTHING } = this;
     input
-      .byte(keys.shard(this.shard))
       .byte(+this.#isDurable)
+      .byte(+this.#addsName)
       .count(next || this.entry.length > 0 ? this.#entryKey : 0);
     input.bytes(this.entry).bytes(changes).count(this.#lastWrites.length).count(this.#commands.length);
     writeLastWrites(input, name, this.#lastWrites);
+    if (this.#addsName) keys.other('names');
     for (const [command, key, ...rest] of this.#commands) {
-      input.text(command).count(keys.other(this.shard, key)).byte(rest.length);
+      input.text(command).count(keys.other(key)).byte(rest.length);
       for (let index = 0; index < 3; index++) {
         const argument = rest[index] ?? NOTHING;
         if (typeof argument === 'string') input.text(argument);
@@ -166,18 +160,12 @@ export class PlannedUpdate {
     }
   }
 
-  /** Each is a command, its key, and the result that it must give. */
-  #probes(keys: CallKeys, valueKey: number): [string, number, number][] {
-    const { shard, base } = this;
-    const probes: [string, number, number][] = [];
-    if (this.update.next && !base.value) probes.push(['EXISTS', this.#entryKey, 0]);
-    if (this.#isAppended) probes.push(['LLEN', valueKey, listOf(base.head).items]);
-    if (this.#lastWrites.length > 0 && !base.assumptions) probes.push(['HLEN', 0, ANY_LENGTH]);
-    for (const [index, [command, key]] of this.#commands.entries()) {
-      const probe = TYPE_PROBES[command];
-      if (probe && key !== this.#commands[index - 1]?.[1]) probes.push([probe, keys.other(shard, key), ANY_LENGTH]);
-    }
-    return probes;
+  #needs(): number {
+    let needs = this.#lastWrites.length > 0 ? Needs.LastWrites : 0;
+    if (this.update.next && !this.base.value) needs |= Needs.NoEntry;
+    if (this.#addsName) needs |= Needs.Names;
+    for (const [, key] of this.#commands) needs |= key === 'names' ? Needs.Names : key === 'expiry' ? Needs.Expiry : 0;
+    return needs;
   }
 }
 

@@ -1,153 +1,164 @@
 import { MillraceError } from '../../../../protocol/errors.ts';
 import { StoreReadError, type ReadFailures } from '../../../adapters/read-failures.ts';
 import type { Bus } from '../../../adapters/redis/bus.ts';
-import { packParts } from '../../../adapters/redis/parts.ts';
-import { defineKeyedScript } from '../../../adapters/redis/scripts.ts';
+import { defineScript } from '../../../adapters/redis/scripts.ts';
 import { luaPatternOf, rangeOf } from '../../../adapters/redis/selectors.ts';
-import { recordShardsOf } from '../../../adapters/shards.ts';
 import { compareKeys } from '../../../support/sorted-map.ts';
-import type { Scan, ScanCallback, ScanPage } from '../adapter.ts';
-import type { ChangeStream, ShardPosition } from './change-stream.ts';
-import type { CommitCaller, CommitReply, Found, PlannedCommit } from './commit-call.ts';
-import { LateRecords } from './late-records.ts';
-import { decodeEntry, decodeHead, storedBytesOf, tagOf } from './layout.ts';
+import type { RecordChanges, Scan, ScanCallback, ScanPage } from '../adapter.ts';
+import type { CommitCaller, CommitReply } from './commit-call.ts';
+import { DraftPage, type DraftRecord } from './draft-page.ts';
+import { decodeEntry, decodeHead, storedBytesOf } from './layout.ts';
 import { PlannedUpdate, readOf } from './planned-update.ts';
 
-const LIST = defineKeyedScript(new URL('lua/list.lua', import.meta.url), {
-  prelude: new URL('lua/shard.lua', import.meta.url),
-});
+const LIST = defineScript(new URL('lua/list.lua', import.meta.url));
 
-/** Names spread evenly but not exactly so. Each shard is asked for this many times its share of a page. */
+/** Names spread evenly but not exactly so. Each of several groups is asked for this many times its share of a page. */
 const SHARE_FACTOR = 1.5;
 
-/** The names of a page, each with the size of its entry if that is known. */
-interface Listing {
-  readonly names: ReadonlyMap<string, number>;
-  readonly cursor: string | undefined;
+/** What a scan needs of a group's store. */
+export interface ScannedGroup {
+  readonly bus: Bus;
+  readonly caller: CommitCaller;
 }
 
 export function redisUnreachable(topic: string): MillraceError {
   return new MillraceError('UNAVAILABLE', 'Redis is away: try again later', { topic });
 }
 
-/**
- * Runs one scan at a time. A script must declare its keys, so a scan first lists the names of every shard and merges
- * them, and then reads those records.
- */
+/** Runs a node's scans. It must be given every change that is delivered on the node. */
 export class Scanner {
-  /** While a scan runs, this must get each change that is delivered. */
-  lateRecords: LateRecords | undefined;
-  readonly #bus: Bus;
-  readonly #stream: ChangeStream;
-  readonly #caller: CommitCaller;
   readonly #failures: ReadFailures;
+  readonly #drafts = new Map<DraftPage, readonly ScannedGroup[]>();
 
-  constructor(bus: Bus, stream: ChangeStream, caller: CommitCaller, failures: ReadFailures) {
-    this.#bus = bus;
-    this.#stream = stream;
-    this.#caller = caller;
+  constructor(failures: ReadFailures) {
     this.#failures = failures;
   }
 
-  scan(scan: Scan, done: ScanCallback): void {
-    const late = (this.lateRecords = new LateRecords(scan));
+  /** The page has the records of `groups` only. */
+  scan(groups: readonly ScannedGroup[], scan: Scan, done: ScanCallback): void {
+    const draft = new DraftPage(scan);
+    this.#drafts.set(draft, groups);
     const finish: ScanCallback = (page) => {
-      this.lateRecords = undefined;
+      this.#drafts.delete(draft);
       done(page);
     };
-    this.#list(scan, (listing) => {
-      if (listing instanceof MillraceError) return finish(listing);
-      this.#read(scan, listing, (page) =>
-        finish(page instanceof MillraceError ? page : late.addTo(page, listing.names)),
-      );
-    });
+    new RunningScan(groups, scan, draft, this.#failures, finish).start();
   }
 
-  #list(scan: Scan, done: (listing: Listing | MillraceError) => void): void {
-    const { selector } = scan;
-    const shards = recordShardsOf(selector);
-    const input = packParts([
-      ...rangeOf(scan),
+  onChanges(group: ScannedGroup, name: string, changes: RecordChanges): void {
+    if (this.#drafts.size === 0) return;
+    for (const [draft, groups] of this.#drafts) if (groups.includes(group)) draft.onChanges(name, changes);
+  }
+}
+
+/** A script must declare its keys, so a scan first lists the names of every group and merges them, and then reads those. */
+class RunningScan {
+  readonly #groups: readonly ScannedGroup[];
+  readonly #scan: Scan;
+  readonly #draft: DraftPage;
+  readonly #failures: ReadFailures;
+  readonly #done: ScanCallback;
+  readonly #listed = new Map<string, ScannedGroup>();
+  #unanswered = 0;
+  #error: MillraceError | undefined;
+
+  constructor(
+    groups: readonly ScannedGroup[],
+    scan: Scan,
+    draft: DraftPage,
+    failures: ReadFailures,
+    done: ScanCallback,
+  ) {
+    this.#groups = groups;
+    this.#scan = scan;
+    this.#draft = draft;
+    this.#failures = failures;
+    this.#done = done;
+  }
+
+  start(): void {
+    const { selector, names } = this.#scan;
+    const count = this.#groups.length;
+    const input = [
+      ...rangeOf(this.#scan),
       luaPatternOf(selector),
-      Math.ceil((SHARE_FACTOR * scan.names) / shards.length) + 1,
-    ]);
-    const positions: ShardPosition[] = [];
-    const names: string[] = [];
-    /** The lowest name after which some shard has more. */
-    let end: string | undefined;
-    let error: MillraceError | undefined;
-    let unanswered = shards.length;
-    for (const shard of shards) {
-      this.#stream.expectReply(shard);
-      const keys = ['state', 'names'].map((name) => this.#bus.keyPrefix + tagOf(shard) + name);
-      this.#bus.call(LIST, keys, input, (parts) => {
+      count > 1 ? Math.ceil((SHARE_FACTOR * names) / count) + 1 : names,
+    ];
+    const draft = this.#draft;
+    this.#unanswered = count;
+    for (const group of this.#groups) {
+      group.bus.run(LIST, [`${group.bus.keyPrefix}names`], input, (parts) => {
         if (parts) {
-          const [number, why, last] = [parts.double(), parts.text(), parts.text()];
-          positions.push({ shard, before: number, after: number });
-          if (why) error = this.#failures.report(new Error(why), selector);
-          if (last && (end === undefined || compareKeys(last, end) < 0)) end = last;
-          while (parts.hasMore) names.push(parts.text());
-        } else error = redisUnreachable(selector);
-        if (--unanswered === 0)
-          this.#stream.handOver(positions, () => done(error ?? listingOf(names, end, scan.names)));
+          const [why, last] = [parts.text(), parts.text()];
+          if (why) this.#error = this.#failures.report(new Error(why), selector);
+          if (last && (draft.end === undefined || compareKeys(last, draft.end) < 0)) draft.end = last;
+          while (parts.hasMore) this.#listed.set(parts.text(), group);
+        } else this.#error = redisUnreachable(selector);
+        this.#onAnswer(() => this.#readListed());
       });
     }
   }
 
-  #read(scan: Scan, { names, cursor }: Listing, done: ScanCallback): void {
-    if (names.size === 0) return done({ records: [], cursor });
-    if (!this.#bus.isUp) return done(redisUnreachable(scan.selector));
-    const commits = Array.from(names, ([name, budget]): PlannedCommit => {
-      return { updates: [new PlannedUpdate(readOf(name), true)], budget };
-    });
-    this.#caller.send(commits, scan.withValues ? SHARE_FACTOR * scan.bytes : 0, (replies) => {
-      const result = this.#pageOf(scan, [...names.keys()], cursor, replies);
-      if ('names' in result) this.#read(scan, result, done);
-      else done(result);
-    });
+  #readListed(): void {
+    const { names: most, withValues, bytes } = this.#scan;
+    const { end } = this.#draft;
+    const names = [...this.#listed.keys()].filter((name) => end === undefined || compareKeys(name, end) <= 0);
+    if (names.length > most) this.#draft.end = names.sort(compareKeys)[most - 1];
+    const budget = withValues ? (SHARE_FACTOR * bytes) / this.#groups.length : 0;
+    this.#read(new Map(names.slice(0, most).map((name) => [name, 0])), budget);
   }
 
-  /** Returns a listing to read again if the replies had no room for a value that belongs on the page. */
-  #pageOf(
-    { selector, withValues, bytes }: Scan,
-    names: readonly string[],
-    cursor: string | undefined,
-    replies: readonly CommitReply[],
-  ): ScanPage | Listing | MillraceError {
-    const records: ScanPage['records'][number][] = [];
-    const sizes = new Map<string, number>();
-    let [size, isComplete] = [0, true];
-    for (const [index, name] of names.entries()) {
-      const reply = replies[index]!;
-      if (reply.kind === 'lost') return redisUnreachable(selector);
-      try {
-        if (reply.kind !== 'found') throw new Error('why' in reply ? reply.why : reply.kind);
-        const found = reply.found[0]!;
-        // Twice the size leaves room for the record to grow before it is read again.
-        sizes.set(name, 2 * replyBytesOf(found));
-        if (found.entry.length === 0) continue;
-        const { version, stamp, value, expiresAt } =
-          found.kind === 'omitted' ? decodeHead(found.entry) : decodeEntry(found.entry, found.items);
-        records.push({ name, version, stamp, value: value?.bytes, expiresAt });
-        isComplete &&= !withValues || value !== undefined;
-        size += Buffer.byteLength(name) + (withValues ? (value?.size ?? replyBytesOf(found)) : 0);
-      } catch (cause) {
-        this.#failures.report(cause, name);
-        // Names the selector, since the reader may not be allowed to know the record's name.
-        return new StoreReadError(cause, selector);
-      }
-      if (size > bytes) return isComplete ? { records, cursor: name } : { names: sizes, cursor: name };
+  /** `sizes` has about the size of each record, or 0. `budget` is what each group may give of those with 0. */
+  #read(sizes: ReadonlyMap<string, number>, budget: number): void {
+    const byGroup = new Map<ScannedGroup, string[]>();
+    for (const name of sizes.keys()) {
+      const group = this.#listed.get(name)!;
+      if (!byGroup.get(group)?.push(name)) byGroup.set(group, [name]);
     }
-    return isComplete ? { records, cursor } : { names: sizes, cursor };
+    this.#unanswered = byGroup.size;
+    if (byGroup.size === 0) this.#finish();
+    for (const [group, names] of byGroup) {
+      // Twice the size leaves room for the record to have grown.
+      const commits = names.map((name) => ({
+        updates: [new PlannedUpdate(readOf(name), true)],
+        budget: 2 * sizes.get(name)!,
+      }));
+      group.caller.send(commits, { budget }, (replies) => {
+        for (const [index, name] of names.entries()) this.#onReply(name, replies[index]!);
+        this.#onAnswer(() => this.#finish());
+      });
+    }
+  }
+
+  #onReply(name: string, reply: CommitReply): void {
+    const { selector } = this.#scan;
+    if (reply.kind === 'lost' || reply.kind === 'unreachable') return void (this.#error = redisUnreachable(selector));
+    try {
+      this.#draft.set(name, recordIn(reply));
+    } catch (cause) {
+      this.#failures.report(cause, name);
+      // Names the selector, since the reader may not be allowed to know the record's name.
+      this.#error = new StoreReadError(cause, selector);
+    }
+  }
+
+  #onAnswer(afterAll: () => void): void {
+    if (--this.#unanswered > 0) return;
+    if (this.#error) this.#done(this.#error);
+    else afterAll();
+  }
+
+  #finish(): void {
+    const result: ScanPage | Map<string, number> = this.#draft.finish();
+    if (result instanceof Map) this.#read(result, 0);
+    else this.#done(result);
   }
 }
 
-function listingOf(found: string[], end: string | undefined, most: number): Listing {
-  const names = (end === undefined ? found : found.filter((name) => compareKeys(name, end) <= 0)).sort(compareKeys);
-  const cursor = names.length > most ? names[most - 1] : end;
-  return { names: new Map(names.slice(0, most).map((name) => [name, 0])), cursor };
-}
-
-function replyBytesOf(found: Found): number {
-  return found.kind === 'omitted' ? found.bytes : storedBytesOf(found.entry);
+function recordIn(reply: CommitReply): DraftRecord | undefined {
+  if (reply.kind !== 'found') throw new Error('why' in reply ? reply.why : reply.kind);
+  const found = reply.found[0]!;
+  if (found.entry.length === 0) return undefined;
+  if (found.kind === 'omitted') return { ...decodeHead(found.entry), bytes: found.bytes };
+  return { ...decodeEntry(found.entry, found.items), bytes: storedBytesOf(found.entry) };
 }

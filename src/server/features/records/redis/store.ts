@@ -1,8 +1,9 @@
 import { MillraceError } from '../../../../protocol/errors.ts';
-import { ReadFailures } from '../../../adapters/read-failures.ts';
+import type { ReadFailures } from '../../../adapters/read-failures.ts';
 import type { Bus } from '../../../adapters/redis/bus.ts';
+import type { ShardGroup } from '../../../adapters/redis/cluster.ts';
+import { Interests, type InterestsListener } from '../../../adapters/redis/interests.ts';
 import { Parts } from '../../../adapters/redis/parts.ts';
-import { recordShardOf } from '../../../adapters/shards.ts';
 import type { Config } from '../../../config/config.ts';
 import type { Scan, ScanCallback, Write } from '../adapter.ts';
 import { decodeLastWrite, type LastWrite } from '../last-write.ts';
@@ -18,15 +19,13 @@ import {
 } from '../pipeline/store.ts';
 import { BaseEntry } from './base-entry.ts';
 import { RedisChangeLog } from './change-log.ts';
-import { ChangeStream } from './change-stream.ts';
 import { CommitCaller, type CommitReply, type Found, type PlannedCommit } from './commit-call.ts';
-import { markParts } from './commit-parts.ts';
-import { EntryCache } from './entry-cache.ts';
-import { ExpirySets } from './expiry-sets.ts';
+import type { EntryCache } from './entry-cache.ts';
+import { ExpirySet } from './expiry-set.ts';
 import { ABSENT, decodeEntry, decodeHead, isLarge } from './layout.ts';
 import { OmittedEntries, REPLY_BYTES } from './omitted-entries.ts';
 import { PlannedUpdate, readOf } from './planned-update.ts';
-import { Scanner } from './scanner.ts';
+import type { Scanner } from './scanner.ts';
 import { Turns } from './turns.ts';
 import { WriteGenerations } from './write-generations.ts';
 
@@ -43,43 +42,59 @@ const NO_ITEMS = new Parts(Buffer.alloc(0));
 
 type Done = (outcomes: readonly CommitOutcome[]) => void;
 
+/** What the stores of all groups share. */
+export interface StoreParts {
+  readonly config: Config;
+  readonly failures: ReadFailures;
+  readonly cache: EntryCache;
+  readonly scanner: Scanner;
+}
+
 /**
- * Records in Redis, which other nodes write to as well. `peek` answers from a cache, and a script in Redis checks each
- * commit against the real entry. An outage asks the pipeline for another try, and a damaged entry fails its own record.
+ * The records of one group of shards in Redis, which other nodes write to as well. `peek` answers from a cache, and a
+ * script in Redis checks each commit against the real entry. An outage asks the pipeline for another try, and a damaged
+ * entry fails its own record.
  */
 export class RedisRecordStore implements RecordStore {
+  /** Gets other nodes' changes. Must be set before anything is subscribed to. */
+  listener: Pick<InterestsListener, 'onMessage'> | undefined;
+  readonly bus: Bus;
+  readonly interests: Interests;
   readonly changeLog: RedisChangeLog;
-  readonly stream: ChangeStream;
-  readonly scanner: Scanner;
-  readonly expiries: ExpirySets;
-  readonly #bus: Bus;
+  readonly expiries: ExpirySet;
+  readonly caller: CommitCaller;
   readonly #clock: Pick<RecordStore, 'now'>;
+  readonly #scanner: Scanner;
   readonly #config: Config;
   readonly #failures: ReadFailures;
   readonly #generations: WriteGenerations;
-  readonly #caller: CommitCaller;
   readonly #turns: Turns;
-  readonly #cache = new EntryCache();
+  readonly #cache: EntryCache;
   readonly #omitted = new OmittedEntries();
   /** Whether a read may be among the requests for the records at which this node waits for its turn. */
   #hasWaitingRead = false;
   #absentInARow = 0;
   #endPause: (() => void) | undefined;
 
-  /** `clock` is Redis's. */
-  constructor(bus: Bus, config: Config, logError: (message: string) => void, clock: Pick<RecordStore, 'now'>) {
-    this.#bus = bus;
-    this.#clock = clock;
-    this.expiries = new ExpirySets(bus, clock);
+  constructor(group: ShardGroup, { config, failures, cache, scanner }: StoreParts) {
+    const { bus, lease } = group;
+    this.bus = bus;
+    this.interests = new Interests(group, 'records', {
+      onMessage: (message) => this.listener?.onMessage(message),
+      // While a full Redis refuses this node its channel, the subscribers read again each time that this is called.
+      onRefused: () => this.interests.reportGap(),
+    });
+    this.#clock = lease;
     this.#config = config;
-    this.#failures = new ReadFailures('Redis', logError);
-    this.changeLog = new RedisChangeLog(bus, config.topics, this.#failures);
+    this.#failures = failures;
+    this.#cache = cache;
+    this.#scanner = scanner;
+    this.expiries = new ExpirySet(bus, lease);
+    this.changeLog = new RedisChangeLog(bus, config.topics, failures);
     this.#generations = new WriteGenerations(bus, config.limits.repeatMs);
     this.#turns = new Turns(bus, (name, entry) => this.#onTurn(name, entry));
-    this.stream = new ChangeStream(bus);
-    this.#caller = new CommitCaller(bus, this.stream, this.#generations, config.limits);
-    this.scanner = new Scanner(bus, this.stream, this.#caller, this.#failures);
-    bus.listen({ onDown: () => this.#cache.clear() });
+    this.caller = new CommitCaller(bus, this.interests, this.#generations, config);
+    bus.listen({ onDown: () => cache.clear() });
   }
 
   now(): number {
@@ -96,13 +111,13 @@ export class RedisRecordStore implements RecordStore {
     return base instanceof BaseEntry ? base.lastWriteOf(write) : undefined;
   }
 
-  rememberedMs(name: string): number {
-    return this.#generations.rememberedMs(recordShardOf(name));
+  rememberedMs(): number {
+    return this.#generations.rememberedMs;
   }
 
   commit(commits: readonly Commit[], done: Done): void {
-    if (!this.#bus.isUp) return void setTimeout(() => done(commits.map(() => 'unreachable')), OUTAGE_PAUSE_MS);
     if (commits.length === 0) return done([]);
+    if (!this.bus.isUp) return void setTimeout(() => done(commits.map(() => 'unreachable')), OUTAGE_PAUSE_MS);
     if (commits.every((commit) => commit.some(({ name }) => this.#turns.isWaiting(name)))) {
       if (!this.#hasWaitingRead) return this.#pause(() => done(commits.map(() => 'again')));
       this.#hasWaitingRead = false;
@@ -121,12 +136,12 @@ export class RedisRecordStore implements RecordStore {
       });
       done(outcomes);
     };
-    this.#caller.send(planned, REPLY_BYTES, onReplies, this.changeLog.appendOf(commits));
-    this.expiries.onSent(commits);
+    const [log, expiresAt] = [this.changeLog.appendOf(commits), this.expiries.timeToAnnounce(commits)];
+    this.caller.send(planned, { budget: REPLY_BYTES, log, expiresAt }, onReplies);
   }
 
   scan(scan: Scan, done: ScanCallback): void {
-    this.scanner.scan(scan, done);
+    this.#scanner.scan([this], scan, done);
   }
 
   /** Tells the store that the pipeline has a new request, which a pause for other records' turns must not delay. */
@@ -137,7 +152,6 @@ export class RedisRecordStore implements RecordStore {
 
   async close(): Promise<void> {
     this.#generations.close();
-    this.stream.close();
   }
 
   #pause(then: () => void): void {
@@ -168,7 +182,6 @@ export class RedisRecordStore implements RecordStore {
       const cached = commit.length === 1 && isFetch(commit[0]!) && this.#turns.isWaiting(name) && this.#cache.get(name);
       const updates = cached ? [readOf(name, cached)] : commit;
       const planned = updates.map((each) => new PlannedUpdate(each, topics.settingsOf(each.name).persist));
-      if (planned.length > 1) markParts(planned);
       return { budget, updates: planned, events: commit.events };
     });
   }
@@ -177,24 +190,25 @@ export class RedisRecordStore implements RecordStore {
     if (reply.kind === 'stored') return undefined;
     const { name } = updates[0]!.update;
     if (reply.kind === 'lost') return 'inDoubt';
+    if (reply.kind === 'unreachable') return 'unreachable';
     if (reply.kind === 'found') return this.#onFound(updates, reply.found);
     if (reply.kind === 'wait') {
       for (const [index, { update }] of updates.entries()) if (reply.isWaiting[index]) this.#turns.wait(update.name);
       return 'again';
     }
     if (reply.kind === 'damaged') return this.#failures.report(new Error(reply.why), name);
-    this.#bus.refusesWrites = true;
-    for (const { shard, base } of updates) if (base.expiresAt) this.expiries.onRefused(shard, base.expiresAt);
+    this.bus.refusesWrites = true;
+    for (const { base } of updates) if (base.expiresAt) this.expiries.onRefused(base.expiresAt);
     return new MillraceError('UNAVAILABLE', `Redis refuses writes: ${reply.why}`, { topic: name });
   }
 
   #onStored(updates: readonly PlannedUpdate[]): void {
     this.#omitted.delete(updates[0]!.update.name);
-    if (!this.#bus.isUp) return;
+    if (!this.bus.isUp) return;
     for (const { update, base, entry } of updates) {
       const { name, next } = update;
       // A deletion does not show that Redis takes writes again, since a full Redis still takes deletions.
-      if (next?.value) this.#bus.refusesWrites = false;
+      if (next?.value) this.bus.refusesWrites = false;
       if (isLarge(entry)) this.#cache.set(name, decodeHead(entry, (next ?? base).value));
       else if (next || entry.length > 0) this.#cache.setSmall(name, entry);
       else if (base.known) this.#cache.set(name, base);
@@ -219,7 +233,7 @@ export class RedisRecordStore implements RecordStore {
         const known = writers
           ? new Map(writers.map((id) => [id, lastWriteOrNone(id, lastWrites.bytes())]))
           : base.known;
-        if (this.#bus.isUp) this.#cache.set(update.name, stored, known);
+        if (this.bus.isUp) this.#cache.set(update.name, stored, known);
         entries.push(new BaseEntry(stored, known));
       } catch (cause) {
         return this.#failures.report(cause, update.name);

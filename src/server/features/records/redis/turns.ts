@@ -1,20 +1,15 @@
 import type { Bus } from '../../../adapters/redis/bus.ts';
 import { Parts } from '../../../adapters/redis/parts.ts';
-import { recordShardOf } from '../../../adapters/shards.ts';
-import { tagOf } from './layout.ts';
 
 /** A node asks again after this long, since the node ahead of it may have died. */
 const ASK_AGAIN_MS = 100;
-/** What precedes the name in a record's key. */
-const ENTRY = '}:entry:';
 
 /** The records at which this node waits for its turn. lua/conflicts.lua keeps the queues, and announces turns. */
 export class Turns {
   readonly #bus: Bus;
   readonly #onTurn: (name: string, entry?: Buffer) => void;
   readonly #waiting = new Map<string, NodeJS.Timeout>();
-  /** The shards on whose channel this node listens for turns. */
-  readonly #shards = new Set<number>();
+  #isListening = false;
   /** The turns that have come since commits were last sent. One may overtake the reply that says to wait for it. */
   readonly #arrived = new Set<string>();
 
@@ -38,10 +33,9 @@ export class Turns {
   wait(name: string): void {
     if (this.#arrived.has(name) || this.#waiting.has(name)) return;
     this.#waiting.set(name, setTimeout(() => this.#endWait(name), ASK_AGAIN_MS).unref());
-    const shard = recordShardOf(name);
-    if (this.#shards.has(shard)) return;
-    this.#shards.add(shard);
-    this.#bus.subscribe(`${tagOf(shard)}turns:${this.#bus.node}`, {
+    if (this.#isListening) return;
+    this.#isListening = true;
+    this.#bus.subscribe(`turns:${this.#bus.node}`, {
       onMessage: (message) => this.#onMessage(message),
       // Redis passes over a node that is not listening yet.
       onSubscribed: () => this.#endWaits(),
@@ -49,10 +43,9 @@ export class Turns {
   }
 
   #onMessage(message: Buffer): void {
-    const key = new Parts(message).bytes();
-    const name = key.toString('utf8', key.indexOf(ENTRY) + ENTRY.length);
+    const name = new Parts(message).text();
     this.#arrived.add(name);
-    this.#endWait(name, message.subarray(4 + key.length));
+    this.#endWait(name, message.subarray(4 + Buffer.byteLength(name)));
   }
 
   #endWait(name: string, entry?: Buffer): void {

@@ -1,14 +1,11 @@
 import type { Bus } from '../../../adapters/redis/bus.ts';
 import { packParts, type Parts } from '../../../adapters/redis/parts.ts';
 import { defineKeyedScript } from '../../../adapters/redis/scripts.ts';
-import { ALL_SHARDS } from '../../../adapters/shards.ts';
-import { tagOf } from './layout.ts';
 
-const ROTATE = defineKeyedScript(new URL('lua/rotate.lua', import.meta.url), {
-  prelude: new URL('lua/shard.lua', import.meta.url),
-});
+export const GENERATIONS_LUA = new URL('lua/generations.lua', import.meta.url);
+const ROTATE = defineKeyedScript(new URL('lua/rotate.lua', import.meta.url), { prelude: GENERATIONS_LUA });
 
-/** The bounds of the period at which a node reports the generations' ages, which is an eighth of `repeatMs`. */
+/** The bounds of the period at which a node reports the generation's age, which is an eighth of `repeatMs`. */
 const MIN_PERIOD_MS = 100;
 const MAX_PERIOD_MS = 10_000;
 
@@ -21,34 +18,34 @@ interface Generation {
 }
 
 /**
- * Each shard keeps last writes in two generations, and drops the older one when the newer is `limits.repeatMs` old.
- * Nodes measure that age on their monotonic clocks, and Redis keeps the highest that one has reported. It is therefore
- * never more than the real age, whatever happens to the time of day on a node or on Redis.
+ * A group keeps last writes in two generations, and drops the older one when the newer is `limits.repeatMs` old. Nodes
+ * measure that age on their monotonic clocks, and Redis keeps the highest that one has reported. It is therefore never
+ * more than the real age, whatever happens to the time of day on a node or on Redis.
  */
 export class WriteGenerations {
   readonly #bus: Bus;
-  /** By shard. */
-  readonly #generations = new Map<number, Generation>();
   readonly #timer: NodeJS.Timeout;
+  #current: Generation | undefined;
 
   constructor(bus: Bus, repeatMs: number) {
     this.#bus = bus;
     const periodMs = Math.min(Math.max(repeatMs / 8, MIN_PERIOD_MS), MAX_PERIOD_MS);
-    this.#timer = setInterval(() => bus.isUp && ALL_SHARDS.forEach((shard) => this.#report(shard)), periodMs).unref();
-    bus.listen({ onDown: () => this.#generations.clear() });
+    this.#timer = setInterval(() => bus.isUp && this.#report(), periodMs).unref();
+    bus.listen({ onDown: () => (this.#current = undefined) });
   }
 
-  /** How far back the shard had every last write, by its latest reply. It is 0 until there has been one. */
-  rememberedMs(shard: number): number {
-    const generation = this.#generations.get(shard);
-    return generation ? performance.now() - generation.begunBy + generation.spanMs : 0;
+  /** How far back the group had every last write, by its latest reply. It is 0 until there has been one. */
+  get rememberedMs(): number {
+    return this.#current ? performance.now() - this.#current.begunBy + this.#current.spanMs : 0;
   }
 
-  /** Reads a shard's generation, age and span from a script's reply. */
-  observe(shard: number, parts: Parts): void {
+  /** Reads the generation, age and span from a script's reply. */
+  observe(parts: Parts): void {
     const [number, begunBy, spanMs] = [parts.double(), performance.now() - parts.double(), parts.double()];
-    const known = this.#generations.get(shard);
-    if (known?.number !== number) return void this.#generations.set(shard, { number, begunBy, spanMs });
+    const known = this.#current;
+    // The answers of two scripts can overtake each other, if only one waits for its place among the messages.
+    if (!known || number > known.number) return void (this.#current = { number, begunBy, spanMs });
+    if (number < known.number) return;
     known.begunBy = Math.min(known.begunBy, begunBy);
     known.spanMs = spanMs;
   }
@@ -57,10 +54,10 @@ export class WriteGenerations {
     clearInterval(this.#timer);
   }
 
-  #report(shard: number): void {
-    const known = this.#generations.get(shard);
-    const keys = ['state', 'writes:0', 'writes:1'].map((name) => this.#bus.keyPrefix + tagOf(shard) + name);
+  #report(): void {
+    const known = this.#current;
+    const keys = ['generations', 'writes:0', 'writes:1'].map((name) => this.#bus.keyPrefix + name);
     const input = packParts(known ? [known.number, Math.floor(performance.now() - known.begunBy)] : [-1, 0]);
-    this.#bus.call(ROTATE, keys, input, (parts) => parts && this.observe(shard, parts));
+    this.#bus.call(ROTATE, keys, input, (parts) => parts && this.observe(parts));
   }
 }

@@ -1,10 +1,9 @@
 -- Goes before commit.lua. It appends the events of the transactions that are stored to their history.
 
--- Reads the call's part for events, which starts at `at`: the prefixes of keys and of channels, the Redis server's id, an
--- unused epoch, and then for each commit a part with its events, as the history's append-events.lua takes them.
+-- Reads the call's part for events, which starts at `at`: the Redis server's id, an unused epoch, and then
+-- for each commit a part with its events, as the history's append-events.lua takes them.
 local function load_events(at)
   position = at
-  keys, channels = take(), take()
   local events, stored, server, new_epoch = {}, {}, take(), take()
 
   -- Call it once for each commit, in order.

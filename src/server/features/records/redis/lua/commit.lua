@@ -1,60 +1,71 @@
--- Checks commits against the records as they are, stores those that fit, and publishes their changes as one numbered
--- message for each shard. Scripts do not roll back, so whatever could fail is checked before a commit's first write.
--- Keys: first the strings, which start with each shard's state and then one fence; then the others. The input refers to
---     keys by their place in one of these two lists.
+-- Checks commits against the records as they are, stores those that fit, and sends each node one message with the
+-- changes that it subscribes to. Scripts do not roll back, so whatever could fail is checked before a commit's first write.
+-- Keys: first the strings, which start with `generations`; then the others. The input refers to keys by their place in
+--     one of these two lists.
 -- In: see ../commit-call.ts and ../planned-update.ts.
--- Out: for each shard, as doubles, the number of its last message before and after, and its generation, age and span;
---     then the outcome of each commit; then, if there are changes to log, what append-changes.lua says.
+-- Out: as doubles, the generation of last writes, its age and its span; then the outcome of each commit; then, if there
+--     are changes to log, what append-changes.lua says.
 --
 -- Every write of a record runs this, and Lua's allocations cost more than the commands do. So a commit that meets no
--- conflict is checked and stored as it is read, without a table of its own.
+-- conflict is checked and stored as it is read, without a table of its own, and commands take many records at once.
 
 local unpack_input, call, try = struct.unpack, redis.call, redis.pcall
 local READS, DELETES = 0, 2
+local NEEDS_NO_ENTRY, NEEDS_NAMES, NEEDS_EXPIRY, NEEDS_LAST_WRITES = 1, 2, 4, 8
 -- Lua cannot unpack more than about 8,000 values.
 local MAX_ARGUMENTS = 2000
+-- Where the name starts in `entry:NAME`.
+local name_at = #keys + 7
 
-local node, connection, keep_ms, rule_ms, budget, string_count, shard_count, sets_fence, has_writes, at =
-  unpack_input('<I4c0ddddI4I4BB', input)
+local keep_ms, rule_ms, budget, expires_at, string_count, has_writes, header, interest_key, interest_channels, at =
+  unpack_input('<ddddI4BI4c0I4I4c0', input)
 
-local strings = call('MGET', unpack(KEYS, 1, math.min(string_count, MAX_ARGUMENTS)))
-for index = MAX_ARGUMENTS + 1, string_count do
-  strings[index] = call('MGET', KEYS[index])[1]
+-- Runs MGET, or HMGET on the hash `key`, for any number of items. Returns their values, or an error.
+local function get_all(key, items, count)
+  local values
+  for first = 1, count, MAX_ARGUMENTS do
+    local last = math.min(count, first + MAX_ARGUMENTS - 1)
+    local some = key and try('HMGET', key, unpack(items, first, last)) or call('MGET', unpack(items, first, last))
+    if some.err then
+      return { err = key .. ': ' .. some.err }
+    end
+    for index = 1, values and #some or 0 do
+      values[first + index - 1] = some[index]
+    end
+    values = values or some
+  end
+  return values
 end
+
+local strings = get_all(nil, KEYS, string_count)
+local generation, age, keep, old_keep, span = decode_generations(strings[1])
 
 -- A full Redis refuses only a script's first write, and only one that may need memory. So two writes that change
 -- nothing find out whether it takes all writes, only deletions, or none. Once the second has run, a full Redis also
--- takes the fence, queues and last writes that reads and deletions need.
+-- takes the queues and last writes that reads and deletions need.
 local refusal, deletion_refusal
 if has_writes == 1 then
+  check_connection()
   local result = try('SET', KEYS[1], '', strings[1] and 'NX' or 'XX')
   refusal = result and result.err
   result = refusal and try('PERSIST', KEYS[1])
   deletion_refusal = type(result) == 'table' and result.err
 end
 
--- A call that was sent on an earlier connection may arrive after the node has tried its commits again.
-local fence = shard_count + 1
-if strings[fence] and (tonumber(strings[fence]) or 0) > connection then
-  return redis.error_reply('MILLRACE this connection has been replaced')
-elseif sets_fence == 1 then
-  call('SET', KEYS[fence], connection, 'PX', '3600000')
-end
-
-local shards = {}
-for index = 1, shard_count do
-  local channels, writes_key
-  channels, writes_key, at = unpack_input('<I4c0I4', input, at)
-  local _, generation, _, _, old_keep = decode_state(strings[index])
-  shards[index] = {
-    channels = channels,
-    -- Whether it has been written to, and if so whether durably.
-    is_durable = nil,
-    message = false,
-  }
-  if writes_key > 0 then
-    shards[index].writes = KEYS[string_count + writes_key + generation % 2]
-    shards[index].old_writes = old_keep > 0 and KEYS[string_count + writes_key + 1 - generation % 2]
+-- The last writes that the conditions are about, in their order. `last_writes.err` says why they cannot be read.
+local last_writes, checked = nil, 0
+local fields_bytes, fields_at = unpack_input('<I4', input, at)
+at = fields_at + fields_bytes
+if fields_bytes > 0 then
+  local fields, count = {}, 0
+  while fields_at < at do
+    count = count + 1
+    fields[count], fields_at = unpack_input('<I4c0', input, fields_at)
+  end
+  last_writes = get_all(keys .. 'writes:' .. generation % 2, fields, count)
+  local older = old_keep > 0 and get_all(keys .. 'writes:' .. 1 - generation % 2, fields, count)
+  for index = 1, older and count or 0 do
+    last_writes[index], last_writes.err = last_writes[index] or older[index], last_writes.err or older.err
   end
 end
 
@@ -65,61 +76,97 @@ local event_bytes, events_at = unpack_input('<I4', input, log_at + log_bytes)
 local events = event_bytes > 0 and load_events(events_at)
 at = events_at + event_bytes
 
--- Entries are collected and stored with one command, and so are each shard's last writes.
-local entries, entry_count, last_write_count, is_durable = {}, 0, 0, true
+local outbox = interest_key > 0 and open_outbox(KEYS[string_count + interest_key], interest_channels, node)
+
+-- Each node wakes up in time for the first record to expire, and then finds the next by itself.
+if expires_at > 0 then
+  local first = try('ZRANGE', keys .. 'expiry', '0', '0', 'WITHSCORES')[2]
+  if not first or expires_at < tonumber(first) then
+    redis.set_repl(redis.REPL_NONE)
+    call('SPUBLISH', channels .. 'expiry', struct.pack('<d', expires_at))
+    redis.set_repl(redis.REPL_ALL)
+  end
+end
+
+-- Says what is wrong with the shared keys that an update `needs`, if one has another type. Each mix is looked at once.
+local obstacles, has_strangers = {}, nil
+local function find_obstacle(needs)
+  local function probe(need, command, name)
+    local result = bit.band(needs, need) > 0 and try(command, keys .. name)
+    return type(result) == 'table' and keys .. name .. ': ' .. result.err
+  end
+  -- MGET reads a key of another type as missing, but EXISTS counts it.
+  if bit.band(needs, NEEDS_NO_ENTRY) > 0 and has_strangers == nil then
+    has_strangers = string_count > MAX_ARGUMENTS
+    local count = has_strangers and 0 or call('EXISTS', unpack(KEYS, 1, string_count))
+    for index = 1, string_count do
+      count = strings[index] and count - 1 or count
+    end
+    has_strangers = has_strangers or count ~= 0
+  end
+  obstacles[needs] = probe(NEEDS_NAMES, 'ZCARD', 'names')
+    or probe(NEEDS_EXPIRY, 'ZCARD', 'expiry')
+    or probe(NEEDS_LAST_WRITES, 'HLEN', 'writes:' .. generation % 2)
+  return obstacles[needs]
+end
+
+-- Entries, new names and last writes are collected, and each kind is stored with one command.
+local entries, entry_count, names, name_count, writes, write_count = {}, 0, nil, 0, nil, 0
+local is_durable, has_last_writes = true, false
 
 -- Stores what has been collected. Later writes reach the append-only file and the replicas only if they are `durable`.
 local function flush(durable)
   if entry_count > 0 then
     call('MSET', unpack(entries, 1, entry_count))
   end
-  for index = 1, last_write_count > 0 and shard_count or 0 do
-    local shard = shards[index]
-    if shard.last_writes then
-      call('HSET', shard.writes, unpack(shard.last_writes))
-      shard.last_writes = false
-    end
+  if name_count > 0 then
+    call('ZADD', keys .. 'names', unpack(names, 1, name_count))
+  end
+  if write_count > 0 then
+    call('HSET', keys .. 'writes:' .. generation % 2, unpack(writes, 1, write_count))
+    has_last_writes = true
   end
   if durable ~= is_durable then
     redis.set_repl(durable and redis.REPL_ALL or redis.REPL_NONE)
   end
-  entry_count, last_write_count, is_durable = 0, 0, durable
+  entry_count, name_count, write_count, is_durable = 0, 0, 0, durable
 end
 
-local positions, outcomes, conflicts = {}, {}, nil
+local outcomes, conflicts = { struct.pack('<ddd', generation, age, span) }, nil
 while at <= #input do
   local length, count, kind, own_budget, start = unpack_input('<I4I4Bd', input, at)
-  local commit_end, fits, is_queued, damage = at + 4 + length, true, false, nil
+  local commit_end, checked_before, fits, is_queued, damage = at + 4 + length, checked, true, false, nil
   at = start
 
   for _ = 1, count do
-    local shard, turn, entry_key, _, expected, check_count, probe_count
-    shard, turn, entry_key, _, expected, check_count, probe_count, at = unpack_input(CONDITIONS, input, at)
+    local turn, needs, entry_key, value_key, expected, items, check_count
+    turn, needs, entry_key, value_key, expected, items, check_count, at = unpack_input(CONDITIONS, input, at)
     fits = fits and is_expected(strings[entry_key], expected)
     is_queued = is_queued or turn == HOLD_TURN or turn ~= NO_TURN and strings[entry_key + 1]
     for _ = 1, check_count do
-      local bytes, is_within
-      bytes, is_within, at = check_last_write(shards[shard], at)
-      damage = fits and type(bytes) == 'table' and bytes.err or damage
+      local is_within, problem
+      checked = checked + 1
+      is_within, problem, at = check_last_write(last_writes, checked, at)
+      damage = fits and problem or damage
       fits = fits and is_within
     end
-    -- A probe reads a key that the commit writes to. It finds one of another type, or of another length than is given.
-    for _ = 1, probe_count do
-      local command, key, size
-      command, key, size, at = unpack_input(PROBE, input, at)
-      key = command == 'EXISTS' and KEYS[key] or command == 'HLEN' and shards[shard].writes or KEYS[string_count + key]
-      local result = fits and try(command, key)
-      if type(result) == 'table' or result and size >= 0 and result ~= size then
-        damage = key .. ': ' .. (type(result) == 'table' and result.err or 'it is not what the record needs')
+    if fits and needs > 0 then
+      local obstacle = obstacles[needs]
+      damage = obstacle or obstacle == nil and find_obstacle(needs) or damage
+      if has_strangers and needs % 2 == NEEDS_NO_ENTRY and call('EXISTS', KEYS[entry_key]) == 1 then
+        damage = KEYS[entry_key] .. ': it has the wrong type'
       end
+    end
+    if fits and items > 0 and try('LLEN', KEYS[string_count + value_key]) ~= items then
+      damage = KEYS[string_count + value_key] .. ': it is not what the record needs'
     end
   end
 
   local outcome, updates = damage and part('x') .. part(damage), nil
   if is_queued or not fits then
     flush(false)
-    conflicts = conflicts or load_conflicts(node, shards, strings, string_count, budget, rule_ms)
-    updates = conflicts.read(start, count)
+    conflicts = conflicts or load_conflicts(strings, string_count, last_writes, budget, rule_ms)
+    updates = conflicts.read(start, count, checked_before)
     outcome = conflicts.wait(updates) or outcome or not fits and conflicts.describe(updates, own_budget)
   end
   local why = kind == DELETES and deletion_refusal or kind ~= DELETES and kind ~= READS and refusal
@@ -136,14 +183,12 @@ while at <= #input do
   end
 
   while not outcome and at < commit_end do
-    local shard, durable, entry_key, entry, changes, write_count, command_count
-    shard, durable, entry_key, entry, changes, write_count, command_count, at =
-      unpack_input('<BBI4I4c0I4c0I4I4', input, at)
-    shard, durable = shards[shard], durable == 1
+    local durable, adds_name, entry_key, entry, change_bytes, last_write_count, command_count
+    durable, adds_name, entry_key, entry, change_bytes, at = unpack_input('<BBI4I4c0I4', input, at)
+    durable = durable == 1
     if durable ~= is_durable or entry_count > MAX_ARGUMENTS then
       flush(durable)
     end
-    shard.is_durable = shard.is_durable or durable
     if entry_key > 0 then
       strings[entry_key] = entry
     end
@@ -153,16 +198,14 @@ while at <= #input do
     elseif entry_key > 0 then
       call('UNLINK', KEYS[entry_key])
     end
-    if changes ~= '' then
-      shard.message = shard.message or { '' }
-      shard.message[#shard.message + 1] = changes
+    if outbox and change_bytes > 0 then
+      outbox.add(KEYS[entry_key]:sub(name_at), input:sub(at, at + change_bytes - 1))
     end
-    for _ = 1, write_count do
-      local last_writes = shard.last_writes or {}
-      local length = #last_writes
-      last_writes[length + 1], last_writes[length + 2], at = unpack_input('<I4c0I4c0', input, at)
-      shard.last_writes, shard.has_last_writes, last_write_count = last_writes, true, last_write_count + 2
-      if last_write_count > MAX_ARGUMENTS then
+    last_write_count, command_count, at = unpack_input('<I4I4', input, at + change_bytes)
+    for _ = 1, last_write_count do
+      writes, write_count = writes or {}, write_count + 2
+      writes[write_count - 1], writes[write_count], at = unpack_input('<I4c0I4c0', input, at)
+      if write_count > MAX_ARGUMENTS then
         flush(durable)
       end
     end
@@ -170,6 +213,10 @@ while at <= #input do
       local command, key, argument_count, first, second, third
       command, key, argument_count, first, second, third, at = unpack_input('<I4c0I4BI4c0I4c0I4c0', input, at)
       call(command, KEYS[string_count + key], unpack({ first, second, third }, 1, argument_count))
+    end
+    if adds_name == 1 then
+      names, name_count = names or {}, name_count + 2
+      names[name_count - 1], names[name_count] = '0', KEYS[entry_key]:sub(name_at)
     end
   end
 
@@ -180,31 +227,17 @@ while at <= #input do
   outcomes[#outcomes + 1], at = outcome or '\0\0\0\0', commit_end
 end
 
-for index, shard in ipairs(shards) do
-  local number, generation, age, keep, old_keep, span = decode_state(strings[index])
-  local next_number = shard.message and number + 1 or number
-  if shard.is_durable ~= nil then
-    if shard.is_durable ~= is_durable then
-      flush(shard.is_durable)
-    end
-    keep = shard.has_last_writes and keep < keep_ms and keep_ms or keep
-    entry_count = entry_count + 2
-    entries[entry_count - 1] = KEYS[index]
-    entries[entry_count] = struct.pack(STATE, next_number, generation, age, keep, old_keep, span)
-  end
-  if shard.message then
-    shard.message[1] = struct.pack('<d', next_number)
-  end
-  positions[index] = struct.pack('<ddddd', number, next_number, generation, age, span)
-end
 flush(false)
+if has_last_writes and keep < keep_ms then
+  redis.set_repl(redis.REPL_ALL)
+  call('SET', KEYS[1], struct.pack(GENERATIONS, generation, age, keep_ms, old_keep, span))
+  redis.set_repl(redis.REPL_NONE)
+end
 outcomes[#outcomes + 1] = change_log and change_log.finish() or nil
-for _, shard in ipairs(shards) do
-  if shard.message then
-    call('SPUBLISH', shard.channels .. 'changes', table.concat(shard.message))
-  end
+if outbox then
+  outbox.publish(header)
 end
 if events then
   events.finish()
 end
-return table.concat(positions) .. table.concat(outcomes)
+return answer_bytes(table.concat(outcomes))

@@ -6,7 +6,7 @@
 -- lasts longer by the time that an async rule may take. Queues only provide fairness, so they are not replicated, and a
 -- failure to store one is ignored.
 
-local CONDITIONS, LAST_WRITE_BOUNDS, PROBE = '<Bc1I4I4I4c0I4I4', '<I4c0dddd', '<I4c0I4d'
+local CONDITIONS, BOUNDS_BYTES = '<c1BI4I4I4c0I4I4', 32
 local NO_TURN, HOLD_TURN = 'n', 'h'
 
 -- `expected` is a head, '' for no entry, or one byte that matches nothing.
@@ -17,27 +17,21 @@ local function is_expected(stored, expected)
   return expected == ''
 end
 
--- Reads the bounds for one writer's last write from the input. Returns that write's bytes, false if there is none, or an
--- error; then whether it is within the bounds, and where the input goes on.
-local function check_last_write(shard, start)
-  local field, min_id, max_id, max_epoch, max_refused_id, at = struct.unpack(LAST_WRITE_BOUNDS, input, start)
-  local key = shard.writes
-  local bytes = redis.pcall('HGET', key, field)
-  if not bytes and shard.old_writes then
-    key = shard.old_writes
-    bytes = redis.pcall('HGET', key, field)
-  end
-  local id, _, epoch, refused_id = 0, 0, 0, 0
-  if bytes and #bytes ~= 32 then
-    return { err = key .. ': ' .. (bytes.err or 'a last write is damaged') }, true, at
+-- Reads from the input the bounds for the one of `last_writes` at `index`. Returns whether it is within them, what is
+-- wrong if it cannot be read, and where the input goes on.
+local function check_last_write(last_writes, index, start)
+  local min_id, max_id, max_epoch, max_refused_id, at = struct.unpack('<dddd', input, start)
+  local bytes, id, _, epoch, refused_id = last_writes[index], 0, 0, 0, 0
+  if last_writes.err or bytes and #bytes ~= 32 then
+    return true, last_writes.err or 'a last write is damaged', at
   elseif bytes then
     id, _, epoch, refused_id = struct.unpack('<dddd', bytes)
   end
-  return bytes, min_id <= id and id <= max_id and epoch <= max_epoch and refused_id <= max_refused_id, at
+  return min_id <= id and id <= max_id and epoch <= max_epoch and refused_id <= max_refused_id, nil, at
 end
 
 -- Lua makes a script's functions anew for each run, so these are made only by a run that meets a conflict.
-local function load_conflicts(node, shards, strings, string_count, budget, rule_ms)
+local function load_conflicts(strings, string_count, last_writes, budget, rule_ms)
   local TAKEN, HELD = 't', 'h'
   local TURN_MS = 500
   local SAME, WHOLE, TAIL, OMITTED = '=', 'w', 't', 'o'
@@ -63,9 +57,9 @@ local function load_conflicts(node, shards, strings, string_count, budget, rule_
 
   -- Gives the turn to the next node that is listening, and sends it the entry.
   local function pass_turn(update)
-    local message = part(KEYS[update.entry_key]) .. (strings[update.entry_key] or '')
+    local message = part(KEYS[update.entry_key]:sub(#keys + 7)) .. (strings[update.entry_key] or '')
     for at = 2 + #node, #update.queue, #node do
-      local channel = update.shard.channels .. 'turns:' .. update.queue:sub(at, at + #node - 1)
+      local channel = channels .. 'turns:' .. update.queue:sub(at, at + #node - 1)
       if redis.call('SPUBLISH', channel, message) > 0 then
         return start_turn(update, TAKEN, update.queue:sub(at))
       end
@@ -90,12 +84,12 @@ local function load_conflicts(node, shards, strings, string_count, budget, rule_
   local function last_writes_of(update)
     local found, fit, at = {}, true, update.checks_at
     for index = 1, update.check_count do
-      local bytes, is_within
-      bytes, is_within, at = check_last_write(update.shard, at)
-      if type(bytes) == 'table' then
-        error(bytes.err, 0)
+      local is_within, problem
+      is_within, problem, at = check_last_write(last_writes, update.checked + index, at)
+      if problem then
+        error(problem, 0)
       end
-      found[index], fit = bytes or '', fit and is_within
+      found[index], fit = last_writes[update.checked + index] or '', fit and is_within
     end
     return fit and {} or found
   end
@@ -127,14 +121,12 @@ local function load_conflicts(node, shards, strings, string_count, budget, rule_
     return part(kind) .. part(stored or '') .. part(parts(items)) .. part(parts(last_writes_of(update)))
   end
 
-  -- Reads the conditions of a commit's updates.
-  function conflicts.read(at, count)
+  -- Reads the conditions of a commit's updates. Those of earlier commits were about `checked` last writes.
+  function conflicts.read(at, count, checked)
     local updates = {}
     for index = 1, count do
-      local shard, turn, entry_key, value_key, expected, check_count, probe_count, checks_at =
-        struct.unpack(CONDITIONS, input, at)
+      local turn, _, entry_key, value_key, expected, _, check_count, checks_at = struct.unpack(CONDITIONS, input, at)
       updates[index] = {
-        shard = shards[shard],
         turn = turn,
         entry_key = entry_key,
         turns_key = turn ~= NO_TURN and KEYS[entry_key + 1],
@@ -143,11 +135,9 @@ local function load_conflicts(node, shards, strings, string_count, budget, rule_
         expected = expected,
         check_count = check_count,
         checks_at = checks_at,
+        checked = checked,
       }
-      at = checks_at
-      for item = 1, check_count + probe_count do
-        at = select(-1, struct.unpack(item <= check_count and LAST_WRITE_BOUNDS or PROBE, input, at))
-      end
+      at, checked = checks_at + BOUNDS_BYTES * check_count, checked + check_count
     end
     return updates
   end

@@ -1,10 +1,13 @@
 #!lua flags=allow-oom
--- Lists a shard's records that are due to expire.
--- Keys: the shard's `expiry`.
--- In: the time; the most names to give; the time to postpone to; then the names to postpone.
+-- Lists records that are due to expire. In a backlog each node takes them from a place of its own, so that nodes seldom
+-- try to delete the same.
+-- Keys: expiry.
+-- In: the time; the most names to give; the node's place, from 0 to 1; the time to postpone to; then the names to postpone.
 -- Out: the earliest time of a record that is not listed, or ''; then the name and time of each that is.
 
-local time, most, later = take(), tonumber(take()), take()
+local MAX_LISTINGS_AHEAD = 32
+
+local time, most, place, later = take(), tonumber(take()), tonumber(take()), take()
 while has_input() do
   redis.pcall('ZADD', KEYS[1], 'XX', later, take())
 end
@@ -15,7 +18,7 @@ if type(due) == 'table' then
   return part('')
 end
 local count = math.min(due, most)
-local items = redis.call('ZRANGE', KEYS[1], 0, count, 'WITHSCORES')
-local next_time = items[2 * count + 2] or ''
-items[2 * count + 1], items[2 * count + 2] = nil, nil
-return part(next_time) .. parts(items)
+local first = math.floor(place * math.min(due - count, MAX_LISTINGS_AHEAD * most))
+local unlisted = first > 0 and 0 or count
+local next_time = redis.call('ZRANGE', KEYS[1], unlisted, unlisted, 'WITHSCORES')[2] or ''
+return part(next_time) .. parts(count > 0 and redis.call('ZRANGE', KEYS[1], first, first + count - 1, 'WITHSCORES') or {})

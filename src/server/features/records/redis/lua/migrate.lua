@@ -43,7 +43,7 @@ function steps.read()
   local page = redis.call('SCAN', cursor, 'MATCH', keys .. '{*}:record:*', 'COUNT', count, 'TYPE', 'string')
   local reply = { page[1] == '0' and '' or page[1] }
   for _, key in ipairs(page[2]) do
-    -- The pattern also matches keys of format 2 whose names contain "}:record:".
+    -- The pattern also matches keys of history that have "}:record:" in a name.
     local entry = key:find('^{%d+}:record:', #keys + 1) and redis.call('GET', key)
     if entry and bytes <= 0 then
       reply[1] = cursor
@@ -57,36 +57,36 @@ function steps.read()
   return reply
 end
 
-local function move_last_writes(shard, writes, keep_ms, span_ms)
-  local number, generation, age, keep, old_keep, span = read_state(shard .. 'state')
+local function move_last_writes(writes, keep_ms, span_ms)
+  local generation, age, keep, old_keep, span = decode_generations(redis.call('MGET', keys .. 'generations')[1])
   local at, field, bytes = 1, nil, nil
   while at <= #writes do
     field, bytes, at = struct.unpack('<I4c0I4c0', writes, at)
-    redis.call('HSET', shard .. 'writes:' .. generation % 2, field, bytes)
+    redis.call('HSET', keys .. 'writes:' .. generation % 2, field, bytes)
   end
   keep, span = math.max(keep, keep_ms), math.min(span, span_ms)
-  redis.call('SET', shard .. 'state', struct.pack(STATE, number, generation, age, keep, old_keep, span))
+  redis.call('SET', keys .. 'generations', struct.pack(GENERATIONS, generation, age, keep, old_keep, span))
 end
 
--- Moves records, except those that another node has moved. The old key goes last, so a failure loses nothing.
--- In: how long to keep last writes; then for each record its old key, its shard's tag, its name, its new entry or '',
---     its large value or '', how far back its last writes are complete, and those.
+-- Moves records, except those that another node has moved. The old key goes last, so a failure loses nothing. `names` is
+-- the same in both formats.
+-- In: how long to keep last writes; then for each record its old key, its name, its new entry or '', its large value or
+--     '', how far back its last writes are complete, and those.
 function steps.move()
   local keep_ms = tonumber(take())
   while has_input() do
-    local old_key, shard, name = take(), keys .. take(), take()
+    local old_key, name = take(), take()
     local entry, value, span_ms, writes = take(), take(), take(), take()
     if redis.call('EXISTS', old_key) == 1 then
-      move_last_writes(shard, writes, keep_ms, tonumber(span_ms))
+      move_last_writes(writes, keep_ms, tonumber(span_ms))
       if value ~= '' then
-        redis.call('UNLINK', shard .. 'value:' .. name)
-        redis.call('RPUSH', shard .. 'value:' .. name, value)
+        redis.call('UNLINK', keys .. 'value:' .. name)
+        redis.call('RPUSH', keys .. 'value:' .. name, value)
       end
       if entry ~= '' then
-        redis.call('SET', shard .. 'entry:' .. name, entry)
-        redis.call('ZADD', shard .. 'names', 0, name)
+        redis.call('SET', keys .. 'entry:' .. name, entry)
+        redis.call('ZADD', keys .. 'names', 0, name)
       end
-      redis.call('ZREM', keys .. 'names', name)
       redis.call('DEL', old_key)
     end
   end
@@ -96,7 +96,6 @@ end
 -- Ends the migration, once a whole scan has been moved.
 function steps.finish()
   if redis.call('HGET', META, 'format') == MIGRATING then
-    redis.call('UNLINK', keys .. 'names')
     redis.call('HSET', META, 'format', '2')
   end
   return {}

@@ -38,8 +38,10 @@ local function read()
   local start, time = redis.call('LINDEX', KEYS[2], -1):match(' (%d+)$'), redis.call('TIME')
   local page = { '', epoch, start, string.format('%d', head), is_known and string.format('%d', last) or '' }
   page[6], page[7] = time[1] * 1000 + math.floor(time[2] / 1000), parts(redis.call('HGETALL', KEYS[1]))
-  for index = 3, #KEYS do
-    page[#page + 1] = read_blocks(KEYS[index], take() .. '-0')
+  local key = 2
+  while has_input() do
+    key = key + 1
+    page[#page + 1] = read_blocks(KEYS[key], take() .. '-0')
   end
   return page
 end

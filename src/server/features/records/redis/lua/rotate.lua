@@ -1,11 +1,12 @@
 #!lua flags=allow-oom
--- Notes how old a shard's current generation of last writes is. Once that is as long as any node that wrote to the
--- shard wants them kept, it drops the generation before, and begins a new one.
--- Keys: the shard's state, writes:0 and writes:1.
+-- Notes how old the current generation of last writes is. Once that is as long as any node that has written
+-- wants them kept, it drops the generation before, and begins a new one.
+-- Keys: generations, writes:0 and writes:1.
 -- In: a generation, and how long it has certainly lasted.
--- Out, as doubles: the state's generation, age and span.
+-- Out, as doubles: the generation, age and span.
 
-local number, generation, age, keep, old_keep, span = read_state(KEYS[1])
+-- Unlike GET, MGET reads a key of another type as missing.
+local generation, age, keep, old_keep, span = decode_generations(redis.call('MGET', KEYS[1])[1])
 local seen_generation, seen_age = tonumber(take()), tonumber(take())
 local longest = math.max(keep, old_keep)
 
@@ -16,6 +17,6 @@ if longest > 0 and seen_generation == generation and seen_age > age then
     generation, age, keep, old_keep = generation + 1, 0, 0, keep
     redis.call('UNLINK', KEYS[2 + generation % 2])
   end
-  redis.call('SET', KEYS[1], struct.pack(STATE, number, generation, age, keep, old_keep, span))
+  redis.call('SET', KEYS[1], struct.pack(GENERATIONS, generation, age, keep, old_keep, span))
 end
 return struct.pack('<ddd', generation, age, span)
