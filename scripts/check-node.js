@@ -4,7 +4,8 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { main, root, ScriptError, say, succeeds } from './support/shell.js';
 
-const VERSIONS = ['20', '21', '22', '23', '24', '25', '26'];
+/** Node 21 lacks `require` of ES modules and `process.getBuiltinModule`, so neither the tests nor the option run on it. */
+const VERSIONS = ['20', '22', '23', '24', '25', '26'];
 const TESTS = ['tls', 'tls-sessions', 'tls-reload'].map((name) => `test/transports/${name}.test.js`);
 const { PATH } = process.env;
 
