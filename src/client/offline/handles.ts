@@ -87,7 +87,7 @@ export class StoredHandles {
     const fill = (name: string): Replica => {
       const replica = this.#replicas.getOrCreate(name);
       const copy = !replica.isLoaded && this.#copies.get(name);
-      replica.hold();
+      replica.retain();
       if (copy) setState(replica, copy);
       return replica;
     };
@@ -161,7 +161,7 @@ export class StoredHandles {
         const state = this.#copies.get(name);
         if (state?.value === undefined) continue;
         const replica = this.#replicas.getOrCreate(name);
-        replica.hold();
+        replica.retain();
         if (!replica.isLoaded || !replica.writes?.hasResentWrites) setState(replica, state);
         handle.onState(replica, false);
         replica.release();

@@ -201,7 +201,7 @@ export class OpenRecord extends BaseRecordHandle implements ViewListener {
     this.setThrottle(this.#options, () => this.#notifyAll());
     this.#merge = mergeFunctionOf(this.#options.merge);
     this.#state = this.replicas.getOrCreate(this.#name);
-    this.#replica.hold(this);
+    this.#replica.retain(this);
   }
 
   protected override detach(): void {

@@ -111,8 +111,8 @@ export class Replicas implements SessionListener {
       if (this.watchers.route(name).length === 0) return;
       replica = this.getOrCreate(name);
     }
-    // Held throughout, since the application's callbacks may close whatever else holds it.
-    replica.hold();
+    // Retained throughout, since the application's callbacks may close whatever else uses it.
+    replica.retain();
     const isOwn = replica.writes !== undefined;
     const outcome = replica.receive(update, message);
     if (outcome === 'applied') this.session.offline?.onCopy(replica);
@@ -167,7 +167,7 @@ export class Replica extends RecordCopy implements WriteTarget {
 
   readonly #owner: Replicas;
   #viewListeners: readonly ViewListener[] = [];
-  #holders = 0;
+  #references = 0;
   #view: Value | undefined;
   #isViewStale = false;
   #shown: Shown | undefined;
@@ -183,7 +183,7 @@ export class Replica extends RecordCopy implements WriteTarget {
   }
 
   get isHeld(): boolean {
-    return this.#holders > 0;
+    return this.#references > 0;
   }
 
   /** Computed on demand, since many updates may arrive in a row while many writes are pending. */
@@ -203,15 +203,15 @@ export class Replica extends RecordCopy implements WriteTarget {
   }
 
   /** Keeps the replica, and has it take updates, until the matching `release`. */
-  hold(listener?: ViewListener): void {
-    this.#holders++;
+  retain(listener?: ViewListener): void {
+    this.#references++;
     if (listener) this.#viewListeners = [...this.#viewListeners, listener];
   }
 
   release(listener?: ViewListener): void {
     if (listener) this.#viewListeners = this.#viewListeners.filter((other) => other !== listener);
-    if (--this.#holders > 0) return;
-    // No update will come from here on, so the state is of no use to a later holder.
+    if (--this.#references > 0) return;
+    // No update will come from here on, so the state is of no use to a later user.
     this.setState(0, ABSENT_STAMP);
     this.value = undefined;
     this.isLoaded = false;

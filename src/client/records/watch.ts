@@ -44,7 +44,7 @@ export class Watch extends BaseRecordHandle implements Watcher {
     if (value === undefined) {
       if (deliveredStamp !== undefined) this.#deliverDeletion(name, isOwn);
     } else if (deliveredStamp !== stamp) {
-      if (deliveredStamp === undefined) replica.hold();
+      if (deliveredStamp === undefined) replica.retain();
       this.deliveredStamps.set(name, stamp);
       this.#deliver(name, value, version, isOwn);
     }
