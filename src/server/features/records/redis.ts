@@ -49,13 +49,9 @@ export class RedisRecords implements RecordAdapter {
   }
 
   deliverTo(sink: RecordSink): void {
-    const { scanner, all } = this.stores;
+    const { scanner } = this.stores;
     for (const pipeline of this.pipelines) {
       pipeline.deliverTo({
-        get changesPerBatch() {
-          const total = sink.changesPerBatch;
-          return total && Math.ceil(total / all.length);
-        },
         deliver(name, changes) {
           scanner.onChanges(pipeline.store, name, changes);
           sink.deliver(name, changes);
