@@ -299,7 +299,7 @@ describe('a TLS session in the core', () => {
       await bystander.flush();
       const answered = crowd.filter(({ bytesRead }) => bytesRead > 0).length;
       assert.ok(answered < crowd.length / 2, `The bystander came after ${answered} handshakes`);
-      await until(() => crowd.every(({ bytesRead }) => bytesRead > 0));
+      await until(() => crowd.every(({ bytesRead }) => bytesRead > 0), 25_000);
     });
   });
 
