@@ -146,7 +146,7 @@ describe('connecting to Redis', () => {
       [`redis://localhost:${await freePort()}`, /ECONNREFUSED/],
       [`${redis.url}/99`, /DB index is out of range/],
       [replica.url, /READONLY/],
-      [clustered.url, /cluster mode|no primary of its cluster/],
+      [clustered.url, /no primary of its cluster/],
     ]) {
       await assert.rejects(startNode({ redis: url }), { code: 'UNAVAILABLE', message });
     }

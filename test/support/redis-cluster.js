@@ -6,8 +6,6 @@ import { freePort } from './processes.js';
 import { startRedis } from './redis.js';
 import { until } from './wait.js';
 
-process.env.MILLRACE_UNFINISHED_CLUSTER = '1';
-
 const SLOTS = 16_384;
 const SETTINGS = {
   'cluster-enabled': 'yes',

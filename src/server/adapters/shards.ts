@@ -1,6 +1,6 @@
 // Names are divided into shards. In a cluster each shard has its own Redis keys and channels, and its own history log.
 
-import { hasWildcard } from '../../protocol/names.ts';
+import { BANS, hasWildcard } from '../../protocol/names.ts';
 import type { Topics } from '../config/topics.ts';
 
 /** Part of the stored format, as are the hashes below. */
@@ -26,13 +26,17 @@ export function shardsOf(selector: string): readonly number[] {
   return hasWildcard(firstSegment(selector)) ? ALL_SHARDS : [shardOf(selector)];
 }
 
-/** The names of a partition share a shard. Unless its topic says otherwise, a record is a partition of its own. */
+/**
+ * The names of a partition share a shard. Unless its topic says otherwise, a record is a partition of its own. The bans
+ * stay together, so that a node can read them while other shards are out of reach.
+ */
 export function recordShardOf(name: string, topics: Topics): number {
-  return shardOfPartition(topics.partitionOf(name) ?? name);
+  return shardOfPartition(name.startsWith(BANS) ? BANS : (topics.partitionOf(name) ?? name));
 }
 
 /** The shards that can have records under `selector`: a few, or `ALL_SHARDS`. */
 export function recordShardsOf(selector: string, topics: Topics): readonly number[] {
+  if (selector.startsWith(BANS)) return [shardOfPartition(BANS)];
   if (!topics.hasPartitions) return hasWildcard(selector) ? ALL_SHARDS : [shardOfPartition(selector)];
   return shardsOfSamples(selector, topics, (sample) => (hasWildcard(sample) ? ALL_SHARDS : [shardOfPartition(sample)]));
 }

@@ -172,6 +172,17 @@ export class Bus {
     reply.then(onReply).catch((error: unknown) => this.#onCallError(attachment, request, error));
   }
 
+  /**
+   * On Redis Cluster, keeps the calls that follow back until the event loop has turned. Those of other groups on the same
+   * primary then leave in the same socket write, and Redis runs them all before it writes its file and its replies.
+   */
+  gatherCalls(): void {
+    const stream = this.slot.tag && this.#attachment?.connection.commands.stream;
+    if (!stream || stream.writableCorked > 0) return;
+    stream.cork();
+    setImmediate(() => stream.uncork());
+  }
+
   /** Calls `done` once all that Redis has sent to this bus's channels so far has been handled, unless it goes down first. */
   afterMessages(done: () => void): void {
     const attachment = this.#attachment;

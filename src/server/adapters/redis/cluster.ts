@@ -5,7 +5,7 @@ import { Memo } from '../../support/memo.ts';
 import { ALL_SHARDS, shardOfPartition } from '../shards.ts';
 import { Bus, NODE_ID_BYTES } from './bus.ts';
 import { Lease, type JoinOptions, type LeaseLog } from './lease.ts';
-import { cannotUse, Primaries } from './primaries.ts';
+import { Primaries } from './primaries.ts';
 import { RegistryReader, type RegistryWatcher } from './registry-reader.ts';
 import { RegistryWriter } from './registry-writer.ts';
 import { ALL_SLOTS, clusterSlots, type Slot } from './slots.ts';
@@ -32,9 +32,6 @@ export class Cluster {
   /** Finds out what kind of Redis this is. Set up the features on the result, and then call `join`. */
   static async open(redis: string | object, config: Config, log: LeaseLog): Promise<Cluster> {
     const primaries = await Primaries.discover(redis);
-    if (primaries.isCluster && !process.env['MILLRACE_UNFINISHED_CLUSTER']) {
-      throw cannotUse(primaries.address, 'it runs in cluster mode: name one primary, or give "sentinels" and "name"');
-    }
     return new Cluster(primaries, config, primaries.isCluster ? withoutRepeats(log) : log);
   }
 

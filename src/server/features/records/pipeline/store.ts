@@ -120,6 +120,8 @@ export interface ExpiryIndex {
  */
 export interface RecordStore {
   readonly expiries: ExpiryIndex;
+  /** For one of a node's several stores: the part of the usual time that one of its batches may take. */
+  readonly batchShare?: number;
   /** The clock by which records expire, in milliseconds since 1970. All nodes of a shared store use the store's. */
   now(): number;
   /** Has each update's `logged` changes from the moment that its commit is stored. */

@@ -192,7 +192,7 @@ export class WritePipeline {
 
   #startClock(): void {
     this.#tries = 0;
-    this.#deadline = performance.now() + BATCH_MS;
+    this.#deadline = performance.now() + BATCH_MS * (this.#store.batchShare ?? 1);
     this.#parts.hasLargeWrite = false;
   }
 

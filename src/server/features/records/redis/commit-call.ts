@@ -93,6 +93,7 @@ export class CommitCaller {
       log?.onReply(parts, (commit) => replies[commit] === STORED);
       done(replies);
     };
+    this.#bus.gatherCalls();
     this.#bus.run(
       log || hasEvents ? COMMIT_AND_APPEND : COMMIT,
       keys,

@@ -4,6 +4,7 @@ import type { Bus } from '../../../adapters/redis/bus.ts';
 import type { ShardGroup } from '../../../adapters/redis/cluster.ts';
 import { Interests, type InterestsListener } from '../../../adapters/redis/interests.ts';
 import { Parts } from '../../../adapters/redis/parts.ts';
+import { SHARDS } from '../../../adapters/shards.ts';
 import type { Config } from '../../../config/config.ts';
 import type { Scan, ScanCallback, Write } from '../adapter.ts';
 import { decodeLastWrite, type LastWrite } from '../last-write.ts';
@@ -38,6 +39,8 @@ const TURN_PAUSE_MS = 5;
  * makes new records then needs one round trip for each.
  */
 const ABSENT_IN_A_ROW = 100;
+/** The batches of all groups can fall in one turn of the event loop. A lower share would slow a single busy partition. */
+const SHARDED_BATCH_SHARE = 1 / 4;
 const NO_ITEMS = new Parts(Buffer.alloc(0));
 
 type Done = (outcomes: readonly CommitOutcome[]) => void;
@@ -63,6 +66,7 @@ export class RedisRecordStore implements RecordStore {
   readonly changeLog: RedisChangeLog;
   readonly expiries: ExpirySet;
   readonly caller: CommitCaller;
+  readonly batchShare: number;
   readonly #clock: Pick<RecordStore, 'now'>;
   readonly #scanner: Scanner;
   readonly #config: Config;
@@ -84,6 +88,7 @@ export class RedisRecordStore implements RecordStore {
       // While a full Redis refuses this node its channel, the subscribers read again each time that this is called.
       onRefused: () => this.interests.reportGap(),
     });
+    this.batchShare = group.shards.length < SHARDS ? SHARDED_BATCH_SHARE : 1;
     this.#clock = lease;
     this.#config = config;
     this.#failures = failures;
