@@ -92,7 +92,7 @@ async function useHistory({ ada, bob }, start) {
   return { seen, emitting, stop };
 }
 
-describe('a cluster on Redis Cluster', () => {
+describe('a cluster on Redis Cluster @slow', () => {
   const shared = sharedRedisCluster();
   let redis;
   let slots;
@@ -205,7 +205,7 @@ describe('a cluster on Redis Cluster', () => {
     assert.deepEqual([room.log.map(([type]) => type), nodes.flatMap(complaintsOf)], [['join'], []]);
   });
 
-  it('lets no lease run out, and gives no name two providers, in a move that outlasts a lease @slow', async () => {
+  it('lets no lease run out, and gives no name two providers, in a move that outlasts a lease', async () => {
     const pair = await startPair(redis);
     const slot = slots.services('fx/a');
     const elsewhere = await findName(
@@ -230,7 +230,7 @@ describe('a cluster on Redis Cluster', () => {
     assert.deepEqual(await other.stop(), UNDISTURBED);
   });
 
-  it('keeps every guarantee while all slots move under load, some to a new primary @slow', async () => {
+  it('keeps every guarantee while all slots move under load, some to a new primary', async () => {
     const own = await ownRedisCluster();
     const pair = await startPair(own);
     const histories = await Promise.all(range(3).map((n) => useHistory(pair, `h${n}/log`)));
@@ -273,6 +273,19 @@ describe('a cluster on Redis Cluster', () => {
     await ada.events.emit('a/log/1', 2, { confirm: true });
     await until(() => seen.data.length >= 2);
     assert.deepEqual(seen.data, [1, 2]);
+  });
+
+  it('works for a user with the documented rights', async () => {
+    const rights = ['on', '>secret', '~limited:*', '&limited:*', '+@all', '-@dangerous', '+info'];
+    for (const { client } of redis.servers) await client.acl('SETUSER', 'limited', ...rights);
+    const { ada, bob } = await startPair(redis, {
+      prefix: 'limited',
+      redis: redis.url.replace('//', '//limited:secret@'),
+    });
+    const seen = await collect(bob, 'a/**');
+    await bob.rpc.provide('echo', (data) => data).ready;
+    for (const name of ['a/chat', 'a/log/1']) ada.events.emit(name, await ada.rpc.call('echo', name));
+    await until(() => seen.data.length === 2);
   });
 
   it('says why it cannot start', async () => {

@@ -10,8 +10,8 @@ import type { Wait } from '../../../support/wait.ts';
 
 const PUBLISH = defineKeyedScript(new URL('publish.lua', import.meta.url), { prelude: INTEREST_LUA });
 
-/** A batch is sent early at this size, because larger messages to Redis are no cheaper for each byte. */
-const FLUSH_BYTES = 256 * 1024;
+/** A batch is sent early at this size, because larger ones are no cheaper for each byte, and Redis copies one for each node. */
+const FLUSH_BYTES = 64 * 1024;
 /** Publishers wait while Redis has yet to confirm this many bytes. */
 const MAX_UNCONFIRMED_BYTES = 4 * 1024 * 1024;
 const SLASH = 0x2f;
