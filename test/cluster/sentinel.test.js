@@ -43,9 +43,7 @@ describe('a cluster under Sentinel @slow', () => {
     await until(() => breaksOf(node).length > 0);
     await client.records.set('after', 1);
     assert.match(await old.info('replication'), /role:master/);
-    for (const name of ['before', 'after']) {
-      assert.deepEqual(await promoted.zrange('millrace:names', 0, -1), [name]);
-    }
+    assert.deepEqual(await promoted.zrange('millrace:names', 0, -1), ['after', 'before']);
   });
 
   it('recovers history across a failover, with a gap only for whoever had an event that the replica missed', async () => {
