@@ -192,7 +192,10 @@ export class OpenRecord extends BaseRecordHandle implements ViewListener {
 
   /** After a gap the node's `Ok` may come before the snapshot that the copy turned out to need. */
   protected override get isBehind(): boolean {
-    return super.isBehind || (this.status === 'stale' && (this.#state as Replica).isBehind);
+    const replica = this.#replica;
+    return (
+      super.isBehind || this.replicas.notifier.overdue.has(replica) || (this.status === 'stale' && replica.isBehind)
+    );
   }
 
   protected attach(): void {

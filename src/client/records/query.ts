@@ -114,6 +114,8 @@ export class LiveQuery extends BaseRecordHandle implements QueryHandle {
   /** What the node has sent, and what the application sees. They differ while the notifier defers changes. */
   #received: State;
   #shown: State;
+  /** Stands for the rows in the notifier, while they lack a change. The handle itself stands for its registration. */
+  readonly #laggard = {};
   #isLoaded = false;
   /** The window and the number of the frame that `#received` is. */
   #window: string | undefined;
@@ -176,6 +178,7 @@ export class LiveQuery extends BaseRecordHandle implements QueryHandle {
     const query = this.#updates.get(updateId) ?? this.#received.query;
     if (base > 0 && base !== this.#sequence) {
       // The node left out changes while this client was behind, and does not know yet.
+      this.#onMissedChange();
       this.#sequence = 0;
       this.#wanted ??= query;
       this.#isWantedSent = false;
@@ -191,9 +194,15 @@ export class LiveQuery extends BaseRecordHandle implements QueryHandle {
 
   /** A change that does not fit follows one that the node has left out. It then sends all rows again unasked. */
   onRowsChanged({ base, sequence, count }: ReturnType<typeof decodeRowsChanged>, message: MessageReader): void {
-    if (base !== this.#sequence || this.status === 'closed') return;
+    if (this.status === 'closed') return;
+    if (base > this.#sequence) this.#onMissedChange();
+    if (base !== this.#sequence) return;
     const { rows, query } = this.#received;
     this.receive(sequence, { rows: editedRows(rows, message), count, query });
+  }
+
+  protected override get isBehind(): boolean {
+    return super.isBehind || this.replicas.notifier.overdue.has(this.#laggard);
   }
 
   protected attach(): void {
@@ -213,6 +222,7 @@ export class LiveQuery extends BaseRecordHandle implements QueryHandle {
   }
 
   protected override onInterrupted(): void {
+    this.replicas.notifier.stopWaitingFor(this.#laggard);
     this.#setWindow(undefined);
     this.#isWantedSent = false;
     for (const id of this.#updates.keys()) this.#forgetUpdate(id);
@@ -243,6 +253,11 @@ export class LiveQuery extends BaseRecordHandle implements QueryHandle {
     }
   }
 
+  /** A query with `everyMs` is not in step with the other handles anyway. */
+  #onMissedChange(): void {
+    if (!this.query.everyMs) this.replicas.notifier.onMissedChange(this.#laggard);
+  }
+
   #forgetUpdate(id: number): void {
     this.#updates.delete(id);
     this.session.exchanges.delete(id);
@@ -260,11 +275,12 @@ export class LiveQuery extends BaseRecordHandle implements QueryHandle {
     const { notifier, handlerLag } = this.replicas;
     handlerLag.onUpdate();
     const isDeferred = this.#received !== this.#shown;
+    const mustDefer = this.#isLoaded ? notifier.defersChanges : notifier.defersLoads;
+    notifier.stopWaitingFor(this.#laggard);
     this.#sequence = sequence;
     this.#received = state;
     if (isDeferred) return;
-    if (this.#isLoaded ? notifier.defersChanges : notifier.defersLoads)
-      return notifier.defer(this.#tellAll, this.#show);
+    if (mustDefer) return notifier.defer(this.#tellAll, this.#show);
     this.#show();
     this.#tellAll();
   }

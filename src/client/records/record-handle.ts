@@ -64,7 +64,7 @@ export abstract class BaseRecordHandle extends BaseSubscriberHandle {
   }
 
   protected override get isBehind(): boolean {
-    return this.#isInterrupted || this.replicas.lag.isBehind || this.replicas.notifier.isOverdue;
+    return this.#isInterrupted || this.replicas.lag.isBehind || this.replicas.notifier.showsPartOfGroup;
   }
 
   /** Whether the application is to be spared a state that a later one has replaced. */

@@ -260,11 +260,10 @@ export class Replica extends RecordCopy implements WriteTarget {
         ? this.writes?.hasResentWrites
         : type === MessageType.Replaced && !buildsOnCopy && this.writes?.knowsIncludedWrites(base, stamp) === false;
     const { notifier } = this.#owner;
-    const isDeferring = notifier.defersChanges && this.isLoaded;
-    if (isDeferring && !(type === MessageType.Current && buildsOnCopy)) this.deferChanges();
+    if (notifier.defersChanges && this.isLoaded && !(type === MessageType.Current && buildsOnCopy)) this.deferChanges();
     const outcome = isAmbiguous ? this.requestRefresh() : super.receive(update, message);
     if (outcome !== 'applied') {
-      if (isDeferring) notifier.waitFor(this);
+      if (this.isLoaded) notifier.onMissedChange(this);
       return outcome;
     }
     notifier.stopWaitingFor(this);

@@ -5,7 +5,7 @@ import { checkSelector } from '../../protocol/names.ts';
 import { callSafely, checkFunction } from '../callbacks.ts';
 import { checkKeys } from '../options.ts';
 import { BaseRecordHandle, type ThrottleOptions } from './record-handle.ts';
-import type { Replica, Replicas, Watcher } from './replicas.ts';
+import { Replica, type Replicas, type Watcher } from './replicas.ts';
 
 /** The handle of `records.watch`. It delivers each confirmed state of each matching record once. */
 export class Watch extends BaseRecordHandle implements Watcher {
@@ -80,6 +80,13 @@ export class Watch extends BaseRecordHandle implements Watcher {
     for (const name of this.#unseen) this.#deliverDeletion(name);
     this.#deferredOk = this.#refreshing.size > 0 ? result : undefined;
     if (!this.#deferredOk) super.onOk(result);
+  }
+
+  protected override get isBehind(): boolean {
+    if (super.isBehind) return true;
+    for (const laggard of this.replicas.notifier.overdue)
+      if (laggard instanceof Replica && this.deliveredStamps.has(laggard.name)) return true;
+    return false;
   }
 
   protected attach(): void {
