@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { becomes, goOnline, range } from '../records/support.js';
 import { connect, startNode } from '../support/nodes.js';
 import { until } from '../support/wait.js';
-import { append, Disk, leave, nextMillisecond, openTab, reopen, valueOf } from './support.js';
+import { append, codesOf, Disk, leave, nextMillisecond, openTab, reopen, valueOf } from './support.js';
 
 describe("several tabs' writes to one record apply in the order in which they were made", () => {
   let node, other, disk;
@@ -107,6 +107,26 @@ describe("several tabs' writes to one record apply in the order in which they we
       assert.deepEqual(reports.sort(), ['CONFLICT doc', 'CONFLICT whole', 'CONFLICT whole,beside']);
     });
   }
+
+  it('or, if a connected tab is frozen while its write waits, it overwrites nothing when it thaws @slow', async () => {
+    const [first] = await offlineTabs(1);
+    void first.records.set('doc', 'first');
+    await first.stored();
+    const frozen = await openTab(node, disk);
+    await frozen.ready;
+    void frozen.records.set('doc', 'second');
+    await frozen.stored();
+    const thaw = frozen.storage.freeze();
+    first.proxy.restore();
+    await becomes(() => valueOf(other, 'doc'), 'first');
+    const awake = await openTab(node, disk);
+    await awake.records.set('doc', 'third');
+    await awake.stored();
+    thaw();
+    await until(() => frozen.pendingWrites === 0);
+    assert.equal(await valueOf(other, 'doc'), 'third');
+    await becomes(() => codesOf(frozen), ['CONFLICT']);
+  });
 
   it('but two connected tabs that both keep writing do not wait for each other', async () => {
     const tabs = await Promise.all(range(2).map(() => reopen(node, disk)));

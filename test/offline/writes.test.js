@@ -173,6 +173,28 @@ describe("the offline store's writes", () => {
     assert.deepEqual(errors, [['CONFLICT', 'doc', [{ type: 'set', name: 'doc', value: { n: 2 } }]]]);
   });
 
+  it('are reported with their content by the tab that made them too', async () => {
+    const tab = await openTab(node, disk, { isOffline: true });
+    void tab.records.set('doc', { n: 2 }, { ifVersion: 7 });
+    void tab.transaction((tx) => (tx.delete('other', { ifVersion: 7 }), tx.emit('gone', 1)));
+    await tab.stored();
+    await goOnline(tab);
+    await until(() => tab.errors.length === 2);
+    assert.deepEqual(
+      new Set(tab.errors.map(({ code, data }) => [code, data])),
+      new Set([
+        ['CONFLICT', [{ type: 'set', name: 'doc', value: { n: 2 } }]],
+        [
+          'CONFLICT',
+          [
+            { type: 'delete', name: 'other' },
+            { type: 'emit', name: 'gone', data: 1 },
+          ],
+        ],
+      ]),
+    );
+  });
+
   it('keep their ttl', async () => {
     await leave(node, disk, (tab) => void tab.records.set('brief', 1, { ttl: 50 }));
     const seen = [];

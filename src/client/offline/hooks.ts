@@ -19,6 +19,8 @@ export interface OfflineHooks {
   onWrite(write: Exchange): void;
   /** Whether a write that was never sent must stay in its queue, behind another client's earlier one. */
   mustWait(write: Exchange): boolean;
+  /** A write or a commit is about to be rejected with `error`, which gets its content as `data`. */
+  onFailure(write: Exchange, error: unknown): void;
   /** A transaction that is about to run again has no outcome yet. */
   onOutcome(write: Exchange, isApplied: boolean): void;
 

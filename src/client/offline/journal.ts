@@ -132,7 +132,8 @@ export class Journal {
 
   /** Fails the writes that another client has marked as `OVERTAKEN`. `found` has this client's `unsent` entries. */
   failOvertaken(found: Found): void {
-    for (const [write, entry] of Array.from(this.#entries)) {
+    // The latest go first, since a failure lets the writes behind it leave.
+    for (const [write, entry] of Array.from(this.#entries).reverse()) {
       const stored = isOvertaken(found.get(keyOf('unsent', this.#session.key, entry.id))) && this.#describe(entry);
       if (stored && stored.sentAt === undefined) write.onFail(overtakenError(stored));
     }

@@ -175,6 +175,11 @@ export class OfflineStore implements OfflineHooks {
     return own ? this.#backlog.blocks(own) : false;
   }
 
+  onFailure(write: Write, error: unknown): void {
+    const failed = this.#journal.find(write);
+    if (failed && error instanceof MillraceError) Object.assign(error, { data: contentOf(failed) });
+  }
+
   onOutcome(write: Write, isApplied: boolean): void {
     this.#journal.onOutcome(write, isApplied);
   }
@@ -318,15 +323,16 @@ export class OfflineStore implements OfflineHooks {
   async #read(isForced: boolean, isFirst = false): Promise<Backlog> {
     const [saver, backlog, session] = [this.#saver, this.#backlog, this.#session];
     const isOffline = !session.outgoing.isOnline && !this.#login;
-    // Only a client that has kept others waiting can be overtaken, and it is one without a connection.
-    const isLoggingIn = isOffline && session.welcome && session.attempt;
-    const revisions = await saver.read([TABS, REVISION, ...(isLoggingIn ? [keyOf('unsent', session.key)] : [])]);
-    if (isLoggingIn) this.#journal.failOvertaken(revisions);
+    // Only writes that could not leave can have been overtaken: they had no connection, or were waiting for their turn.
+    const mayBeOvertaken = backlog.isAwaited || (isOffline && session.welcome && session.attempt);
+    const revisions = await saver.read([TABS, REVISION, ...(mayBeOvertaken ? [keyOf('unsent', session.key)] : [])]);
+    if (mayBeOvertaken) this.#journal.failOvertaken(revisions);
     const needsCopies = isFirst || (isOffline && saver.copies.differFrom(revisions));
     if (!isForced && !needsCopies && !backlog.differsFrom(revisions)) return backlog;
     const found = await saver.read([TABS, WRITES, UNSENT, ...(needsCopies ? [REVISION, INDEX, VALUES] : [])]);
     // A client that is closing still has its first writes to put in order.
     if (saver.hasEnded || (this.released && !isFirst)) return backlog;
+    if (mayBeOvertaken) this.#journal.failOvertaken(found);
     if (needsCopies) saver.copies.load(found);
     backlog.load(found);
     this.#journal.follow(backlog.latestMadeAt, false);

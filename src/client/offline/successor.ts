@@ -75,6 +75,7 @@ export class Successor extends ClientSession {
       onOutcome: (write: Write, isApplied) => journal.onOutcome(write, isApplied),
       onClosing: () => journal.onClosing(),
       mustWait: () => false,
+      onFailure() {},
       onWhole() {},
     };
     // It has no handles, so the other hooks are never called.

@@ -135,6 +135,7 @@ export class Commit implements Exchange, SharedCommit {
   }
 
   onFail(error: MillraceError): void {
+    this.#replicas.session.offline?.onFailure(this, error);
     const attempt = this.#endAttempt();
     this.#leaveQueues();
     attempt?.reject(error);

@@ -277,6 +277,7 @@ export class WriteQueue {
   }
 
   #reject(write: PendingWrite, error: unknown): void {
+    this.#session.offline?.onFailure(write, error);
     this.#settle(write);
     this.#unlink(write);
     // Later writes were made from a view that had this one in it.
