@@ -36,10 +36,11 @@ export async function withoutOptimizing<T>(load: () => Promise<T>): Promise<T> {
 
 /**
  * Node's `Socket` spreads its options and then adds to them, for which Node 20 leaves 1.4 KB of hidden classes in the old
- * generation each time. V8 stops doing that once it has seen options of many shapes there.
+ * generation each time. V8 stops doing that once it has seen options of many shapes there, which it begins to note after a
+ * few dozen calls.
  */
 export function avoidSocketGarbage(): void {
-  for (let shape = 0; shape < 16; shape++) new Socket({ [`shape${shape}`]: true }).destroy();
+  for (let shape = 0; shape < 128; shape++) new Socket({ [`shape${shape}`]: true }).destroy();
 }
 
 /**
