@@ -304,7 +304,8 @@ size_t Connection::mostUnsentBytes() const {
 }
 
 void Connection::afterWrite() {
-  if (takesOutput_ && outbox_.backlogBytes() + skippedBytes() > mostUnsentBytes()) shed(Fault::SlowReader);
+  // Each has the limit to itself: a reader that is catching up has many skipped names and a backlog of snapshots.
+  if (takesOutput_ && std::max(outbox_.backlogBytes(), skippedBytes()) > mostUnsentBytes()) shed(Fault::SlowReader);
   if (outbox_.backlogBytes() == 0 && !outbox_.hasBatch() && !queue_) {
     if (takesOutput_ && std::exchange(wantsDrained_, false)) context_.inbox.post(Notice::Drained, handle_);
     if (state_ == State::Closing) {

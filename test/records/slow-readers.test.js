@@ -37,6 +37,24 @@ describe('a reader that stops reading', function () {
   it('is closed and resumes, where conflate is off', async () => {
     assert.deepEqual((await outpace(false)).statuses, ['open', 'reconnecting', 'open']);
   });
+
+  it('stays connected with a backlog of snapshots and a long list of skipped names @slow', async () => {
+    const node = await startNode({ limits: { unsentBytes: 1024 * KIB } });
+    const [writer, slow] = [await connect(node), await connectThroughProxy(node)];
+    await Promise.all(range(60).map((n) => writer.records.set(`doc/large/${n}`, 'x'.repeat(300 * KIB))));
+    const names = new Set();
+    const handle = slow.records.watch('doc/**', (_, { name }) => {
+      if (names.add(name).size === 1) slow.proxy.stall('down');
+    });
+    await until(() => names.size > 0);
+    // The core counts each of these names as 89 bytes, so together they come just under the limit.
+    const small = range(11_700).map((n) => `doc/${10_000 + n}`);
+    await Promise.all(small.map((name) => writer.records.set(name, 'y'.repeat(100))));
+    slow.proxy.restore();
+    await handle.ready;
+    await until(() => names.size === 60 + small.length, 20_000);
+    assert.deepEqual([slow.statuses, slow.errors], [['open'], []]);
+  });
 });
 
 describe('a watch', function () {
