@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { outcomes, range } from '../records/support.js';
-import { connect } from '../support/nodes.js';
+import { temporaryFolder } from '../support/folders.js';
+import { connect, startNode } from '../support/nodes.js';
 import { onEachTopology } from '../support/topologies.js';
 
 const KEYS = 20_000;
@@ -36,5 +37,41 @@ onEachTopology('a long patch to a large record @slow', (start) => {
     );
     const [large, other] = [(await bob.records.get('large')).value, (await bob.records.get('other')).value];
     assert.deepEqual([large.k0, large.k7, large.k13993, large.k14000, other.k7], [3 + progress.writes, 3, 3, 0, 1]);
+  });
+});
+
+describe('costly transactions @slow', () => {
+  const value = Object.fromEntries(range(KEYS).map((index) => [`k${index}`, 0]));
+  const names = range(8).map((n) => `large/${n}`);
+
+  it('of one client are prepared one at a time, whatever their sizes', async () => {
+    const client = await connect(await startNode());
+    await Promise.all(names.map((name) => client.records.set(name, value)));
+    const order = [];
+    const patch = (some, count) =>
+      client
+        .transaction((tx) => some.forEach((name) => tx.patch(name, increments(count))))
+        .then(() => order.push(count));
+    await Promise.all([patch(names.slice(0, 4), 2400), ...names.slice(4).map((name, n) => patch([name], 300 + n))]);
+    assert.deepEqual([order[0], order.slice(1).sort((a, b) => a - b)], [2400, [300, 301, 302, 303]]);
+    for (const name of names) assert.equal((await client.records.get(name)).value.k7, 1);
+  });
+
+  it('let other writes go first while their records are put together from stored patches', async () => {
+    const data = temporaryFolder();
+    const first = await startNode({ data });
+    const writer = await connect(first);
+    await Promise.all(names.map((name) => writer.records.set(name, value)));
+    for (const name of names) await writer.records.patch(name, increments(1500));
+    writer.close();
+    await first.close();
+
+    const client = await connect(await startNode({ data }));
+    const order = [];
+    const replace = (some) =>
+      client.transaction((tx) => some.forEach((name) => tx.set(name, 1))).then(() => order.push(some[0]));
+    await Promise.all([replace(names), replace(['small'])]);
+    assert.deepEqual(order, ['small', names[0]]);
+    for (const name of names) assert.deepEqual(await client.records.get(name), { value: 1, version: 3 });
   });
 });

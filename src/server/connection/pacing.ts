@@ -2,6 +2,8 @@ import type { Connection, ConnectionState } from './connection.ts';
 
 /** How many bytes all pacers of one `Pacing` may send before they yield to the event loop. */
 const TURN_BYTES = 512 * 1024;
+/** Output that is slow to make, such as many small rows, counts as more: so much work uses up a turn. */
+const TURN_MS = 3;
 
 /** Output that is already in memory and waits for its connection to drain. Output to be fetched uses `ReadPacer`. */
 export interface PacedJob {
@@ -92,9 +94,10 @@ export class Pacer implements ConnectionState {
     for (const job of this.#jobs) {
       if (!this.#canSend || !this.#pacing.allows(this)) break;
       this.#jobs.delete(job);
+      const startedAt = performance.now();
       const bytes = job.run();
       this.#sentBytes += bytes;
-      this.#pacing.count(bytes);
+      this.#pacing.count(Math.max(bytes, (TURN_BYTES * (performance.now() - startedAt)) / TURN_MS));
     }
     this.#isRunning = false;
     if (this.#sentBytes >= this.#windowBytes) this.#connection.notifyWhenDrained();

@@ -15,9 +15,9 @@ export class MemoryTable implements Table {
   /** For each key, the number of its slot in `#slabs`, or the bytes themselves if they are too large for a slot. */
   readonly #rows = new SortedMap<number | Buffer>();
 
-  get(key: string): Buffer | undefined {
+  get(key: string, neededBytes = Slabs.MAX_BYTES): Buffer | undefined {
     const row = this.#rows.get(key);
-    return typeof row === 'number' ? this.#slabs.get(row) : row;
+    return typeof row === 'number' ? this.#slabs.get(row, neededBytes) : row;
   }
 
   keys(start: string): Iterable<string> {
@@ -73,13 +73,13 @@ class Slabs {
     return index * SIZES + size;
   }
 
-  /** Returns a copy of the slot's bytes, from Node's buffer pool. */
-  get(slot: number): Buffer {
+  /** Returns a copy of up to `most` of the slot's bytes, from Node's buffer pool. */
+  get(slot: number, most: number): Buffer {
     const { slotBytes, perSlab, slabs } = this.#sizeClasses.get(slot % SIZES)!;
     const index = Math.floor(slot / SIZES);
     const slab = slabs[Math.floor(index / perSlab)]!;
     const start = (index % perSlab) * slotBytes + LENGTH_BYTES;
-    return pooledCopy(slab, start, start + slab.readUInt16LE(start - LENGTH_BYTES));
+    return pooledCopy(slab, start, start + Math.min(most, slab.readUInt16LE(start - LENGTH_BYTES)));
   }
 
   free(slot: number): void {

@@ -16,8 +16,11 @@ export interface Row<Bytes = RowBytes> {
 export interface Table {
   /** Whether writes come faster than it can take them for long, so that background work should slow down. */
   readonly isBusy?: boolean;
-  /** The caller may keep the bytes. Throws if they cannot be read, as iterating over `keys` does. */
-  get(key: string): Buffer | undefined;
+  /**
+   * The caller may keep the bytes. Those past `neededBytes` may be left out. Throws if they cannot be read, as iterating
+   * over `keys` does.
+   */
+  get(key: string, neededBytes?: number): Buffer | undefined;
   /**
    * The keys from `start` on, in the order of `compareKeys`. Use the result only in the same turn of the event loop.
    * Keys that were lately removed may be among them.

@@ -25,6 +25,8 @@ const [WHOLE, IN_PARTS] = [2, 3];
 const AT = { kind: 7, version: 8, expiresAt: 16, writer: 24, lastWrite: 40, parts: 72 } as const;
 const HEAD_BYTES = 72;
 const PARTS_HEAD_BYTES = HEAD_BYTES + 12;
+/** So much of a first row is enough to make its `Head`, and to tell if the row is longer than it should be. */
+export const BYTES_FOR_HEAD = PARTS_HEAD_BYTES + 1;
 const PART_HEAD_BYTES = 24;
 const WRITER_BYTES = 16;
 const NOTHING = Buffer.alloc(0);

@@ -21,7 +21,7 @@ import type { RecordValue } from '../value/record-value.ts';
 import { ExpiryRows } from './expiry-rows.ts';
 import type { TableChangeLog } from './change-log.ts';
 import { LastWriteRows } from './last-write-rows.ts';
-import { addRecordRows, damaged, Head, readParts, StoredEntry } from './record-rows.ts';
+import { addRecordRows, BYTES_FOR_HEAD, damaged, Head, readParts, StoredEntry } from './record-rows.ts';
 
 /** Names have no control characters, so none sorts before this. All other keys of a table do. */
 export const FIRST_NAME = ' ';
@@ -99,7 +99,7 @@ export class TableStore implements RecordStore, NamedRecords {
       return value && { version, stamp, value: value.bytes, expiresAt };
     }
     try {
-      const row = this.#table.get(name);
+      const row = this.#table.get(name, BYTES_FOR_HEAD);
       const head = row && new Head(row);
       return head && { version: head.version, stamp: head.stamp, value: undefined, expiresAt: head.expiresAt };
     } catch (cause) {

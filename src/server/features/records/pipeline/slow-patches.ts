@@ -3,10 +3,11 @@
 // record has not changed by then.
 /* oxlint-disable typescript/only-throw-error -- A `RuleWait` is no failure, and a kept error is thrown as it was. */
 
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { MessageType } from '../../../../protocol/codec.generated.ts';
 import type { Limits } from '../../../config/limits.ts';
 import { SLICE_BYTES, unlessLong, type Work } from '../../../support/slices.ts';
-import type { Transaction, TransactionWrite } from '../adapter.ts';
+import type { Transaction, TransactionWrite, Writer } from '../adapter.ts';
 import { CheckedPatch } from '../value/checked-patch.ts';
 import { RecordValue } from '../value/record-value.ts';
 import type { Entry } from './store.ts';
@@ -38,6 +39,32 @@ const prepared = new WeakMap<TransactionWrite, Prepared>();
 /** For a request that has had to step aside: how often, and the job that is running for it. */
 const jobs = new WeakMap<object, { readonly count: number; wait: RuleWait | undefined }>();
 
+/**
+ * A job holds its records and their new values in memory, and the next request may well be for the same records. So a
+ * writer has one job at a time, and its other costly requests wait here with nothing prepared.
+ */
+class WriterJobs {
+  running: Promise<void> | undefined;
+  #lastWoken: Promise<void> = Promise.resolve();
+
+  start(job: Promise<void>): void {
+    const running: Promise<void> = job.finally(() => {
+      if (this.running === running) this.running = undefined;
+    });
+    this.running = running;
+  }
+
+  /** Wakes one request in a turn of the event loop, so that it can start a job before the next is woken in vain. */
+  wait(): Promise<void> {
+    return (this.#lastWoken = this.#lastWoken.then(async () => {
+      await nextTurn();
+      while (this.running) await this.running;
+    }));
+  }
+}
+
+const jobsByWriter = new WeakMap<Writer, WriterJobs>();
+
 /** Whether the write's patches are worth a look at the clock. */
 export function mayBeSlow(write: TransactionWrite, state: Entry): boolean {
   return costOf(write, state) > SLICE_BYTES;
@@ -64,12 +91,17 @@ export function preparePatches(
     .filter(({ write, state }) => costOf(write, state) > 0 && !isPrepared(write, state));
   if (due.length === 0 || count >= MAX_JOBS) return;
   if (count >= UNHELD_RUNS && !isHeld) throw new RuleWait(undefined);
+  const own = jobsByWriter.get(request.writer) ?? new WriterJobs();
+  if (own.running && !isHeld) throw new RuleWait(own.wait());
 
   const rest = unlessLong(cost, prepareAll(due, limits), 'patch', request.writer);
   if (!rest) return;
   const job = { count: count + 1, wait: undefined as RuleWait | undefined };
   jobs.set(request, job);
-  throw (job.wait = new RuleWait(rest.then(() => (job.wait = undefined))));
+  job.wait = new RuleWait(rest.then(() => (job.wait = undefined)));
+  own.start(job.wait.answered!);
+  jobsByWriter.set(request.writer, own);
+  throw job.wait;
 }
 
 /** The write's operations on the stored value: its patch or its guard. Throws if they are malformed or past a limit. */

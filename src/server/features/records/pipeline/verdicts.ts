@@ -39,7 +39,7 @@ type Verdicts = Partial<Record<Question, Verdict>> & { readonly running?: RuleWa
 
 const verdicts = new WeakMap<Subject, Verdicts>();
 
-/** Why a write cannot be decided yet: a rule is running, or a long patch is being applied in slices. */
+/** Why a write cannot be decided yet: a rule is running, or long work for it is being done in slices. */
 export class RuleWait {
   /** Resolves when the rule has answered. Without it, the rule is not asked again until other writes are held back. */
   readonly answered: Promise<void> | undefined;

@@ -44,8 +44,8 @@ export function decideNew(attempt: Attempt, limits: Limits): Decision {
     const changed = attempt.reads.length > 0 ? checkReads(attempt) : undefined;
     if (changed) return { kind: 'outdated', changed, mayHold: mayHold(attempt) };
     askAll(attempt.events, askEmit);
-    const { transaction, updates, holdsForRules } = attempt;
-    preparePatches(transaction, transaction.writes, updates, limits, holdsForRules);
+    const { transaction, updates, isHolder, holdsForRules } = attempt;
+    preparePatches(transaction, transaction.writes, updates, limits, isHolder || holdsForRules);
     askAll(transaction.writes, (write, index) => apply(write, updates[index]!, holdsForRules, limits));
     return { kind: 'committed', versions: transaction.writes.map((_, at) => updates[at]!.state.version), isNew: true };
   } catch (error) {

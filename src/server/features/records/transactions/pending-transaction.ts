@@ -1,11 +1,15 @@
 import { eventToStore } from '../../history/stored-event.ts';
+import { nextSlice } from '../../../support/slices.ts';
 import { withItem } from '../../../support/with-item.ts';
 import type { Transaction, TransactionListener } from '../adapter.ts';
 import { PendingUpdate, type BatchParts } from '../pipeline/pending-update.ts';
 import type { RecordQueue } from '../pipeline/record-queue.ts';
-import { maxCommitBytes, UNKNOWN_ENTRY, type Commit, type Entry } from '../pipeline/store.ts';
+import { LARGE_VALUE_BYTES, maxCommitBytes, UNKNOWN_ENTRY, type Commit, type Entry } from '../pipeline/store.ts';
+import { RuleWait } from '../pipeline/verdicts.ts';
 import { decideIfRepeat, decideNew, holds, noteUnapplied, type Attempt, type Decision } from './decision.ts';
 
+/** For how long one attempt may load large values that no earlier attempt has loaded. */
+const LOAD_MS = 4;
 const NONE: never[] = [];
 
 /** A transaction from its arrival until it is answered. */
@@ -37,6 +41,8 @@ export class PendingTransaction implements Attempt {
   asksForHold = false;
   /** The entries of all its records, as a shared store last found them at one moment. */
   #found: readonly Entry[] | undefined;
+  /** How many of its records have been loaded so far. */
+  #loaded = 0;
 
   constructor(transaction: Transaction, listener: TransactionListener, queueOf: (name: string) => RecordQueue) {
     const { writer, writes, reads, events } = transaction;
@@ -60,7 +66,7 @@ export class PendingTransaction implements Attempt {
   /** Sets `updates` and `decision`. Throws a `RuleWait`, or a `StoreReadError` if a record cannot be read. */
   attempt(parts: BatchParts): void {
     const failure = this.#found && this.#failureOn(this.#found, parts);
-    this.updates = updatesOf(failure ? this.written : this.queues, parts);
+    this.updates = this.#updatesOf(failure ? this.written : this.queues, parts);
     const isKnown = this.updates.every(({ base }) => base !== UNKNOWN_ENTRY);
     this.asksForHold = isKnown && !failure && this.holdsForRules && !this.isHeldByStore;
     const decision = (this.decision = isKnown && !this.asksForHold ? this.#decide(parts, failure) : undefined);
@@ -80,6 +86,31 @@ export class PendingTransaction implements Attempt {
   /** Takes the entries that a shared store found in place of those that `updates` were based on. */
   onFound(entries: readonly Entry[]): void {
     if (entries.length === this.queues.length && entries.length > this.written.length) this.#found = entries;
+  }
+
+  /**
+   * Ends with the record that takes the values past the limit, since the transaction is then refused without the rest.
+   * A store may have to put a large value together from its patches, and then caches it. So if loading takes long, the
+   * transaction steps aside with a `RuleWait`, and gets further in its next attempt.
+   */
+  #updatesOf(queues: readonly RecordQueue[], parts: BatchParts): PendingUpdate[] {
+    let updates: PendingUpdate[] = NONE;
+    let spareBytes = maxCommitBytes(parts.config.limits);
+    let deadline: number | undefined;
+    for (const { name } of queues) {
+      const update = new PendingUpdate(name, parts.store.peek(name), parts);
+      const size = update.state.value?.size ?? 0;
+      updates = withItem(updates, update);
+      if ((spareBytes -= size) < 0) break;
+      if (size < LARGE_VALUE_BYTES) continue;
+      parts.hasLargeWrite = true;
+      if (updates.length <= this.#loaded) continue;
+      this.#loaded = updates.length;
+      const now = performance.now();
+      // oxlint-disable-next-line typescript/only-throw-error -- A `RuleWait` is no failure.
+      if (now > (deadline ??= now + LOAD_MS)) throw new RuleWait(nextSlice('load'));
+    }
+    return updates;
   }
 
   /**
@@ -112,16 +143,4 @@ export class PendingTransaction implements Attempt {
       this.updates = this.updates.map(({ name, base }) => new PendingUpdate(name, base, parts));
     return decideIfRepeat(this) ?? decision;
   }
-}
-
-/** Ends with the record that takes the values past the limit, since the transaction is then refused without the rest. */
-function updatesOf(queues: readonly RecordQueue[], parts: BatchParts): PendingUpdate[] {
-  let updates: PendingUpdate[] = NONE;
-  let spareBytes = maxCommitBytes(parts.config.limits);
-  for (const { name } of queues) {
-    const update = new PendingUpdate(name, parts.store.peek(name), parts);
-    updates = withItem(updates, update);
-    if ((spareBytes -= update.state.value?.size ?? 0) < 0) break;
-  }
-  return updates;
 }
