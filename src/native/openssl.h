@@ -50,6 +50,7 @@ using AlpnCallback = int(Ssl*, const uint8_t**, uint8_t*, const uint8_t*, unsign
   F(PEM_read_bio_X509_AUX, Certificate*(Bio*, Certificate**, PasswordCallback*, void*))                  \
   F(SSL_CTX_ctrl, long(Context*, int, long, void*))                                                      \
   F(SSL_CTX_free, void(Context*))                                                                        \
+  F(SSL_CTX_load_verify_file, int(Context*, const char*))                                                \
   F(SSL_CTX_new, Context*(const ssl_method_st*))                                                         \
   F(SSL_CTX_set_alpn_select_cb, void(Context*, AlpnCallback*, void*))                                    \
   F(SSL_CTX_set_cipher_list, int(Context*, const char*))                                                 \

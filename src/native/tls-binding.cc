@@ -27,6 +27,7 @@ Napi::Value makeContext(const Napi::CallbackInfo& info) {
       .cert = text("cert"),
       .key = text("key"),
       .passphrase = text("passphrase"),
+      .issuersFile = text("issuersFile"),
       .ciphers = text("ciphers"),
       .cipherSuites = text("cipherSuites"),
       .groups = text("groups"),

@@ -24,10 +24,13 @@ bool useCertificates(Context* context, const TlsSettings& settings) {
   };
   const auto first = next();
   if (!first || SSL_CTX_use_certificate(context, first.get()) != 1) return false;
+  bool hasChain = false;
   while (const auto intermediate = next()) {
     if (SSL_CTX_ctrl(context, SSL_CTRL_CHAIN_CERT, 1, intermediate.get()) != 1) return false;
+    hasChain = true;
   }
-  // The end of the text is reported as an error.
+  if (!hasChain && !settings.issuersFile.empty()) SSL_CTX_load_verify_file(context, settings.issuersFile.c_str());
+  // The end of the text is reported as an error. So is a file that cannot be read, of which Node has warned already.
   ERR_clear_error();
   return true;
 }

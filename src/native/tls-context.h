@@ -14,6 +14,8 @@ struct TlsSettings {
   std::string cert;
   std::string key;
   std::string passphrase;
+  /// The path of a PEM file, or empty. If `cert` has no intermediate certificates, they are looked for there.
+  std::string issuersFile;
   /// Lists in OpenSSL's syntax: for TLS 1.2 and earlier, for TLS 1.3, and for the key exchange. If one of the last two
   /// is empty, OpenSSL's default applies.
   std::string ciphers;

@@ -6,6 +6,7 @@ import { copyFileSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import tls from 'node:tls';
 import { createServer } from 'millrace';
+import { afterTest } from '../support/cleanup.js';
 import { codeBlocks } from '../support/docs.js';
 import { temporaryFolder } from '../support/folders.js';
 import { connect, createNode, startOnOwnPort } from '../support/nodes.js';
@@ -27,6 +28,15 @@ async function shakeHands({ url }, options) {
   } finally {
     socket.destroy();
   }
+}
+
+function issue(issuer, key) {
+  const folder = temporaryFolder();
+  const [certFile, keyFile] = [join(folder, 'cert.pem'), join(folder, 'key.pem')];
+  const request = `req -x509 -nodes -days 1 -newkey ${key} -addext subjectAltName=IP:127.0.0.1`.split(' ');
+  const files = ['-CA', issuer.certFile, '-CAkey', issuer.keyFile, '-out', certFile, '-keyout', keyFile];
+  execFileSync('openssl', [...request, '-subj', `/CN=${key}`, ...files], { stdio: 'pipe' });
+  return { cert: readFileSync(certFile), key: readFileSync(keyFile), certFile, keyFile };
 }
 
 for (const isHosted of [false, true]) {
@@ -72,14 +82,6 @@ describe('reloadTls', () => {
   afterEach(stopProcesses);
 
   it('takes an RSA key, and sends the intermediate certificates', async () => {
-    const issue = (issuer, key) => {
-      const folder = temporaryFolder();
-      const [certFile, keyFile] = [join(folder, 'cert.pem'), join(folder, 'key.pem')];
-      const request = `req -x509 -nodes -days 1 -newkey ${key} -addext subjectAltName=IP:127.0.0.1`.split(' ');
-      const files = ['-CA', issuer.certFile, '-CAkey', issuer.keyFile, '-out', certFile, '-keyout', keyFile];
-      execFileSync('openssl', [...request, '-subj', `/CN=${key}`, ...files], { stdio: 'pipe' });
-      return { cert: readFileSync(certFile), key: readFileSync(keyFile), certFile, keyFile };
-    };
     const root = makeCertificate();
     const intermediate = issue(root, 'ed25519');
     const { cert, key } = issue(intermediate, 'rsa:2048');
@@ -88,6 +90,20 @@ describe('reloadTls', () => {
     assert.equal((await shakeHands(node, { ca: root.cert })).isAuthorized, false);
     await node.reloadTls({ cert: Buffer.concat([cert, intermediate.cert]), key });
     assert.equal((await shakeHands(node, { ca: root.cert })).isAuthorized, true);
+  });
+
+  it('finds the intermediate certificates in NODE_EXTRA_CA_CERTS, and bears with a missing file', async () => {
+    const root = makeCertificate();
+    const intermediate = issue(root, 'ed25519');
+    const leaf = optionOf(issue(intermediate, 'rsa:2048'));
+    const node = await startWithTls();
+    const { env } = process;
+    afterTest(() => (process.env = env));
+    for (const file of [intermediate.certFile, `${intermediate.certFile}.missing`]) {
+      process.env = { ...env, NODE_EXTRA_CA_CERTS: file };
+      await node.reloadTls(leaf);
+      assert.equal((await shakeHands(node, { ca: root.cert })).isAuthorized, file === intermediate.certFile);
+    }
   });
 
   it('says so if there is no port with TLS, or nothing to read again', async () => {

@@ -100,6 +100,7 @@ export interface TlsSettings {
   readonly cert: string;
   readonly key: string;
   readonly passphrase: string;
+  readonly issuersFile: string;
   readonly ciphers: string;
   readonly cipherSuites: string;
   readonly groups: string;

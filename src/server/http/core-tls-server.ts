@@ -40,6 +40,8 @@ export class CoreTlsServer extends Server {
       cert,
       key,
       passphrase,
+      // Node's own servers complete a certificate's chain from this file.
+      issuersFile: process.env['NODE_EXTRA_CA_CERTS'] ?? '',
       ciphers,
       cipherSuites: names.filter((name) => name.startsWith('TLS_')).join(':'),
       groups: tls.DEFAULT_ECDH_CURVE === 'auto' ? '' : tls.DEFAULT_ECDH_CURVE,
