@@ -1,5 +1,6 @@
 // The core publishes a run of events by itself once it knows their routes. None of that may show.
 import assert from 'node:assert/strict';
+import { scrape } from '../stats/support.js';
 import { collect, connect, startNode } from '../support/nodes.js';
 import { fc } from '../support/random.js';
 import { connectRaw, message } from '../support/raw-client.js';
@@ -128,6 +129,15 @@ describe('a long run of events from one connection', () => {
     await exchange(raw, burst('a', 1000));
     const [{ messagesIn }] = await node.connections({ user: raw.welcome.user.id });
     assert.equal(messagesIn, 1 + 1000 + 1);
+  });
+
+  it("counts each delivery in the node's figures", async () => {
+    const node = await startNode();
+    const [raw, all, one] = await Promise.all([connectRaw(node), connect(node), connect(node)]);
+    await Promise.all([collect(all, '*'), collect(one, 'a')]);
+    const before = (await scrape(node)).millrace_deliveries_total;
+    await exchange(raw, ...repeat(10, () => [burst('a'), burst('b'), burst('no/reader')]).flat());
+    assert.equal((await scrape(node)).millrace_deliveries_total - before, 10 * (2 * 50 + 50));
   });
 });
 

@@ -90,6 +90,33 @@ describe('a TLS session in the core', () => {
     assert.deepEqual(seen.data, range(5000));
   });
 
+  it('resumes a paused connection with what it had read, up to a close_notify that no more bytes follow', async () => {
+    let allow;
+    const allowed = new Promise((resolve) => (allow = resolve));
+    const rules = [
+      { match: 'gate', emit: () => allowed },
+      { match: 'a', emit: true, read: true },
+    ];
+    const node = await startWithTls({ rules });
+    const [seen, peer] = [await collect(node.client(), 'a'), await connectTlsPeer(node)];
+    // Records this small stop a read early, so the pause finds some that are read and not yet decrypted.
+    const gate = peer.data(frame(message('Event', 'gate', 0)));
+    const records = range(2000, (number) => peer.data(event([number, 'x'.repeat(40)])));
+    peer.tcp.write(Buffer.concat([gate, ...records, peer.closeNotify()]));
+    await until(async () => (await scrape(node)).millrace_received_messages_total > 1000);
+    await turns(20);
+    assert.ok((await bufferedBytes(node)) > 0);
+    assert.deepEqual(seen.data, []);
+
+    allow(true);
+    await until(() => seen.data.length === 2000 && peer.hasCloseNotify);
+    assert.deepEqual(
+      seen.data.map(([number]) => number),
+      range(2000),
+    );
+    await until(async () => (await bufferedBytes(node)) === 0);
+  });
+
   describe('with key updates', () => {
     it("follows the client's, and answers one that asks for its own", async () => {
       const node = await startWithTls();
