@@ -22,12 +22,14 @@ constexpr size_t kReadBytes = size_t{256} * 1024;
 // its thread, and a server that keeps up with it would have to drop them as slow readers.
 constexpr size_t kWriteBytes = kReadBytes;
 
-// Offers the ciphers of TLS 1.3 in Chromium's order. It does not check the certificate, since the server is on
-// loopback.
+// Offers the ciphers and curves of TLS 1.3 in Chromium's order. The curves would otherwise differ with each machine's
+// OpenSSL configuration, and a server keeps both keys of the exchange for as long as the connection lasts. It does not
+// check the certificate, since the server is on loopback.
 SSL_CTX* makeTlsContext() {
   SSL_CTX* context = SSL_CTX_new(TLS_client_method());
   SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
   SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
+  SSL_CTX_set1_groups_list(context, "X25519:P-256:P-384");
   SSL_CTX_set_mode(context,
                    SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_RELEASE_BUFFERS);
   // One system call then reads several records, where each would otherwise take two.

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
+import { createServer } from 'node:net';
 import { createClient } from 'millrace/client';
 import { WebSocketServer } from 'ws';
 import { buildProbes } from '../../probes/prepare.js';
@@ -131,6 +132,25 @@ function echoing(change) {
     const plan = { ...PLAN, tls: true, payloadBytes: 500 };
     const { deliveries, lost, dropped } = await underLoad(millrace, plan, (load) => load.round(10_000));
     assert.deepEqual({ deliveries, lost, dropped }, { deliveries: SUBSCRIBERS * 10_000, lost: 0, dropped: 0 });
+  });
+
+  it("opens TLS with a key for X25519, whatever the machine's OpenSSL prefers", async () => {
+    const server = createServer().listen(0, '127.0.0.1');
+    let hello;
+    server.on('connection', (socket) => {
+      socket
+        .on('error', () => {})
+        .once('data', (bytes) => {
+          hello = bytes;
+          socket.destroy();
+        });
+    });
+    await once(server, 'listening');
+    const stop = () => new Promise((resolve) => server.close(resolve));
+    const system = { dialect: 'floor', start: () => ({ port: server.address().port, pids: [], stop }) };
+    await assert.rejects(underLoad(system, { ...PLAN, tls: true }, () => {}));
+    // The extension key_share, with one key of 32 bytes for the group 0x1d.
+    assert.ok(hello.includes('003300260024001d0020', 'hex'));
   });
 
   describe('with rooms', () => {
