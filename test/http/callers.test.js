@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { scrape } from '../stats/support.js';
 import { startNode } from '../support/nodes.js';
 import { until } from '../support/wait.js';
-import { begin, openSocket, outcomeOf, readyStream, replyTo } from './support.js';
+import { acceptedSocket, begin, openSocket, outcomeOf, readyStream, replyTo } from './support.js';
 
 const KIB = 1024;
 
@@ -41,6 +41,24 @@ describe('a caller that goes while a request waits behind another', () => {
   });
 });
 
+describe('a caller that does not wait for the reply', () => {
+  it('has its event emitted though it closes the socket at once', async () => {
+    const node = await startNode();
+    const events = [];
+    await node.client().events.subscribe('a', (data) => events.push(data)).ready;
+    for (const [index, request] of [
+      head('POST /events/a', 'content-length: 1') + 1,
+      head('POST /events/a'),
+    ].entries()) {
+      const socket = await acceptedSocket(node);
+      // A TLS socket cannot be reset.
+      socket.write(request, () => (socket.encrypted ? socket.destroy() : socket.resetAndDestroy()));
+      await until(() => events.length > index);
+    }
+    assert.deepEqual(events, [1, null]);
+  });
+});
+
 describe('requests that arrive together', () => {
   it('all take effect, and those of one socket in their order', async () => {
     const node = await startNode();
@@ -55,6 +73,26 @@ describe('requests that arrive together', () => {
         [1, 2, 3],
       );
     }
+  });
+});
+
+describe('a stream', () => {
+  it('is the same text in chunks of any size, and for a caller of HTTP/1.0 without chunks', async () => {
+    const node = await startNode();
+    const chunked = await readyStream(node, 'events=a');
+    const socket = openSocket(node).setEncoding('utf8');
+    let plain = '';
+    socket.on('data', (text) => (plain += text)).write(head('GET /sse?events=a').replace('1.1', '1.0'));
+    await until(() => plain.includes('event: ready'));
+
+    const sent = [1, 900, 1100, 50_000, 2].map((length) => 'é'.repeat(length));
+    const { events } = node.client();
+    for (const [index, data] of sent.entries()) {
+      events.emit('a', data);
+      assert.equal((await chunked.first(index + 1))[index].data, data);
+    }
+    const text = sent.map((data) => `data: ${JSON.stringify({ name: 'a', data })}\n\n`).join('');
+    await until(() => plain.endsWith(text));
   });
 });
 

@@ -7,7 +7,7 @@ import { connect, createNode, startNode } from '../support/nodes.js';
 import { startProxy } from '../support/proxy.js';
 import { needs } from '../support/system-tools.js';
 import { until } from '../support/wait.js';
-import { outcomeOf, readyStream, send } from './support.js';
+import { acceptedSocket, outcomeOf, readyStream, send } from './support.js';
 
 const H2C = { connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c', 'http2-settings': 'AAMAAABk' };
 
@@ -64,6 +64,16 @@ describe('a node that closes', () => {
     assert.equal(await outcomeOf(node, 'PUT', '/records/a', { json: 1 }), '201');
     await closed;
   });
+});
+
+describe('a caller that ends its side of the socket with the request', () => {
+  for (const [line, status] of Object.entries({ 'GET /healthz': '200', 'POST /events/a': '204' })) {
+    it(`gets the reply to ${line}`, async () => {
+      const socket = await acceptedSocket(await startNode());
+      const reply = await socket.end(`${line} HTTP/1.1\r\nhost: localhost\r\n\r\n`).toArray();
+      assert.equal(Buffer.concat(reply).toString().split(' ')[1], status);
+    });
+  }
 });
 
 describe('a request that offers HTTP/2', () => {

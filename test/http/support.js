@@ -14,6 +14,14 @@ export function openSocket(node) {
   return socket.on('error', () => {});
 }
 
+/** The same, once the node has answered a request on it. */
+export async function acceptedSocket(node) {
+  const socket = openSocket(node);
+  socket.write('GET /records/absent HTTP/1.1\r\nhost: localhost\r\n\r\n');
+  await once(socket, 'data');
+  return socket;
+}
+
 /** Starts a request, with any headers at all, and leaves it to the caller to send a body and end it. */
 export function begin(node, method, path, { token, headers } = {}) {
   const authorization = token && { authorization: `Bearer ${token}` };

@@ -46,8 +46,10 @@ export class Endpoint implements RouteContext {
   /** `path` is what follows the place where the node is attached. */
   async onRequest(path: string, incoming: IncomingMessage, response: ServerResponse): Promise<void> {
     const request = new NodeRequest(headOf(incoming), incoming, response);
+    // A caller may send a write and leave. Anything else that a closed socket left waiting is dropped.
+    const outlivesSocket = response.socket !== null && request.method !== 'GET';
     await awaitTurn(incoming, response);
-    if (incoming.socket.destroyed) return;
+    if (incoming.socket.destroyed && !outlivesSocket) return;
     request.reply(await answer(request, this, path), this.budget);
   }
 

@@ -2,16 +2,20 @@
 
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import { pipeline, Readable } from 'node:stream';
+import { finished, Readable } from 'node:stream';
 import { MillraceError } from '../../protocol/errors.ts';
 import { SLICE_BYTES, waitIfBusy } from '../support/slices.ts';
 import { COUNTED_REPLY_BYTES, type HttpBudget, type Holder } from './http-budget.ts';
 import type { HttpRequest, Reply, RequestHead } from './request.ts';
 import { closeInSlices } from './sliced-close.ts';
 
+/** Up to this size, copying a chunk of a stream costs less than writing it in parts. */
+const COPIED_CHUNK_BYTES = 2048;
+
 /**
- * The replies of this loop turn. Waking a proxy or a busy caller is most of the cost of a write, and writing the
- * replies together wakes it only once.
+ * The replies that became ready together. Waking a proxy or a busy caller is most of the cost of a write, and writing
+ * them together wakes it only once. They cannot wait for the next turn of the loop, in which Node would close the socket
+ * of a caller that has finished sending.
  */
 const unsent: { readonly response: ServerResponse; readonly body: string | Uint8Array | undefined }[] = [];
 
@@ -53,8 +57,9 @@ export class NodeRequest implements HttpRequest {
 
   readBody(maxBytes: number, count: (bytes: number, upload: Holder) => boolean): Promise<Buffer | undefined> {
     const { complete, readableLength } = this.#incoming;
-    if (complete && readableLength > 0 && readableLength <= maxBytes)
-      return Promise.resolve(this.#incoming.read() as Buffer);
+    if (complete && readableLength <= maxBytes) {
+      return Promise.resolve((this.#incoming.read(readableLength) as Buffer | null) ?? Buffer.alloc(0));
+    }
     return new Promise((resolve, reject) => {
       let chunks: Buffer[] | undefined = [];
       let size = 0;
@@ -92,8 +97,8 @@ export class NodeRequest implements HttpRequest {
   reply({ status, headers, body }: Reply, budget: HttpBudget): void {
     const response = this.#response;
     if (body instanceof Readable) {
-      closeInSlices(this.socket);
-      return void pipeline(body, response.writeHead(status, headers), () => {});
+      response.writeHead(status, headers);
+      return this.#stream(body);
     }
     const bytes = body === undefined ? 0 : Buffer.byteLength(body);
     if (bytes >= COUNTED_REPLY_BYTES) {
@@ -106,8 +111,33 @@ export class NodeRequest implements HttpRequest {
     const fields: (string | number)[] = body === undefined ? [] : ['content-length', bytes];
     for (const name in headers) fields.push(name, headers[name]!);
     response.writeHead(status, fields);
-    if (unsent.push({ response, body }) === 1) setImmediate(sendAll);
+    if (unsent.push({ response, body }) === 1) process.nextTick(sendAll);
   }
+
+  #stream(body: Readable): void {
+    const response = this.#response;
+    closeInSlices(this.socket);
+    finished(body, (error) => (error ? response.destroy() : response.end()));
+    this.onAbandoned(() => body.destroy());
+    response.on('drain', () => body.resume());
+    let isHeadSent = false;
+    body.on('data', (chunk: Buffer) => {
+      if (!(isHeadSent ? writeChunk(response, chunk) : response.write(chunk))) body.pause();
+      isHeadSent = true;
+    });
+  }
+}
+
+/**
+ * Like `response.write`, which queues a chunk as four parts and writes them in the next tick. A small chunk that has
+ * nothing before it is framed here instead (RFC 9112, section 7.1), and is one write.
+ */
+function writeChunk(response: ServerResponse, chunk: Buffer): boolean {
+  const { socket } = response;
+  const isIdle = socket?.writable && response.writableLength === 0;
+  if (!isIdle || !response.chunkedEncoding || chunk.length > COPIED_CHUNK_BYTES) return response.write(chunk);
+  socket.write(`${chunk.length.toString(16)}\r\n${chunk.toString('latin1')}\r\n`, 'latin1');
+  return true;
 }
 
 function holderOf(socket: Socket, budget: HttpBudget): Holder {
