@@ -1,4 +1,9 @@
 import assert from 'node:assert/strict';
+import { encodeEvent } from '../../dist/protocol/codec.generated.js';
+import { MessageWriter } from '../../dist/protocol/message-writer.js';
+import { writeLine } from '../../dist/server/json/json-messages.js';
+import { SharedText } from '../../dist/server/json/shared-text.js';
+import { atOnce } from '../../dist/server/support/slices.js';
 import { range } from '../cluster/support.js';
 import { afterTest } from '../support/cleanup.js';
 import { startNode } from '../support/nodes.js';
@@ -72,6 +77,13 @@ describe('text for many readers', () => {
       }
     });
   }
+
+  it('keeps no more memory alive than the cache counts', () => {
+    const bytes = encodeEvent(new MessageWriter(), 'a', Uint8Array.of(1)).end().take();
+    const text = atOnce(new SharedText(writeLine, { valueBytes: 1024 }).ofRun({ bytes, start: 0, end: bytes.length }));
+    assert.equal(text.toString(), '["Event","a",1]\n');
+    assert.equal(text.buffer.byteLength, text.length);
+  });
 
   it('is made once for each state of a record, as server-sent events', async () => {
     const node = await startNode();

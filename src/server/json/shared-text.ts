@@ -64,8 +64,8 @@ export class SharedText {
     do {
       writer.add(this.#messages.get(bytes, message.start, message.end) ?? (yield* this.#translate(message)));
     } while (message.end < end && message.next());
-    const text = bufferOf(writer.take());
-    return isShared ? this.#runs.set(text, bytes, start, end) : text;
+    const text = writer.take();
+    return isShared ? this.#runs.set(unpooledBufferOf(text), bytes, start, end) : bufferOf(text);
   }
 
   *#translate(message: MessageReader): Work<JsonText> {
@@ -100,6 +100,14 @@ export function sharedByOwner<T extends object>(create: (limits: Limits) => T): 
 
 function bufferOf(text: JsonText): Buffer {
   return typeof text === 'string' ? Buffer.from(text) : text;
+}
+
+/** A small buffer from Node's pool would keep 8 KiB alive, which the cache does not count. */
+function unpooledBufferOf(text: JsonText): Buffer {
+  if (typeof text !== 'string') return text;
+  const buffer = Buffer.allocUnsafeSlow(Buffer.byteLength(text));
+  buffer.write(text);
+  return buffer;
 }
 
 function lengthOf(text: JsonText): number {
