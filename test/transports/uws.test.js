@@ -1,7 +1,9 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
+import { createConnection } from 'node:net';
 import { WebSocket } from 'ws';
 import { SHARED_COMPRESSION } from '../../dist/server/uws/uws-api.js';
+import { afterTest } from '../support/cleanup.js';
 import { collect, connect, createNode } from '../support/nodes.js';
 import { connectRaw, frame, message, Opcode, openRaw } from '../support/raw-client.js';
 import { needs } from '../support/system-tools.js';
@@ -65,6 +67,24 @@ describe('a node attached to an App of uWebSockets.js', () => {
     assert.match(await get('/client.js'), /createClient/);
     assert.equal(await get('/healthz'), 'the application');
     assert.equal(await closeCodeAt('/chat'), 4321);
+  });
+
+  it('gives each request the address of its own caller, and answers those that are pipelined', async () => {
+    const addresses = [];
+    const auth = ({ request }) => addresses.push(request.address) && { id: 'ada' };
+    const { httpUrl } = await startOnUws({ auth });
+    const { port } = new URL(httpUrl);
+    // uWebSockets.js closes a socket whose next request comes before the reply, so the routes have to be loaded.
+    await fetch(`${httpUrl}/events/a`, { method: 'OPTIONS' });
+    const request = 'POST /live/events/a HTTP/1.1\r\nhost: localhost\r\ncontent-length: 1\r\n\r\n1';
+    for (const localAddress of ['127.0.0.1', '127.0.0.2', '127.0.0.1']) {
+      const socket = createConnection({ host: '127.0.0.1', port, localAddress });
+      afterTest(() => socket.destroy());
+      let replies = '';
+      socket.on('data', (text) => (replies += text)).write(request.repeat(2));
+      await until(() => replies.match(/^HTTP\/1.1 /gm)?.length === 2);
+    }
+    assert.deepEqual(addresses, ['127.0.0.1', '127.0.0.1', '127.0.0.2', '127.0.0.2', '127.0.0.1', '127.0.0.1']);
   });
 
   it('refuses the upgrades that its own port would', async () => {

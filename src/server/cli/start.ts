@@ -6,6 +6,7 @@ import { DEFAULT_CONFIG_FILE, loadConfig, type RawOptions } from './config-file.
 import {
   allowYoungGenerationGrowth,
   avoidSocketGarbage,
+  keepTicksFast,
   withoutOptimizing,
   setHeapFlags,
   setInliningFlag,
@@ -104,6 +105,7 @@ export async function runNode(flags: StartFlags, host: NodeHost): Promise<void> 
   setInliningFlag();
   favourEventLoop();
   avoidSocketGarbage();
+  keepTicksFast();
   const options = await withoutOptimizing(() => resolveOptions(flags));
   const server = await withoutOptimizing(() => host.createServer(options));
   const drain =

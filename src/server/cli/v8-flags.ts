@@ -1,12 +1,15 @@
 // Gives a node the V8 settings that the published figures assume (see docs/deployment.md), from inside its
 // process. A flag that Node was started with wins.
 
+import { executionAsyncResource } from 'node:async_hooks';
 import { Socket } from 'node:net';
 import { PerformanceObserver } from 'node:perf_hooks';
 import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
 
 /** The young generation is two semi-spaces of this size. */
 const SEMI_SPACE_BYTES = 4 * 2 ** 20;
+
+const keptTicks: object[] = [];
 
 /** Sets the flags that V8 reads at each collection, and holds the young generation at its present size. */
 export function setHeapFlags(): void {
@@ -41,6 +44,14 @@ export async function withoutOptimizing<T>(load: () => Promise<T>): Promise<T> {
  */
 export function avoidSocketGarbage(): void {
   for (let shape = 0; shape < 128; shape++) new Socket({ [`shape${shape}`]: true }).destroy();
+}
+
+/**
+ * Keeps one of the objects that `process.nextTick` makes. If a full collection finds none, it drops their hidden class,
+ * and in Node 20 every later tick takes over twice as long. Node's HTTP server uses several for each request.
+ */
+export function keepTicksFast(): void {
+  process.nextTick(() => keptTicks.push(executionAsyncResource()));
 }
 
 /**

@@ -4,6 +4,9 @@ export const COUNTED_REPLY_BYTES = 16 * 1024;
 /** The requests of one user that are being handled may take this part of the budget, so that others' still fit. */
 const USER_SHARE = 3 / 4;
 
+/** So many users stay in the table while they hold nothing. A small `Map` makes a new table at nearly every deletion. */
+const KEPT_USERS = 16;
+
 /** A body that is still arriving, the unread replies of one socket, or what a backup has yet to send. */
 export interface Holder {
   /** Drops what it holds: refuses the body, or closes the socket. */
@@ -50,7 +53,7 @@ export class HttpBudget {
   release(userId: string, bytes: number): void {
     if (bytes === 0) return;
     const own = this.#reservedByUser.get(userId)! - bytes;
-    if (own > 0) this.#reservedByUser.set(userId, own);
+    if (own > 0 || this.#reservedByUser.size <= KEPT_USERS) this.#reservedByUser.set(userId, own);
     else this.#reservedByUser.delete(userId);
     this.#reservedBytes -= bytes;
   }

@@ -28,12 +28,6 @@ const STATUSES: Readonly<Record<ErrorCode, number>> = {
   TIMEOUT: 504,
 };
 
-const JSON_HEADERS = {
-  'content-type': 'application/json',
-  'cache-control': 'no-store',
-  'x-content-type-options': 'nosniff',
-};
-
 export const NO_CONTENT: Reply = { status: 204, headers: {} };
 
 /** An error for which HTTP has a more exact status than the usual one of its code. */
@@ -55,7 +49,16 @@ export function textReply(status: number, text: string): Reply {
 
 export function jsonReply(status: number, json: JsonText, headers?: Reply['headers']): Reply {
   const body = typeof json === 'string' ? `${json}\n` : Buffer.concat([json, Buffer.from('\n')]);
-  return { status, headers: headers ? Object.assign({}, JSON_HEADERS, headers) : JSON_HEADERS, body };
+  return {
+    status,
+    headers: {
+      'content-type': 'application/json',
+      'cache-control': 'no-store',
+      'x-content-type-options': 'nosniff',
+      ...headers,
+    },
+    body,
+  };
 }
 
 /** `data` is the JSON of a `ProviderError`'s data. */

@@ -46,9 +46,8 @@ export class HttpRecord {
     this.name = name;
   }
 
-  async read(): Promise<RecordSnapshot> {
-    const answer = await this.#session.request({ encode: (to, id) => encodeGet(to, id, this.name), isRead: true });
-    return answer.hasMore ? decodeGetResult(answer) : { version: 0, stamp: ABSENT_STAMP, value: undefined };
+  read(): Promise<RecordSnapshot> {
+    return this.#session.request({ encode: (to, id) => encodeGet(to, id, this.name), isRead: true }).then(resultOfGet);
   }
 
   /** Deletes the record if there is no `value`. Fails with `CONFLICT` unless it is at `ifVersion`. */
@@ -128,6 +127,10 @@ export class HttpRecord {
     const message = 'Nothing was changed, because others keep writing to the record: try again';
     return new MillraceError('UNAVAILABLE', message, { topic: this.name });
   }
+}
+
+function resultOfGet(answer: MessageReader): RecordSnapshot {
+  return answer.hasMore ? decodeGetResult(answer) : { version: 0, stamp: ABSENT_STAMP, value: undefined };
 }
 
 function outcomeOfRepeat(version: number, current: RecordSnapshot): WriteOutcome {

@@ -16,7 +16,8 @@ export const getRecord = onRecord(async (record, conditions, caller) => {
   const state = await record.read();
   const value = valueOf(record, state);
   if (!conditions.isEmpty && !(await conditions.passesIfMatch(state))) throw preconditionFailed(record);
-  const { json, tag } = await jsonAndTagOf(state.version, value, caller.request.socket);
+  const converted = jsonAndTagOf(state.version, value, caller.request.socket);
+  const { json, tag } = converted instanceof Promise ? await converted : converted;
   const headers = versionHeaders(state.version, tag);
   if (!conditions.isEmpty && !(await conditions.passesIfNoneMatch(state))) return { status: 304, headers };
   return jsonReply(200, json, headers);
