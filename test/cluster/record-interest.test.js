@@ -4,7 +4,7 @@ import { decodeUpdate } from '../../dist/protocol/record-copy.js';
 import { parseConfig } from '../../dist/server/config/config.js';
 import { openAdapter } from '../../dist/server/node/node.js';
 import { createLog } from '../../dist/server/support/log.js';
-import { clusterOn, operate, range, sharedRedis } from './support.js';
+import { clusterOn, operate, ownRedis, range, sharedRedis } from './support.js';
 import { becomes, open, watch } from '../records/support.js';
 import { afterTest } from '../support/cleanup.js';
 import { connect } from '../support/nodes.js';
@@ -17,6 +17,19 @@ describe("records' changes on one primary", () => {
     () => redis,
     () => [operate(redis)],
   );
+
+  it('are not overtaken by a read on a node whose interests Redis has lost', async () => {
+    const own = await ownRedis();
+    const cluster = clusterOn(own);
+    const reader = await connect(await cluster.start());
+    const left = await open(reader, 'accounts/left');
+    await operate(own).flushall();
+    const writer = await connect(await cluster.start());
+    await writer.transaction((tx) => [tx.set('accounts/left', 1), tx.set('accounts/right', 1)]);
+    assert.equal((await reader.records.get('accounts/right')).value, 1);
+    assert.ok(left.status === 'stale' || left.value === 1, 'A live handle lacks a commit that a read has shown');
+    await until(() => left.status === 'live' && left.value === 1);
+  });
 });
 
 describe("records' changes on Redis Cluster @slow", () => {

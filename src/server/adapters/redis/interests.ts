@@ -61,7 +61,8 @@ export class Interests {
     const onChannel = (): void => {
       if (this.#hasChannel) return listener.onRefused?.();
       this.#hasChannel = true;
-      for (const interest of this.#interests.values()) this.#confirm(interest);
+      // An interest that a holder adds meanwhile is confirmed by `add`.
+      for (const interest of Array.from(this.#interests.values())) this.#confirm(interest);
     };
     bus.subscribe(`${kind}:${bus.node}`, {
       onMessage: (message) => listener.onMessage(message),

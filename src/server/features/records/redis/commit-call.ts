@@ -120,7 +120,7 @@ export class CommitCaller {
       }
       mostChanges = Math.max(mostChanges, changes);
     }
-    if (hasWrites) keys.whole(bus.linksKey);
+    if (hasWrites || !this.#interests.isEmpty) keys.whole(bus.linksKey);
     if (usesLastWrites) for (const key of ['writes:0', 'writes:1']) keys.other(key);
     if (expiresAt > 0) keys.other('expiry');
 

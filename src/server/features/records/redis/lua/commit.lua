@@ -40,12 +40,16 @@ end
 local strings = get_all(nil, KEYS, string_count)
 local generation, age, keep, old_keep, span = decode_generations(strings[1])
 
+-- A node's interests go with its lease. Without them it has missed changes, which the results of its reads would include.
+if has_writes == 1 or request ~= '' then
+  check_connection()
+end
+
 -- A full Redis refuses only a script's first write, and only one that may need memory. So two writes that change
 -- nothing find out whether it takes all writes, only deletions, or none. Once the second has run, a full Redis also
 -- takes the queues and last writes that reads and deletions need.
 local refusal, deletion_refusal
 if has_writes == 1 then
-  check_connection()
   local result = try('SET', KEYS[1], '', strings[1] and 'NX' or 'XX')
   refusal = result and result.err
   result = refusal and try('PERSIST', KEYS[1])
