@@ -26,6 +26,16 @@ describe('the record store in Redis', () => {
     operator = operate(redis);
   });
 
+  it('stores a transaction with more events than Lua can unpack', async () => {
+    const options = { topics: [{ match: 'news', history: { size: 10_000 } }], limits: { transactionParts: 10_000 } };
+    const client = await connect(await clusterOn(redis, options).start());
+    const received = [];
+    await client.events.subscribe('news', (serial) => received.push(serial)).ready;
+    await client.transaction((tx) => [tx.set('edition', 1), ...range(4500).map((serial) => tx.emit('news', serial))]);
+    await until(() => received.length >= 4500);
+    assert.deepEqual(received, range(4500));
+  });
+
   const dump = async (on = operator) => {
     const keys = (await on.keys(`${prefix}:*`))
       .filter((key) => /:(entry:|value:|writes:|changes:|names|expiry)/.test(key))

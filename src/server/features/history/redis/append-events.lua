@@ -31,6 +31,13 @@ local function load_appender(server, new_epoch, time)
     added.ttl, added.pattern = tonumber(ttl), pattern
   end
 
+  -- `list` has scores and members in turn. Lua cannot unpack more than about 8,000 values.
+  local function add_all(key, list)
+    for first = 1, #list, 2000 do
+      redis.call('ZADD', key, unpack(list, first, math.min(#list, first + 1999)))
+    end
+  end
+
   local function store(log, name, added)
     local state = state_of(log, name)
     if not state then
@@ -40,7 +47,7 @@ local function load_appender(server, new_epoch, time)
     end
     state = { floor = state and state.floor or 0, ttl = added.ttl, pattern = added.pattern }
     local earlier = redis.call('ZCARD', log .. 'events:' .. name)
-    redis.call('ZADD', log .. 'events:' .. name, unpack(added.events))
+    add_all(log .. 'events:' .. name, added.events)
     drop(log, name, state, earlier + added.excess)
     save_state(log, name, state)
     if state.ttl > 0 then
@@ -54,7 +61,7 @@ local function load_appender(server, new_epoch, time)
     local outbox = not is_import and open_outbox(keys .. 'interest:history', channels .. 'history:')
     for number, shard in pairs(shards) do
       redis.call('HSET', shard.log .. 'log', 'head', shard.head)
-      redis.call('ZADD', shard.log .. 'order', unpack(shard.order))
+      add_all(shard.log .. 'order', shard.order)
       for name, added in pairs(shard.names) do
         store(shard.log, name, added)
       end
