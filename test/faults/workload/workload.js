@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { startProxy } from '../../support/proxy.js';
 import { SeededRandom } from '../seeded-random.js';
 import { waitFor } from '../wait.js';
@@ -14,6 +15,11 @@ import { Worker } from './worker.js';
 
 /** The time between two operations of one worker. */
 const STEP_MS = 100;
+/**
+ * The fewest turns of the event loop between two steps. The proxies run in this process, so each hop of a message takes a
+ * turn. On a busy machine every turn would otherwise hold a step, and a call between two edges would take seconds.
+ */
+const STEP_TURNS = 30;
 
 /**
  * The clients that put load on a cluster. Each host has a pinned user for the whole run. In each round it also gets a
@@ -90,7 +96,14 @@ export class Workload {
       this.windowReaders,
       this.devices,
     ];
-    this.#timer = setInterval(() => actors.flat().forEach((actor) => actor.step()), STEP_MS);
+    let isStepping = false;
+    this.#timer = setInterval(async () => {
+      if (isStepping) return;
+      isStepping = true;
+      for (const actor of actors.flat()) actor.step();
+      for (let turn = 0; turn < STEP_TURNS; turn++) await nextTurn();
+      isStepping = false;
+    }, STEP_MS);
   }
 
   /** Resolves once each of `workers` has had a new operation of every kind confirmed. */
