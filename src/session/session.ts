@@ -30,7 +30,7 @@ export abstract class Session implements AttemptListener {
   /** Notified of each change in this order, and before any exchange is. */
   readonly listeners = new Set<SessionListener>();
   /** By id. After a break they are sent again in this order. */
-  readonly exchanges = new Map<number, Exchange>();
+  exchanges = new Map<number, Exchange>();
 
   attempt: ConnectionAttempt | undefined;
 

@@ -47,8 +47,11 @@ export class Pacing {
     if (hadBudget && this.#turnBytes >= TURN_BYTES) setImmediate(this.#nextTurn);
   }
 
+  /** This may run before any input has been read, so output that went far past the budget uses up the next turn's too. */
   readonly #nextTurn = (): void => {
+    const wasFarPast = this.#turnBytes >= 2 * TURN_BYTES;
     this.#turnBytes = 0;
+    if (wasFarPast) return this.count(TURN_BYTES);
     for (const pacer of this.#waiting) {
       if (this.#turnBytes >= TURN_BYTES) return;
       this.#waiting.delete(pacer);

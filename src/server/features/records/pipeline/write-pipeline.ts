@@ -3,6 +3,7 @@ import { MessageWriter } from '../../../../protocol/message-writer.ts';
 import { StoreReadError } from '../../../adapters/read-failures.ts';
 import type { Config } from '../../../config/config.ts';
 import { FairQueue } from '../../../support/fair-queue.ts';
+import { MapRenewal } from '../../../support/map-renewal.ts';
 import { withItem } from '../../../support/with-item.ts';
 import type {
   RecordSink,
@@ -29,8 +30,6 @@ const TRANSACTION_RECORDS = 512;
 /** Subscribers cannot skip events, and get those of a batch at once, so it holds far fewer bytes of them than of values. */
 const EVENT_WEIGHT = 32;
 const NONE: never[] = [];
-/** The map of queues is replaced once it has had this many, but only while it has few, and so is cheap to copy. */
-const QUEUES = { many: 128, few: 32 };
 const RESOLVED = Promise.resolve();
 
 /**
@@ -57,7 +56,7 @@ export class WritePipeline {
   readonly #parts: BatchParts;
   /** By record name. A queue exists only while a write or a read waits in it. */
   #queues = new Map<string, RecordQueue>();
-  #queuesMade = 0;
+  readonly #renewal = new MapRenewal();
   #sink!: RecordSink;
   /** The queues that can go into the next batch. */
   #ready: RecordQueue[] = [];
@@ -123,8 +122,7 @@ export class WritePipeline {
 
   #addQueue(name: string): RecordQueue {
     const queue = new RecordQueue(name, this.#makeReady);
-    this.#queues.set(name, queue);
-    this.#queuesMade++;
+    this.#queues = this.#renewal.of(this.#queues).set(name, queue);
     return queue;
   }
 
@@ -270,12 +268,6 @@ export class WritePipeline {
   }
 
   #endBatch(): void {
-    // In V8, each hash table that a Map outgrows points to the next. Once one of them is in the old generation, all
-    // later ones and their queues stay in memory until a full garbage collection. A new Map cuts that chain.
-    if (this.#queuesMade >= QUEUES.many && this.#queues.size <= QUEUES.few) {
-      this.#queues = new Map(this.#queues);
-      this.#queuesMade = 0;
-    }
     this.#isRunning = !this.#onIdle && (this.#ready.length > 0 || !this.#scans.isEmpty || this.#transactions.hasWork);
     if (this.#isRunning) setImmediate(this.#runBatch);
     else this.#onIdle?.();
