@@ -109,8 +109,14 @@ export class Inbox {
   *#round(tasks: readonly Task[], hasGap: boolean, since: number): Work<void> {
     if (hasGap) this.#owner.onGap();
     let staleAt = since + MAX_LAG_MS;
-    for (const { work, bytes } of tasks) {
-      for (let isDone = false; !isDone; yield) {
+    let isSkipping = false;
+    for (const { work, bytes, isChange } of tasks) {
+      if (this.#hasGap && !isSkipping && !this.#isClosed) {
+        // Later changes have been dropped, so the records are going to be read again, and these need not be taken in.
+        isSkipping = true;
+        this.#owner.onGap();
+      }
+      for (let isDone = isChange && isSkipping; !isDone; yield) {
         if (this.#isClosed) return;
         if (performance.now() > staleAt) {
           staleAt = Infinity;
