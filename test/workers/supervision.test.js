@@ -1,9 +1,15 @@
 import assert from 'node:assert/strict';
+import { X509Certificate } from 'node:crypto';
+import { once } from 'node:events';
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import tls from 'node:tls';
+import { temporaryFolder } from '../support/folders.js';
 import { connect, startNode } from '../support/nodes.js';
 import { stopProcesses } from '../support/processes.js';
+import { needs } from '../support/system-tools.js';
 import { until } from '../support/wait.js';
+import { makeCertificate } from '../transports/certificates.js';
 import {
   ask,
   connectToEach,
@@ -22,10 +28,33 @@ import {
 const BREAKABLE = `
   import { existsSync } from 'node:fs';
   if (existsSync('broken')) throw new Error('broken');`;
+/** A worker that has read its certificate goes no further while the file "hold" exists. */
+const HOLDS_CERTIFICATE = `
+  import { existsSync, readFileSync } from 'node:fs';
+  let isStarting = true;
+  function readCertificate() {
+    const certificate = JSON.parse(readFileSync('tls.json', 'utf8'));
+    if (isStarting && existsSync('hold')) console.error('holding');
+    while (isStarting && existsSync('hold')) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
+    isStarting = false;
+    return certificate;
+  }`;
+/** In the primary, a timer of one second runs at each SIGUSR2 and at no other time. */
+const FAST_FORWARD = `
+  const { setInterval } = globalThis;
+  let second = 0;
+  if (!process.env.MILLRACE_WORKER) {
+    globalThis.setInterval = (callback, ms) => {
+      if (ms !== 1000) return setInterval(callback, ms);
+      process.on('SIGUSR2', callback).on('SIGUSR2', () => console.error('Second', ++second));
+      return setInterval(() => {}, ms);
+    };
+  }`;
 const INCREMENT = [{ op: 'increment', path: 'n' }];
 
 describe('the primary of workers @slow', function () {
   this.timeout(40_000);
+  needs('openssl');
   afterEach(stopProcesses);
 
   it('replaces the worker with the data, while the clients of the others stay and no write is lost or doubled', async () => {
@@ -74,24 +103,56 @@ describe('the primary of workers @slow', function () {
     assert.ok((await metricsOf(primary)).millrace_worker_restarts_total >= 5);
   });
 
-  it('answers without a worker that is stuck, and replaces it after 30 s', async function () {
-    this.timeout(60_000);
-    const primary = await startWorkers();
-    const stuck = pidsOf(primary)[2];
+  it('answers without a worker that is stuck, and replaces it after 30 s', async () => {
+    const clock = join(temporaryFolder({ 'clock.cjs': FAST_FORWARD }), 'clock.cjs');
+    const primary = await startWorkers({ env: { NODE_OPTIONS: `--require "${clock}"` } });
+    const { 1: healthy, 2: stuck } = pidsOf(primary);
     process.kill(stuck, 'SIGSTOP');
     try {
       // The stuck worker is handed one connection, and no more until it has taken that.
-      const answers = await Promise.all([readiness(primary), readiness(primary)]);
-      assert.deepEqual(
-        answers.filter(Boolean).map(({ workers }) => workers),
-        [{ ready: 1, total: 2 }],
-      );
+      const { body } = await Promise.any([ask(primary, '/readyz'), ask(primary, '/readyz')]);
+      assert.deepEqual(body.workers, { ready: 1, total: 2 });
       assert.equal((await metricsOf(primary)).millrace_workers_ready, 1);
-      await until(() => primary.stderr.includes('gave no answer for 30 s'), 45_000);
+
+      const passSecond = async (second) => {
+        primary.child.kill('SIGUSR2');
+        await primary.waitFor('stderr', new RegExp(`Second ${second}\\n`));
+        assert.equal((await readiness(primary)).workers.ready, 1);
+      };
+      for (let second = 1; second <= 30; second++) await passSecond(second);
+      assert.ok(isRunning(stuck));
+      primary.child.kill('SIGUSR2');
+      await primary.waitFor('stderr', /Worker 2 was killed, since it gave no answer for 30 s/);
     } finally {
       if (isRunning(stuck)) process.kill(stuck, 'SIGKILL');
     }
     await untilAllReady(primary);
+    assert.equal(pidsOf(primary)[1], healthy);
+  });
+
+  it('passes SIGHUP on to a worker that was starting, and had read the old certificate', async () => {
+    const [first, next] = [makeCertificate(), makeCertificate()];
+    const cwd = folderWith('tls: readCertificate', HOLDS_CERTIFICATE);
+    const install = ({ cert, key }) => writeFileSync(join(cwd, 'tls.json'), JSON.stringify({ cert: `${cert}`, key: `${key}` }));
+    const reloads = (count) => primary.waitFor('stderr', new RegExp(`(Reloaded the TLS certificate[^]*){${count}}`));
+    install(first);
+    const primary = await startWorkers({ cwd });
+    writeFileSync(join(cwd, 'hold'), '');
+    await killWorker(primary, 2);
+    await primary.waitFor('stderr', /holding/);
+
+    install(next);
+    primary.child.kill('SIGHUP');
+    await reloads(1);
+    rmSync(join(cwd, 'hold'));
+    await reloads(2);
+    for (const _worker of [1, 2]) {
+      const socket = tls.connect({ host: '127.0.0.1', port: new URL(primary.url).port, rejectUnauthorized: false });
+      await once(socket, 'secureConnect');
+      const { serialNumber } = socket.getPeerCertificate();
+      socket.destroy();
+      assert.equal(serialNumber, new X509Certificate(next.cert).serialNumber);
+    }
   });
 
   for (const [target, stop] of [

@@ -33,7 +33,10 @@ interface Worker {
   /** How many of its predecessors in a row died early. */
   readonly earlyDeaths: number;
   state: 'loading' | 'joined' | 'started' | 'serving' | 'leaving';
-  isLinked: boolean;
+  /** Unset until it has read its options. */
+  joining?: Joining;
+  /** Whether a SIGHUP has come that it has not been sent. */
+  isReloadDue: boolean;
   servingSince: number;
   silentChecks: number;
   /** Why it could not start. */
@@ -124,7 +127,7 @@ export class Primary {
     };
     const handlers: PrimaryRequests = {
       join: (joining) => {
-        worker.isLinked = joining.isLinked;
+        worker.joining = joining;
         enter('joined');
         return this.#assign(joining);
       },
@@ -139,6 +142,7 @@ export class Primary {
         this.#url = url;
         worker.servingSince = performance.now();
         enter('serving');
+        passOnReload(worker);
       },
       link: () => this.#link(),
       // Anybody may ask, so requests that overlap share one round of questions.
@@ -152,7 +156,7 @@ export class Primary {
       },
       drained: async () => {
         if (number !== FIRST_WORKER || !this.#isStopping) return;
-        await this.#until(() => ![...this.#workers.values()].some(({ isLinked }) => isLinked));
+        await this.#until(() => ![...this.#workers.values()].some(({ joining }) => joining?.isLinked));
       },
     };
     const worker: Worker = {
@@ -161,7 +165,7 @@ export class Primary {
       channel: new Channel(child, handlers),
       earlyDeaths,
       state: 'loading',
-      isLinked: false,
+      isReloadDue: false,
       servingSince: Infinity,
       silentChecks: 0,
     };
@@ -175,7 +179,7 @@ export class Primary {
   }
 
   async #assign({ host, port, logLevel, isLinked, reloadsTls }: Joining): Promise<Assignment> {
-    if (reloadsTls) process.off('SIGHUP', this.#passOnReload).on('SIGHUP', this.#passOnReload);
+    if (reloadsTls) process.off('SIGHUP', this.#reload).on('SIGHUP', this.#reload);
     this.#log ??= createLog({ level: logLevel });
     if (isLinked) await this.#untilOrStopped(() => this.#hasStarted(FIRST_WORKER));
     return {
@@ -185,9 +189,11 @@ export class Primary {
     };
   }
 
-  /** A worker that has not started may have no listener yet, and the signal would end it. */
-  readonly #passOnReload = (): void => {
-    for (const { number, child } of this.#workers.values()) if (this.#hasStarted(number)) child.process.kill('SIGHUP');
+  readonly #reload = (): void => {
+    for (const worker of this.#workers.values()) {
+      worker.isReloadDue = true;
+      passOnReload(worker);
+    }
   };
 
   #onEnded(worker: Worker, exit: string | number | null): void {
@@ -292,6 +298,16 @@ export class Primary {
     await this.#until(() => this.#isStopping || condition());
     return !this.#isStopping;
   }
+}
+
+/**
+ * A worker that is still starting may have read the old certificate already. But it may have no listener for SIGHUP yet,
+ * and the signal would end it, so it gets that once it serves.
+ */
+function passOnReload(worker: Worker): void {
+  if (!worker.isReloadDue || worker.state !== 'serving' || !worker.joining?.reloadsTls) return;
+  worker.isReloadDue = false;
+  worker.child.process.kill('SIGHUP');
 }
 
 /** A request fails if its worker has ended, which `#onEnded` deals with. */
