@@ -27,4 +27,21 @@ describe("a user's claims", () => {
     assert.equal(await client.records.get('a'), undefined);
     await assert.rejects(client.records.get('b'), { code: 'DENIED' });
   });
+
+  for (const [what, claim, sent] of [
+    ['a Map with numbers as keys', { desks: new Map([[1, 'fx']]) }, { desks: { 1: 'fx' } }],
+    ['a Map with objects as keys', new Map([[{}, 'fx']]), {}],
+    ['the key __proto__', JSON.parse('{ "__proto__": 1 }'), { __proto_: 1 }],
+  ]) {
+    it(`reach an edge's origin and a provider if they hold ${what}`, async () => {
+      const auth = ({ token }) => ({ id: token, claim });
+      const rules = [{ match: '*', write: ({ user }) => user.id === 'ada', call: true, provide: true }];
+      const origin = await startNode({ auth, rules, admin: ({ user }) => user.id === 'root' });
+      const edge = await startNode({ auth, rules, upstream: { url: origin.url, token: 'root' } });
+      const [ada, bob] = [await connect(edge, { token: 'ada' }), await connect(origin, { token: 'bob' })];
+      await ada.records.set('a', 1);
+      await bob.rpc.provide('who', (_data, { user }) => user).ready;
+      for (const user of [ada.user, await ada.rpc.call('who')]) assert.deepEqual(user, { id: 'ada', claim: sent });
+    });
+  }
 });

@@ -133,7 +133,8 @@ describe('the primary of workers @slow', function () {
   it('passes SIGHUP on to a worker that was starting, and had read the old certificate', async () => {
     const [first, next] = [makeCertificate(), makeCertificate()];
     const cwd = folderWith('tls: readCertificate', HOLDS_CERTIFICATE);
-    const install = ({ cert, key }) => writeFileSync(join(cwd, 'tls.json'), JSON.stringify({ cert: `${cert}`, key: `${key}` }));
+    const install = ({ cert, key }) =>
+      writeFileSync(join(cwd, 'tls.json'), JSON.stringify({ cert: `${cert}`, key: `${key}` }));
     const reloads = (count) => primary.waitFor('stderr', new RegExp(`(Reloaded the TLS certificate[^]*){${count}}`));
     install(first);
     const primary = await startWorkers({ cwd });

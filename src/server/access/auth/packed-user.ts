@@ -10,7 +10,7 @@ import { decodeValue, encodeValue } from '../../../protocol/values.ts';
 /** The user itself may take half of a message's envelope. */
 const MAX_CLONE_BYTES = ENVELOPE_BYTES / 2 - 1024;
 
-/** The user is in MessagePack, as bytes, since the core would refuse what a client may not send, such as a key that is a number. */
+/** The user is in MessagePack, as bytes, so that `limits.depth` does not apply to its claims. */
 export type PackedUser = readonly [user: Uint8Array, clonedClaims?: Uint8Array];
 
 export function packUser(user: User): PackedUser {

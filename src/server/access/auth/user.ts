@@ -31,17 +31,31 @@ export function userOf(claims: unknown): User {
 
 /**
  * Makes `user` fit to be sent, and encodes it. Other nodes need its `id` and run rules on its claims, so its own `toJSON`
- * is dropped. A claim that only this node's rules can use, such as a `WeakSet`, stays here and is sent as `{}`.
+ * is dropped. A claim that only this node's rules can use, such as a `WeakSet`, stays here and is sent as `{}`. A `Map`'s
+ * keys are sent as strings, since a node refuses a message with any others.
  */
 function encodeClaims(user: Record<string, unknown>): Uint8Array {
   if (typeof user.toJSON === 'function') delete user.toJSON;
   try {
-    return encodeValue(user);
+    const encoded = encodeValue(user);
+    if (Buffer.compare(encodeValue(decodeValue(encoded)), encoded) === 0) return encoded;
   } catch {
-    const encoded = new ValueEncoder(true).encode(user);
-    const sent = decodeValue(encoded);
-    Object.defineProperty(user, 'toJSON', { value: () => sent });
-    return encoded;
+    // The claims are converted one by one below.
+  }
+  const encoder = new ValueEncoder(true);
+  const sendable = (value: unknown): unknown => decodeOrEmpty(encoder.encode(value));
+  const claims = Object.entries(user).map(([name, claim]) => [name, sendable(claim)]);
+  const sent = sendable(Object.fromEntries(claims));
+  Object.defineProperty(user, 'toJSON', { value: () => sent });
+  return encodeValue(sent);
+}
+
+/** A `Map` whose keys are objects cannot be decoded. */
+function decodeOrEmpty(bytes: Uint8Array): unknown {
+  try {
+    return decodeValue(bytes);
+  } catch {
+    return {};
   }
 }
 
