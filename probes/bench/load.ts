@@ -20,7 +20,7 @@ interface Audience {
 }
 
 export interface EventPlan extends Audience {
-  /** 'exact' for every topic by name, 'own' for one topic each (with one publisher at most), or a selector that matches every topic. */
+  /** 'exact' for every topic by name, 'own' for one topic each (with a number of publishers that divides those of topics and of a round's events), or a selector that matches every topic. */
   readonly subscribe: string;
   /** At least 8. */
   readonly payloadBytes: number;

@@ -10,16 +10,20 @@ export interface RunningRedis {
   readTraffic(): Promise<{ bytesIn: number; bytesOut: number }>;
   /** The size of its append-only file, which is never rewritten. */
   readAppendedBytes(): Promise<number>;
+  call(command: string, ...args: (string | number)[]): Promise<unknown>;
   stop(): Promise<void>;
 }
 
 /** Starts an empty Redis on the server's core, with an append-only file as the manual advises. */
-export async function startRedis(): Promise<RunningRedis> {
+export async function startRedis(moreSettings: object = {}): Promise<RunningRedis> {
   const port = await freePort();
   const dir = mkdtempSync(built('redis-'));
   // A rewrite of the file forks a process, which would escape both the accounts and `stop`.
   const settings = { bind: '127.0.0.1', port, dir, save: '', appendonly: 'yes', 'auto-aof-rewrite-percentage': 0 };
-  const flags = Object.entries(settings).flatMap(([name, value]) => [`--${name}`, String(value)]);
+  const flags = Object.entries({ ...settings, ...moreSettings }).flatMap(([name, value]) => [
+    `--${name}`,
+    String(value),
+  ]);
   const child = new Child('server', ['redis-server', ...flags]);
   while (!(await child.readLine()).includes('Ready to accept connections'));
 
@@ -39,6 +43,7 @@ export async function startRedis(): Promise<RunningRedis> {
       const size = (field: string) => Number(new RegExp(`^aof_${field}:(\\d+)`, 'm').exec(status)![1]);
       return size('current_size') + size('buffer_length');
     },
+    call: (command, ...args) => observer.call(command, ...args),
     async stop() {
       observer.disconnect();
       await child.stop();

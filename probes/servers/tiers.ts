@@ -62,7 +62,7 @@ export function pidsOf(nodes: readonly RunningServer[]): number[] {
 type Stoppable = Pick<RunningServer, 'stop'>;
 
 /** If a node does not start, stops the others and the `hub` that they were to join. */
-async function startNodes(millrace: SystemUnderTest, count: number, setup: ServerSetup, hub: Stoppable) {
+export async function startNodes(millrace: SystemUnderTest, count: number, setup: ServerSetup, hub: Stoppable) {
   const nodes: RunningServer[] = [];
   try {
     while (nodes.length < count) nodes.push(await millrace.start(setup));
@@ -73,7 +73,7 @@ async function startNodes(millrace: SystemUnderTest, count: number, setup: Serve
   }
 }
 
-async function stopAll(parts: readonly Stoppable[]): Promise<void> {
+export async function stopAll(parts: readonly Stoppable[]): Promise<void> {
   await Promise.all(parts.map((part) => part.stop()));
 }
 

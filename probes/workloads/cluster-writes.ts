@@ -3,14 +3,14 @@ import { underLibraryLoad } from '../bench/library-load.ts';
 import type { Round } from '../bench/load.ts';
 import { costsEach, isFaulty, runAlternately, runRounds, summarize } from '../bench/rounds.ts';
 import { readUsage } from '../bench/usage.ts';
-import type { Metrics, Workload } from '../bench/workload.ts';
+import { noWorseThanReleased, type Metrics, type Workload } from '../bench/workload.ts';
 import type { Scenario } from '../clients/main.ts';
 import type { RunningRedis } from '../servers/redis.ts';
 import { clusterOf } from '../servers/tiers.ts';
 import { ON_REDIS } from './cluster.ts';
 
 const FAMILY = 'cluster-writes';
-const WRITES = 6000;
+export const WRITES = 6000;
 /** Six nodes that share a core take this many rounds to compile their code. */
 const WARM_UP_ROUNDS = { full: 15, quick: 3 };
 const ALWAYS_NEW = 2 ** 32;
@@ -32,7 +32,7 @@ function withRedisCosts(redis: RunningRedis, runRound: () => Promise<Round>): ()
 }
 
 /** Returns the first faulty round, if there is one. */
-async function warmUp(runRound: () => Promise<Round>, quick: boolean): Promise<Round | undefined> {
+export async function warmUp(runRound: () => Promise<Round>, quick: boolean): Promise<Round | undefined> {
   for (let left = WARM_UP_ROUNDS[quick ? 'quick' : 'full']; left > 0; left--) {
     const round = await runRound();
     if (isFaulty(round)) return round;
@@ -67,7 +67,10 @@ function writes(name: string, summary: string, scenario: Scenario, records: numb
       p50Ms: 'p50 ms',
       p99Ms: 'p99 ms',
     },
-    targets: [{ metric: 'perSecond', ...(records > 1 ? { atLeast: 20_000 } : { over: 'released', atLeast: 3 }) }],
+    targets:
+      records > 1
+        ? [{ metric: 'perSecond', atLeast: 20_000 }, noWorseThanReleased('perSecond', 'more')]
+        : [{ metric: 'perSecond', over: 'released', atLeast: 3 }],
 
     measure: (system, { quick }) =>
       underLibraryLoad(clusterOf(system), scenario, async (runRound, { redis }) => {

@@ -3,7 +3,7 @@ import { ADDED_LATENCY_COLUMNS, measureAddedLatency } from '../bench/added-laten
 import { underLoad, type Round } from '../bench/load.ts';
 import { busyShares, isFaulty, median, runRounds, summarize } from '../bench/rounds.ts';
 import { readMemory, readPeakMb, readUsage } from '../bench/usage.ts';
-import type { Workload } from '../bench/workload.ts';
+import { noWorseThanReleased, type Workload } from '../bench/workload.ts';
 import { CLUSTER_NODES, clusterOf, pidsOf, type RunningCluster } from '../servers/tiers.ts';
 import { FX_EVENTS, FX_PLAN } from './fx.ts';
 
@@ -160,8 +160,10 @@ const latency: Workload = {
   },
 };
 
-export const clusterEvents = [
-  steady('cluster-fx', 'with the default flags', [], 30),
+const fx = steady('cluster-fx', 'with the default flags', [], 20);
+
+export const clusterEvents: Workload[] = [
+  { ...fx, targets: [...fx.targets, noWorseThanReleased('billionsAnHour', 'more')] },
   steady('cluster-fx-small', 'with the flags for a small node', SMALL_HEAP, 12),
   bus,
   latency,

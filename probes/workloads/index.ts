@@ -18,6 +18,8 @@ import { largePatches } from './patch-large.ts';
 import { queries } from './queries.ts';
 import { rooms } from './rooms.ts';
 import { counter, patch, requests } from './round-trips.ts';
+import { scaleRooms } from './scale-rooms.ts';
+import { scaleWrites } from './scale-writes.ts';
 import { sparse } from './sparse.ts';
 import { sparseLarge } from './sparse-large.ts';
 import { sweep } from './sweep.ts';
@@ -54,6 +56,8 @@ export const workloads: readonly Workload[] = [
   http,
   ...clusterEvents,
   ...clusterWrites,
+  ...scaleWrites,
+  ...scaleRooms,
   ...edgeWorkloads,
   ...workersOnRooms,
   idle,
