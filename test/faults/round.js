@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { checkAnswered, checkAvailability, sparedBy } from './checker/availability.js';
 import { checkCalls } from './checker/calls.js';
 import { checkRegistrations, checkProviderOverlap } from './checker/registrations.js';
 import { checkEvents } from './checker/events.js';
@@ -9,7 +10,7 @@ import { isConfirmed } from './checker/operations.js';
 import { checkRecords } from './checker/records.js';
 import { checkTransactions } from './checker/transactions.js';
 import { checkWindows } from './checker/windows.js';
-import { WAIT_TIMEOUT_MS, pollViolations } from './wait.js';
+import { WAIT_TIMEOUT_MS, pollViolations, waitFor } from './wait.js';
 
 /** All registrations of a failed host's users must be gone within this time. */
 const CLEANUP_LIMIT_MS = 10_000;
@@ -72,6 +73,7 @@ export class Round {
     );
     const errors = [...history.errors, ...this.cluster.hosts.flatMap(({ errors }) => errors)];
     assertNoViolations([
+      ...checkAvailability(history),
       ...checkProviderOverlap(history, performance.now()),
       ...errors.map((error) => `error: ${error}`),
     ]);
@@ -97,6 +99,22 @@ export class Round {
       checkRegistrations(await this.workload.registrations(others), expected),
     );
     this.#cleanupMs = Math.round(performance.now() - since);
+  }
+
+  /**
+   * Call while the slots that `outage` covers are down, and keep them down. Resolves when the other slots have stored a
+   * new record for each user, and have answered all that they were sent before that.
+   */
+  async expectAvailable(outage) {
+    const { history, workload } = this;
+    const later = { ...outage, from: performance.now(), to: Infinity };
+    for (const { name } of [...workload.pinnedUsers, ...workload.roamingUsers]) {
+      await waitFor(`${name} has a write confirmed by another primary`, () =>
+        sparedBy(later, history).locks.some((lock) => lock.sender === name && isConfirmed(lock)),
+      );
+    }
+    const spared = Object.values(sparedBy({ ...outage, to: performance.now() }, history)).flat();
+    await this.#expect(performance.now() + WAIT_TIMEOUT_MS, () => checkAnswered(spared));
   }
 
   #expectEveryone() {
@@ -131,6 +149,7 @@ export class Round {
         .length,
       calls: calls.filter(isConfirmed).length,
       failures: [...writes, ...events, ...calls].filter((operation) => !isConfirmed(operation)).length,
+      spared: this.history.outages.flatMap((outage) => Object.values(sparedBy(outage, this.history)).flat()).length,
       cleanupMs: this.#cleanupMs,
     };
   }

@@ -3,13 +3,19 @@ import * as edgeFaults from './nemesis/edges.js';
 import * as networkFaults from './nemesis/network.js';
 import * as nodeFaults from './nemesis/nodes.js';
 import * as redisFaults from './nemesis/redis.js';
+import * as redisClusterFaults from './nemesis/redis-cluster.js';
 import { Workload } from './workload/workload.js';
 import { Cluster } from './cluster/cluster.js';
 import { Round } from './round.js';
 
 /** Each fault is a function that takes a `Round`, injects the fault, checks that it took effect, and heals it. */
-export const FAULTS = { ...nodeFaults, ...redisFaults, ...edgeFaults, ...networkFaults };
+export const FAULTS = { ...nodeFaults, ...redisFaults, ...edgeFaults, ...networkFaults, ...redisClusterFaults };
 
+/** These faults need a Redis Cluster, so they cannot share a schedule with those that need one primary. */
+export const needsRedisCluster = (fault) => Object.hasOwn(redisClusterFaults, fault);
+
+/** Each scan, feed and subscription spans 16 slots of a Redis Cluster, so two cores carry fewer operations there. */
+const STEP_MS = { onePrimary: 100, sharded: 250 };
 const SHOWN_LOG_CHARACTERS = 1500;
 
 /**
@@ -21,8 +27,12 @@ export async function* runSchedule({ seed, faults, hasLongLivedHosts = false }) 
   const cluster = new Cluster();
   let workload;
   try {
-    await cluster.start({ hasSentinels: faults.includes('failOver'), hasLongLivedHosts });
-    workload = new Workload(cluster.hosts, seed);
+    await cluster.start({
+      isSharded: faults.some(needsRedisCluster),
+      hasSentinels: faults.includes('failOver'),
+      hasLongLivedHosts,
+    });
+    workload = new Workload(cluster.hosts, seed, cluster.sharded ? STEP_MS.sharded : STEP_MS.onePrimary);
     const order = new SeededRandom(seed, 'order');
     for (let number = 1; ;) {
       for (const fault of order.shuffle(faults)) {

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { SEED } from '../support/random.js';
 import { needs } from '../support/system-tools.js';
-import { FAULTS, runSchedule } from './schedule.js';
+import { FAULTS, needsRedisCluster, runSchedule } from './schedule.js';
 
 /** Each schedule has its own cluster. The schedules run concurrently, because most of a round is waiting. */
 const SCHEDULES = [
@@ -27,7 +27,15 @@ const SCHEDULES = [
   },
 ];
 
-describe('a cluster under load keeps its guarantees @slow', () => {
+const ON_REDIS_CLUSTER = {
+  reshard: 'busy slots move, and some moves pause halfway',
+  killPrimary: 'a primary is killed, and its replica is behind',
+  freezePrimary: 'a primary is frozen until its replica has taken over',
+  addPrimary: 'a primary is added, given slots and removed',
+};
+
+/** Runs `schedules` at the same time, and reports each fault as a test. */
+function testFaults(schedules) {
   needs('redis-server');
   /** For each fault, the counts of its round, or the error that ended its schedule. */
   const results = new Map();
@@ -48,17 +56,26 @@ describe('a cluster under load keeps its guarantees @slow', () => {
 
   before('run the schedules', async function () {
     this.timeout(600_000);
-    await Promise.all(SCHEDULES.map((titles) => runOnce(Object.keys(titles))));
+    await Promise.all(schedules.map((titles) => runOnce(Object.keys(titles))));
   });
 
-  const titles = Object.assign({}, ...SCHEDULES);
-  for (const fault of Object.keys(FAULTS)) {
-    it(`when ${titles[fault] ?? fault}`, () => {
+  for (const [fault, title] of schedules.flatMap(Object.entries)) {
+    it(`when ${title}`, () => {
       const result = results.get(fault);
       if (result instanceof Error) throw result;
-      assert.ok(result, 'The fault is in no schedule');
       for (const kind of ['writes', 'events', 'deliveries', 'calls', 'changes', 'storedWrites'])
         assert.ok(result[kind] >= 12, `Too few ${kind}`);
+      if (needsRedisCluster(fault)) assert.ok(result.spared >= 12, 'Too few operations on the slots that stayed up');
     });
   }
+}
+
+describe('a cluster under load keeps its guarantees @slow', () => testFaults(SCHEDULES));
+
+describe('a cluster on Redis Cluster under load keeps its guarantees @slow', () => testFaults([ON_REDIS_CLUSTER]));
+
+describe('the schedules of faults', () => {
+  it('have each fault once', () => {
+    assert.deepEqual([...SCHEDULES, ON_REDIS_CLUSTER].flatMap(Object.keys).sort(), Object.keys(FAULTS).sort());
+  });
 });

@@ -4,7 +4,7 @@ import { Command, InvalidArgumentError } from 'commander';
 import { runAll, seededFiles } from '../support/runner.js';
 import { checkMemory, quarterMedians } from './checker/memory.js';
 import { SeededRandom } from './seeded-random.js';
-import { FAULTS, runSchedule } from './schedule.js';
+import { FAULTS, needsRedisCluster, runSchedule } from './schedule.js';
 
 const { minutes, seed, propertyRuns, faults } = new Command('npm run soak --')
   .description('Run the property tests with fresh seeds. Then run faults on a loaded cluster, and check its memory.')
@@ -64,22 +64,31 @@ const totals = { rounds: 0 };
 const samples = new Map();
 let maxCleanupMs = 0;
 
-for await (const { fault, counts, cluster } of runSchedule({ seed, faults, hasLongLivedHosts: true })) {
-  const { cleanupMs, ...work } = counts;
-  const seconds = (performance.now() - startedAt) / 1000;
-  if (totals.rounds++ === 0) {
-    const hosts = cluster.hosts.map((host) => host.name + (cluster.longLived.includes(host) ? '*' : ''));
-    printRow(['seconds', 'fault', ...Object.keys(work), 'cleanup ms', ...hosts, 'checker']);
-    for (const { name } of cluster.longLived) samples.set(name, []);
-  }
-  const memory = [...cluster.hosts.map(({ residentBytes }) => residentBytes), process.memoryUsage.rss()];
-  printRow([seconds.toFixed(0), fault, ...Object.values(work), cleanupMs ?? '', ...memory.map(megabytes)]);
+/** Runs `chosen` on a cluster of their own, whose hosts have `mark` after their names in the summary. */
+async function soak(chosen, mark) {
+  if (chosen.length === 0) return;
+  for await (const { fault, counts, cluster } of runSchedule({ seed, faults: chosen, hasLongLivedHosts: true })) {
+    const { cleanupMs, ...work } = counts;
+    const seconds = (performance.now() - startedAt) / 1000;
+    if (totals.rounds++ === 0) {
+      const hosts = cluster.hosts.map((host) => host.name + (cluster.longLived.includes(host) ? '*' : ''));
+      printRow(['seconds', 'fault', ...Object.keys(work), 'cleanup ms', ...hosts, 'checker']);
+    }
+    const memory = [...cluster.hosts.map(({ residentBytes }) => residentBytes), process.memoryUsage.rss()];
+    printRow([seconds.toFixed(0), fault, ...Object.values(work), cleanupMs ?? '', ...memory.map(megabytes)]);
 
-  for (const [name, count] of Object.entries(work)) totals[name] = (totals[name] ?? 0) + count;
-  for (const { name, residentBytes } of cluster.longLived) samples.get(name).push(residentBytes);
-  maxCleanupMs = Math.max(maxCleanupMs, cleanupMs ?? 0);
-  if (seconds >= minutes * 60) break;
+    for (const [name, count] of Object.entries(work)) totals[name] = (totals[name] ?? 0) + count;
+    for (const { name, residentBytes } of cluster.longLived) {
+      samples.set(name + mark, [...(samples.get(name + mark) ?? []), residentBytes]);
+    }
+    maxCleanupMs = Math.max(maxCleanupMs, cleanupMs ?? 0);
+    if (seconds >= minutes * 60) break;
+  }
 }
+
+// Both run for the whole time, since memory takes minutes to level off.
+const onOnePrimary = faults.filter((fault) => !needsRedisCluster(fault));
+await Promise.all([soak(onOnePrimary, ''), soak(faults.filter(needsRedisCluster), ' on Redis Cluster')]);
 
 console.log('No guarantee was broken.', { ...totals, maxCleanupMs });
 for (const [name, bytes] of samples) {

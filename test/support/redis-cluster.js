@@ -75,6 +75,20 @@ class RedisCluster {
     return server;
   }
 
+  /** Removes a primary that has no slots. */
+  async removePrimary(server) {
+    this.servers.splice(this.servers.indexOf(server), 1);
+    server.client.disconnect();
+    await server.stop('SIGKILL');
+    for (const { client } of this.#running()) await client.cluster('FORGET', server.id);
+  }
+
+  /** Starts a server that has ended again, with its identity and ports but no data. It takes its place in `servers`. */
+  async restart(server) {
+    server.client.disconnect();
+    return (this.servers[this.servers.indexOf(server)] = await this.#spawn(server));
+  }
+
   slotOf(key) {
     return this.#running()[0].client.cluster('KEYSLOT', key);
   }
@@ -118,14 +132,20 @@ class RedisCluster {
   }
 
   async #startServer() {
-    const [dir, busPort] = [mkdtempSync(join(this.#folder, 'server-')), await freePort()];
+    const server = await this.#spawn({ dir: mkdtempSync(join(this.#folder, 'server-')), busPort: await freePort() });
+    this.servers.push(server);
+    return server;
+  }
+
+  async #spawn({ dir, port, busPort }) {
     const settings = Object.entries({ ...SETTINGS, dir, 'cluster-port': String(busPort) });
     const server = await startRedis({
+      port,
       args: [...settings.flatMap(([name, value]) => [`--${name}`, value]), ...this.#args],
     });
     const client = new Redis({ host: '127.0.0.1', port: server.port, protocol: 2, retryStrategy: null });
-    this.servers.push(Object.assign(server, { busPort, client: client.on('error', () => {}) }));
-    return Object.assign(server, { id: await client.cluster('MYID') });
+    client.on('error', () => {});
+    return Object.assign(server, { dir, busPort, client, id: await client.cluster('MYID') });
   }
 
   /** Meeting each server is faster than waiting for gossip. */

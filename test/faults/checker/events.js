@@ -1,4 +1,12 @@
-import { checkOutcomes, isConfirmed, mayBeLost, isRefused, outOfOrder, duplicatesIn } from './operations.js';
+import {
+  checkOutcomes,
+  isConfirmed,
+  mayBeLost,
+  isRefused,
+  isTouchedBy,
+  outOfOrder,
+  duplicatesIn,
+} from './operations.js';
 
 export function checkEvents({ events, subscriptions, loss }) {
   const sentTo = (subscription) =>
@@ -39,7 +47,8 @@ function checkSubscription({ subscriber, hasEventHistory, ids, gaps }, sent, acc
       violations.push(`silent gap: ${subscriber} never got ${event.id}, and was not told`);
     }
   }
-  if (hasEventHistory && !loss && gaps.length > 0)
+  const mayHaveGap = sent.some(({ name }) => isTouchedBy(loss, 'history', name));
+  if (hasEventHistory && !mayHaveGap && gaps.length > 0)
     violations.push(`false gap: history has all that ${subscriber} missed`);
   return violations;
 }

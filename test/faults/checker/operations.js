@@ -9,10 +9,14 @@ export const isRefused = ({ outcome }) => outcome === 'DENIED' || REFUSALS.inclu
 
 /**
  * Whether the operation was in flight during `loss`, the period whose data Redis lost. Only such an operation may be
- * missing after it was confirmed.
+ * missing after it was confirmed. On Redis Cluster, its `name` must also have been on the primary that failed.
  */
-export function mayBeLost({ sentAt, settledAt }, loss) {
-  return loss !== undefined && sentAt <= loss.to && settledAt >= loss.from;
+export function mayBeLost({ sentAt, settledAt, name, hasEventHistory }, loss) {
+  return isTouchedBy(loss, hasEventHistory ? 'history' : 'record', name) && sentAt <= loss.to && settledAt >= loss.from;
+}
+
+export function isTouchedBy(loss, kind, name) {
+  return loss !== undefined && (loss.covers?.(kind, name) ?? true);
 }
 
 export function duplicatesIn(ids) {

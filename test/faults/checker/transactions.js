@@ -12,7 +12,8 @@ export function checkTransactions({ transactions, wrongTotals, skews, loss }, ac
       const { id, names, outcome } = transfer;
       const count = names.filter((name) => logOf(name).includes(id)).length;
       if (count === 1) return `torn: ${id} is in only one of its accounts`;
-      if (count === 0) return isConfirmed(transfer) && !mayBeLost(transfer, loss) ? `lost: ${id} is in no account` : [];
+      const isExcused = mayBeLost({ ...transfer, name: names[0] }, loss);
+      if (count === 0) return isConfirmed(transfer) && !isExcused ? `lost: ${id} is in no account` : [];
       return isRefused(transfer) || outcome === 'CONFLICT'
         ? `refused: ${id} failed with ${outcome}, and was applied`
         : [];

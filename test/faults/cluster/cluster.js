@@ -1,8 +1,9 @@
 import { freePort } from '../../support/processes.js';
 import { startProxy } from '../../support/proxy.js';
-import { Host } from './host.js';
+import { Host, PARTITIONED_TOPICS } from './host.js';
 import { RedisServer } from './redis-server.js';
 import { Sentinels } from './sentinels.js';
+import { ShardedRedis } from './sharded-redis.js';
 
 const NODES = ['node-a', 'node-b', 'node-c'];
 const EDGES = ['edge-a', 'edge-b'];
@@ -12,13 +13,15 @@ export const rotated = (items, first) => items.map((_, at) => items[(first + at)
 
 /**
  * The system under test, as real processes on loopback: Redis, three nodes and two edges. Every connection from a node
- * to Redis, and from an edge to a node, goes through a proxy that can inject faults.
+ * to Redis, and from an edge to a node, goes through a proxy that can inject faults, except to a primary that is added later.
  */
 export class Cluster {
   primary;
   /** With Sentinels: the server that is started as a replica for the next failover. */
   standby;
   sentinels;
+  /** A Redis Cluster, in place of the three above. */
+  sharded;
   nodes = [];
   edges = [];
   /** The hosts that no fault may stop, so that a memory leak has time to show. */
@@ -28,9 +31,14 @@ export class Cluster {
     return [...this.nodes, ...this.edges];
   }
 
-  async start({ hasSentinels, hasLongLivedHosts }) {
-    this.primary = new RedisServer(await freePort());
-    await this.primary.start({ isEmpty: true });
+  async start({ isSharded, hasSentinels, hasLongLivedHosts }) {
+    if (isSharded) {
+      this.sharded = new ShardedRedis();
+      await this.sharded.start(PARTITIONED_TOPICS);
+    } else {
+      this.primary = new RedisServer(await freePort());
+      await this.primary.start({ isEmpty: true });
+    }
     if (hasSentinels) {
       this.standby = new RedisServer(await freePort());
       this.sentinels = new Sentinels();
@@ -42,7 +50,7 @@ export class Cluster {
     }
     for (const [index, name] of EDGES.entries()) {
       const proxies = await Promise.all(rotated(this.nodes, index).map(startProxy));
-      this.edges.push(new Host(name, proxies, { upstream: { url: proxies.map(({ url }) => url) } }));
+      this.edges.push(new Host(name, proxies, { ...this.#options, upstream: { url: proxies.map(({ url }) => url) } }));
       await this.edges.at(-1).start();
     }
     if (hasLongLivedHosts) this.longLived = [this.nodes[0], this.edges[0]];
@@ -59,19 +67,22 @@ export class Cluster {
 
   async stop() {
     await Promise.all(this.hosts.map((host) => host.stop('SIGKILL')));
-    await Promise.all([this.primary?.kill(), this.standby?.kill(), this.sentinels?.stop()]);
+    await Promise.all([this.primary?.kill(), this.standby?.kill(), this.sentinels?.stop(), this.sharded?.stop()]);
     await Promise.all(this.hosts.flatMap(({ proxies }) => proxies.map((proxy) => proxy.close())));
   }
 
-  async #makeNode(name) {
-    const servers = this.sentinels ? [this.primary, this.standby] : [this.primary];
-    const proxies = await Promise.all(servers.map(startProxy));
-    if (!this.sentinels) return new Host(name, proxies, { redis: proxies[0].url });
+  get #options() {
+    return this.sharded ? { topics: PARTITIONED_TOPICS } : {};
+  }
 
-    const natEntries = servers.map(({ port }, at) => [
-      `127.0.0.1:${port}`,
-      { host: '127.0.0.1', port: proxies[at].port },
-    ]);
-    return new Host(name, proxies, { redis: { ...this.sentinels.options, natMap: Object.fromEntries(natEntries) } });
+  async #makeNode(name) {
+    const servers = this.sharded?.deployment.servers ?? [this.primary, this.standby].filter(Boolean);
+    const proxies = await Promise.all(servers.map(startProxy));
+    if (servers.length === 1) return new Host(name, proxies, { redis: proxies[0].url });
+
+    const endpoints = proxies.map(({ port }) => ({ host: '127.0.0.1', port }));
+    const natMap = Object.fromEntries(servers.map(({ port }, at) => [`127.0.0.1:${port}`, endpoints[at]]));
+    const seeds = this.sentinels?.options ?? { cluster: endpoints };
+    return new Host(name, proxies, { ...this.#options, redis: { ...seeds, natMap } });
   }
 }

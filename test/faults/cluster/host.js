@@ -3,15 +3,26 @@ import { join } from 'node:path';
 import { temporaryFolder } from '../../support/folders.js';
 import { spawnNode } from '../../support/processes.js';
 
+/** Long enough for any round, so an event that a subscriber lacks has been lost. */
+const history = { size: 10_000, ttl: 300_000 };
+const changes = { size: 10_000 };
+
 const SETTINGS = {
   // Clients leave a frozen node well before its lease ends.
   heartbeatMs: 2000,
-  // Event history is long enough for any round, so an event that a subscriber lacks has been lost.
   topics: [
-    { match: 'with-history/**', history: { size: 10_000, ttl: 300_000 } },
-    { match: ['records/**', 'bank/**'], changes: { size: 10_000 } },
+    { match: 'with-history/**', history },
+    { match: ['records/**', 'bank/**'], changes },
   ],
 };
+
+/** On Redis Cluster a transaction's records must share a partition. One for each sender spreads history too. */
+export const PARTITIONED_TOPICS = [
+  { match: 'with-history/**', history, partition: 3 },
+  { match: 'records/**', changes },
+  { match: 'bank/**', changes, partition: 2 },
+  { match: 'on-call/**', partition: 2 },
+];
 const ERROR_LEVEL = /^\{"level":(50|60|"error"|"fatal")/;
 
 /** A node or an edge: a `millrace start` that keeps its URL when it is started again. */

@@ -58,11 +58,11 @@ export class LockHolder {
       this.#random.pick(['read', 'renew', 'leave']),
       this.#random.between(LOCK_MS / 4, 1.75 * LOCK_MS),
     ];
-    const lock = { id, reads: [], renewals: [] };
+    const lock = { id, name: id, sender: this.#user.name, reads: [], renewals: [] };
     await history.track(history.locks, lock, records.set(id, 1, { ttl: LOCK_MS }));
     if (lock.outcome !== 'confirmed' || kind === 'leave') return;
     await sleep(waitMs);
-    const next = { id };
+    const next = { id, name: id };
     if (kind === 'read') await history.track(lock.reads, next, records.get(id), (record) => (next.isFound = !!record));
     else await history.track(lock.renewals, next, records.set(id, 2, { ifVersion: 1, ttl: RENEWED_MS }));
   }

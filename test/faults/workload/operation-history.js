@@ -4,7 +4,7 @@
  */
 export class OperationHistory {
   /**
-   * `writes`, `events` and `calls` hold operations: `{ id, sender, sentAt, settledAt, outcome }`. The outcome is
+   * `writes`, `events` and `calls` hold operations: `{ id, name, sender, sentAt, settledAt, outcome }`. The outcome is
    * 'confirmed' or an error code.
    */
   writes = [];
@@ -37,8 +37,13 @@ export class OperationHistory {
   providerPeriods = [];
   /** `{ host, from, to }`: listeners on `host` could not be told to stop during this period. */
   unreachablePeriods = [];
-  /** `{ from, to }`, if Redis itself lost what it stored between those times. */
+  /**
+   * `{ from, to }`, if Redis itself lost what it stored between those times. If only one primary of a Redis Cluster did,
+   * `covers(kind, name)` says whether it had a name's 'record', its 'history' or its other 'services'.
+   */
   loss;
+  /** `{ from, to, covers }`: some slots of a Redis Cluster were down or moving during this period. */
+  outages = [];
   /** The errors that clients emitted as 'error' events. */
   errors = [];
 

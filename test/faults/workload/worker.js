@@ -122,14 +122,15 @@ export class Worker {
   #update = ({ id }, handle) => handle.update((value) => withWrite(value, id));
 
   #emit(topic) {
-    const event = { ...this.#begin(), hasEventHistory: topic === 'with-history' };
-    const promise = this.#user.client.events.emit(`${topic}/${this.#round}/${this.name}`, event.id, { confirm: true });
+    const name = `${topic}/${this.#round}/${this.name}`;
+    const event = { ...this.#begin(), name, hasEventHistory: topic === 'with-history' };
+    const promise = this.#user.client.events.emit(name, event.id, { confirm: true });
     return this.#history.track(this.#history.events, event, promise, () => (event.connection = this.#user.connections));
   }
 
   #call() {
-    const call = this.#begin();
-    const promise = this.#user.client.rpc.call('work', call.id, { timeout: CALL_MS });
+    const call = { ...this.#begin(), name: 'work' };
+    const promise = this.#user.client.rpc.call(call.name, call.id, { timeout: CALL_MS });
     return this.#history.track(this.#history.calls, call, promise, (result) => (call.result = result));
   }
 }

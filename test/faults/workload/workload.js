@@ -13,8 +13,6 @@ import { User } from './user.js';
 import { WindowReader } from './window-reader.js';
 import { Worker } from './worker.js';
 
-/** The time between two operations of one worker. */
-const STEP_MS = 100;
 /**
  * The fewest turns of the event loop between two steps. The proxies run in this process, so each hop of a message takes a
  * turn. On a busy machine every turn would otherwise hold a step, and a call between two edges would take seconds.
@@ -35,16 +33,24 @@ export class Workload {
   devices = [];
   #hosts;
   #seed;
+  #stepMs;
   #workers = [];
   #tellers = [];
   #feedReaders = [];
   #round;
   #timer;
 
-  constructor(hosts, seed) {
+  /** `stepMs` is the time between two operations of one worker. */
+  constructor(hosts, seed, stepMs) {
+    this.#stepMs = stepMs;
     this.#hosts = hosts;
     this.#seed = seed;
     this.pinnedUsers = hosts.map((host) => new PinnedUser(host, hosts, () => this.history));
+  }
+
+  /** The round's record that all workers write, and one that all transactions do. */
+  get busiestRecords() {
+    return [`records/${this.#round}/shared`, accountsOf(this.#round)[0]];
   }
 
   pinnedUserOf(host) {
@@ -103,7 +109,7 @@ export class Workload {
       for (const actor of actors.flat()) actor.step();
       for (let turn = 0; turn < STEP_TURNS; turn++) await nextTurn();
       isStepping = false;
-    }, STEP_MS);
+    }, this.#stepMs);
   }
 
   /** Resolves once each of `workers` has had a new operation of every kind confirmed. */
