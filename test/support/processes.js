@@ -40,8 +40,8 @@ export class TestProcess {
   }
 
   /** Resolves with the match once 'stdout' or 'stderr' matches `pattern`. Rejects if the process ends first. */
-  async waitFor(stream, pattern) {
-    const signal = AbortSignal.timeout(DEADLINE_MS);
+  async waitFor(stream, pattern, deadlineMs = DEADLINE_MS) {
+    const signal = AbortSignal.timeout(deadlineMs);
     for (;;) {
       const match = pattern.exec(this[stream]);
       if (match) return match;
@@ -82,9 +82,9 @@ export function runCli(args, { input, ...options } = {}) {
 }
 
 /** Starts `millrace start ...args` and waits until it is ready. The result also has the node's `url`. */
-export async function spawnNode(args = ['--port', '0', '--memory'], options = {}) {
+export async function spawnNode(args = ['--port', '0', '--memory'], { deadlineMs, ...options } = {}) {
   const node = spawnCli(['start', ...args], options);
-  const [, url] = await node.waitFor('stdout', /(wss?:\/\/[^\s"]+)\n/);
+  const [, url] = await node.waitFor('stdout', /(wss?:\/\/[^\s"]+)\n/, deadlineMs);
   return Object.assign(node, { url });
 }
 

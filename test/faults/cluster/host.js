@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { temporaryFolder } from '../../support/folders.js';
 import { spawnNode } from '../../support/processes.js';
+import { WAIT_TIMEOUT_MS } from '../wait.js';
 
 /** Long enough for any round, so an event that a subscriber lacks has been lost. */
 const history = { size: 10_000, ttl: 300_000 };
@@ -43,7 +44,7 @@ export class Host {
 
   async start() {
     const port = this.url ? new URL(this.url).port : '0';
-    this.#process = await spawnNode(['--config', this.#config, '--port', port]);
+    this.#process = await spawnNode(['--config', this.#config, '--port', port], { deadlineMs: WAIT_TIMEOUT_MS });
     this.url = this.#process.url;
   }
 
