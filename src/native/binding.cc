@@ -3,8 +3,13 @@
 #include <napi.h>
 #include <sys/file.h>
 
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
+
 #include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <memory>
 
 #include "hub.h"
@@ -234,6 +239,12 @@ Napi::Value lockFile(const Napi::CallbackInfo& info) {
   return Napi::Number::New(info.Env(), result == 0 ? 0 : -errno);
 }
 
+void endWithParent(const Napi::CallbackInfo& /*info*/) {
+#ifdef __linux__
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+#endif
+}
+
 Napi::Value unsentBytesOfSocket(const Napi::CallbackInfo& info) {
   return Napi::Number::New(info.Env(), static_cast<double>(unsentBytesOf(info[0].As<Napi::Number>().Int32Value())));
 }
@@ -257,6 +268,7 @@ Napi::Value takeReadyOfSet(const Napi::CallbackInfo& info) {
 Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   exports.Set("Hub", HubBinding::define(env));
   exports.Set("lockFile", Napi::Function::New<lockFile>(env));
+  exports.Set("endWithParent", Napi::Function::New<endWithParent>(env));
   exports.Set("unsentBytesOf", Napi::Function::New<unsentBytesOfSocket>(env));
   exports.Set("openPollSet", Napi::Function::New<openSet>(env));
   exports.Set("addToPollSet", Napi::Function::New<addToSet>(env));

@@ -199,13 +199,18 @@ describe('the primary of workers @slow', function () {
     await untilAllReady(primary);
   });
 
-  it('is outlived by no worker, even if it is killed', async () => {
+  it('is outlived by no worker, even if it is killed and one is stuck', async () => {
     const primary = await startWorkers();
     await (await connect(primary, { token: 'ada' })).records.set('kept', 1);
     const pids = Object.values(pidsOf(primary));
     assert.equal(pids.filter(isRunning).length, 2);
-    await primary.stop('SIGKILL');
-    await until(() => !pids.some(isRunning));
+    process.kill(pids[1], 'SIGSTOP');
+    try {
+      primary.child.kill('SIGKILL');
+      await until(() => !pids.some(isRunning));
+    } finally {
+      if (isRunning(pids[1])) process.kill(pids[1], 'SIGKILL');
+    }
     const reader = (await startNode({ data: join(primary.cwd, 'data') })).client();
     assert.equal((await reader.records.get('kept')).value, 1);
   });

@@ -143,6 +143,8 @@ export interface Addon {
   readonly TlsSession: new (context: TlsContext) => TlsSession;
   /** Takes an exclusive `flock` without waiting. Returns 0, or a negated errno. */
   lockFile(descriptor: number): number;
+  /** On Linux, has the kernel kill this process when its parent ends. */
+  endWithParent(): void;
   /** What the kernel has queued for a TCP socket and not yet sent. */
   unsentBytesOf(descriptor: number): number;
   /** These three are described in native/poll-set.h. */
