@@ -150,7 +150,9 @@ export class Primary {
       metrics: () => this.#askMetrics(),
       leaving: async () => {
         enter('leaving');
-        // Ctrl-C signals every process, and this one may handle its own signal later in the turn.
+        // Ctrl-C signals every process. This one may learn of its own signal only in the poll after the one that brought
+        // this request, and a single wait would end before that.
+        await nextTurn();
         await nextTurn();
         return !this.#isStopping;
       },
