@@ -7,7 +7,7 @@ import { needs } from '../support/system-tools.js';
   needs('redis-server');
   before(buildProbes);
 
-  it('carries each event over the bus once to every node', async () => {
+  it('carries each event over the bus once to every other node', async () => {
     const { underLoad } = await import('../../build/probes/bench/load.js');
     const { systems } = await import('../../build/probes/servers/index.js');
     const { clusterOf, CLUSTER_NODES } = await import('../../build/probes/servers/tiers.js');
@@ -23,7 +23,7 @@ import { needs } from '../support/system-tools.js';
         { deliveries: 12_000, lost: 0, doubled: 0, reordered: 0 },
       );
       assert.equal(Math.round((after.bytesIn - before.bytesIn) / 1e6), 1);
-      assert.equal(Math.round((after.bytesOut - before.bytesOut) / 1e6), CLUSTER_NODES);
+      assert.equal(Math.round((after.bytesOut - before.bytesOut) / 1e6), CLUSTER_NODES - 1);
     });
   });
 });
