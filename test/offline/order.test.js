@@ -74,10 +74,12 @@ describe("several tabs' writes to one record apply in the order in which they we
 
   it('if a tab closes while the later writer is connected', async () => {
     const tab = await reopen(node, disk);
+    // The later write is made as early as can be: when the tab has just found the earlier one, and has yet to send it.
+    let write;
+    tab.storage.beforeCall = () => void (write ??= tab.pendingWrites > 0 ? append(tab, 'list', 'new') : undefined);
     await leave(node, disk, (closing) => void append(closing, 'list', 'old'));
-    await nextMillisecond();
-    await until(() => tab.pendingWrites > 0 || list());
-    await append(tab, 'list', 'new');
+    await until(() => write !== undefined);
+    await write;
     assert.deepEqual(await list(), ['old', 'new']);
   });
 

@@ -316,7 +316,7 @@ export class OfflineStore implements OfflineHooks {
     if (ended.length === 0) return;
     const backlog = await this.#read(true);
     for (const key of ended) if (backlog.tabs.has(key)) closed.add(key);
-    this.#setInherited(backlog.inherited.length);
+    this.#onBacklogChange();
   }
 
   /** Loads the other clients' writes if they have changed, and likewise the copies while there is no connection. */
@@ -336,12 +336,18 @@ export class OfflineStore implements OfflineHooks {
     if (needsCopies) saver.copies.load(found);
     backlog.load(found);
     this.#journal.follow(backlog.latestMadeAt, false);
-    this.#setInherited(backlog.inherited.length);
+    this.#onBacklogChange();
     this.#showSoon();
     // A client that has connected may be waiting for this one's writes, so this one does not sit out its backoff.
     const isExpected = !this.#journal.isEmpty && [...backlog.tabs.values()].some(({ isConnected }) => isConnected);
     if (isExpected && !session.attempt) session.startOver('another tab has connected');
     return backlog;
+  }
+
+  /** A write that is made from now on already waits for those that have just been found. */
+  #onBacklogChange(): void {
+    this.#setInherited(this.#backlog.inherited.length);
+    this.#review();
   }
 
   /** Sends those of this client's writes whose turn has come. */
