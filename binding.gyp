@@ -34,7 +34,12 @@
       "defines": ["NAPI_VERSION=8", "NODE_ADDON_API_DISABLE_CPP_EXCEPTIONS", "NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS"],
       "cflags_cc": ["-std=c++20", "-O3", "-flto", "-fvisibility=hidden", "-Wall", "-Wextra"],
       "ldflags": ["-O3", "-flto=auto"],
-      "xcode_settings": { "CLANG_CXX_LANGUAGE_STANDARD": "c++20", "MACOSX_DEPLOYMENT_TARGET": "11.0" }
+      "xcode_settings": {
+        "CLANG_CXX_LANGUAGE_STANDARD": "c++20",
+        "GCC_SYMBOLS_PRIVATE_EXTERN": "YES",
+        "LLVM_LTO": "YES",
+        "MACOSX_DEPLOYMENT_TARGET": "11.0"
+      }
     }
   ]
 }

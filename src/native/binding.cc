@@ -17,15 +17,10 @@
 #include "socket-transport.h"
 #include "tls-binding.h"
 #include "tls-transport.h"
+#include "typed-array.h"
 
 namespace millrace {
 namespace {
-
-template <typename T>
-std::span<T> spanOf(Napi::Value value) {
-  auto array = value.As<Napi::TypedArrayOf<T>>();
-  return {array.Data(), array.ElementLength()};
-}
 
 uint32_t uintOf(Napi::Value value) { return value.As<Napi::Number>().Uint32Value(); }
 

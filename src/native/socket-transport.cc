@@ -33,8 +33,11 @@ ssize_t sendBoth(int descriptor, Bytes head, Bytes body) {
 
 size_t unsentBytesOf([[maybe_unused]] int descriptor) {
   int bytes = 0;
-#ifdef SIOCOUTQNSD
+#if defined(SIOCOUTQNSD)
   if (ioctl(descriptor, SIOCOUTQNSD, &bytes) != 0) return 0;
+#elif defined(SO_NWRITE)
+  socklen_t size = sizeof bytes;
+  if (getsockopt(descriptor, SOL_SOCKET, SO_NWRITE, &bytes, &size) != 0) return 0;
 #endif
   return bytes;
 }

@@ -7,7 +7,8 @@
 
 namespace millrace {
 
-/// What the kernel has queued for a TCP socket and not yet sent, or 0 where it cannot tell.
+/// What the kernel has queued for a TCP socket and not yet sent, or 0 where it cannot tell. macOS also counts what
+/// has been sent and not yet acknowledged.
 size_t unsentBytesOf(int descriptor);
 
 /// A non-blocking socket that the core polls on Node's loop.

@@ -5,13 +5,10 @@
 #include <array>
 #include <utility>
 
+#include "typed-array.h"
+
 namespace millrace {
 namespace {
-
-Bytes bytesOf(Napi::Value value) {
-  const auto array = value.As<Napi::Uint8Array>();
-  return {array.Data(), array.ElementLength()};
-}
 
 Napi::Value bufferOf(Napi::Env env, Bytes bytes) {
   return bytes.empty() ? env.Undefined() : Napi::Buffer<uint8_t>::Copy(env, bytes.data(), bytes.size());
@@ -31,7 +28,7 @@ Napi::Value makeContext(const Napi::CallbackInfo& info) {
       .ciphers = text("ciphers"),
       .cipherSuites = text("cipherSuites"),
       .groups = text("groups"),
-      .ticketKeys = bytesOf(object.Get("ticketKeys")),
+      .ticketKeys = spanOf<uint8_t>(object.Get("ticketKeys")),
       .minVersion = number("minVersion"),
       .maxVersion = number("maxVersion"),
   });
@@ -61,7 +58,7 @@ class SessionBinding : public Napi::ObjectWrap<SessionBinding> {
 
  private:
   Napi::Value decrypt(const Napi::CallbackInfo& info) {
-    Bytes input = bytesOf(info[0]);
+    Bytes input = spanOf<uint8_t>(info[0]);
     std::array<uint8_t, 4 * TlsSession::kRecordBytes> plaintext;
     Buffer wire;
     const TlsSession::Decrypted decrypted = session_->decrypt(input, plaintext, wire);
@@ -76,7 +73,7 @@ class SessionBinding : public Napi::ObjectWrap<SessionBinding> {
 
   Napi::Value encrypt(const Napi::CallbackInfo& info) {
     Buffer wire;
-    session_->encrypt({}, bytesOf(info[0]), wire);
+    session_->encrypt({}, spanOf<uint8_t>(info[0]), wire);
     return bufferOf(Env(), wire);
   }
 
