@@ -1,9 +1,11 @@
 import assert from 'node:assert/strict';
-import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
+import { closeSync, existsSync, openSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { flockByProgram } from '../../dist/server/adapters/local/file-lock.js';
 import { range } from '../records/support.js';
 import { changeFile, copyOf } from '../storage/damage.js';
+import { afterTest } from '../support/cleanup.js';
 import { temporaryFolder } from '../support/folders.js';
 import { stopProcesses, TestProcess } from '../support/processes.js';
 import { connectRaw } from '../support/raw-client.js';
@@ -62,6 +64,22 @@ describe('a data folder of format 1 @slow', () => {
     for (const name of ['kept', 'deleted']) {
       assert.deepEqual([await put(node, 'ada', name, 2), await put(node, 'bo', name, 2)], [1, 2]);
     }
+  });
+
+  it('is not touched while the release runs on it, and is refused to the release while a command reads it', async () => {
+    const data = temporaryFolder();
+    const old = await released.spawnNode(['--port', '0', '--data', data]);
+    for (const command of [['start', '--port', '0'], ['export'], ['repair']]) {
+      assert.match((await current.runCli([...command, '--data', data])).stderr, /is in use by another/);
+    }
+    assert.equal(readFileSync(join(data, 'millrace-format'), 'utf8'), '1\n');
+
+    const fd = openSync(join(data, 'millrace-format'), 'r');
+    afterTest(() => closeSync(fd));
+    assert.equal(await flockByProgram(fd), false);
+    await old.stop('SIGKILL');
+    assert.equal(await flockByProgram(fd), true);
+    assert.match((await released.runCli(['export', '--data', data])).stderr, /is in use by another/);
   });
 
   it('is left to the release if it is damaged, and can be repaired', async () => {

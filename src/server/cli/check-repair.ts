@@ -19,7 +19,7 @@ export function addRepair(program: Command): void {
 
 async function runCheck(flags: DataFlags): Promise<void> {
   const { findDamage } = await import('./folder-repair.ts');
-  await withFolder(flags, async (folder) => {
+  await withFolder(flags, 'read', async (folder) => {
     const lines = await findDamage(folder);
     if (lines.length === 0) return note(`Found no damage in ${folder.path}`);
     print(lines);
@@ -30,7 +30,7 @@ async function runCheck(flags: DataFlags): Promise<void> {
 
 async function runRepair(flags: DataFlags): Promise<void> {
   const { findDamage, repairFolder } = await import('./folder-repair.ts');
-  await withFolder(flags, async (folder) => {
+  await withFolder(flags, 'write', async (folder) => {
     if ((await findDamage(folder)).length === 0) return note(`Found no damage in ${folder.path}, and changed nothing`);
     const { lines, copy } = await repairFolder(folder, withStore);
     print(lines);

@@ -42,14 +42,18 @@ export function folderCommand(program: Command, name: string): Command {
 }
 
 /** Runs `work` on the files of a data folder that exists, while it is locked. */
-export async function withFolder(flags: DataFlags, work: (folder: DataFolder) => Promise<void>): Promise<void> {
+export async function withFolder(
+  flags: DataFlags,
+  access: 'read' | 'write',
+  work: (folder: DataFolder) => Promise<void>,
+): Promise<void> {
   const { data } = await resolveData(flags);
   if (!data) throw invalidOption('The node is set to use Redis: name a data folder with --data');
   const { FORMAT_FILE, lockDataFolder, unusable } = await import('../adapters/local/data-folder.ts');
   if (!existsSync(join(data, FORMAT_FILE))) {
     throw invalidOption(`There is no Millrace store in ${resolve(data)}: name its folder with --data`);
   }
-  const folder = await lockDataFolder(data, { mustExist: true });
+  const folder = await lockDataFolder(data, access);
   try {
     await work(folder);
   } catch (cause) {

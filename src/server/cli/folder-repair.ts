@@ -2,10 +2,16 @@
 // folder to `REPAIR_FOLDER` is the commit: before it the data folder is untouched, and after it nodes refuse the folder
 // until a repair has finished the swap. Each step of the swap can be repeated.
 import { existsSync } from 'node:fs';
-import { open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { MillraceError } from '../../protocol/errors.ts';
-import { journalName, journalNumbers, REPAIR_FOLDER, type DataFolder } from '../adapters/local/data-folder.ts';
+import {
+  journalName,
+  journalNumbers,
+  REPAIR_FOLDER,
+  syncFolder,
+  type DataFolder,
+} from '../adapters/local/data-folder.ts';
 import { TABLE_FILE } from '../adapters/local/lmdb-file.ts';
 import type { StoredEvent } from '../features/history/adapter.ts';
 import { decodeBody } from '../features/history/stored-event.ts';
@@ -96,9 +102,4 @@ async function copyItems(items: AsyncIterable<Item>, { records, history }: Store
     if (commits.length + events.length >= BATCH.items || bytes >= BATCH.bytes) await flush();
   }
   await flush();
-}
-
-async function syncFolder(path: string): Promise<void> {
-  const directory = await open(path, 'r');
-  await directory.sync().finally(() => directory.close());
 }

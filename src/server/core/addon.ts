@@ -141,8 +141,8 @@ export interface Addon {
   /** Returns OpenSSL's reason if it refuses the settings. */
   makeTlsContext(settings: TlsSettings): TlsContext | string;
   readonly TlsSession: new (context: TlsContext) => TlsSession;
-  /** Takes an exclusive `flock` without waiting. Returns 0, or a negated errno. */
-  lockFile(descriptor: number): number;
+  /** Takes an exclusive `flock` without waiting. Returns 0, or a negated errno. Only the native core has it. */
+  lockFile?(descriptor: number): number;
   /** On Linux, has the kernel kill this process when its parent ends. */
   endWithParent(): void;
   /** What the kernel has queued for a TCP socket and not yet sent. */

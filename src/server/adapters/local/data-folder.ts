@@ -1,8 +1,9 @@
-import { mkdir, open, readdir, rm, writeFile, type FileHandle } from 'node:fs/promises';
+import { closeSync, constants, fsync, openSync, readFileSync, writeSync } from 'node:fs';
+import { mkdir, readdir, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { getSystemErrorName } from 'node:util';
+import { promisify } from 'node:util';
 import { messageOf, MillraceError } from '../../../protocol/errors.ts';
-import { loadAddon } from '../../core/addon.ts';
+import { openLocked } from './file-lock.ts';
 import { SpareDescriptors } from './spare-descriptors.ts';
 
 /** The format version of everything in the folder: the journals, the table, its keys and the encoding of entries. */
@@ -31,30 +32,52 @@ export interface DataFolder {
   release(): Promise<void>;
 }
 
-/**
- * Makes the folder if need be, locks it, and checks that this release can read it. Otherwise rejects with
- * `UNAVAILABLE`. With `mustExist`, it writes nothing.
- */
-export async function lockDataFolder(given: string, { mustExist = false } = {}): Promise<DataFolder> {
+const OPEN_FLAGS = {
+  create: constants.O_RDWR | constants.O_CREAT,
+  write: constants.O_RDWR,
+  read: constants.O_RDONLY,
+};
+/** Only `create` makes a store where there is none. `read` works on a disk that cannot be written to. */
+type FolderAccess = keyof typeof OPEN_FLAGS;
+
+/** Locks the folder, and checks that this release can read it. Otherwise rejects with `UNAVAILABLE`. */
+export async function lockDataFolder(given: string, access: FolderAccess = 'create'): Promise<DataFolder> {
   const path = resolve(given);
-  let file: FileHandle | undefined;
+  const opened: number[] = [];
+  const closeAll = (): void => opened.splice(0).forEach((fd) => closeSync(fd));
   try {
     await mkdir(path, { recursive: true });
-    const contents = (await readdir(path)).filter((name) => !name.startsWith('.') && name !== 'lost+found');
-    if (contents.length > 0 && !contents.includes(FORMAT_FILE)) {
+    const found = await contentsOf(path);
+    if (found.length > 0 && !found.includes(FORMAT_FILE)) {
       throw unusable(path, 'holds files that are not a Millrace store: choose an empty or new folder');
     }
+    const locked = await openLocked(join(path, FORMAT_FILE), OPEN_FLAGS[access]);
+    if (locked === undefined) {
+      throw unusable(path, 'is in use by another Millrace node or command: stop that first, or choose another folder');
+    }
+    opened.push(locked);
+    // Written over the old number, since the lock is on this file and a crash must not leave it empty.
+    const writeFormat = (): Promise<void> => {
+      writeSync(locked, `${FORMAT}\n`, 0);
+      return promisify(fsync)(locked);
+    };
 
-    const locked = (file = await open(join(path, FORMAT_FILE), mustExist ? 'r' : 'a+'));
-    lock(path, locked);
-    const label = await locked.readFile('utf8');
-    const isNew = !mustExist && label === '' && contents.length <= 1;
-    if (isNew) {
-      await locked.writeFile(`${FORMAT}\n`);
-      await locked.sync();
-    } else checkFormat(path, label.trim());
-    const directory = await open(path, 'r');
+    // Listed again, since the lock's last holder may have changed the folder meanwhile.
+    const contents = await contentsOf(path);
+    const label = readFileSync(locked, 'utf8');
+    const isNew = access === 'create' && label === '' && contents.length <= 1;
+    if (isNew) await writeFormat();
+    else checkFormat(path, label.trim());
+    // Kept open, so that the folder can be synced when connections have taken all other descriptors.
+    const directory = openSync(path, 'r');
+    opened.push(directory);
     const descriptors = new SpareDescriptors(path);
+    let syncing: Promise<unknown> = Promise.resolve();
+    const sync = (): Promise<void> => {
+      const synced = syncOpenFolder(directory);
+      syncing = Promise.allSettled([syncing, synced]).then(() => {});
+      return synced;
+    };
     return {
       path,
       isNew,
@@ -62,30 +85,37 @@ export async function lockDataFolder(given: string, { mustExist = false } = {}):
       needsMigration: !isNew && (Number(label) < FORMAT || contents.includes(MIGRATION_FILE)),
       async beginMigration() {
         await writeFile(join(path, MIGRATION_FILE), '');
-        await directory.sync();
-        // Written over the old number, since the lock is on this file and a crash must not leave it empty.
-        await writeFile(join(path, FORMAT_FILE), `${FORMAT}\n`, { flag: 'r+', flush: true });
+        await sync();
+        await writeFormat();
       },
       endMigration: () => rm(join(path, MIGRATION_FILE)),
-      sync: () => directory.sync(),
-      release: () => {
+      sync,
+      async release() {
         descriptors.release();
-        return directory.close().finally(() => locked.close());
+        // A sync must end before its descriptor is closed and the number reused.
+        await syncing;
+        closeAll();
       },
     };
   } catch (cause) {
-    await file?.close();
+    closeAll();
     throw cause instanceof MillraceError ? cause : unusable(path, `cannot be opened: ${messageOf(cause)}`, cause);
   }
 }
 
-// The kernel's lock does not depend on a process id, so it holds between containers. It ends with its process.
-function lock(path: string, file: FileHandle): void {
-  const status = loadAddon().lockFile(file.fd);
-  if (status === 0) return;
-  const reason = getSystemErrorName(status);
-  if (reason !== 'EAGAIN') throw unusable(path, `cannot be locked (${reason}): choose a folder on a local disk`);
-  throw unusable(path, 'is in use by another Millrace node or command: stop that first, or choose another folder');
+async function contentsOf(path: string): Promise<string[]> {
+  return (await readdir(path)).filter((name) => !name.startsWith('.') && name !== 'lost+found');
+}
+
+/** Makes the creation, renaming and deletion of a folder's files survive a power cut. */
+export async function syncFolder(path: string): Promise<void> {
+  const directory = openSync(path, 'r');
+  await syncOpenFolder(directory).finally(() => closeSync(directory));
+}
+
+/** Windows refuses to sync a folder. NTFS logs changes to folders in order, and a file's sync writes that log out. */
+async function syncOpenFolder(directory: number): Promise<void> {
+  if (process.platform !== 'win32') await promisify(fsync)(directory);
 }
 
 function checkFormat(path: string, label: string): void {
