@@ -1,12 +1,15 @@
-// Runs the tests of TLS with the one built addon on each version of Node, whose OpenSSL it uses, and on a runtime that
-// exports none. The arguments are major versions. Node comes from the npm registry.
+// Runs the tests of what differs between versions of Node, which is its OpenSSL and its HTTP server, with the one built
+// addon on each version, and on a runtime that exports no OpenSSL. The arguments are major versions. Node comes from the
+// npm registry.
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { main, root, ScriptError, say, succeeds } from './support/shell.js';
 
 /** Node 21 lacks `require` of ES modules and `process.getBuiltinModule`, so neither the tests nor the option run on it. */
 const VERSIONS = ['20', '22', '23', '24', '25', '26'];
-const TESTS = ['tls', 'tls-sessions', 'tls-reload'].map((name) => `test/transports/${name}.test.js`);
+const TESTS = ['transports/tls', 'transports/tls-sessions', 'transports/tls-reload', 'http/port'].map(
+  (name) => `test/${name}.test.js`,
+);
 const { PATH } = process.env;
 
 await main(async () => {

@@ -9,7 +9,10 @@ import { needs } from '../support/system-tools.js';
 import { until } from '../support/wait.js';
 import { acceptedSocket, outcomeOf, readyStream, send } from './support.js';
 
-const H2C = { connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c', 'http2-settings': 'AAMAAABk' };
+const OFFERS = {
+  'HTTP/2': { connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c', 'http2-settings': 'AAMAAABk' },
+  TLS: { connection: 'Upgrade', upgrade: 'TLS/1.2' },
+};
 
 async function listenAsApp() {
   const http = createServer((_request, response) => response.end('from the app'));
@@ -76,21 +79,32 @@ describe('a caller that ends its side of the socket with the request', () => {
   }
 });
 
-describe('a request that offers HTTP/2', () => {
-  it('is answered in HTTP/1.1, body and all', async () => {
-    const node = await startNode();
-    const json = 'é'.repeat(200_000);
-    assert.equal(await outcomeOf(node, 'PUT', '/records/a', { json, headers: H2C }), '201');
-    assert.equal((await send(node, 'GET', '/records/a', { headers: H2C })).body, json);
-  });
+for (const [protocol, headers] of Object.entries(OFFERS)) {
+  describe(`a request that offers ${protocol}`, () => {
+    it('is answered in HTTP/1.1, body and all', async () => {
+      const node = await startNode();
+      for (const json of ['in the same packet as its head', 'é'.repeat(200_000)]) {
+        assert.equal(await outcomeOf(node, 'PUT', `/records/${json.length}`, { json, headers }), '201');
+        assert.equal((await send(node, 'GET', `/records/${json.length}`, { headers })).body, json);
+      }
+    });
 
-  it('still reaches an application that has a node attached', async () => {
-    const app = await listenAsApp();
-    await createNode().attach(app, { path: '/live' });
-    assert.equal((await send(app, 'GET', '/own', { headers: H2C })).body, 'from the app');
-    assert.equal(await outcomeOf(app, 'POST', '/live/events/a', { json: 1, headers: H2C }), '204');
+    it('still reaches an application that has a node attached', async () => {
+      const app = await listenAsApp();
+      await createNode().attach(app, { path: '/live' });
+      assert.equal((await send(app, 'POST', '/own', { json: 1, headers })).body, 'from the app');
+      assert.equal(await outcomeOf(app, 'POST', '/live/events/a', { json: 1, headers }), '204');
+    });
+
+    it("is left to an application's own listener for upgrades, outside the node's routes", async () => {
+      const app = await listenAsApp();
+      app.on('upgrade', (_request, socket) => socket.end('HTTP/1.1 418 Teapot\r\ncontent-length: 0\r\n\r\n'));
+      await createNode().attach(app, { path: '/live' });
+      assert.equal(await outcomeOf(app, 'GET', '/own', { headers }), '418');
+      assert.equal(await outcomeOf(app, 'POST', '/live/events/a', { json: 1, headers }), '204');
+    });
   });
-});
+}
 
 describe('an attached node', () => {
   it('serves the routes below its path', async () => {

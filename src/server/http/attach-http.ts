@@ -1,18 +1,22 @@
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import type { Endpoint } from './endpoint.ts';
-import { declineUpgrade, offersHttp2 } from './h2c.ts';
 import { refuseUpgrade } from './handshake.ts';
 import type { Mount } from './mount.ts';
+import { ignoreUpgrades, offersOtherProtocol, replayAsRequest } from './other-upgrades.ts';
 import { pathOf } from './request.ts';
 
 /** Serves a node from one of Node's own servers, and returns a function that stops. */
 export function attachHttp(endpoint: Endpoint, http: Server, mount: Mount): () => void {
+  // If the application listens for upgrades itself, it handles those outside the node's routes.
+  const isIgnored = (request: IncomingMessage): boolean =>
+    offersOtherProtocol(request) && (mount.routeOf(pathOf(request)) !== undefined || !wantsUpgrades(http));
+  ignoreUpgrades(http, isIgnored);
+
   const take = (event: string, [first, ...rest]: unknown[]): boolean => {
     const request = first as IncomingMessage;
-    // If the application listens for upgrades itself, it handles those outside the node's routes.
-    if (event === 'upgrade' && offersHttp2(request) && (mount.routeOf(pathOf(request)) || !wantsUpgrades(http))) {
-      declineUpgrade(http, request, ...(rest as [Duplex, Buffer]));
+    if (event === 'upgrade' && isIgnored(request)) {
+      replayAsRequest(http, request, ...(rest as [Duplex, Buffer]));
       return true;
     }
     if (event === 'upgrade' && mount.takesUpgrade(request)) {

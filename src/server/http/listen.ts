@@ -6,8 +6,8 @@ import type { Config } from '../config/config.ts';
 import type { Certificate } from '../config/tls.ts';
 import type { Log } from '../support/log.ts';
 import type { Endpoint } from './endpoint.ts';
-import { declineUpgrade, offersHttp2 } from './h2c.ts';
 import { paceNewSockets } from './new-sockets.ts';
+import { ignoreUpgrades, offersOtherProtocol, replayAsRequest } from './other-upgrades.ts';
 import { pathOf } from './request.ts';
 import type { SecureServer } from './secure-server.ts';
 
@@ -30,8 +30,9 @@ export async function listen(endpoint: Endpoint, config: Config, log: Log): Prom
   const http = secure?.http ?? createServer({ keepAliveTimeout: KEEP_ALIVE_MS });
   paceNewSockets(http, tls ? config.limits.loginMs : http.headersTimeout);
   http.on('request', (request, response) => void endpoint.onRequest(pathOf(request), request, response));
+  ignoreUpgrades(http, offersOtherProtocol);
   http.on('upgrade', (request, socket, head) => {
-    if (offersHttp2(request)) declineUpgrade(http, request, socket, head);
+    if (offersOtherProtocol(request)) replayAsRequest(http, request, socket, head);
     else endpoint.onUpgrade(request, socket, head);
   });
 
