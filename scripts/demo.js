@@ -1,7 +1,7 @@
-// Starts a node in memory and a few probes, each a process of its own, and ends them all when one ends or on Ctrl-C.
+// Starts a node in memory and a few probes, each a process of its own. Ctrl-C, or the end of the node, ends them all.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { join } from 'node:path';
+import { join, relative } from 'node:path';
 import { createInterface } from 'node:readline';
 import { main, root, ScriptError } from './support/shell.js';
 
@@ -16,28 +16,60 @@ const cwd = join(root, 'scripts');
 const started = [];
 const ending = new AbortController();
 const ended = once(ending.signal, 'abort');
+// Node raises the first and the last on Windows too, for Ctrl-C and for a closed console.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => ending.abort());
 
 /**
- * Runs `millrace ...args`, and resolves with the first line of `stream`, which says that it is ready.
- * @param {'stdout' | 'stderr'} stream
+ * Runs `millrace ...args`, and resolves with its first line that matches `ready`. An end before that ends the demo.
  * @param {string[]} args
+ * @param {RegExp} ready
+ * @param {(problem: string | undefined) => void} onEnd Is told of a later end, and of its cause unless it was orderly.
+ * @returns {Promise<RegExpExecArray>}
  */
-async function start(stream, ...args) {
-  const child = spawn(CLI, args, { cwd, env, stdio: ['ignore', 'pipe', 'pipe'] });
-  let lastWords = '';
-  createInterface(child.stderr).on('line', (line) => (lastWords = line));
-  const onClose = () =>
-    ending.abort(child.exitCode ? new ScriptError(lastWords.replace(/^millrace: /, '')) : undefined);
+function start(args, ready, onEnd) {
+  const child = spawn(process.execPath, [CLI, ...args], { cwd, env, stdio: ['ignore', 'pipe', 'pipe'] });
+  let lastError = '';
+  let isReady = false;
+  const onClose = () => {
+    const problem = child.exitCode === 0 ? undefined : lastError || `"millrace ${args[0]}" was killed or has crashed`;
+    if (!isReady) end(problem);
+    else if (!ending.signal.aborted) onEnd(problem);
+  };
   started.push({ child, ended: once(child, 'close').then(onClose) });
-  const [line] = await once(createInterface(child[stream]), 'line', { signal: ending.signal });
-  return String(line);
+  return new Promise((resolve, reject) => {
+    void ended.then(reject);
+    for (const stream of [child.stdout, child.stderr]) {
+      createInterface(stream).on('line', (line) => {
+        lastError = /^millrace: (.*)/.exec(line)?.[1] ?? lastError;
+        const match = isReady ? null : ready.exec(line);
+        if (!match) return;
+        [isReady, lastError] = [true, ''];
+        resolve(match);
+      });
+    }
+  });
+}
+
+/** @param {string | undefined} problem */
+function end(problem) {
+  ending.abort(problem === undefined ? undefined : new ScriptError(problem));
+}
+
+/**
+ * @param {string} url
+ * @param {string} name
+ */
+function startProbe(url, name) {
+  const args = ['probe', '--control', url, '--name', name];
+  return start(args, /is waiting for orders/, () => {
+    console.log(`${name} has ended, and the demo goes on. To start it again:\n`);
+    console.log(`  node ${relative(root, CLI)} ${args.join(' ')}\n`);
+  });
 }
 
 async function demo() {
-  const ready = await start('stdout', 'start', '--memory', '--port', '0', ...process.argv.slice(2));
-  const url = ready.slice(ready.indexOf('ws://'));
-  await Promise.all(PROBES.map((name) => start('stderr', 'probe', '--control', url, '--name', name)));
+  const [url] = await start(['start', '--memory', '--port', '0', ...process.argv.slice(2)], /wss?:\/\/[^\s"]+$/, end);
+  await Promise.all(PROBES.map((name) => startProbe(url, name)));
   console.log(`A node and ${PROBES.length} probes are running. Ctrl-C ends them.\n`);
   console.log(`  Open ${url.replace(/^ws/, 'http')}/dashboard, choose a preset, and press Start.\n`);
   await ended;

@@ -15,7 +15,7 @@ function startDemo(...flags) {
 }
 
 describe('the demo @slow', () => {
-  it('prints the URL of a dashboard with three probes, and ends them all on Ctrl-C', async () => {
+  it('prints the URL of a dashboard with three probes, outlives one that is killed, and ends the rest on Ctrl-C', async () => {
     const demo = startDemo();
     const [url, origin] = await demo.waitFor('stdout', /(http:\S+)\/dashboard/);
     assert.match(await (await fetch(url)).text(), /<title>Millrace/);
@@ -25,11 +25,28 @@ describe('the demo @slow', () => {
     admin.records.listen('$admin/probes/*/settings', () => {});
     admin.records.watch('$admin/probes/*/metrics', (metrics) => metrics && pids.add(metrics.pid));
     await until(() => pids.size === 4);
+
+    process.kill([...pids].at(-1), 'SIGKILL');
+    await demo.waitFor('stdout', /probe-\d has ended, and the demo goes on[^]*probe --control ws:/);
+    const reporting = new Set();
+    admin.records.watch('$admin/probes/*/metrics', (metrics, { version }) => version > 2 && reporting.add(metrics.pid));
+    await until(() => [...pids].slice(1, -1).every((pid) => reporting.has(pid)));
     await admin.close();
 
     const { code, stderr } = await demo.stop('SIGINT');
     assert.deepEqual([code, stderr], [0, '']);
     for (const pid of pids) assert.throws(() => process.kill(pid, 0), { code: 'ESRCH' });
+  });
+
+  it('ends with an error when its node is killed', async () => {
+    const demo = startDemo();
+    const [, origin] = await demo.waitFor('stdout', /(http:\S+)\/dashboard/);
+    const admin = await connect(origin);
+    const [{ meta }] = await admin.presence.list('$admin/nodes');
+    await admin.close();
+    process.kill(meta.pid, 'SIGKILL');
+    const { code, stderr } = await demo.ended;
+    assert.deepEqual([code, stderr], [1, 'millrace: "millrace start" was killed or has crashed\n']);
   });
 
   it('says why its node cannot start', async () => {
