@@ -8,6 +8,8 @@ export class Meter {
   /** The counts of the current sample. */
   counts = noCounts();
   samples: Pick<RunReport, 'second' | 'last' | 'total'> = { second: 0, last: NOTHING, total: NOTHING };
+  /** The most by which a message has seemed early. */
+  skewMs = 0;
   #latency = new Histogram();
   #sampledAt = performance.now();
 
@@ -19,7 +21,10 @@ export class Meter {
 
   /** A message cannot arrive before it is due, so one that seems to shows that two clocks disagree. */
   addLatency(ms: number): void {
-    if (ms < 0) this.counts.early++;
+    if (ms < 0) {
+      this.counts.early++;
+      this.skewMs = Math.max(this.skewMs, -ms);
+    }
     this.#latency.add(Math.max(0, ms));
   }
 

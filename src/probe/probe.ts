@@ -2,7 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { Client, RecordHandle } from '../client/index.ts';
 import { messageOf } from '../protocol/errors.ts';
-import { metricsNameOf, settingsNameOf, type ProbeMetrics } from './records.ts';
+import { RUNS } from '../protocol/names.ts';
+import { metricsNameOf, settingsNameOf, type ProbeMetrics, type RunReport } from './records.ts';
 import { Run, type RunHost } from './run.ts';
 import { parseLoad, parseRun, type ProbeSettings } from './settings.ts';
 import { Usage } from './usage.ts';
@@ -13,7 +14,8 @@ const REPORT_MS = 1000;
  * to tell.
  */
 const SILENCE_MS = 3000;
-const LOST_CONTROL = 'The probe lost its control node, and stopped its load';
+/** Counted in steps, so that a pause of the probe itself is one step, and is not blamed on the node. */
+const SILENCE_STEPS = 6;
 
 export interface ProbeOptions {
   readonly name: string;
@@ -35,6 +37,8 @@ export class Probe implements RunHost {
   readonly #options: ProbeOptions;
   readonly #usage = new Usage();
   #run: Run | undefined;
+  /** The record that gets the final report of `#run`. */
+  #reportTo: unknown;
   #problem: string | null = null;
   #nextReport: NodeJS.Timeout | undefined;
   #overdueReports = 0;
@@ -45,7 +49,13 @@ export class Probe implements RunHost {
     this.settings = control.records.open(settingsNameOf(this.id));
     this.settings.subscribe((settings) => this.#applySettings(settings ?? {}));
     this.settings.on('provider', () => this.onReport());
-    this.settings.on('status', (status) => (status === 'live' ? this.onReport() : this.#run?.fail(LOST_CONTROL)));
+    this.settings.on('status', (status) => (status === 'live' ? this.onReport() : this.#loseControl(this.whyCutOff)));
+  }
+
+  /** Why the settings are not live. */
+  get whyCutOff(): string {
+    const error = this.control.error ?? this.settings.error;
+    return error?.message ?? 'It is running, but is cut off from Redis or from its origin';
   }
 
   /** The control token is an admin's, so it never goes to a URL that the settings name. */
@@ -69,6 +79,20 @@ export class Probe implements RunHost {
     void this.#write({ name, host: hostname(), pid: process.pid, ...this.#usage.read(), problem: this.#problem, run });
   }
 
+  /** The run's record keeps the result even if no dashboard is open until this probe has gone. */
+  onEnd(report: RunReport): void {
+    if (typeof this.#reportTo === 'string' && this.#reportTo.startsWith(RUNS)) {
+      const written = this.control.records.patch(this.#reportTo, [
+        { op: 'test', path: 'id', value: report.id },
+        { op: 'test', path: 'outcome', value: null },
+        { op: 'set', path: ['reports', this.id], value: report },
+      ]);
+      // The run has been closed without this probe, or the node has forgotten it. The metrics have the report too.
+      written.catch(() => {});
+    }
+    this.onReport();
+  }
+
   /** Stops any load, and leaves nothing on the control node once that client is closed. */
   async close(): Promise<void> {
     const isInControl = this.settings.status === 'live';
@@ -80,12 +104,15 @@ export class Probe implements RunHost {
     await this.#run?.closed;
   }
 
-  #applySettings({ load, run }: ProbeSettings): void {
+  #applySettings({ load, run, reportTo }: ProbeSettings): void {
     this.#problem = null;
     try {
       const command = run == null ? undefined : parseRun(run);
       if (command?.id !== this.#run?.id) this.#run?.stop();
-      if (command && command.id !== this.#run?.id) this.#run = new Run(this, command, load);
+      if (command && command.id !== this.#run?.id) {
+        this.#reportTo = reportTo;
+        this.#run = new Run(this, command, load);
+      }
       if (command?.phase === 'start') this.#run?.start();
       if (command?.phase === 'stop') this.#run?.stop();
       parseLoad(load);
@@ -97,14 +124,20 @@ export class Probe implements RunHost {
   }
 
   async #write(metrics: ProbeMetrics): Promise<void> {
-    let isOverdue = false;
-    const silence = setTimeout(() => {
-      isOverdue = true;
+    let steps = 0;
+    const silence = setInterval(() => {
+      if (++steps !== SILENCE_STEPS) return;
       this.#overdueReports++;
-      this.#run?.fail(LOST_CONTROL);
-    }, SILENCE_MS).unref();
-    await this.control.records.set(metricsNameOf(this.id), metrics).catch(() => this.#run?.fail(LOST_CONTROL));
-    clearTimeout(silence);
-    if (isOverdue && --this.#overdueReports === 0) this.onReport();
+      this.#loseControl(`It did not confirm a report within ${SILENCE_MS / 1000} s`);
+    }, SILENCE_MS / SILENCE_STEPS).unref();
+    await this.control.records
+      .set(metricsNameOf(this.id), metrics)
+      .catch((error: unknown) => this.#loseControl(messageOf(error)));
+    clearInterval(silence);
+    if (steps >= SILENCE_STEPS && --this.#overdueReports === 0) this.onReport();
+  }
+
+  #loseControl(why: string): void {
+    this.#run?.fail(`The probe lost its control node, and stopped its load. ${why}`);
   }
 }

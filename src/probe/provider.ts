@@ -14,6 +14,8 @@ const MESSAGE_BYTES = 64;
 const SLICE = 2000;
 /** How long after the run's end a message that was due within it is still sent. */
 const OVERTIME_MS = 250;
+/** How often a provider without any connection looks for one. */
+const OUTAGE_POLL_MS = 10;
 
 /**
  * Sends on a fixed schedule. A message carries the time at which it was due, so a stall counts against all that it held
@@ -40,6 +42,11 @@ export const prepareProvider: PrepareRun = async ({ probeId, command, load, targ
 
     for (let now = startAt; number < total && now < endAt + OVERTIME_MS; now = clock()) {
       signal.throwIfAborted();
+      // A client would queue the messages, and they would count as sent.
+      if (!target.isReachable) {
+        await sleep(OUTAGE_POLL_MS, undefined, { signal });
+        continue;
+      }
       const windowEnd = number - (number % window) + window;
       for (const limit = Math.min(total, windowEnd, number + SLICE); number < limit && dueAt(number) <= now; number++) {
         const stream = number % streams;

@@ -41,6 +41,8 @@ export interface RunReport {
   readonly second: number;
   readonly last: ProbeSample;
   readonly total: ProbeSample;
+  /** The most by which a message seemed to arrive before it was due. Probes of the first release leave it out. */
+  readonly skewMs?: number;
 }
 
 export interface ProbeMetrics {

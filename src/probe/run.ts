@@ -22,6 +22,8 @@ export interface RunHost {
   credentialsFor(target: string): { url: string; token: string | undefined };
   /** The run's report has changed. */
   onReport(): void;
+  /** The run is over, and its report is final. */
+  onEnd(report: RunReport): void;
 }
 
 /** One probe's part in one run. It always has a deadline, and once it is over it never resumes. */
@@ -51,7 +53,8 @@ export class Run {
   }
 
   get report(): RunReport {
-    return { id: this.id, state: this.#state, problem: this.#problem, ...this.#meter.samples };
+    const { samples, skewMs } = this.#meter;
+    return { id: this.id, state: this.#state, problem: this.#problem, ...samples, skewMs };
   }
 
   /** Takes effect once the run is ready. */
@@ -128,6 +131,6 @@ export class Run {
     clearTimeout(this.#sampler);
     this.#ending.abort();
     this.closed = this.#target?.close() ?? this.closed;
-    this.#host.onReport();
+    this.#host.onEnd(this.report);
   }
 }

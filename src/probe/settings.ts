@@ -49,6 +49,8 @@ export type RunCommand = v.InferOutput<typeof runFields>;
 export interface ProbeSettings {
   readonly load?: Partial<LoadSettings>;
   readonly run?: RunCommand;
+  /** The name of the run's own record, if it has one. It is outside `run`, where older probes refuse unknown keys. */
+  readonly reportTo?: string;
 }
 
 /** Fills in the defaults. What it throws has the setting at fault as its `topic`. */

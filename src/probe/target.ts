@@ -9,6 +9,8 @@ import type { Meter } from './meter.ts';
 const CONNECT_BATCH = 100;
 /** How often connections that have not opened yet are checked for an error. */
 const POLL_MS = 1000;
+/** The node counts as lost when no connection has been open for this long. */
+const OUTAGE_MS = 5000;
 /** Errors that an overloaded node causes. They are counted as results of the run. Any other error ends the run. */
 const OVERLOAD_ERRORS: readonly ErrorCode[] = ['SLOW_READER', 'OUTCOME_UNKNOWN', 'TIMEOUT', 'UNAVAILABLE'];
 
@@ -19,12 +21,19 @@ export class Target {
   readonly #token: string | undefined;
   readonly #meter: Meter;
   readonly #onFailure: (error: unknown) => void;
+  readonly #connected = new Set<Client>();
+  #outage: NodeJS.Timeout | undefined;
 
   constructor(url: string, token: string | undefined, meter: Meter, onFailure: (error: unknown) => void) {
     this.#dialer = metered(websocketDialer(url), meter);
     this.#token = token;
     this.#meter = meter;
     this.#onFailure = onFailure;
+  }
+
+  /** Whether any connection is open. */
+  get isReachable(): boolean {
+    return this.#connected.size > 0;
   }
 
   async connect(count: number, signal: AbortSignal): Promise<void> {
@@ -57,10 +66,22 @@ export class Target {
       else if (error !== client.error) this.#meter.counts.errors++;
     });
     client.on('status', (status) => {
+      this.#trackOutage(client);
       if (status === 'reconnecting') this.#meter.counts.errors++;
       else if (status === 'closed') this.#onFailure(client.error);
     });
     return client;
+  }
+
+  #trackOutage(client: Client): void {
+    if (client.status === 'open') this.#connected.add(client);
+    else this.#connected.delete(client);
+    clearTimeout(this.#outage);
+    if (this.isReachable || client.status !== 'reconnecting') return;
+    this.#outage = setTimeout(() => {
+      const why = client.error ? `: ${client.error.message}` : '';
+      this.#onFailure(new Error(`The node under test has been out of reach for ${OUTAGE_MS / 1000} s${why}`));
+    }, OUTAGE_MS);
   }
 }
 

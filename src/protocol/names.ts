@@ -13,9 +13,10 @@ export const SINGLE_WILDCARD = '*';
 export const MULTI_WILDCARD = '**';
 /** Starts the names that only admins may use. */
 export const ADMIN = '$admin/';
-/** These start the names of the records that hold bans and consumers, the only names for admins that are persistent. */
+/** These start the names of the records of bans, consumers and load tests, the only persistent names for admins. */
 export const BANS = `${ADMIN}bans/`;
 export const CONSUMERS = `${ADMIN}consumers/`;
+export const RUNS = `${ADMIN}runs/`;
 
 /** The room of everyone who is logged in. It can be read, and not joined. */
 export const ONLINE = '$online';

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { setClock } from '../../dist/probe/clock.js';
 import { Histogram } from '../../dist/probe/histogram.js';
 import { OrderCheck, streamCountOf } from '../../dist/probe/order-check.js';
 import { noCounts } from '../../dist/probe/records.js';
@@ -20,6 +21,29 @@ describe("a probe's histograms", () => {
       const all = parts.flat().toSorted((a, b) => a - b);
       const exact = all[Math.floor((percent / 100) * (all.length - 1))] / 1000;
       assert.ok(Math.abs(merged.percentile(percent) - exact) <= exact * 0.010001);
+    });
+    fc.assert(property, RUNS);
+  });
+});
+
+describe("a probe's clock", () => {
+  it('agrees with the wall clock to 10 µs, wherever the process is paused while it is set', () => {
+    const pauses = fc.array(fc.tuple(upTo(5000, 0), upTo(20_000)), { maxLength: 30 });
+    const property = fc.property(upTo(999, 0), pauses, (phase, pausesByReading) => {
+      const origin = 1_700_000_000_000 + phase / 1000;
+      const pauseBefore = new Map(pausesByReading);
+      let [micros, readings] = [0, 0];
+      const read = () => (micros += 1 + (pauseBefore.get(readings++) ?? 0)) / 1000;
+      const { now } = Date;
+      Date.now = () => Math.floor(origin + read());
+      performance.now = read;
+      try {
+        const errorMs = setClock()() - (origin + micros / 1000);
+        assert.ok(Math.abs(errorMs) <= 0.01, `${errorMs} ms`);
+      } finally {
+        Date.now = now;
+        delete performance.now;
+      }
     });
     fc.assert(property, RUNS);
   });

@@ -50,7 +50,7 @@ async function serve(client: Client, options: ProbeOptions): Promise<void> {
       process.on('SIGINT', resolve).on('SIGTERM', resolve);
       settings.on('status', (status) => {
         if (status === 'live') note(`The probe ${running.id} is waiting for orders from ${options.controlUrl}`);
-        else if (status === 'stale') note('Lost the control node, and trying again');
+        else if (status === 'stale') note(`Lost the control node, and trying again. ${running.whyCutOff}`);
         else if (settings.error?.code !== 'DENIED') reject(settings.error);
         else reject(new MillraceError('DENIED', "Only an admin can run a probe: give an admin's token with --token"));
       });

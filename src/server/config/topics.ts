@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { WIRE_CAPABILITIES } from '../../protocol/capabilities.ts';
 import { MillraceError, quote } from '../../protocol/errors.ts';
-import { BANS, checkSelector, CONSUMERS, isAdminName, matches } from '../../protocol/names.ts';
+import { BANS, checkSelector, CONSUMERS, isAdminName, matches, RUNS } from '../../protocol/names.ts';
 import { MAX_TTL_MS } from '../../protocol/records.ts';
 import { samplesOf } from './samples.ts';
 import { flag, integer, list, oneOrMore, parsed, section, text } from './schema.ts';
@@ -109,7 +109,8 @@ export class Topics {
   }
 
   settingsOf(name: string): TopicSettings {
-    if (isAdminName(name)) return name.startsWith(BANS) || name.startsWith(CONSUMERS) ? DEFAULTS : FOR_ADMINS;
+    if (isAdminName(name))
+      return [BANS, CONSUMERS, RUNS].some((prefix) => name.startsWith(prefix)) ? DEFAULTS : FOR_ADMINS;
     for (const entry of this.#entries) if (matches(entry.pattern, name)) return entry;
     return DEFAULTS;
   }
