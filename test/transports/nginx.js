@@ -7,8 +7,11 @@ import { findTool } from '../support/system-tools.js';
 import { until } from '../support/wait.js';
 import { trustedCertificate } from './certificates.js';
 
-/** Starts nginx in front of `node`, with the configuration of the deployment page but for addresses and files. */
-export async function startNginx(node, edit = (config) => config) {
+/**
+ * Starts nginx in front of `node`, with the configuration of the deployment page but for addresses and files. `path` is
+ * the one that the node is attached at.
+ */
+export async function startNginx(node, edit = (config) => config, path = '') {
   const { certFile, keyFile } = trustedCertificate();
   const port = await freePort();
   const documented = codeBlocks('docs/deployment.md', 'nginx')[0]
@@ -24,6 +27,6 @@ export async function startNginx(node, edit = (config) => config) {
   new TestProcess(findTool('nginx'), ['-p', folder, '-e', 'stderr', '-c', join(folder, 'nginx.conf')]);
 
   const httpUrl = `https://127.0.0.1:${port}`;
-  await until(async () => (await fetch(`${httpUrl}/healthz`).catch(() => {}))?.ok);
+  await until(async () => (await fetch(`${httpUrl}${path}/healthz`).catch(() => {}))?.ok);
   return { url: `wss://127.0.0.1:${port}`, httpUrl };
 }
