@@ -1,12 +1,12 @@
 import { createHash } from 'node:crypto';
-import { readlinkSync, rmSync, symlinkSync } from 'node:fs';
+import { linkSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { root, say } from './shell.js';
 
-/** A symbolic link to the holder's process id: one atomic call both makes it and fills it. */
-const lock = join(tmpdir(), `millrace-build-${createHash('sha256').update(root).digest('hex').slice(0, 16)}`);
+/** A file with the holder's process id. */
+const lock = join(tmpdir(), `millrace-build-${createHash('sha256').update(root).digest('hex').slice(0, 16)}.pid`);
 
 /**
  * Runs `build` while no other build of this clone does, as when `npm start` and `npm test` begin in two terminals.
@@ -25,9 +25,16 @@ export async function exclusively(build) {
 }
 
 function acquire() {
-  if (errorCode(() => process.kill(Number(readlinkSync(lock)), 0)) === 'ESRCH') rmSync(lock, { force: true });
+  if (errorCode(() => process.kill(Number(readFileSync(lock, 'utf8')), 0)) === 'ESRCH') rmSync(lock, { force: true });
+  // A hard link makes the lock appear with its contents, and unlike a symbolic one needs no privilege on Windows.
+  const draft = `${lock}.${process.pid}`;
+  const failure = errorCode(() => {
+    writeFileSync(draft, String(process.pid));
+    linkSync(draft, lock);
+  });
+  errorCode(() => rmSync(draft));
   // Any other failure, such as a read-only disk, is no reason not to try the build.
-  return errorCode(() => symlinkSync(String(process.pid), lock)) !== 'EEXIST';
+  return failure !== 'EEXIST';
 }
 
 /** @param {() => unknown} action */

@@ -54,7 +54,8 @@ async function build() {
  */
 function shareUnchangedParts(folder) {
   const [ours, theirs] = [root, folder].map((each) => readFileSync(join(each, 'package-lock.json'), 'utf8'));
-  if (ours === theirs) symlinkSync('../../node_modules', join(folder, 'node_modules'));
+  // Unlike a symbolic link, a junction needs no privilege on Windows. Other systems ignore the type.
+  if (ours === theirs) symlinkSync('../../node_modules', join(folder, 'node_modules'), 'junction');
   // The stamp is a hash of the addon's sources. The release's build compiles its own addon if its sources differ.
   for (const file of [ADDON, ADDON_STAMP]) {
     if (existsSync(join(root, file))) cpSync(join(root, file), join(folder, file));

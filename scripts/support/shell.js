@@ -5,6 +5,7 @@ import { accessSync, constants, readFileSync } from 'node:fs';
 import { delimiter, join, resolve } from 'node:path';
 
 export const root = resolve(import.meta.dirname, '../..');
+const isWindows = process.platform === 'win32';
 
 /** A failure that its message explains in full, so no stack is shown. */
 export class ScriptError extends Error {}
@@ -36,9 +37,18 @@ export async function main(body) {
  * @param {string[]} command The program and its arguments. No shell reads them.
  * @returns {Promise<boolean>} Whether it succeeded.
  */
-export async function succeeds([program = '', ...args]) {
+export async function succeeds(command) {
+  const [program = '', ...args] =
+    command[0] === 'npm' && isWindows ? [...npmOnWindows(), ...command.slice(1)] : command;
   const [code] = await once(spawn(program, args, { cwd: root, stdio: ['ignore', 2, 2] }), 'close');
   return code === 0;
+}
+
+/** There `npm` is a batch file, which only a shell can run. This is the npm that runs the script, or else Node's own. */
+function npmOnWindows() {
+  const running = process.env.npm_execpath;
+  const bundled = resolve(process.execPath, '../node_modules/npm/bin/npm-cli.js');
+  return [process.execPath, running?.endsWith('npm-cli.js') ? running : bundled];
 }
 
 /**
@@ -58,7 +68,8 @@ export function packageProgram(dependency, program = dependency) {
  */
 export function findProgram(program) {
   const folders = (process.env.PATH ?? '').split(delimiter);
-  return folders.map((folder) => resolve(folder, program)).find(isExecutable);
+  const name = isWindows && !/\.exe$/i.test(program) ? `${program}.exe` : program;
+  return folders.map((folder) => resolve(folder, name)).find(isExecutable);
 }
 
 /** @param {string} path */

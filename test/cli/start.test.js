@@ -89,6 +89,19 @@ describe('millrace start', () => {
     });
   }
 
+  for (const flags of [[], ['--workers', '2']]) {
+    it(`closes its folder when a process manager sends "shutdown" ${flags.join(' ')} @slow`, async () => {
+      const data = temporaryFolder();
+      const stdio = ['pipe', 'pipe', 'pipe', 'ipc'];
+      const node = await spawnNode(['--port', '0', '--data', data, ...flags], { stdio });
+      node.child.send({ some: 'other message' });
+      assert.equal((await runCli(['set', 'doc', '1', '--url', node.url])).code, 0);
+      node.child.send('shutdown');
+      assert.equal((await node.ended).code, 0);
+      assert.deepEqual(readdirSync(data).toSorted(), ['data.mdb', 'lock.mdb', 'millrace-format']);
+    });
+  }
+
   it('exits on a signal even though the config file left a timer running', async () => {
     const cwd = withConfig('setInterval(() => {}, 1000); export default { port: 0 };');
     const node = await spawnNode(['--memory'], { cwd });

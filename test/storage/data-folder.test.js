@@ -35,7 +35,14 @@ describe('a data folder', () => {
   });
 
   it('may be a fresh volume', async () => {
-    await open({ data: temporaryFolder({ 'lost+found/x': '', '.gitkeep': '' }) });
+    await open({
+      data: temporaryFolder({
+        'lost+found/x': '',
+        '.gitkeep': '',
+        'System Volume Information/x': '',
+        'desktop.ini': '',
+      }),
+    });
   });
 
   for (const [what, files, message] of [

@@ -60,7 +60,8 @@ export async function withClient(
         if (error !== client.error) reject(error); // Why a connection ended matters only if no other opens.
       });
       process.stdout.on('error', (cause: NodeJS.ErrnoException) => {
-        if (cause.code === 'EPIPE') resolve();
+        // Windows may report a closed pipe as EOF.
+        if (cause.code === 'EPIPE' || cause.code === 'EOF') resolve();
         else reject(new MillraceError('UNAVAILABLE', `The output cannot be written: ${cause.message}`, { cause }));
       });
       client.ready.then(() => work(client)).then(resolve, reject);

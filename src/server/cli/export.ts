@@ -11,7 +11,7 @@ import { invalidOption } from './arguments.ts';
 import { download, type ConnectionFlags } from './connection.ts';
 import { dataCommand, describeCounts, resolveData, withData, withStore, type DataFlags } from './data.ts';
 import { readLines } from './lines.ts';
-import { scratchFolder } from './scratch-folder.ts';
+import { scratchFolder, TEMPORARY_VARIABLE } from './scratch-folder.ts';
 import { examples, note } from './terminal.ts';
 
 export function addExport(program: Command): void {
@@ -52,7 +52,7 @@ async function exportNode(flags: ConnectionFlags, file: string): Promise<Counts>
   await download(flags, 'backup', (body) =>
     writeFile(received, body).catch((cause: NodeJS.ErrnoException) => {
       const message = cause.syscall
-        ? `The backup cannot be kept: set TMPDIR to a folder with more room (${cause.message})`
+        ? `The backup cannot be kept: set ${TEMPORARY_VARIABLE} to a folder with more room (${cause.message})`
         : 'The node was lost during the backup: run it again';
       throw new MillraceError('UNAVAILABLE', message, { cause });
     }),

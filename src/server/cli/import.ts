@@ -5,7 +5,7 @@ import { invalidOption } from './arguments.ts';
 import { dataCommand, describeCounts, resolveData, withData, withStore, type DataFlags } from './data.ts';
 import { MAX_LINE_CHARACTERS, readLines } from './lines.ts';
 import { scratchFolder } from './scratch-folder.ts';
-import { examples, note } from './terminal.ts';
+import { END_OF_INPUT, examples, note } from './terminal.ts';
 
 /** No value grows by more than this when it is exported. */
 const CHARACTERS_PER_BYTE = 8;
@@ -33,7 +33,7 @@ async function runImport(file: string, flags: ImportFlags): Promise<void> {
   const { limits } = config;
   const { importStores } = await import('../transfer/import.ts');
   const input = file === '-' ? process.stdin : await openInput(file);
-  if (file === '-' && process.stdin.isTTY) note('Reading an export from the terminal. Ctrl-D ends it');
+  if (file === '-' && process.stdin.isTTY) note(`Reading an export from the terminal. ${END_OF_INPUT} ends it`);
   const lines = readLines(input, Math.max(MAX_LINE_CHARACTERS, CHARACTERS_PER_BYTE * limits.valueBytes));
 
   const counts = await withData(config, { mustExist: false }, (target) =>

@@ -5,6 +5,7 @@ import type { ProbeOptions } from '../../probe/probe.ts';
 import { MillraceError } from '../../protocol/errors.ts';
 import { variable } from './arguments.ts';
 import { DEFAULT_URL, withClient } from './connection.ts';
+import { onStopRequest } from './stop-requests.ts';
 import { examples, note } from './terminal.ts';
 
 interface ProbeFlags {
@@ -18,7 +19,7 @@ export function addProbe(program: Command): void {
   program
     .command('probe')
     .summary('make load for the dashboard')
-    .description("Start a probe, which makes load when a node's dashboard tells it to. SIGINT or SIGTERM ends it.")
+    .description("Start a probe, which makes load when a node's dashboard tells it to. Ctrl-C or SIGTERM ends it.")
     .option('--control <url>', `the node that gives the orders (default: $MILLRACE_URL, or ${DEFAULT_URL})`)
     .option('--token <token>', "an admin's token for that node (default: $MILLRACE_TOKEN)")
     .option('--target-token <token>', 'the token for the node under test (default: $MILLRACE_TARGET_TOKEN)')
@@ -45,9 +46,7 @@ async function serve(client: Client, options: ProbeOptions): Promise<void> {
   settings.ready.catch(() => {}); // The status tells of that, and of a later end too.
   try {
     await new Promise((resolve, reject) => {
-      // The listeners stay installed, because one Ctrl-C can arrive twice: from the terminal, and from a parent
-      // process.
-      process.on('SIGINT', resolve).on('SIGTERM', resolve);
+      onStopRequest(resolve);
       settings.on('status', (status) => {
         if (status === 'live') note(`The probe ${running.id} is waiting for orders from ${options.controlUrl}`);
         else if (status === 'stale') note(`Lost the control node, and trying again. ${running.whyCutOff}`);

@@ -5,7 +5,7 @@ import { checkName } from '../../protocol/names.ts';
 import { clientCommand, withClient, type ConnectionFlags } from './connection.ts';
 import { parseValue } from './json.ts';
 import { readLines, type Line } from './lines.ts';
-import { examples, note } from './terminal.ts';
+import { END_OF_INPUT, examples, note } from './terminal.ts';
 
 /** Events that may await confirmation at once. */
 const WINDOW = 1000;
@@ -39,7 +39,7 @@ async function emitLines(client: Client, name: string): Promise<void> {
     }
   };
 
-  if (process.stdin.isTTY) note('Type one value on each line, and Ctrl-D to finish');
+  if (process.stdin.isTTY) note(`Type one value on each line, and ${END_OF_INPUT} to finish`);
   for await (const lines of readLines(process.stdin)) {
     for (let start = 0; start < lines.length; start += WINDOW) {
       // All are awaited, so that the failure reported is the first, and every line before it is confirmed.

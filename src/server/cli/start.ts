@@ -13,6 +13,7 @@ import {
 } from './v8-flags.ts';
 import { collectEarly } from './v8-collections.ts';
 import { favourEventLoop } from './v8-threads.ts';
+import { onStopRequest } from './stop-requests.ts';
 import { examples } from './terminal.ts';
 
 export interface StartFlags {
@@ -44,7 +45,7 @@ export function addStart(program: Command): void {
   program
     .command('start')
     .summary('start a node')
-    .description('Start a node, and print its URL once it is ready. SIGINT or SIGTERM closes it.')
+    .description('Start a node, and print its URL once it is ready. Ctrl-C or SIGTERM closes it.')
     .option('--host <address>', 'the address to listen on (default: 127.0.0.1)')
     .option('--port <number>', 'the port to listen on; 0 picks a free one (default: 6020)')
     .option('--config <file>', `a module whose default export is the options (default: ${DEFAULT_CONFIG_FILE})`)
@@ -87,7 +88,7 @@ async function start(flags: StartFlags): Promise<void> {
   const primary = new Primary(count, fileURLToPath(new URL('worker-main.js', import.meta.url)), [
     JSON.stringify(flags),
   ]);
-  void stopSignal().then(() => primary.stop());
+  onStopRequest(() => primary.stop());
   await primary.run(announce);
 }
 
@@ -112,8 +113,8 @@ export async function runNode(flags: StartFlags, host: NodeHost): Promise<void> 
     flags.drainMs ?? variable('MILLRACE_DRAIN_MS') ?? (options.redis || options.upstream ? CLUSTER_DRAIN_MS : '0');
   const drainMs = parseInteger(flags.drainMs ? '--drain-ms' : 'MILLRACE_DRAIN_MS', drain, 0, 3_600_000);
 
-  const signalled = stopSignal();
-  // The server logs why a reload failed.
+  const signalled = new Promise(onStopRequest);
+  // The server logs why a reload failed. On Windows, SIGHUP also stops the node.
   if (typeof options.tls === 'function') process.on('SIGHUP', () => void server.reloadTls().catch(() => {}));
   try {
     const { url } = await withoutOptimizing(() => server.listen());
@@ -128,11 +129,6 @@ export async function runNode(flags: StartFlags, host: NodeHost): Promise<void> 
 
 function announce(url: string): void {
   console.log(`Millrace is listening on ${url}`);
-}
-
-/** The listeners stay installed, because under npm one Ctrl-C arrives twice: from the terminal, and from npm. */
-function stopSignal(): Promise<unknown> {
-  return new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve));
 }
 
 /** A variable is read only where no flag overrides it, so a flag can get past a wrong one. */

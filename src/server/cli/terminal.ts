@@ -3,6 +3,9 @@
 /** Control characters, line separators, and the marks that reorder text: a terminal would act on them. */
 const UNSAFE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
 
+/** The keys that end what is typed on stdin. */
+export const END_OF_INPUT = process.platform === 'win32' ? 'Ctrl-Z' : 'Ctrl-D';
+
 /** `text` with whatever a terminal would act on written as `\uXXXX`. JSON keeps its meaning. */
 export function printable(text: string): string {
   return text.replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);

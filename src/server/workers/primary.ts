@@ -181,7 +181,8 @@ export class Primary {
   }
 
   async #assign({ host, port, logLevel, isLinked, reloadsTls }: Joining): Promise<Assignment> {
-    if (reloadsTls) process.off('SIGHUP', this.#reload).on('SIGHUP', this.#reload);
+    // Windows cannot send SIGHUP to a worker, and raises it only when the console closes.
+    if (reloadsTls && process.platform !== 'win32') process.off('SIGHUP', this.#reload).on('SIGHUP', this.#reload);
     this.#log ??= createLog({ level: logLevel });
     if (isLinked) await this.#untilOrStopped(() => this.#hasStarted(FIRST_WORKER));
     return {

@@ -1,4 +1,4 @@
-import { closeSync, constants, fsync, openSync, readFileSync, writeSync } from 'node:fs';
+import { closeSync, constants, existsSync, fsync, openSync, readFileSync, writeSync } from 'node:fs';
 import { mkdir, readdir, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
@@ -14,6 +14,8 @@ export const FORMAT_FILE = 'millrace-format';
 export const REPAIR_FOLDER = 'repair-in-progress';
 /** Exists from before the format version is raised until all rows have that format. */
 const MIGRATION_FILE = 'migration-in-progress';
+/** Hidden files, and what Linux and Windows put on a new volume or in a folder that has been viewed. */
+const SYSTEM_FILES = /^(\..*|lost\+found|System Volume Information|\$RECYCLE\.BIN|desktop\.ini|Thumbs\.db)$/is;
 
 /** A folder that is this process's alone until it is released. */
 export interface DataFolder {
@@ -46,7 +48,8 @@ export async function lockDataFolder(given: string, access: FolderAccess = 'crea
   const opened: number[] = [];
   const closeAll = (): void => opened.splice(0).forEach((fd) => closeSync(fd));
   try {
-    await mkdir(path, { recursive: true });
+    // Windows refuses to make the root of a drive, although it exists.
+    if (!existsSync(path)) await mkdir(path, { recursive: true });
     const found = await contentsOf(path);
     if (found.length > 0 && !found.includes(FORMAT_FILE)) {
       throw unusable(path, 'holds files that are not a Millrace store: choose an empty or new folder');
@@ -104,7 +107,7 @@ export async function lockDataFolder(given: string, access: FolderAccess = 'crea
 }
 
 async function contentsOf(path: string): Promise<string[]> {
-  return (await readdir(path)).filter((name) => !name.startsWith('.') && name !== 'lost+found');
+  return (await readdir(path)).filter((name) => !SYSTEM_FILES.test(name));
 }
 
 /** Makes the creation, renaming and deletion of a folder's files survive a power cut. */

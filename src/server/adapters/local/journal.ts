@@ -107,7 +107,7 @@ export class Journal {
     return (this.#lastSync = datasync(this.#fd));
   }
 
-  /** Deletes the file, which can still be read until it is closed. */
+  /** Deletes the file, which can still be read until it is closed. Node opens files so that Windows allows this too. */
   unlink(): Promise<void> {
     return unlink(this.path);
   }

@@ -1,5 +1,5 @@
 import { readFileSync, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, toNamespacedPath } from 'node:path';
 import { open, type Database, type RootDatabase } from 'lmdb';
 import { damaged } from './data-folder.ts';
 import { LmdbFile, PAGE_BYTES, TABLE_FILE } from './lmdb-file.ts';
@@ -14,6 +14,7 @@ const SMALL_FILE_BYTES = 4 * 1024 * 1024;
 const MAP_BYTES = 2 ** 36;
 /** More than the pages that one transaction of a checkpoint copies, apart from its rows' own bytes. */
 const TRANSACTION_BYTES = 32 * 1024 * 1024;
+const WINDOWS_MAX_PATH = 260;
 const LIMIT_ADVICE = 'the limit on address space (ulimit -v) leaves too little room to map data.mdb: raise it';
 const UTF8_KEYS = {
   writeKey: (key: string, target: Buffer, start: number) => start + target.write(key, start),
@@ -40,8 +41,7 @@ export class LmdbTable {
       this.#maxBytes = Math.floor(free / 2 / PAGE_BYTES) * PAGE_BYTES;
       if (used > this.#maxBytes) throw new Error(LIMIT_ADVICE);
       this.#root = open({
-        path: folder,
-        noSubdir: false,
+        ...locationOf(folder),
         pageSize: PAGE_BYTES,
         mapSize: this.#maxBytes === Infinity ? MAP_BYTES : this.#maxBytes,
         // A journal is deleted once its rows are written here, so they must be on the disk by then.
@@ -107,6 +107,16 @@ export class LmdbTable {
     this.endStart();
     return this.#root.close();
   }
+}
+
+/**
+ * Windows takes a long path only with the prefix `\\?\`, after which it refuses the `/data.mdb` that LMDB would add. So
+ * LMDB is then given the file itself, and names its lock file `data.mdb-lock`.
+ */
+function locationOf(folder: string): { path: string; noSubdir: boolean } {
+  const file = join(folder, TABLE_FILE);
+  const isTooLong = process.platform === 'win32' && file.length >= WINDOWS_MAX_PATH;
+  return isTooLong ? { path: toNamespacedPath(file), noSubdir: true } : { path: folder, noSubdir: false };
 }
 
 /** The address space that `ulimit -v` still allows this process, or `Infinity` if there is no known limit. */
