@@ -28,7 +28,8 @@
         "src/native/tls-session.cc",
         "src/native/tls-transport.cc",
         "src/native/utf8.cc",
-        "src/native/value-scanner.cc"
+        "src/native/value-scanner.cc",
+        "src/native/zlib-streams.cc"
       ],
       "include_dirs": ["<!(node -p \"require('node-addon-api').include_dir\")"],
       "defines": ["NAPI_VERSION=8", "NODE_ADDON_API_DISABLE_CPP_EXCEPTIONS", "NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS"],

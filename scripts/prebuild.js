@@ -1,5 +1,5 @@
 // Puts the built addon where node-gyp-build looks in a package. npm runs this before it packs a clone, or installs one.
-import { cpSync, rmSync } from 'node:fs';
+import { cpSync, existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { ADDON } from './support/addon.js';
 import { root } from './support/shell.js';
@@ -11,4 +11,5 @@ const name = ['millrace', 'napi', ...libc, 'node'].join('.');
 
 // A binary that another platform left here may be of other sources.
 rmSync(join(root, 'prebuilds'), { recursive: true, force: true });
-cpSync(join(root, ADDON), join(root, 'prebuilds', `${platform}-${arch}`, name));
+// Without a compiler there is none, and the package runs on the portable core.
+if (existsSync(join(root, ADDON))) cpSync(join(root, ADDON), join(root, 'prebuilds', `${platform}-${arch}`, name));

@@ -1,6 +1,7 @@
-import { existsSync } from 'node:fs';
+import { spawnSync } from 'node:child_process';
+import { existsSync, rmSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { findProgram, packageProgram, say, ScriptError, succeeds } from './shell.js';
+import { findProgram, packageProgram, root, say, ScriptError, succeeds } from './shell.js';
 import { buildIfStale } from './staleness.js';
 import { installAdvice } from './system-packages.js';
 
@@ -12,10 +13,23 @@ export const nodeHeaders = join(nodePrefix, 'include/node');
 export const ADDON = 'build/Release/millrace.node';
 export const ADDON_STAMP = 'build/.stamp';
 
-/** Compiles the C++ core of a clone, if it is stale. */
+/** The native core cannot be compiled here, whatever its sources say. */
+class NoToolchain extends ScriptError {}
+
+/**
+ * Compiles the C++ core of a clone, if it is stale. Without a toolchain it leaves the clone to the portable core, unless
+ * MILLRACE_CORE asks for the native one. An error of the compiler is always a failure.
+ */
 export async function buildAddon() {
   const inputs = ['binding.gyp', 'src/native', 'node_modules/node-addon-api/package.json'];
-  await buildIfStale({ inputs, output: ADDON, stamp: ADDON_STAMP }, () => compileAddon(packageProgram('node-gyp')));
+  try {
+    await buildIfStale({ inputs, output: ADDON, stamp: ADDON_STAMP }, () => compileAddon(packageProgram('node-gyp')));
+  } catch (error) {
+    if (!(error instanceof NoToolchain) || process.env.MILLRACE_CORE === 'native') throw error;
+    // A binary that is left is of other sources, and a node would load it.
+    for (const stale of [ADDON, 'prebuilds']) rmSync(join(root, stale), { recursive: true, force: true });
+    say(`the portable core will run, because ${error.message}`);
+  }
 }
 
 /**
@@ -33,10 +47,15 @@ export async function compileAddon(nodeGyp) {
 }
 
 function checkToolchain() {
+  if (process.platform === 'win32') throw new NoToolchain('Windows has no native core');
   // CXX may carry a launcher or flags, as in "ccache g++".
   const [compiler = ''] = (process.env.CXX || (process.platform === 'linux' ? 'g++' : 'c++')).split(' ');
   const missing = [compiler, 'make', process.env.PYTHON || 'python3'].filter((program) => !findProgram(program));
+  // On a Mac these programs are always there, but without the developer tools they only offer to install them.
+  if (process.platform === 'darwin' && spawnSync('xcode-select', ['--print-path']).status !== 0) {
+    missing.push('developer tools');
+  }
   if (missing.length > 0) {
-    throw new ScriptError(`the C++ toolchain is incomplete (no ${missing.join(', ')}). ${installAdvice('compiler')}`);
+    throw new NoToolchain(`the C++ toolchain is incomplete (no ${missing.join(', ')}). ${installAdvice('compiler')}`);
   }
 }

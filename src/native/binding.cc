@@ -18,6 +18,7 @@
 #include "tls-binding.h"
 #include "tls-transport.h"
 #include "typed-array.h"
+#include "uv-loop.h"
 
 namespace millrace {
 namespace {
@@ -66,19 +67,21 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
                        });
   }
 
-  /// new Hub(settings, { data, notices, commands }, onNotices). It lives until `destroy`, or until its thread ends.
+  /// new Hub(settings, { inbox, notices, commands, data }, onNotices). It lives until `destroy`, or until its thread
+  /// ends.
   explicit HubBinding(const Napi::CallbackInfo& info)
       : ObjectWrap(info),
         memory_(Napi::Persistent(info[1].As<Napi::Object>())),
         onNotices_(Napi::Persistent(info[2].As<Napi::Function>())),
         asyncContext_(info.Env(), "millrace") {
     const Settings settings = settingsOf(info[0].As<Napi::Object>());
-    const Hub::Memory memory{spanOf<uint8_t>(memory_.Get("data")), spanOf<uint32_t>(memory_.Get("notices")),
-                             spanOf<uint32_t>(memory_.Get("commands"))};
+    const Hub::Memory memory{spanOf<uint8_t>(memory_.Get("inbox")), spanOf<uint32_t>(memory_.Get("notices")),
+                             spanOf<uint32_t>(memory_.Get("commands")), spanOf<uint8_t>(memory_.Get("data"))};
     // Properties cannot be read once the thread is being terminated.
-    if (memory.commands.empty()) return;
+    if (memory.data.empty()) return;
     napi_get_uv_event_loop(info.Env(), &loop_);
-    hub_ = std::make_unique<Hub>(loop_, settings, memory, [this](uint32_t notices) { cross(notices); });
+    turns_ = std::make_unique<UvLoop>(loop_, [this] { turn(); });
+    hub_ = std::make_unique<Hub>(*turns_, settings, memory);
     napi_add_async_cleanup_hook(info.Env(), onThreadEnd, this, &cleanupHook_);
     Ref();
   }
@@ -119,7 +122,10 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
     if (HostedTransport* hosted = hub_->findHosted(uintOf(info[0]))) hosted->feed(spanOf<uint8_t>(info[1]));
   }
 
-  void keepUpWith(const Napi::CallbackInfo& info) { hub_->keepUpWith(uintOf(info[0])); }
+  void keepUpWith(const Napi::CallbackInfo& info) {
+    const Handle handle = uintOf(info[0]);
+    while (hub_->isAhead(handle)) turn();
+  }
 
   void hangUp(const Napi::CallbackInfo& info) {
     if (HostedTransport* hosted = hub_->findHosted(uintOf(info[0]))) hosted->hangUp();
@@ -182,15 +188,21 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
     return Napi::Number::New(Env(), static_cast<double>(hub_->forwardBatch(spanOf<uint8_t>(info[0]), uintOf(info[1]))));
   }
 
-  void wake(const Napi::CallbackInfo& /*info*/) { hub_->wake(); }
+  void wake(const Napi::CallbackInfo& /*info*/) { turns_->wake(); }
 
   void destroy(const Napi::CallbackInfo& /*info*/) {
     napi_remove_async_cleanup_hook(cleanupHook_);
     hub_.reset();
+    turns_.reset();
     memory_.Reset();
     onNotices_.Reset();
     latestOutput_.Reset();
     Unref();
+  }
+
+  void turn() {
+    if (const uint32_t notices = hub_->beginTurn(); notices > 0) cross(notices);
+    turns_->sleepFor(hub_->endTurn());
   }
 
   // In plain Node-API, because the wrapper aborts the process when JavaScript throws null or its thread is ending.
@@ -209,6 +221,7 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
   static void onThreadEnd(napi_async_cleanup_hook_handle hook, void* binding) {
     auto& self = *static_cast<HubBinding*>(binding);
     self.hub_.reset();
+    self.turns_.reset();
     auto* last = new uv_idle_t{};
     uv_idle_init(self.loop_, last);
     last->data = hook;
@@ -225,6 +238,7 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
   Napi::AsyncContext asyncContext_;
   uv_loop_t* loop_ = nullptr;
   napi_async_cleanup_hook_handle cleanupHook_ = nullptr;
+  std::unique_ptr<UvLoop> turns_;
   std::unique_ptr<Hub> hub_;
 };
 

@@ -284,6 +284,8 @@ size_t Connection::flush() {
   const size_t backlogBefore = outbox_.backlogBytes();
   size_t written = outbox_.flush(context_.arena, *transport_);
   if (const size_t bytes = written + outbox_.backlogBytes() - backlogBefore) context_.traffic.countBatch(bytes);
+  // Copying a large frame for JavaScript and writing it there is put off, but only until the next turn.
+  if (backlogBefore == 0 && outbox_.backlogBytes() > 0 && transport_->isHosted()) written += outbox_.backlogBytes();
   if (queue_) written += flushQueue();
   afterWrite();
   return written;

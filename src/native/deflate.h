@@ -3,7 +3,6 @@
 // The two halves of permessage-deflate (RFC 7692) without context takeover. Since no message depends on another, one
 // stream of each kind serves all connections, and a frame compressed for one can go to any other.
 
-#include <array>
 #include <memory>
 #include <span>
 #include <unordered_map>
@@ -12,8 +11,7 @@
 #include "arena.h"
 #include "fault.h"
 #include "frame.h"
-
-struct z_stream_s;
+#include "zlib-streams.h"
 
 namespace millrace {
 
@@ -32,9 +30,6 @@ class Deflater {
   void forgetBatches();
 
  private:
-  struct End {
-    void operator()(z_stream_s* stream) const;
-  };
   struct Batch {
     std::vector<Range> ranges;
     uint8_t windowBits = 0;
@@ -43,8 +38,7 @@ class Deflater {
 
   size_t thresholdBytes_;
   Budget& budget_;
-  /// By window size, each made on first use.
-  std::array<std::unique_ptr<z_stream_s, End>, 16> streams_;
+  ZlibStreams zlib_;
   /// By a hash of the ranges. Of two that collide, the later replaces the earlier.
   std::unordered_map<uint64_t, Batch> batches_;
   size_t batchesBytes_ = 0;
@@ -56,11 +50,7 @@ class Inflater {
   [[nodiscard]] Fault inflate(Buffer& message, size_t limit);
 
  private:
-  struct End {
-    void operator()(z_stream_s* stream) const;
-  };
-
-  std::unique_ptr<z_stream_s, End> stream_;
+  ZlibStreams zlib_;
 };
 
 }  // namespace millrace

@@ -19,6 +19,7 @@ class HostedTransport final : public Transport {
   /// Whole frames or, without framing, whole messages.
   [[nodiscard]] Buffer collect();
 
+  [[nodiscard]] bool isHosted() const override { return true; }
   std::optional<size_t> read(MutableBytes into) override;
   [[nodiscard]] size_t peek(MutableBytes into) const override { return input_.peek(into); }
   size_t write(Bytes head, Bytes body) override;

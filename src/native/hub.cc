@@ -14,12 +14,6 @@ constexpr uint64_t kMaxWritingNs = 8'000'000;
 
 }  // namespace
 
-Hub::Hub(uv_loop_t* loop, const Settings& settings, const Memory& memory, std::function<void(uint32_t)> cross)
-    : loop_(loop), settings_(settings), memory_(memory), cross_(std::move(cross)) {
-  uv_check_start(endOfTurn_.get(), [](uv_check_t* check) { static_cast<Hub*>(check->data)->turn(); });
-  endOfTurn_.unref();
-}
-
 Handle Hub::adopt(Format format, const MakeTransport& make) {
   if (connections_.isFull()) return kNoHandle;
   const Handle adopted = connections_.add([&](Handle handle) {
@@ -59,43 +53,43 @@ void Hub::setPaused(Connection& connection, bool isPaused) {
 
 void Hub::onReadable(Handle handle) {
   reads_.add(*find(handle));
-  wake();
+  loop_.wake();
 }
 
 void Hub::onWritable(Handle handle) {
   find(handle)->drain();
-  wake();
+  loop_.wake();
 }
 
-void Hub::turn() {
+uint32_t Hub::beginTurn() {
   if (!scheduler_.isCatchingUp()) reads_.run();
   isCrossing_ = true;
-  if (const uint32_t notices = inbox_.seal(); notices > 0) cross_(notices);
+  return inbox_.seal();
+}
+
+std::optional<uint64_t> Hub::endTurn() {
   isCrossing_ = false;
   apply();
   if (scheduler_.isInPass()) writeAfterLongTurn();
-  const std::optional<uint64_t> nextFlush = scheduler_.run(uv_hrtime());
-  if (scheduler_.isInPass()) passPausedNs_ = uv_hrtime();
+  const std::optional<uint64_t> nextFlush = scheduler_.run(loop_.nowNs());
+  if (scheduler_.isInPass()) passPausedNs_ = loop_.nowNs();
   if (!nextFlush) deflater_.forgetBatches();
   enforceBudget();
-  sleepFor(reads_.isEmpty() && !inbox_.hasPosts() ? nextFlush : 0);
+  return reads_.isEmpty() && !inbox_.hasPosts() ? nextFlush : 0;
 }
 
 // At one slice a turn, a pass over thousands of sockets would take seconds while other work makes the turns long. So
 // it gets about as much time as that work took.
 void Hub::writeAfterLongTurn() {
-  const uint64_t now = uv_hrtime();
+  const uint64_t now = loop_.nowNs();
   if (now - passPausedNs_ < kLongTurnNs) return;
   const uint64_t deadline = now + std::min(now - passPausedNs_, kMaxWritingNs);
-  while (scheduler_.isInPass() && uv_hrtime() < deadline) scheduler_.writeSlice();
+  while (scheduler_.isInPass() && loop_.nowNs() < deadline) scheduler_.writeSlice();
 }
 
-void Hub::keepUpWith(Handle handle) {
-  const auto isAhead = [&] {
-    const HostedTransport* hosted = findHosted(handle);
-    return hosted != nullptr && hosted->unreadBytes() > 2 * Inbox::kReadBytes && find(handle)->wantsInput();
-  };
-  while (!isCrossing_ && isAhead()) turn();
+bool Hub::isAhead(Handle handle) const {
+  const HostedTransport* hosted = isCrossing_ ? nullptr : findHosted(handle);
+  return hosted != nullptr && hosted->unreadBytes() > 2 * Inbox::kReadBytes && find(handle)->wantsInput();
 }
 
 void Hub::apply(uint32_t words, Bytes data) {
@@ -145,24 +139,6 @@ size_t Hub::forwardBatch(Bytes messages, uint32_t access) {
   }
   forwarding.finish();
   return at;
-}
-
-void Hub::wake() {
-  uv_idle_start(awake_.get(), [](uv_idle_t* /*idle*/) {});
-}
-
-void Hub::sleepFor(std::optional<uint64_t> nanoseconds) {
-  uv_timer_stop(alarm_.get());
-  if (nanoseconds == 0) {
-    wake();
-    return;
-  }
-  uv_idle_stop(awake_.get());
-  if (!nanoseconds) return;
-  const uint64_t milliseconds = (*nanoseconds + 999'999) / 1'000'000;
-  uv_update_time(loop_);
-  uv_timer_start(
-      alarm_.get(), [](uv_timer_t* timer) { static_cast<Hub*>(timer->data)->wake(); }, milliseconds, 0);
 }
 
 }  // namespace millrace

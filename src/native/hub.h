@@ -1,18 +1,17 @@
 #pragma once
 
-#include <uv.h>
-
 #include <algorithm>
 #include <functional>
+#include <optional>
 #include <utility>
 
 #include "connection.h"
+#include "event-loop.h"
 #include "fan-out.h"
 #include "flush-scheduler.h"
 #include "hosted-transport.h"
 #include "read-scheduler.h"
 #include "route-cache.h"
-#include "uv-handle.h"
 
 namespace millrace {
 
@@ -20,17 +19,25 @@ namespace millrace {
 /// out its commands, write what is due. One thread, no locks, and no wake-up while there is nothing to do.
 class Hub final : private Transport::Listener {
  public:
-  /// Memory that JavaScript provides and keeps alive.
+  /// What the hub and JavaScript pass to each other. It outlives the hub.
   struct Memory {
-    /// The inbox's bytes come first. JavaScript stages its own messages after them.
-    MutableBytes data;
+    MutableBytes inbox;
     std::span<uint32_t> notices;
     /// The first word counts the words of commands that follow it.
     std::span<uint32_t> commands;
+    /// What the offsets in commands refer to. It may include the inbox.
+    Bytes data;
   };
 
-  /// `cross` gives JavaScript that many notices. Meanwhile it may call any method, but not destroy the hub.
-  Hub(uv_loop_t* loop, const Settings& settings, const Memory& memory, std::function<void(uint32_t)> cross);
+  Hub(EventLoop& loop, const Settings& settings, const Memory& memory)
+      : loop_(loop), settings_(settings), memory_(memory) {}
+
+  /// Reads what has arrived, and returns how many notices JavaScript is to be given. That is the crossing, during which
+  /// JavaScript may call any other method, but not destroy the hub.
+  [[nodiscard]] uint32_t beginTurn();
+  /// Carries out the commands and writes what is due. Returns the nanoseconds until the hub needs its next turn, or
+  /// nothing if it will wake the loop for that.
+  [[nodiscard]] std::optional<uint64_t> endTurn();
 
   using MakeTransport = std::function<std::unique_ptr<Transport>(const Transport::Owner&)>;
 
@@ -44,6 +51,7 @@ class Hub final : private Transport::Listener {
   void remove(Connection& connection);
   void setPaused(Connection& connection, bool isPaused);
 
+  [[nodiscard]] const Inbox& inbox() const { return inbox_; }
   [[nodiscard]] FanOut& fanOut() { return fanOut_; }
   [[nodiscard]] RouteCache& routes() { return routes_; }
   [[nodiscard]] const Traffic& traffic() const { return traffic_; }
@@ -60,28 +68,23 @@ class Hub final : private Transport::Listener {
   uint32_t forward(uint32_t first, uint32_t end, Handle connection, uint32_t access);
   /// The same for the first of `messages`, whose values need no check. Returns the bytes that it published.
   size_t forwardBatch(Bytes messages, uint32_t access);
-  /// Makes sure that this turn of the loop, or the next, does not sleep before the hub has run.
-  void wake();
-  /// For a hosted connection whose stream cannot be paused. Takes turns now until its input is small or it is paused,
-  /// so that the stream is read no faster than the hub works. During a turn it does nothing.
-  void keepUpWith(Handle handle);
+  /// For a hosted connection whose stream cannot be paused: whether so much of its input waits that the hub should be
+  /// given a turn now, so that the stream is read no faster than the hub works. During a turn it is false.
+  [[nodiscard]] bool isAhead(Handle handle) const;
 
  private:
   void onReadable(Handle handle) override;
   void onWritable(Handle handle) override;
 
-  void turn();
   void writeAfterLongTurn();
   void enforceBudget();
-  void sleepFor(std::optional<uint64_t> nanoseconds);
 
-  uv_loop_t* loop_;
+  EventLoop& loop_;
   Settings settings_;
   Memory memory_;
-  std::function<void(uint32_t)> cross_;
 
   Budget budget_;
-  Inbox inbox_{memory_.data, memory_.notices};
+  Inbox inbox_{memory_.inbox, memory_.notices};
   Arena arena_{budget_};
   Traffic traffic_;
   Deflater deflater_{settings_.compressBytes, budget_};
@@ -95,10 +98,6 @@ class Hub final : private Transport::Listener {
   bool isCrossing_ = false;
   // When the last turn that left a pass unfinished ended.
   uint64_t passPausedNs_ = 0;
-
-  UvHandle<uv_check_t> endOfTurn_{this, uv_check_init, loop_};
-  UvHandle<uv_idle_t> awake_{this, uv_idle_init, loop_};
-  UvHandle<uv_timer_t> alarm_{this, uv_timer_init, loop_};
 };
 
 }  // namespace millrace

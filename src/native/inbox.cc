@@ -20,6 +20,7 @@ uint32_t Inbox::seal() {
     const Post& post = posted_.front();
     write(post.kind, post.detail, post.connection, 0, post.size);
   }
+  sealedBytes_ = usedBytes_;
   usedBytes_ = workBytes_ = 0;
   return std::exchange(count_, 0);
 }

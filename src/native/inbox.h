@@ -67,6 +67,8 @@ class Inbox {
 
   /// Ends the turn's intake and returns the number of notices. They stay valid until the next read.
   uint32_t seal();
+  /// How many bytes the sealed notices may refer to.
+  [[nodiscard]] size_t sealedBytes() const { return sealedBytes_; }
   /// The message of the sealed notice at `index`, if that is from `connection` and has two valid fields. Otherwise
   /// empty.
   [[nodiscard]] Bytes pairAt(uint32_t index, Handle connection) const;
@@ -91,6 +93,7 @@ class Inbox {
   std::span<uint32_t> words_;
   size_t usedBytes_ = 0;
   size_t workBytes_ = 0;
+  size_t sealedBytes_ = 0;
   uint32_t count_ = 0;
   std::deque<Post> posted_;
 };

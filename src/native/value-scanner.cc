@@ -100,7 +100,7 @@ class Scanner {
 
   bool bytes(uint64_t count) {
     if (count > static_cast<size_t>(end_ - at_)) return fail(Flaw::Malformed);
-    last_ = {at_, count};
+    last_ = {at_, static_cast<size_t>(count)};
     at_ += count;
     return true;
   }

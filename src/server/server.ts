@@ -48,6 +48,8 @@ export interface WorkerHooks extends WorkerGroup {
 
 /** One Millrace node, with the ports and application servers that it is served from. Made by `createServer`. */
 export class Server {
+  /** @internal Of the line that names the core. In an application, a start as expected is silent. */
+  coreLogLevel: 'debug' | 'info' = 'debug';
   readonly #config: Config;
   readonly #log: Log;
   readonly #endpoint: Endpoint;
@@ -200,7 +202,7 @@ export class Server {
   }
 
   #start(): Promise<Node> {
-    return (this.#node ??= startNode(this.#config, this.#log).then(async (node) => {
+    return (this.#node ??= startNode(this.#config, this.#log, this.coreLogLevel).then(async (node) => {
       if (this.#worker) await this.#worker.onStarted(node, this.#endpoint.budget);
       return (this.#endpoint.node = node);
     }));

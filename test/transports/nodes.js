@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { createServer } from 'node:https';
-import { loadAddon } from '../../dist/server/core/addon.js';
+import { loadAddon } from '../../dist/server/core/choice.js';
 import { afterTest } from '../support/cleanup.js';
 import { createNode, startOnOwnPort } from '../support/nodes.js';
 import { trustedCertificate } from './certificates.js';
@@ -18,6 +18,7 @@ export function startWithTls(options) {
 /** Until the test ends, nodes start as they do in a runtime that exports no OpenSSL. */
 export function hideOpenSsl() {
   const addon = loadAddon();
+  if (!addon) return;
   const { hasOpenSsl } = addon;
   addon.hasOpenSsl = () => false;
   afterTest(() => (addon.hasOpenSsl = hasOpenSsl));

@@ -16,7 +16,7 @@ async function build(): Promise<void> {
   const script = fileURLToPath(new URL('../../../scripts/build-addon.js', import.meta.url));
   const { status } = spawnSync(process.execPath, [script], { stdio: 'inherit' });
   if (status !== 0) throw new CommanderError(1, 'millrace.build', 'The script has said why it failed');
-  const { loadAddon } = await import('../core/addon.ts');
-  loadAddon();
+  const { chooseCore } = await import('../core/choice.ts');
+  chooseCore('native');
   note('The native core is built');
 }

@@ -109,6 +109,7 @@ export async function runNode(flags: StartFlags, host: NodeHost): Promise<void> 
   keepTicksFast();
   const options = await withoutOptimizing(() => resolveOptions(flags));
   const server = await withoutOptimizing(() => host.createServer(options));
+  server.coreLogLevel = 'info';
   const drain =
     flags.drainMs ?? variable('MILLRACE_DRAIN_MS') ?? (options.redis || options.upstream ? CLUSTER_DRAIN_MS : '0');
   const drainMs = parseInteger(flags.drainMs ? '--drain-ms' : 'MILLRACE_DRAIN_MS', drain, 0, 3_600_000);

@@ -1,9 +1,5 @@
-// The types of the native addon in src/native, and its loader. The addon is the core: it owns the sockets, parses
-// frames, validates messages and fans them out.
-
-import { createRequire } from 'node:module';
-import { fileURLToPath } from 'node:url';
-import { MillraceError } from '../../protocol/errors.ts';
+// The types of the core in src/native, which parses frames, validates messages and fans them out. The native addon also
+// owns the sockets. `Hub` is what the portable core has too.
 
 /** What travels over a connection. Mirrors native/connection.h. */
 export const Format = { WebSocket: 0, Bare: 1, Opaque: 2 } as const;
@@ -30,9 +26,13 @@ export interface CoreSettings {
 
 /** Mirrors `Hub::Memory`. */
 export interface SharedMemory {
-  readonly data: Uint8Array;
+  readonly inbox: Uint8Array;
   readonly notices: Int32Array;
   readonly commands: Int32Array;
+  /** It ends with the staging area of `Commands`. In the native core it is the same array as `inbox`. */
+  readonly data: Uint8Array;
+  /** How much of the staging area the waiting commands use. */
+  stagedBytes: number;
 }
 
 /** The upper bounds of the size classes in `CoreStats.batches`. Mirrors native/traffic.h. */
@@ -53,23 +53,14 @@ export interface CoreStats {
   readonly slowReaders: number;
 }
 
-/** The methods of native/binding.cc. Only `keepUpWith` calls back into JavaScript, and none may follow `destroy`. */
+/** The methods of both bindings. Only `keepUpWith` calls back into JavaScript, and none may follow `destroy`. */
 export interface Hub {
-  /** Takes over a duplicate of a socket's descriptor. `head` is what has already been read from the socket. */
-  adopt(descriptor: number, head: Uint8Array, format: Format): ConnectionHandle;
-  /** The same with TLS. It takes `session` too. Of what has been read already, `plaintext` comes first. */
-  adoptTls(
-    descriptor: number,
-    session: TlsSession,
-    plaintext: Uint8Array,
-    ciphertext: Uint8Array,
-    format: Format,
-  ): ConnectionHandle;
   /** Opens a hosted connection: one whose bytes JavaScript moves, with `feed` and `collect`. */
   host(format: Format): ConnectionHandle;
   /** Turns on permessage-deflate. Must directly follow the call that opens the connection. */
   compress(connection: ConnectionHandle, windowBits: number): void;
   feed(hosted: ConnectionHandle, bytes: Uint8Array): void;
+  /** Takes turns now, for as long as `Hub::isAhead`. */
   keepUpWith(hosted: ConnectionHandle): void;
   hangUp(hosted: ConnectionHandle): void;
   /** Takes a hosted connection's output. The buffer may be another connection's too, so it must not be changed. */
@@ -90,8 +81,22 @@ export interface Hub {
   destroy(): void;
 }
 
+/** The methods that only native/binding.cc has. */
+export interface NativeHub extends Hub {
+  /** Takes over a duplicate of a socket's descriptor. `head` is what has already been read from the socket. */
+  adopt(descriptor: number, head: Uint8Array, format: Format): ConnectionHandle;
+  /** The same with TLS. It takes `session` too. Of what has been read already, `plaintext` comes first. */
+  adoptTls(
+    descriptor: number,
+    session: TlsSession,
+    plaintext: Uint8Array,
+    ciphertext: Uint8Array,
+    format: Format,
+  ): ConnectionHandle;
+}
+
 interface HubClass {
-  new (settings: CoreSettings, memory: SharedMemory, onNotices: (count: number) => void): Hub;
+  new (settings: CoreSettings, memory: SharedMemory, onNotices: (count: number) => void): NativeHub;
   inboxSize(messageLimit: number): { bytes: number; words: number };
 }
 
@@ -116,7 +121,7 @@ export type TlsContext = object & { readonly brand?: 'TlsContext' };
 export const TlsState = { Handshaking: 0, Open: 1, Ended: 2, Failed: 3 } as const;
 export type TlsState = (typeof TlsState)[keyof typeof TlsState];
 
-/** The methods of native/tls-binding.cc. Only `destroy` may follow `destroy` or `Hub.adoptTls`. */
+/** The methods of native/tls-binding.cc. Only `destroy` may follow `destroy` or `NativeHub.adoptTls`. */
 export interface TlsSession {
   /**
    * Does a bounded amount of work. `reply` must be sent to the peer. If it `hasMore`, it must be called again with the
@@ -141,8 +146,8 @@ export interface Addon {
   /** Returns OpenSSL's reason if it refuses the settings. */
   makeTlsContext(settings: TlsSettings): TlsContext | string;
   readonly TlsSession: new (context: TlsContext) => TlsSession;
-  /** Takes an exclusive `flock` without waiting. Returns 0, or a negated errno. Only the native core has it. */
-  lockFile?(descriptor: number): number;
+  /** Takes an exclusive `flock` without waiting. Returns 0, or a negated errno. */
+  lockFile(descriptor: number): number;
   /** On Linux, has the kernel kill this process when its parent ends. */
   endWithParent(): void;
   /** What the kernel has queued for a TCP socket and not yet sent. */
@@ -151,15 +156,4 @@ export interface Addon {
   openPollSet(): number;
   addToPollSet(set: number, descriptor: number): boolean;
   takeReady(set: number, most: number): number[];
-}
-
-export function loadAddon(): Addon {
-  const root = fileURLToPath(new URL('../../..', import.meta.url));
-  const loadFrom = createRequire(import.meta.url)('node-gyp-build') as (root: string) => Addon;
-  try {
-    return loadFrom(root);
-  } catch (cause) {
-    const message = `The native core in ${root} is not built for this platform: run "npx millrace build"`;
-    throw new MillraceError('UNAVAILABLE', message, { cause });
-  }
 }

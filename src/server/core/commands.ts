@@ -27,16 +27,16 @@ const MAX_AUDIENCES = COMMAND_WORDS - 16;
 
 /**
  * Writes commands into shared memory, which the core reads at the end of the loop turn, so that a command needs no
- * native call. Bytes that are already in the inbox (the shared memory that holds input) are passed by offset. All
- * others are copied to a staging area before the method returns. Word 0 counts the words in use, and is raised only
- * once a command is complete, since a stack overflow or the end of a worker can stop JavaScript anywhere.
+ * native call. Bytes that are already in the native core's inbox (the shared memory that holds input) are passed by
+ * offset. All others are copied to a staging area before the method returns. Word 0 counts the words in use, and is
+ * raised only once a command is complete, since a stack overflow or the end of a worker can stop JavaScript anywhere.
  */
 export class Commands {
   #hub: Hub | undefined;
   readonly #words: Int32Array;
   readonly #data: Uint8Array;
   readonly #stagingStart: number;
-  #staged = 0;
+  readonly #memory: SharedMemory;
   /** Whether the next publish leaves some connections out, and so must not take in a later one. */
   #isExcluding = false;
   /** Where the last command starts if it publishes from the shared memory, or else 0. */
@@ -46,6 +46,7 @@ export class Commands {
 
   constructor(hub: Hub, memory: SharedMemory) {
     this.#hub = hub;
+    this.#memory = memory;
     this.#words = memory.commands;
     this.#data = memory.data;
     this.#stagingStart = memory.data.length - STAGING_BYTES;
@@ -157,7 +158,7 @@ export class Commands {
   apply(): void {
     this.#hub?.apply();
     this.#words[0] = 0;
-    this.#staged = 0;
+    this.#memory.stagedBytes = 0;
   }
 
   /** Later commands are dropped. */
@@ -179,9 +180,10 @@ export class Commands {
     const words = this.#words;
     const at = this.#lastPublish;
     const isInInbox = bytes === this.#data;
-    if (words[at + 1]! + words[at + 2]! !== (isInInbox ? start : this.#stagingStart + this.#staged)) return false;
+    if (words[at + 1]! + words[at + 2]! !== (isInInbox ? start : this.#stagingStart + this.#memory.stagedBytes))
+      return false;
     if (!isInInbox) {
-      if (this.#staged + end - start > STAGING_BYTES) return false;
+      if (this.#memory.stagedBytes + end - start > STAGING_BYTES) return false;
       this.#stage(bytes, start, end);
     }
     words[at + 2]! += end - start;
@@ -201,7 +203,7 @@ export class Commands {
     if (words[0]! + size >= COMMAND_WORDS) this.apply();
     const used = words[0]!;
     if (used === 0) {
-      this.#staged = 0;
+      this.#memory.stagedBytes = 0;
       this.#hub?.wake();
     }
     this.#oversize = undefined;
@@ -214,7 +216,7 @@ export class Commands {
   #beginWithBytes(command: number, size: number, operand: number, { bytes, start, end }: Span): number {
     const length = end - start;
     const isInInbox = bytes === this.#data;
-    if (!isInInbox && this.#staged + length > STAGING_BYTES) this.apply();
+    if (!isInInbox && this.#memory.stagedBytes + length > STAGING_BYTES) this.apply();
     const at = this.#begin(command, size);
     this.#words[at + operand] = isInInbox ? start : this.#stage(bytes, start, end);
     this.#words[at + operand + 1] = length;
@@ -234,12 +236,12 @@ export class Commands {
   /** Returns the offset at which the core will find the bytes. */
   #stage(bytes: Uint8Array, start: number, end: number): number {
     if (end - start > STAGING_BYTES) {
-      this.#oversize = bytes;
-      return start;
+      this.#oversize = bytes.subarray(start, end);
+      return 0;
     }
-    const offset = this.#stagingStart + this.#staged;
+    const offset = this.#stagingStart + this.#memory.stagedBytes;
     copyBytes(bytes, start, end, this.#data, offset);
-    this.#staged += end - start;
+    this.#memory.stagedBytes += end - start;
     return offset;
   }
 }

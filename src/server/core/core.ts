@@ -1,19 +1,24 @@
+import { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { MessageReader, type Span } from '../../protocol/message-reader.ts';
 import {
-  loadAddon,
   NO_HANDLE,
+  type Addon,
   type ConnectionHandle,
   type CoreSettings,
   type CoreStats,
   type Format,
   type Hub,
+  type NativeHub,
+  type SharedMemory,
 } from './addon.ts';
 import { CoreChannel, type ChannelListener } from './channel.ts';
+import { loadAddon } from './choice.ts';
 import { COMMAND_WORDS, Commands, STAGING_BYTES } from './commands.ts';
 import { descriptorOf, takeUnread } from './descriptor.ts';
 import { FAULTS, FLAWS } from './faults.ts';
 import { HostedStream } from './hosted-stream.ts';
+import { PortableHub } from './portable-hub.ts';
 import { TlsStream } from './tls-stream.ts';
 
 // Mirrors native/inbox.h.
@@ -36,13 +41,15 @@ const NOTICE_WORDS = 4;
 const MAX_FORWARDED_BYTES = 256 * 1024;
 
 /**
- * The JavaScript side of the native core. `open` turns a stream into a channel. In each loop turn the core reports what
+ * The JavaScript side of the core. `open` turns a stream into a channel. In each loop turn the core reports what
  * has happened as notices in shared memory, which this class passes to the channels' listeners.
  */
 export class Core {
   readonly commands: Commands;
   readonly #addon = loadAddon();
   readonly #hub: Hub;
+  /** The same hub, if it can take over sockets. */
+  readonly #nativeHub: NativeHub | undefined;
   readonly #notices: Int32Array;
   readonly #reader: MessageReader;
   readonly #channels = new Map<ConnectionHandle, CoreChannel>();
@@ -54,24 +61,24 @@ export class Core {
 
   /** A channel whose listener throws is aborted, and `onListenerError` gets the error. */
   constructor(settings: CoreSettings, onListenerError: (error: unknown) => void) {
-    const { Hub } = this.#addon;
-    const inbox = Hub.inboxSize(Math.max(settings.batchBytes, settings.messageBytes));
-    const memory = {
-      data: new Uint8Array(inbox.bytes + STAGING_BYTES),
-      notices: new Int32Array(inbox.words),
-      commands: new Int32Array(COMMAND_WORDS),
-    };
-    this.#hub = new Hub(settings, memory, (count) => this.#onNotices(count));
+    const onNotices = (count: number): void => this.#onNotices(count);
+    let memory: SharedMemory;
+    if (this.#addon) {
+      memory = nativeMemory(this.#addon, settings);
+      this.#hub = this.#nativeHub = new this.#addon.Hub(settings, memory, onNotices);
+    } else {
+      ({ memory } = this.#hub = new PortableHub(settings, onNotices));
+    }
     this.commands = new Commands(this.#hub, memory);
     this.#notices = memory.notices;
-    this.#reader = new MessageReader(memory.data);
+    this.#reader = new MessageReader(memory.inbox);
     this.#onListenerError = onListenerError;
   }
 
   /**
-   * Takes over `stream`, which must have finished its writes. Of a plain socket or a `TlsStream` the core takes the
-   * descriptor; any other stream is hosted. Returns nothing, having destroyed the stream, if the process can hold no more connections
-   * or the core is destroyed. `windowBits` turns on permessage-deflate.
+   * Takes over `stream`, which must have finished its writes. Of a plain socket or a `TlsStream` the native core takes
+   * the descriptor; any other stream is hosted. Returns nothing, having destroyed the stream, if the process can hold no
+   * more connections or the core is destroyed. `windowBits` turns on permessage-deflate.
    */
   open(
     stream: Duplex,
@@ -107,6 +114,8 @@ export class Core {
     const own = this.#hub.unsentBytes(handle);
     const next = this.#channels.get(handle)?.stream?.destination;
     if (next instanceof CoreChannel) return own + this.unsentBytes(next.handle);
+    // The portable core cannot ask the kernel, but Node holds output only while the kernel's queue is full.
+    if (!this.#addon) return own + (next instanceof Socket ? next.writableLength : 0);
     const descriptor = descriptorOf(next instanceof TlsStream ? next.socket : next);
     return descriptor === undefined ? own : own + this.#addon.unsentBytesOf(descriptor);
   }
@@ -168,9 +177,11 @@ export class Core {
 
   /** Returns nothing if the stream has to be hosted. */
   #adopt(stream: Duplex, format: Format): ConnectionHandle | undefined {
-    if (stream instanceof TlsStream) return stream.handOver(this.#hub, format);
+    const hub = this.#nativeHub;
+    if (!hub) return undefined;
+    if (stream instanceof TlsStream) return stream.handOver(hub, format);
     const descriptor = 'encrypted' in stream ? undefined : descriptorOf(stream);
-    return descriptor === undefined ? undefined : this.#hub.adopt(descriptor, takeUnread(stream), format);
+    return descriptor === undefined ? undefined : hub.adopt(descriptor, takeUnread(stream), format);
   }
 
   async #destroy(): Promise<void> {
@@ -239,4 +250,11 @@ export class Core {
         return listener.onMetered?.(size, detail === 1);
     }
   }
+}
+
+function nativeMemory({ Hub }: Addon, settings: CoreSettings): SharedMemory {
+  const size = Hub.inboxSize(Math.max(settings.batchBytes, settings.messageBytes));
+  const data = new Uint8Array(size.bytes + STAGING_BYTES);
+  const commands = new Int32Array(COMMAND_WORDS);
+  return { inbox: data, notices: new Int32Array(size.words), commands, data, stagedBytes: 0 };
 }

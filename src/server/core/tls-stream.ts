@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import { Duplex } from 'node:stream';
 import { nextSlice, waitIfBusy } from '../support/slices.ts';
-import { TlsState, type ConnectionHandle, type Format, type Hub, type TlsSession } from './addon.ts';
+import { TlsState, type ConnectionHandle, type Format, type NativeHub, type TlsSession } from './addon.ts';
 import { descriptorOf, takeUnread } from './descriptor.ts';
 
 /** The most that is encrypted before the socket has taken what came before. */
@@ -58,7 +58,7 @@ export class TlsStream extends Duplex {
   }
 
   /** Gives the connection to the core, after which the stream must be destroyed. Returns nothing if it cannot. */
-  handOver(hub: Hub, format: Format): ConnectionHandle | undefined {
+  handOver(hub: NativeHub, format: Format): ConnectionHandle | undefined {
     const descriptor = descriptorOf(this.socket);
     if (descriptor === undefined || !this.#session || this.socket.writableLength > 0) return undefined;
     this.socket.removeAllListeners('data');

@@ -4,7 +4,8 @@ import type { Socket } from 'node:net';
 import tls from 'node:tls';
 import { MillraceError } from '../../protocol/errors.ts';
 import type { Certificate } from '../config/tls.ts';
-import { loadAddon, type TlsContext } from '../core/addon.ts';
+import type { TlsContext } from '../core/addon.ts';
+import { loadAddon } from '../core/choice.ts';
 import { TlsStream } from '../core/tls-stream.ts';
 
 const VERSIONS = { TLSv1: 0x0301, 'TLSv1.1': 0x0302, 'TLSv1.2': 0x0303, 'TLSv1.3': 0x0304 };
@@ -15,7 +16,7 @@ const TICKET_KEYS_BYTES = 80;
  * found OpenSSL.
  */
 export class CoreTlsServer extends Server {
-  readonly #addon = loadAddon();
+  readonly #addon = loadAddon()!;
   readonly #handshakeTimeout: number;
   #certificate!: Certificate;
   #context!: TlsContext;

@@ -3,7 +3,8 @@ import type { Server } from 'node:http';
 import type { Socket } from 'node:net';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { Server as TlsServer } from 'node:tls';
-import { loadAddon } from '../core/addon.ts';
+import type { Addon } from '../core/addon.ts';
+import { loadAddon } from '../core/choice.ts';
 import { descriptorOf } from '../core/descriptor.ts';
 import { nextSlice } from '../support/slices.ts';
 
@@ -17,11 +18,13 @@ const POLL_MS = 5;
  * Spreads the first requests of new sockets over turns of the event loop. Node parses whatever has arrived on all its
  * sockets in one turn, which takes long when thousands of clients connect together. So while many sockets have yet to
  * speak, further ones are held back from the server, and are given to it a few at a time once they have input. One
- * that is held for `timeoutMs` is closed.
+ * that is held for `timeoutMs` is closed. This needs the native core.
  */
 export function paceNewSockets(http: Server, timeoutMs: number): void {
+  const addon = loadAddon();
+  if (!addon) return;
   const listener = http.listeners('connection')[0] as (socket: Socket) => void;
-  const sockets = new NewSockets(http, listener, timeoutMs);
+  const sockets = new NewSockets(http, listener, timeoutMs, addon);
   http.off('connection', listener).on('connection', (socket: Socket) => sockets.add(socket));
 }
 
@@ -30,7 +33,7 @@ class NewSockets {
   readonly #timeoutMs: number;
   /** The server's own listener for a new socket. */
   readonly #listener: (socket: Socket) => void;
-  readonly #addon = loadAddon();
+  readonly #addon: Addon;
   /** The latest sockets that went straight to the server. Some may have spoken or closed since. */
   #silent: Socket[] = [];
   /** By descriptor, oldest first. */
@@ -38,7 +41,8 @@ class NewSockets {
   /** Open while sockets are held. */
   #pollSet: number | undefined;
 
-  constructor(http: Server, listener: (socket: Socket) => void, timeoutMs: number) {
+  constructor(http: Server, listener: (socket: Socket) => void, timeoutMs: number, addon: Addon) {
+    this.#addon = addon;
     this.#http = http;
     this.#timeoutMs = timeoutMs;
     this.#listener = listener;

@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import type { Server } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Certificate } from '../config/tls.ts';
-import { loadAddon } from '../core/addon.ts';
+import { loadAddon } from '../core/choice.ts';
 import type { Log } from '../support/log.ts';
 import { CoreTlsServer } from './core-tls-server.ts';
 
@@ -14,10 +14,11 @@ export class SecureServer {
   constructor(certificate: Certificate, timeouts: { keepAliveTimeout: number; handshakeTimeout: number }, log: Log) {
     this.#log = log;
     const options = { ...certificate, ...timeouts };
-    if (loadAddon().hasOpenSsl()) {
+    const addon = loadAddon();
+    if (addon?.hasOpenSsl()) {
       this.http = new CoreTlsServer(options);
     } else {
-      log.info('This runtime does not export OpenSSL 3, so TLS connections cost more CPU time and memory');
+      if (addon) log.info('This runtime does not export OpenSSL 3, so TLS connections cost more CPU time and memory');
       this.http = process.getBuiltinModule('node:https').createServer(options);
     }
 

@@ -7,8 +7,10 @@ import { Connections } from '../connection/connections.ts';
 import { Dispatcher } from '../connection/dispatcher.ts';
 import type { NodeParts } from '../connection/node-parts.ts';
 import type { CoreSettings } from '../core/addon.ts';
+import { chooseCore } from '../core/choice.ts';
 import { Core } from '../core/core.ts';
 import { FanOut } from '../core/fan-out.ts';
+import { PORTABLE_BUFFERED_BYTES } from '../core/portable-hub.ts';
 import { ConsumerStore } from '../features/changes/consumer-store.ts';
 import { Consumers } from '../features/changes/consumers.ts';
 import { serveChanges } from '../features/changes/handler.ts';
@@ -58,7 +60,8 @@ export interface Node {
   close(): Promise<void>;
 }
 
-export async function startNode(config: Config, log: Log): Promise<Node> {
+export async function startNode(config: Config, log: Log, coreLogLevel: 'debug' | 'info'): Promise<Node> {
+  logCore(config, log, coreLogLevel);
   await warnOfFewOpenFiles(log);
   const authority = await openAuthority(config, log);
   const core = new Core(coreSettings(config), (error) =>
@@ -156,6 +159,18 @@ export async function startNode(config: Config, log: Log): Promise<Node> {
       await adapter.close();
     },
   };
+}
+
+/** `level` is for the core that was to be expected. */
+function logCore({ limits }: Config, log: Log, level: 'debug' | 'info'): void {
+  const choice = chooseCore();
+  const fields = { core: choice.name };
+  if (choice.name === 'native') return log[level](fields, 'Starting on the native core');
+  const levels = { forced: level, absent: 'info', broken: 'warn' } as const;
+  log[levels[choice.cause]](fields, 'Starting on the portable core, because %s', choice.reason);
+  if (limits.bufferedBytes > PORTABLE_BUFFERED_BYTES) {
+    log.warn('The portable core holds at most 1 GiB for its connections, which is less than limits.bufferedBytes');
+  }
 }
 
 function coreSettings({ batchMs, limits, compression }: Config): CoreSettings {

@@ -3,7 +3,7 @@ import type { Health } from '../../protocol/edge.ts';
 import type { MillraceError } from '../../protocol/errors.ts';
 import { parseConfig, type Config } from '../config/config.ts';
 import type { Upstream } from '../config/upstream.ts';
-import { loadAddon } from '../core/addon.ts';
+import { loadAddon } from '../core/choice.ts';
 import type { HttpBudget } from '../http/http-budget.ts';
 import type { Reply } from '../http/request.ts';
 import type { Readiness } from '../http/route.ts';
@@ -48,7 +48,7 @@ export class Worker implements WorkerHooks {
   /** Makes this worker's server from the options that all workers share. */
   async createServer(options: unknown): Promise<Server> {
     // Node ends a worker whose primary has gone, but only if its event loop still turns.
-    loadAddon().endWithParent();
+    loadAddon()?.endWithParent();
     const config = parseConfig(options);
     const isLinked = (this.#isLinked = this.#number !== FIRST_WORKER && !config.redis && !config.upstream);
     const reloadsTls = config.tls?.read !== undefined;

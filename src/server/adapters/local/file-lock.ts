@@ -7,7 +7,7 @@ import { once } from 'node:events';
 import { closeSync, constants, openSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { getSystemErrorName } from 'node:util';
-import { loadAddon } from '../../core/addon.ts';
+import { loadAddon } from '../../core/choice.ts';
 
 const O_EXLOCK = { flags: 0x20 | constants.O_NONBLOCK, codeIfHeld: 'EAGAIN' };
 /** The systems on which `open` can take the lock. Node passes these flags on, but has no names for them. */
@@ -40,7 +40,7 @@ export async function openLocked(path: string, flags: number): Promise<number | 
 }
 
 async function flock(fd: number): Promise<boolean> {
-  const status = loadAddon().lockFile?.(fd);
+  const status = loadAddon()?.lockFile(fd);
   if (status === undefined) return flockByProgram(fd);
   if (status === 0) return true;
   const reason = getSystemErrorName(status);
