@@ -17,9 +17,9 @@ export class TestProcess {
   stderr = '';
   #changes = new EventEmitter();
 
-  /** `env` adds to this process's variables, less any MILLRACE_*. Other options are those of `spawn`. */
+  /** `env` adds to this process's variables, less any MILLRACE_* but _CORE. Other options are `spawn`'s. */
   constructor(program, args, { env, ...options } = {}) {
-    const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('MILLRACE_'));
+    const inherited = Object.entries(process.env).filter(([name]) => !/^MILLRACE_(?!CORE$)/.test(name));
     this.child = spawn(program, args, { ...options, env: { ...Object.fromEntries(inherited), ...env } });
     running.add(this);
     for (const stream of ['stdout', 'stderr']) {
