@@ -12,6 +12,11 @@ const pages = readdirSync(fromRoot('docs'))
   .filter((path) => path.endsWith('.md'));
 const examples = readdirSync(fromRoot('examples')).map((name) => `examples/${name}`);
 
+const readmes = [...examples, 'probes']
+  .map((folder) => `${folder}/README.md`)
+  .filter((path) => existsSync(fromRoot(path)));
+const allPages = ['README.md', 'CONTRIBUTING.md', ...pages, ...readmes];
+
 describe('the manual', () => {
   afterEach(stopProcesses);
 
@@ -31,20 +36,28 @@ describe('the manual', () => {
 
   it('links only to files and headings that exist', () => {
     const anchorsOf = (page) =>
-      [...readPage(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+      [
+        ...readPage(page)
+          .replaceAll(/^```[^]*?^```/gm, '')
+          .matchAll(/^#+ (.*)/gm),
+      ].map(([, title]) =>
         title
           .toLowerCase()
           .replaceAll(/[^\w -]/g, '')
           .replaceAll(' ', '-'),
       );
-    const readmes = examples.map((folder) => `${folder}/README.md`).filter((path) => existsSync(fromRoot(path)));
-    for (const page of ['README.md', 'CONTRIBUTING.md', ...pages, ...readmes]) {
-      for (const [link, file, anchor] of readPage(page).matchAll(/\]\(([\w./-]*)(?:#([\w-]+))?\)/g)) {
+    for (const page of allPages) {
+      for (const [link, file, anchor] of readPage(page).matchAll(/\]\((?!https?:)([^\s#)]*)(?:#([^\s)]+))?\)/g)) {
         const target = file ? posix.join(posix.dirname(page), file) : page;
         assert.ok(existsSync(fromRoot(target)), `${page} has ${link}`);
         if (anchor) assert.ok(anchorsOf(target).includes(anchor), `${page} has ${link}`);
       }
     }
+  });
+
+  it("never installs the package by its bare name, which on the registry is not this project's", () => {
+    const install = /\b(?:npm|pnpm|yarn|bun) (?:install|i|add)\b[^\n#`]* millrace(?![\w./-])/;
+    for (const page of allPages) assert.doesNotMatch(readPage(page), install, page);
   });
 
   it('is listed whole in the README, with every example', () => {
