@@ -14,7 +14,8 @@ async function startUnder(limits) {
   return Object.assign(node, { url });
 }
 
-const logUnder = async (limits) => (await (await startUnder(limits)).stop()).stderr;
+/** What follows the line that names the core. */
+const logUnder = async (limits) => (await (await startUnder(limits)).stop()).stderr.replace(/^.*Starting on.*\n/, '');
 
 describe('the limit on open files', () => {
   afterEach(stopProcesses);
