@@ -2,6 +2,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { accessSync, constants, readFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
 
 export const root = resolve(import.meta.dirname, '../..');
@@ -49,6 +50,22 @@ function npmOnWindows() {
   const running = process.env.npm_execpath;
   const bundled = resolve(process.execPath, '../node_modules/npm/bin/npm-cli.js');
   return [process.execPath, running?.endsWith('npm-cli.js') ? running : bundled];
+}
+
+/**
+ * Runs all of `commands`, also after one has failed, with as many at a time as there are cores.
+ * @param {string[][]} commands
+ */
+export async function allSucceed(commands) {
+  const waiting = [...commands];
+  let failures = 0;
+  const work = async () => {
+    for (let command; (command = waiting.shift());) {
+      if (!(await succeeds(command))) failures++;
+    }
+  };
+  await Promise.all(Array.from({ length: availableParallelism() }, work));
+  return failures === 0;
 }
 
 /**
