@@ -12,6 +12,8 @@ export const nodeHeaders = join(nodePrefix, 'include/node');
 
 export const ADDON = 'build/Release/millrace.node';
 export const ADDON_STAMP = 'build/.stamp';
+/** Yarn 1 compiles any package that has a binding.gyp at its root, so a package keeps it here until it is needed. */
+export const PACKED_GYP_FILE = 'dist/binding.gyp';
 
 /** The native core cannot be compiled here, whatever its sources say. */
 class NoToolchain extends ScriptError {}

@@ -38,6 +38,8 @@ export function loadAddon(): Addon | undefined {
 }
 
 function findNative(): CoreChoice {
+  // The addon loads there, but the first connection would abort the process.
+  if (process.versions['bun']) return { name: 'wasm', cause: 'absent', reason: "Bun lacks libuv's polling of sockets" };
   const require = createRequire(import.meta.url);
   const binaries = require('node-gyp-build') as { resolve(root: string): string };
   let file: string | undefined;

@@ -1,4 +1,5 @@
-import sortedBtree from 'sorted-btree';
+import { createRequire } from 'node:module';
+import type sortedBtree from 'sorted-btree';
 import { compareTexts } from '../../protocol/value-order.ts';
 
 /** Keys are in the order of their UTF-8 bytes. */
@@ -21,7 +22,8 @@ export function* mergeKeys(first: Iterable<string>, second: Iterable<string>): G
   }
 }
 
-const BTree = sortedBtree.default;
+// Node and Bun disagree on what the default import of a CommonJS module with a `default` export is.
+const { default: BTree } = createRequire(import.meta.url)('sorted-btree') as typeof sortedBtree;
 
 /** A map that can also be walked in the order of `compareKeys`. Only adding and removing a key pay for that. */
 export class SortedMap<Item> {
