@@ -3,26 +3,52 @@ import { metricsNameOf, PROBES, settingsNameOf, type ProbeMetrics } from '../../
 import { parseLoad, type LoadSettings, type ProbeSettings } from '../../src/probe/settings.ts';
 import type { MillraceError } from '../../src/protocol/errors.ts';
 
+// These count the checks of the page's link, which come a second apart while it is up.
 /** A probe is without a listener for a moment whenever the dashboard that had it closes. */
-const HANDOVER_MS = 1500;
-/** The records of a probe that was killed are deleted after this long. */
-const SWEEP_MS = 5000;
+const GONE_CHECKS = 2;
+/** A probe reports each second. */
+const SILENT_CHECKS = 4;
+/** The records of a probe that was killed are deleted after this many. */
+const SWEEP_CHECKS = 4;
+/** After an outage a probe takes up to 5 s to try again, and until then its absence proves nothing. */
+const GRACE_CHECKS = 6;
+
+/** A `'silent'` probe is connected and does not report. */
+export type Attendance = 'present' | 'silent' | 'gone';
 
 export interface Probe {
   readonly id: string;
   readonly settings: ProbeSettings;
+  /** The version of the settings record, which is 0 while there is none. */
+  readonly version: number;
   readonly metrics: ProbeMetrics;
+  readonly isSilent: boolean;
   /** Its settings with the defaults filled in, or else what is wrong with them. */
   readonly load: LoadSettings | undefined;
   readonly problem: MillraceError | undefined;
 }
 
+/** What the fleet asks of the runs. */
+export interface FleetOwner {
+  onChange(): void;
+  /** Whether a run that is not over needs this probe's records. */
+  needs(probeId: string): boolean;
+  /** The settings with which this probe last ran. */
+  lastLoadOf(probeId: string): LoadSettings | undefined;
+}
+
+/** The values are the latest that were seen, and outlast the records. */
 interface Entry {
-  settings?: ProbeSettings | undefined;
-  metrics?: ProbeMetrics | undefined;
-  isHeld: boolean;
-  isShown: boolean;
-  timer?: ReturnType<typeof setTimeout>;
+  settings?: ProbeSettings;
+  metrics?: ProbeMetrics;
+  version: number;
+  hasProvider: boolean;
+  wasConnected?: boolean;
+  /** A probe that ends in good order deletes its settings. */
+  hasLeft?: boolean;
+  /** The numbers of the last checks at which it reported, and at which it was connected. */
+  heardAt: number;
+  seenAt: number;
 }
 
 /**
@@ -32,82 +58,127 @@ interface Entry {
 export class Fleet {
   /** By name. */
   probes: readonly Probe[] = [];
+  readonly watch: Handle;
   readonly #client: Client;
-  readonly #onChange: () => void;
+  readonly #owner: FleetOwner;
   readonly #entries = new Map<string, Entry>();
-  readonly #watch: Handle;
-  #hasSender = false;
+  /** The probes that the node has given to this page, with the role that each gets if it has no settings. */
+  readonly #offered = new Map<string, LoadSettings['role'] | undefined>();
+  #checks = 0;
+  /** No probe counts as absent before this check. */
+  #graceEndsAt = 0;
 
-  constructor(client: Client, onChange: () => void) {
+  constructor(client: Client, owner: FleetOwner) {
     this.#client = client;
-    this.#onChange = onChange;
-    this.#watch = client.records.watch(`${PROBES}/*/*`, (value, info) => this.#onRecord(value, info));
-    client.records.listen(settingsNameOf('*'), (name) => this.#welcome(name));
-  }
-
-  close(): void {
-    for (const { timer } of this.#entries.values()) clearTimeout(timer);
-  }
-
-  /** Gives a new probe its settings. The first is a provider, so that a run can start without any edits. */
-  async #welcome(name: string): Promise<void> {
-    await this.#watch.ready;
-    if (await this.#client.records.get(name)) return;
-    const role = this.#hasSender ? 'subscriber' : 'provider';
-    this.#hasSender = true;
-    await this.#client.records.patch(name, [{ op: 'set', path: 'load.role', value: role }]);
-  }
-
-  #onRecord(value: unknown, { name, hasProvider }: RecordInfo): void {
-    const id = name.split('/').at(-2)!;
-    const entry = this.#entries.get(id) ?? { isHeld: false, isShown: false };
-    this.#entries.set(id, entry);
-    if (name === metricsNameOf(id)) {
-      entry.metrics = value as ProbeMetrics | undefined;
-    } else if (name === settingsNameOf(id)) {
-      entry.settings = value as ProbeSettings | undefined;
-      entry.isShown ||= hasProvider;
-      entry.isHeld = hasProvider;
-      this.#hasSender ||= hasProvider && entry.settings?.load?.role === 'provider';
-    }
-
-    clearTimeout(entry.timer);
-    if (entry.settings === undefined && entry.metrics === undefined) this.#entries.delete(id);
-    else if (!entry.isHeld) this.#whenQuiet(entry, HANDOVER_MS, () => this.#retire(id, entry));
-    this.#publish();
-  }
-
-  #retire(id: string, entry: Entry): void {
-    entry.isShown = false;
-    this.#publish();
-    this.#whenQuiet(entry, SWEEP_MS - HANDOVER_MS, () => {
-      for (const name of [settingsNameOf(id), metricsNameOf(id)]) void this.#client.records.delete(name);
+    this.#owner = owner;
+    this.watch = client.records.watch(`${PROBES}/*/*`, (value, info) => this.#onRecord(value, info));
+    this.watch.on('status', (status) => {
+      if (status === 'live') this.#welcome();
+      else this.#graceEndsAt = this.#checks + GRACE_CHECKS;
+    });
+    client.records.listen(settingsNameOf('*'), (name, { signal }) => {
+      this.#offered.set(idIn(name), undefined);
+      signal.addEventListener('abort', () => this.#offered.delete(idIn(name)));
+      this.#welcome();
     });
   }
 
-  /** A probe's absence proves nothing while this dashboard is itself disconnected. */
-  #whenQuiet(entry: Entry, ms: number, act: () => void): void {
-    const isLive = () => this.#watch.status === 'live';
-    const wasLive = isLive();
-    entry.timer = setTimeout(() => (wasLive && isLive() ? act() : this.#whenQuiet(entry, ms, act)), ms);
+  /** The last that was seen of a probe, even if it has gone. */
+  recordsOf(id: string): Pick<Entry, 'settings' | 'metrics'> {
+    return this.#entries.get(id) ?? {};
+  }
+
+  attendanceOf(id: string): Attendance {
+    const entry = this.#entries.get(id);
+    if (this.#checks < this.#graceEndsAt) return 'present';
+    // The node may have restarted just before this page was opened.
+    if (!entry?.metrics && this.#checks < GRACE_CHECKS) return 'present';
+    if (!entry || this.#checks - entry.seenAt >= GONE_CHECKS) return 'gone';
+    return entry.hasProvider && this.#checks - entry.heardAt >= SILENT_CHECKS ? 'silent' : 'present';
+  }
+
+  /** Call this each time the link has been found to work. */
+  onCheck(wasDown: boolean): void {
+    if (wasDown || this.watch.status !== 'live') this.#graceEndsAt = this.#checks + GRACE_CHECKS;
+    for (const entry of this.#entries.values()) if (entry.hasProvider) entry.seenAt = this.#checks + 1;
+    this.#checks++;
+    for (const [id, { seenAt }] of this.#entries) {
+      const isAbandoned = this.attendanceOf(id) === 'gone' && this.#checks - seenAt >= SWEEP_CHECKS;
+      if (!isAbandoned || this.#owner.needs(id)) continue;
+      this.#entries.delete(id);
+      for (const name of [settingsNameOf(id), metricsNameOf(id)]) void this.#client.records.delete(name);
+    }
+    this.#welcome();
+    this.#publish();
+  }
+
+  /**
+   * Gives settings to each probe that lacks them. After a restart of the node those are the ones that it had. The first
+   * new probe is a provider, so that a run can start without any edits.
+   */
+  #welcome(): void {
+    if (this.watch.status !== 'live') return;
+    for (const [id, offeredRole] of this.#offered) {
+      const entry = this.#entries.get(id);
+      if (entry && (entry.version > 0 || entry.hasLeft)) continue;
+      const role = offeredRole ?? (this.#hasProvidingProbe ? 'subscriber' : 'provider');
+      const load = entry?.settings?.load ?? this.#owner.lastLoadOf(id) ?? { role };
+      this.#offered.set(id, load.role);
+      // A conflict means that the settings have just been written. After any other failure, the next check tries again.
+      this.#client.records.set(settingsNameOf(id), { load }, { ifVersion: 0 }).catch(() => {});
+    }
+  }
+
+  get #hasProvidingProbe(): boolean {
+    const isProviding = ({ hasProvider, settings }: Entry) => hasProvider && settings?.load?.role === 'provider';
+    const unwritten = [...this.#offered].filter(([id]) => !this.#entries.get(id)?.version);
+    return [...this.#entries.values()].some(isProviding) || unwritten.some(([, role]) => role === 'provider');
+  }
+
+  #onRecord(value: unknown, { name, version, hasProvider }: RecordInfo): void {
+    const id = idIn(name);
+    const now = this.#checks;
+    const known = this.#entries.get(id);
+    if (!known && value === undefined) return;
+    const entry = known ?? { version: 0, hasProvider: false, heardAt: now, seenAt: now };
+    this.#entries.set(id, entry);
+    if (name === metricsNameOf(id)) {
+      if (typeof (value as ProbeMetrics | undefined)?.name !== 'string') return;
+      entry.metrics = value as ProbeMetrics;
+      entry.heardAt = now;
+    } else if (name === settingsNameOf(id)) {
+      // A probe reports only while it has a listener, so its silence counts from then.
+      if (hasProvider && !entry.hasProvider) entry.heardAt = entry.seenAt = now;
+      entry.version = value === undefined ? 0 : version;
+      entry.hasProvider = hasProvider && value !== undefined;
+      entry.wasConnected ||= entry.hasProvider;
+      // A record that is found missing after a reconnect was forgotten by the node.
+      entry.hasLeft = value === undefined && this.watch.status === 'live';
+      if (value !== undefined) entry.settings = (value as ProbeSettings | null) ?? {};
+    }
+    this.#publish();
   }
 
   #publish(): void {
     this.probes = [...this.#entries]
-      .flatMap(([id, { isShown, settings, metrics }]) =>
-        isShown && settings !== undefined && typeof metrics?.name === 'string'
-          ? probeOf(id, settings ?? {}, metrics)
-          : [],
-      )
+      .flatMap(([id, { wasConnected, hasLeft, settings, version, metrics }]) => {
+        const attendance = this.attendanceOf(id);
+        if (!wasConnected || hasLeft || !settings || !metrics || attendance === 'gone') return [];
+        return { id, settings, version, metrics, isSilent: attendance === 'silent', ...loadIn(settings) };
+      })
       .toSorted((a, b) => a.metrics.name.localeCompare(b.metrics.name, undefined, { numeric: true }));
-    this.#onChange();
+    this.#owner.onChange();
   }
 }
 
-function probeOf(id: string, settings: ProbeSettings, metrics: ProbeMetrics): Probe {
+function idIn(name: string): string {
+  return name.split('/').at(-2)!;
+}
+
+function loadIn(settings: ProbeSettings): Pick<Probe, 'load' | 'problem'> {
   try {
-    return { id, settings, metrics, load: parseLoad(settings.load), problem: undefined };
+    return { load: parseLoad(settings.load), problem: undefined };
   } catch (error) {
-    return { id, settings, metrics, load: undefined, problem: error as MillraceError };
+    return { load: undefined, problem: error as MillraceError };
   }
 }

@@ -1,6 +1,7 @@
 import { createClient, type Client } from '../../src/client/index.ts';
 import { AdminApi } from './admin-api.ts';
 import { Cluster } from './cluster.ts';
+import { Link } from './link.ts';
 import { LoadTest } from './load-test.ts';
 import { Model } from './model.ts';
 
@@ -25,6 +26,7 @@ export type LoginState =
 export class Session extends Model {
   readonly url: string;
   client!: Client;
+  link!: Link;
   loginState!: LoginState;
   #release = (): void => {};
 
@@ -53,17 +55,20 @@ export class Session extends Model {
     const token = sessionStorage.getItem(TOKEN_KEY) ?? undefined;
     const client = createClient(this.url, { token });
     const cluster = new Cluster(client);
+    const link = new Link(client, cluster);
     let loadTest: LoadTest | undefined;
 
     this.#setLoginState({ type: 'connecting' }, true);
     this.client = client;
+    this.link = link;
     // Each failure is shown where it happens, as the state of a handle or of the connection.
     client.on('error', (error) => console.debug(error));
     const stopListening = [
+      link.onChange(() => this.changed()),
       client.on('status', (status) => (status === 'closed' ? this.#onRefused() : this.changed())),
       cluster.roll.on('status', (status) => {
         if (status === 'live' && !loadTest) {
-          loadTest = new LoadTest(client);
+          loadTest = new LoadTest(client, link);
           this.#setLoginState({ type: 'admin', workspace: { client, api: new AdminApi(token), cluster, loadTest } });
         } else if (status === 'closed' && client.status === 'open') {
           this.#setLoginState({ type: 'notAdmin', userId: client.user!.id }, true);
@@ -73,7 +78,7 @@ export class Session extends Model {
     this.#release = () => {
       for (const stop of stopListening) stop();
       cluster.close();
-      loadTest?.close();
+      link.close();
       void client.close();
     };
   }

@@ -1,25 +1,39 @@
 import type { Client } from '../../src/client/index.ts';
-import { messageOf } from '../../src/protocol/errors.ts';
 import { EventSampler } from './event-sampler.ts';
 import { Model } from './model.ts';
+import { Polled } from './polled.ts';
 
 /** How many more of a folder's entries are shown at a time. */
 const PAGE = 100;
 /** Bounds the names that events add to one folder, and to the whole tree. */
 const MAX_EVENT_NAMES_PER_FOLDER = 1000;
 const MAX_EVENT_NAMES = 10_000;
+/** The pause between two listings of the open folders. */
+const PAUSE_MS = 1000;
 /** Sorts after every name in its folder. */
 const LAST_SEGMENT = '\u{10ffff}';
+
+/** The first of a folder's children that are records, and that have records below them. */
+interface Listing {
+  readonly records: Set<string>;
+  readonly folders: Set<string>;
+  /** Whether more may follow. */
+  isCut: boolean;
+}
 
 export class Topic {
   readonly name: string;
   readonly children = new Map<string, Topic>();
   hasRecord = false;
+  hasRecordsBelow = false;
   hasEvents = false;
+  hasEventsBelow = false;
   /** How many of the children are shown. A folder is closed at 0. */
   shown = 0;
-  /** Where the listing of its records goes on, or `null` once that is complete. */
-  after: string | undefined | null;
+  /** Whether it may have records past those that were listed. */
+  isCut = false;
+  /** Why its latest listing failed. */
+  problem: Error | undefined;
 
   constructor(name: string) {
     this.name = name;
@@ -31,24 +45,47 @@ export class Topic {
   }
 
   get hasMore(): boolean {
-    return this.children.size > this.shown || typeof this.after === 'string';
+    return this.children.size > this.shown || this.isCut;
+  }
+
+  get isFolder(): boolean {
+    return this.hasRecordsBelow || this.hasEventsBelow;
   }
 
   nameOf(path: string): string {
     return this.name ? `${this.name}/${path}` : path;
   }
+
+  /** Adds the child if it is new. */
+  childOf(segment: string): Topic {
+    if (!this.children.has(segment)) this.children.set(segment, new Topic(this.nameOf(segment)));
+    return this.children.get(segment)!;
+  }
+
+  /** Adds what the listing has, and drops the records that it lacks. */
+  takeListing({ records, folders, isCut }: Listing): void {
+    this.isCut = isCut;
+    for (const segment of [...records, ...folders]) this.childOf(segment);
+    for (const [segment, child] of this.children) {
+      child.hasRecord = records.has(segment);
+      child.hasRecordsBelow = folders.has(segment);
+      if (!child.hasRecordsBelow) child.takeListing({ records: new Set(), folders: new Set(), isCut: false });
+      if (!child.isFolder) child.shown = 0;
+      if (!child.isFolder && !child.hasRecord && !child.hasEvents) this.children.delete(segment);
+    }
+  }
 }
 
 /**
- * The names below a root. Records are listed as folders open. Events leave no trace, so their names are added as they
- * come.
+ * The names below a root. The open folders are listed again and again, since a watch would load every record below them
+ * with its value. Events leave no trace, so their names are added as they come.
  */
 export class TopicTree extends Model {
   readonly root: Topic;
   readonly sampler: EventSampler;
-  isLoading = true;
-  problem: string | undefined;
   readonly #client: Client;
+  readonly #listing: Polled<true>;
+  #pass = 0;
   #eventNames = 0;
 
   /** `root` is a name, or empty for everything. */
@@ -58,44 +95,64 @@ export class TopicTree extends Model {
     this.root = new Topic(root);
     const changed = () => this.changed();
     this.sampler = new EventSampler(client, this.root.selector, (_data, { name }) => this.#addEventName(name), changed);
-    void this.showMore(this.root);
+    this.root.shown = PAGE;
+    this.#listing = new Polled(() => this.#listOpen(this.root, ++this.#pass), PAUSE_MS);
+    this.#listing.onChange(changed);
+  }
+
+  get isLoading(): boolean {
+    return this.#listing.value === undefined;
   }
 
   toggle(folder: Topic): void {
-    if (folder.shown === 0) return void this.showMore(folder);
+    if (folder.shown === 0) return this.showMore(folder);
     folder.shown = 0;
-    folder.after = undefined;
     this.changed();
   }
 
-  async showMore(folder: Topic): Promise<void> {
+  showMore(folder: Topic): void {
     folder.shown += PAGE;
     this.changed();
-    try {
-      const listed = new Set<string>();
-      while (folder.after !== null && listed.size < PAGE) await this.#listPage(folder, listed);
-    } catch (error) {
-      this.problem = messageOf(error);
-    }
-    this.isLoading = false;
-    this.changed();
+    void this.#listing.refresh();
   }
 
   close(): void {
     this.sampler.close();
+    this.#listing.close();
+    this.#pass++;
   }
 
-  /** Adds the children that the listing finds to `listed`. */
-  async #listPage(folder: Topic, listed: Set<string>): Promise<void> {
-    const names = await this.#client.records.list(folder.selector, { after: folder.after ?? undefined, limit: PAGE });
-    for (const name of names) {
-      this.#topicOf(name).hasRecord = true;
-      const [child, ...deeper] = segmentsBelow(folder, name);
-      listed.add(child!);
-      // A child may hold a million records, none of which is wanted until it is opened.
-      folder.after = deeper.length > 0 ? folder.nameOf(`${child}/${LAST_SEGMENT}`) : name;
+  /** Lists a folder and the open folders below it. It gives way to a later pass. */
+  async #listOpen(folder: Topic, pass: number): Promise<true> {
+    try {
+      const listing = await this.#list(folder, pass);
+      if (pass !== this.#pass) return true;
+      folder.problem = undefined;
+      folder.takeListing(listing);
+    } catch (error) {
+      folder.problem = error as Error;
     }
-    if (names.length < PAGE) folder.after = null;
+    this.changed();
+    for (const child of folder.children.values()) if (child.shown > 0) await this.#listOpen(child, pass);
+    return true;
+  }
+
+  async #list(folder: Topic, pass: number): Promise<Listing> {
+    const listing: Listing = { records: new Set(), folders: new Set(), isCut: true };
+    const children = new Set<string>();
+    let after: string | undefined;
+    while (listing.isCut && children.size < folder.shown && pass === this.#pass) {
+      const names = await this.#client.records.list(folder.selector, { after, limit: PAGE });
+      for (const name of names) {
+        const [child, ...deeper] = segmentsBelow(folder, name) as [string, ...string[]];
+        children.add(child);
+        (deeper.length > 0 ? listing.folders : listing.records).add(child);
+        // A child may hold a million records, none of which is wanted until it is opened.
+        after = deeper.length > 0 ? folder.nameOf(`${child}/${LAST_SEGMENT}`) : name;
+      }
+      listing.isCut = names.length === PAGE;
+    }
+    return listing;
   }
 
   #addEventName(name: string): void {
@@ -110,17 +167,13 @@ export class TopicTree extends Model {
       (!known && (siblings >= MAX_EVENT_NAMES_PER_FOLDER || this.#eventNames++ >= MAX_EVENT_NAMES))
     )
       return;
-    this.#topicOf(name).hasEvents = true;
-    this.changed();
-  }
-
-  #topicOf(name: string): Topic {
     let topic = this.root;
     for (const segment of segmentsBelow(topic, name)) {
-      if (!topic.children.has(segment)) topic.children.set(segment, new Topic(topic.nameOf(segment)));
-      topic = topic.children.get(segment)!;
+      topic.hasEventsBelow = true;
+      topic = topic.childOf(segment);
     }
-    return topic;
+    topic.hasEvents = true;
+    this.changed();
   }
 }
 

@@ -29,6 +29,8 @@ export function ActivityPage({ workspace: { client, api } }: { readonly workspac
   const [typed, setTyped] = useState('');
   const [user, setUser] = useState('');
   const { reports, nodeCount } = watch;
+  // Without a report, an empty list says nothing about the nodes.
+  const none = (text: string) => (reports.length > 0 ? text : 'Waiting for a report…');
   const { names, senders, behind } = rankingsOf(reports, rate);
 
   const choose = (id: string): void => {
@@ -74,20 +76,30 @@ export function ActivityPage({ workspace: { client, api } }: { readonly workspac
         />
       )}
       <div class="pair">
-        <Names names={names} />
-        <Connections title="Connections that send most" none="Nobody is sending" rows={senders} onChoose={choose} />
-        <Connections title="Connections furthest behind" none="Everybody keeps up" rows={behind} onChoose={choose} />
+        <Names names={names} none={none('No emits, writes or calls')} />
+        <Connections
+          title="Connections that send most"
+          none={none('Nobody is sending')}
+          rows={senders}
+          onChoose={choose}
+        />
+        <Connections
+          title="Connections furthest behind"
+          none={none('Everybody keeps up')}
+          rows={behind}
+          onChoose={choose}
+        />
         <Bans bans={bans} onChoose={choose} />
       </div>
     </>
   );
 }
 
-function Names({ names }: Pick<Rankings, 'names'>) {
+function Names({ names, none }: Pick<Rankings, 'names'> & { readonly none: string }) {
   return (
     <Card title="Busiest names">
       {names.length === 0 ? (
-        <Empty title="No emits, writes or calls" />
+        <Empty title={none} />
       ) : (
         <Table columns={['Name', 'Kind', 'Messages/s', 'In']} firstNumeric={2}>
           {names.map(({ name, kind, messagesPerSecond, bytesPerSecond }) => (
@@ -138,7 +150,8 @@ function Connections({ title, none, rows, onChoose }: ConnectionsProps) {
   );
 }
 
-function Bans({ bans: { value = [], problem }, onChoose }: Chooser & { readonly bans: Polled<Ban[]> }) {
+function Bans({ bans, onChoose }: Chooser & { readonly bans: Polled<Ban[]> }) {
+  const { value = [], problem } = bans;
   const isCut = value.length > MAX_BANS_SHOWN;
   return (
     <Card
@@ -147,7 +160,7 @@ function Bans({ bans: { value = [], problem }, onChoose }: Chooser & { readonly 
     >
       {problem && <Notice tone="bad">{problem}</Notice>}
       {value.length === 0 ? (
-        <Empty title="Nobody is banned" />
+        !problem && <Empty title={bans.value ? 'Nobody is banned' : 'Loading…'} />
       ) : (
         <Table columns={['User', 'Since', 'Until']} firstNumeric={3}>
           {value.slice(0, MAX_BANS_SHOWN).map(({ user, since, until }) => (

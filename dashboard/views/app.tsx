@@ -21,7 +21,7 @@ export function App({ session }: { readonly session: Session }) {
   const hash = useHash();
   const current = PAGES.find((page) => page.hash === hash) ?? PAGES[0];
   const workspace = loginState.type === 'admin' ? loginState.workspace : undefined;
-  const isCutOff = workspace !== undefined && workspace.client.status !== 'open';
+  const outage = workspace && session.link.problem;
 
   return (
     <>
@@ -47,10 +47,8 @@ export function App({ session }: { readonly session: Session }) {
           <Icon name={isDark ? 'sun' : 'moon'} />
         </button>
       </header>
-      {isCutOff && (
-        <Notice tone="warn">The connection to the node is lost, so this page is out of date. Reconnecting…</Notice>
-      )}
-      <main inert={isCutOff}>
+      {outage && <Notice tone="warn">{outage}, so this page is out of date. It recovers by itself.</Notice>}
+      <main class={outage ? 'outdated' : undefined}>
         {workspace ? <current.Page workspace={workspace} url={session.url} /> : <LoginScreen session={session} />}
       </main>
     </>
@@ -67,7 +65,9 @@ function ConnectionStatus({
   return (
     <>
       <span class="muted address">{location.host}</span>
-      {client.status === 'open' ? <Badge tone="good">Connected</Badge> : <Badge tone="warn">Disconnected</Badge>}
+      <Badge tone={session.link.problem ? 'warn' : 'good'}>
+        {client.status !== 'open' ? 'Disconnected' : session.link.problem ? 'Out of date' : 'Connected'}
+      </Badge>
       {session.hasToken && (
         <>
           <bdi class="user">{client.user?.id}</bdi>

@@ -7,7 +7,7 @@ import { Card } from './parts.tsx';
 
 export interface Line<Point> {
   readonly label: string;
-  readonly of: (point: Point) => number | null;
+  readonly of: (point: Point) => number | null | undefined;
 }
 
 /** What a chart shows, which is the same for as long as it is drawn. */
@@ -52,7 +52,10 @@ export function Chart<Point>({ plot, timeline }: { readonly plot: Plot<Point>; r
 
   useLayoutEffect(() => {
     chart.current!.batch((drawn: uPlot) => {
-      drawn.setData([points.map(timeOf), ...plot.lines.map(({ of }) => points.map(of))], false);
+      drawn.setData(
+        [points.map(timeOf), ...plot.lines.map(({ of }) => points.map((point) => of(point) ?? null))],
+        false,
+      );
       drawn.setScale('x', { min: range[0], max: range[1] });
     });
   }, [isDark, points, ...range]);
@@ -107,8 +110,14 @@ function optionsOf<Point>({ lines, format }: Plot<Point>, formatTime: Formatter,
         stroke: colour(`series-${index}`),
         fill: index === 0 ? colour('series-fill') : undefined,
         width: 1.75,
-        points: { show: (chart: uPlot) => chart.data[0].length === 1 },
+        points: { show: false, size: 4, filter: lonePoints },
       })),
     ],
   } satisfies Partial<uPlot.Options>;
+}
+
+/** A value without a neighbour is part of no line, so it is drawn as a dot. */
+function lonePoints({ data }: uPlot, series: number): number[] {
+  const values = Array.from(data[series]!);
+  return values.flatMap((value, at) => (value != null && values[at - 1] == null && values[at + 1] == null ? at : []));
 }

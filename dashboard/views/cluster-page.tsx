@@ -73,13 +73,15 @@ export function ClusterPage({ workspace }: { readonly workspace: Workspace }) {
       <div class="heading">
         <h1>Cluster</h1>
         <span class="muted grow">{plural(nodes.length, 'node')}</span>
-        {roll.status === 'stale' && <Badge tone="warn">This node cannot see the others</Badge>}
+        {roll.status === 'stale' && workspace.client.status === 'open' && (
+          <Badge tone="warn">This node cannot see the others</Badge>
+        )}
       </div>
       <div class="tiles">
         <Tile
           label="Connections"
           value={count(sum('connections')(now))}
-          note={`on ${plural(now.reports.length, 'node')}`}
+          note={`on ${count(now.reports.length)} of ${plural(nodes.length, 'node')}`}
         />
         <Tile
           label="Delivered per second"
@@ -112,7 +114,7 @@ export function ClusterPage({ workspace }: { readonly workspace: Workspace }) {
       <Card title="Nodes">
         <Table columns={['Node', 'Role', 'Deliveries', ...Object.keys(FIGURES)]} firstNumeric={3}>
           {nodes.map((node) => (
-            <NodeRow key={node.id} node={node} />
+            <NodeRow key={node.id} node={node} isCutOff={roll.status !== 'live'} />
           ))}
         </Table>
       </Card>
@@ -120,7 +122,7 @@ export function ClusterPage({ workspace }: { readonly workspace: Workspace }) {
   );
 }
 
-function NodeRow({ node: { id, profile, stats, history } }: { readonly node: ClusterNode }) {
+function NodeRow({ node: { id, profile, stats, history }, isCutOff }: { node: ClusterNode; isCutOff: boolean }) {
   const isSilent = !stats && history.length > 0;
   return (
     <tr>
@@ -128,7 +130,13 @@ function NodeRow({ node: { id, profile, stats, history } }: { readonly node: Clu
         <b class="mono">{id}</b>
         <small>{`${profile.host} · ${profile.pid} · up ${age(Date.now() - profile.startedAt)}`}</small>
       </td>
-      <td>{isSilent ? <Badge tone="warn">Silent</Badge> : <Badge tone="good">{ROLES[profile.role]}</Badge>}</td>
+      <td>
+        {isSilent ? (
+          <Badge tone="warn">{isCutOff ? 'Unknown' : 'Silent'}</Badge>
+        ) : (
+          <Badge tone="good">{ROLES[profile.role]}</Badge>
+        )}
+      </td>
       <td>
         <Sparkline values={history.map(({ deliveriesPerSecond }) => deliveriesPerSecond)} />
       </td>

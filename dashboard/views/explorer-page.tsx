@@ -13,11 +13,10 @@ const asListed = (a: string, b: string): number => (a < b ? -1 : 1);
 export function ExplorerPage({ workspace: { client } }: { readonly workspace: Workspace }) {
   const [typed, setTyped] = useState('');
   const [problem, setProblem] = useState<string>();
-  /** A new object lists the names again, even for the same root. */
-  const [visit, setVisit] = useState({ root: '' });
+  const [root, setRoot] = useState('');
   const [chosen, setChosen] = useState<string>();
-  const tree = useOwnModel(() => new TopicTree(client, visit.root), [client, visit]);
-  const refusal = tree.problem ?? tree.sampler.handle.error?.message;
+  const tree = useOwnModel(() => new TopicTree(client, root), [client, root]);
+  const refusal = tree.root.problem ?? tree.sampler.handle.error;
 
   const onSubmit = (event: Event): void => {
     event.preventDefault();
@@ -28,7 +27,7 @@ export function ExplorerPage({ workspace: { client } }: { readonly workspace: Wo
       return setProblem(messageOf(error));
     }
     setProblem(undefined);
-    setVisit({ root: selector.split(/\/?\*/, 1)[0]! });
+    setRoot(selector.split(/\/?\*/, 1)[0]!);
     setChosen(selector);
   };
 
@@ -47,12 +46,10 @@ export function ExplorerPage({ workspace: { client } }: { readonly workspace: Wo
       </form>
       {problem && <Notice tone="bad">{problem}</Notice>}
       <div class="explorer">
-        <Card title="Topics" aside={<button onClick={() => setVisit({ ...visit })}>Refresh</button>}>
+        <Card title="Topics">
           <div class="tree">
-            {refusal && (
-              <Notice tone="warn">{refusal}. Admins are bound by the rules too: go to a name that they allow.</Notice>
-            )}
-            {visit.root && <p class="muted mono">{visit.root}/</p>}
+            {refusal && <Refusal error={refusal} />}
+            {root && <p class="muted mono">{root}/</p>}
             <Folder folder={tree.root} tree={tree} chosen={chosen} onChoose={setChosen} />
             {tree.root.children.size === 0 && !tree.isLoading && !refusal && (
               <Empty title="Nothing here yet">
@@ -75,6 +72,16 @@ export function ExplorerPage({ workspace: { client } }: { readonly workspace: Wo
   );
 }
 
+function Refusal({ error }: { readonly error: Error & { readonly code?: string } }) {
+  const advice = error.code === 'DENIED' && '. Admins are bound by the rules too: go to a name that they allow.';
+  return (
+    <Notice tone="warn">
+      {error.message}
+      {advice}
+    </Notice>
+  );
+}
+
 interface FolderProps {
   readonly folder: Topic;
   readonly tree: TopicTree;
@@ -85,7 +92,7 @@ interface FolderProps {
 function Folder({ folder, ...props }: FolderProps) {
   const { tree, chosen, onChoose } = props;
   // The node lists 100 before 2, so part of a listing in natural order would look as if it had holes.
-  const compare = typeof folder.after === 'string' ? asListed : naturally;
+  const compare = folder.isCut ? asListed : naturally;
   const entries = [...folder.children].toSorted(([a], [b]) => compare(a, b)).slice(0, folder.shown);
   const open = (topic: Topic): void => {
     tree.toggle(topic);
@@ -102,7 +109,7 @@ function Folder({ folder, ...props }: FolderProps) {
               {topic.hasEvents && <small>events</small>}
             </button>
           )}
-          {topic.children.size > 0 && (
+          {topic.isFolder && (
             <button
               aria-expanded={topic.shown > 0}
               aria-current={chosen === topic.selector}
@@ -112,12 +119,13 @@ function Folder({ folder, ...props }: FolderProps) {
               <bdi>{segment}</bdi>
             </button>
           )}
+          {topic.shown > 0 && topic.problem && <Refusal error={topic.problem} />}
           {topic.shown > 0 && <Folder folder={topic} {...props} />}
         </li>
       ))}
       {folder.hasMore && (
         <li>
-          <button class="more" onClick={() => void tree.showMore(folder)}>
+          <button class="more" onClick={() => tree.showMore(folder)}>
             Show more
           </button>
         </li>

@@ -11,10 +11,14 @@ export function LoginScreen({ session }: { readonly session: Session }) {
     return (
       <div class="card gate waiting">
         <h1>Connecting…</h1>
-        <p class="muted">
-          If this goes on, the node is down, a proxy does not pass WebSockets on, or the node's <code>origins</code>{' '}
-          lacks {location.origin}.
-        </p>
+        {session.client.status === 'open' ? (
+          <p class="muted">{session.link.problem ?? 'The node has accepted the connection'}.</p>
+        ) : (
+          <p class="muted">
+            If this goes on, the node is down, a proxy does not pass WebSockets on, or the node's <code>origins</code>{' '}
+            lacks {location.origin}.
+          </p>
+        )}
       </div>
     );
   }

@@ -1,12 +1,17 @@
 // The small pieces that every page is made of.
 
 import type { ComponentChildren } from 'preact';
+import { useLayoutEffect, useRef } from 'preact/hooks';
+import type { Remark } from '../model/matching.ts';
 
 export type Tone = 'neutral' | 'good' | 'busy' | 'warn' | 'bad';
 
 interface Parent {
   readonly children?: ComponentChildren;
 }
+
+/** As many as fit on a phone. */
+const NARROW_COLUMNS = 4;
 
 const ICONS = {
   play: 'M7 4.5v15l12-7.5z',
@@ -35,6 +40,20 @@ export function Notice({ tone, children }: Parent & { readonly tone: Tone }) {
       {children}
     </p>
   );
+}
+
+export function Remarks({ tone, remarks }: { readonly tone: Tone; readonly remarks: readonly Remark[] }) {
+  return remarks.map(({ names, text }) => (
+    <Notice key={text} tone={tone}>
+      {names.map((name, index) => (
+        <>
+          <bdi>{name}</bdi>
+          {index === names.length - 1 ? ': ' : ', '}
+        </>
+      ))}
+      {text}
+    </Notice>
+  ));
 }
 
 export function Card({
@@ -79,15 +98,19 @@ export function Tile({ label, value, note, isAlarming }: TileProps) {
   );
 }
 
-/** Columns from `firstFigure` on hold numbers. */
+/** Columns from `firstNumeric` on hold numbers. On a narrow screen, each row of a wide table is a block of its own. */
 export function Table({
   columns,
   firstNumeric,
   children,
 }: Parent & { columns: readonly string[]; firstNumeric: number }) {
+  const table = useRef<HTMLTableElement>(null);
+  useLayoutEffect(() => {
+    for (const cell of table.current!.querySelectorAll('td')) cell.dataset.column = columns[cell.cellIndex];
+  });
   return (
     <div class="scroller">
-      <table>
+      <table ref={table} class={columns.length > NARROW_COLUMNS ? 'wide' : undefined}>
         <thead>
           <tr>
             {columns.map((column, index) => (

@@ -2,9 +2,10 @@ import { useId, useState } from 'preact/hooks';
 import { parseLoad, type LoadSettings } from '../../src/probe/settings.ts';
 import type { Probe } from '../model/fleet.ts';
 import type { LoadTest } from '../model/load-test.ts';
+import { mismatchesOf } from '../model/matching.ts';
 import { loadOf, PRESETS, type Preset } from '../model/presets.ts';
 import { json, wholeNumberIn } from './format.ts';
-import { Card } from './parts.tsx';
+import { Card, Remarks } from './parts.tsx';
 import type { ScopeProps } from './probe-table.tsx';
 
 interface Setting {
@@ -37,7 +38,8 @@ const DEFAULTS = parseLoad({});
 
 /** Edits the settings records themselves, so every open dashboard shows the same. */
 export function SettingsForm({ test, scope, onScope }: ScopeProps) {
-  const { team, probes, isBusy } = test;
+  const { team, probes, isLocked } = test;
+  const loads = team.flatMap(({ metrics: { name }, load }) => (load ? { name, load } : []));
   const scopes = [
     { value: 'all', label: 'All probes in use', probes: team },
     { value: 'provider', label: 'Providers', probes: withRole(team, 'provider') },
@@ -56,19 +58,20 @@ export function SettingsForm({ test, scope, onScope }: ScopeProps) {
 
   return (
     <Card title="Settings" aside={picker}>
-      <fieldset class="presets" aria-label="Presets" disabled={isBusy}>
+      <fieldset class="presets" aria-label="Presets" disabled={isLocked}>
         {PRESETS.map((preset) => (
           <button title={preset.summary} aria-pressed={preset === inForce} onClick={() => test.apply(preset)}>
             {preset.name}
           </button>
         ))}
-        <small>{inForce?.summary ?? adviceFor(team)}</small>
+        <small>{inForce?.summary ?? 'With a preset, the first probe is the only provider.'}</small>
       </fieldset>
-      <fieldset class="fields" disabled={isBusy}>
+      <fieldset class="fields" disabled={isLocked}>
         {SETTINGS.map((setting) => (
           <Field key={`${chosen.value} ${setting.key}`} setting={setting} probes={chosen.probes} test={test} />
         ))}
       </fieldset>
+      {loads.length === team.length && !test.activeRun && <Remarks tone="warn" remarks={mismatchesOf(loads)} />}
     </Card>
   );
 }
@@ -135,11 +138,4 @@ function isInForce(preset: Preset, team: readonly Probe[]): boolean {
       ([key, value]) => load?.[key as keyof LoadSettings] === value,
     );
   return team.length > 1 && team.every(fits);
-}
-
-function adviceFor(team: readonly Probe[]): string {
-  if (withRole(team, 'provider').length === 0) return 'No probe in use is a provider, so nothing will be sent.';
-  if (withRole(team, 'subscriber').length === 0)
-    return 'No probe in use is a subscriber, so no latency will be measured.';
-  return 'A preset makes the first probe the provider, and the others subscribers.';
 }

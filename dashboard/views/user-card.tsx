@@ -54,7 +54,7 @@ export function UserCard({ api, user, isSelf, ban, onActed }: UserProps) {
         <fieldset class="actions" disabled={isActing || isSelf}>
           <button onClick={() => void act('disconnect')}>Disconnect</button>
           {ban ? (
-            <button onClick={() => void act('unban')}>Unban</button>
+            <button onClick={(event) => isFirstClick(event) && void act('unban')}>Unban</button>
           ) : (
             <>
               <select
@@ -66,7 +66,7 @@ export function UserCard({ api, user, isSelf, ban, onActed }: UserProps) {
                   <option>{label}</option>
                 ))}
               </select>
-              <button class="danger" onClick={() => void act('ban', BAN_TIMES[banTime])}>
+              <button class="danger" onClick={(event) => isFirstClick(event) && void act('ban', BAN_TIMES[banTime])}>
                 Ban
               </button>
             </>
@@ -78,6 +78,11 @@ export function UserCard({ api, user, isSelf, ban, onActed }: UserProps) {
       {disconnections && <Disconnections rows={disconnections} />}
     </Card>
   );
+}
+
+/** Ban and Unban take each other's place, so the second click of a double click would undo the first. */
+function isFirstClick({ detail }: MouseEvent): boolean {
+  return detail < 2;
 }
 
 function Connections({ rows }: { readonly rows: readonly ConnectionInfo[] }) {

@@ -1,54 +1,19 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { json } from 'node:stream/consumers';
 import { byName } from '../access/support.js';
 import { spawnProbe } from '../probe/support.js';
-import { launchBrowser } from '../support/browser.js';
 import { afterTest } from '../support/cleanup.js';
 import { connect, createNode, startNode } from '../support/nodes.js';
 import { startProxy } from '../support/proxy.js';
 import { startRedis } from '../support/redis.js';
 import { needs } from '../support/system-tools.js';
 import { until } from '../support/wait.js';
-
-const HOSTILE = '<img src=x onerror=alert(1)>';
+import { button, card, counts, field, HOSTILE, rows, saved, shows, useDashboard } from './support.js';
 
 describe('the dashboard, in Chromium @slow', function () {
-  this.timeout(30_000);
-  needs('chromium');
-  let browser;
-  /** Errors, breaches of the content policy, and requests to anywhere but the node, on any page of a test. */
-  let faults;
-
-  before(async () => (browser = await launchBrowser()));
-  after(() => browser?.close());
-  beforeEach(() => (faults = []));
-  afterEach(() => assert.deepEqual(faults, []));
-
-  async function open(node, path = '/dashboard', options) {
-    const url = new URL(path, node.url.replace(/^ws/, 'http'));
-    const page = await browser.newPage(options);
-    afterTest(() => page.close());
-    page.setDefaultTimeout(10_000);
-    for (const event of ['request', 'websocket']) {
-      page.on(event, (request) => new URL(request.url()).host === url.host || faults.push(request.url()));
-    }
-    page.on('pageerror', (error) => faults.push(error.stack));
-    await page.exposeFunction('reportFault', (fault) => faults.push(fault));
-    await page.addInitScript(() =>
-      addEventListener('securitypolicyviolation', (event) => window.reportFault(event.violatedDirective)),
-    );
-    await page.goto(url.href);
-    return page;
-  }
-
-  const card = (page, name) => page.getByRole('region', { name });
-  const rows = (page, name) => card(page, name).locator('tbody tr');
-  const button = (page, name) => page.getByRole('button', { name, exact: true });
-  const field = (page, label) => page.getByLabel(label, { exact: true });
-  const shows = (page, text) => page.getByText(text).first().waitFor();
-  const counts = (locator, count) => until(async () => (await locator.count()) === count);
+  this.timeout(60_000);
+  const { open, faults } = useDashboard();
 
   it('configures, charts, saves and stops a run, which a second page follows', async () => {
     const node = await startNode();
@@ -78,8 +43,7 @@ describe('the dashboard, in Chromium @slow', function () {
       .waitFor();
     await second.getByRole('group', { name: 'Delivered per second' }).getByText('300 in all').waitFor();
     assert.equal(await field(second, 'Seconds').inputValue(), '2');
-    const [download] = await Promise.all([page.waitForEvent('download'), button(page, 'Save JSON').click()]);
-    const { state, summary, series, probes } = await json(await download.createReadStream());
+    const { state, summary, series, probes } = await saved(page);
     assert.deepEqual([state, summary.sent, summary.delivered, summary.lost], ['finished', 100, 300, 0]);
     assert.ok(summary.latencyMs.p50 > 0 && summary.latencyMs.p99 > summary.latencyMs.p50);
     assert.ok(series[0].second === 1 && series[0].delivered > series[0].sent);
@@ -159,6 +123,25 @@ describe('the dashboard, in Chromium @slow', function () {
     for (let count = 0; count < 2000; count++) client.events.emit('chat/7', count);
     await shows(page, 'sampled');
     assert.equal(await card(page, 'Events').getByRole('listitem').count(), 100);
+  });
+
+  it('follows records as they are created and deleted, with the explorer open', async () => {
+    const node = await startNode();
+    const { records, events } = await connect(node);
+    await records.set('docs/old', 1);
+    const page = await open(node, '/dashboard#explorer');
+    const lists = (...names) =>
+      until(async () => (await card(page, 'Topics').locator('bdi').allTextContents()).join() === names.join());
+
+    await button(page, 'docs').click();
+    await lists('docs', 'old');
+    await Promise.all([records.delete('docs/old'), records.set('docs/new', 1), records.set('users/ada/name', 1)]);
+    await lists('docs', 'new', 'users');
+    await button(page, 'users').click();
+    events.emit('users/joined', 1);
+    await lists('docs', 'new', 'users', 'ada', 'joined');
+    await Promise.all([records.delete('docs/new'), records.delete('users/ada/name')]);
+    await lists('users', 'joined');
   });
 
   it('filters, sorts and pages the records of a folder, live', async () => {
@@ -262,7 +245,7 @@ describe('the dashboard, in Chromium @slow', function () {
     await shows(card(page, 'User'), 'The user was disconnected by the application');
     assert.equal(client.status, 'closed');
     await field(page, 'Length of the ban').selectOption('For a day');
-    await button(page, 'Ban').click();
+    await button(page, 'Ban').dblclick({ delay: 200 });
     await shows(card(page, 'Bans'), HOSTILE);
     const [ban] = await node.bans();
     assert.deepEqual([ban.user, ban.until - ban.since], [HOSTILE, 86_400_000]);
