@@ -1,7 +1,7 @@
 // Follows docs/tutorial.md as a reader would: saves its files, runs its commands in a shell, and uses the page in
 // Chromium. Only the port is changed. It installs from the registry, so it is a part of `npm run check:package`.
 import assert from 'node:assert/strict';
-import { appendFileSync, cpSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { appendFileSync, cpSync, existsSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { root } from '../../scripts/support/shell.js';
 import { launchBrowser } from '../support/browser.js';
@@ -232,6 +232,8 @@ describe('the tutorial @slow', function () {
     });
     cwd = copy;
     await follow([install]);
+    // npm ci compiles a package that has a binding.gyp, whatever its package.json says.
+    assert.ok(!existsSync(join(copy, 'node_modules/millrace/build')), 'npm ci compiled the core');
 
     const stateFolder = temporaryFolder();
     symlinkSync(copy, join(stateFolder, 'application'));
