@@ -6,7 +6,7 @@ import { lockDataFolder } from '../../dist/server/adapters/local/data-folder.js'
 import { flockByProgram } from '../../dist/server/adapters/local/file-lock.js';
 import { afterTest } from '../support/cleanup.js';
 import { temporaryFolder } from '../support/folders.js';
-import { stopProcesses, TestProcess } from '../support/processes.js';
+import { runCli, spawnNode, stopProcesses, TestProcess } from '../support/processes.js';
 
 const IN_USE = { code: 'UNAVAILABLE', message: /is in use by another/ };
 const MODULE = new URL('../../dist/server/adapters/local/file-lock.js', import.meta.url);
@@ -73,6 +73,20 @@ describe("a data folder's lock", () => {
     const followers = await Promise.all([1, 2, 3].map(() => spawnHolder(data)));
     assert.deepEqual(followers.map(({ outcome }) => outcome).toSorted(), ['false', 'false', 'true']);
   });
+
+  for (const [first, second] of [
+    ['native', 'portable'],
+    ['portable', 'native'],
+  ]) {
+    it(`keeps a ${second} node out until a ${first} one is killed @slow`, async () => {
+      const args = ['--port', '0', '--data', temporaryFolder()];
+      const holder = await spawnNode(args, { env: { MILLRACE_CORE: first } });
+      const env = { MILLRACE_CORE: second };
+      assert.match((await runCli(['start', ...args], { env })).stderr, IN_USE.message);
+      await holder.stop('SIGKILL');
+      await spawnNode(args, { env });
+    });
+  }
 
   it('holds between containers, in which both processes have the same id', async function () {
     const wrapper = ['unshare', '--map-root-user', '--pid', '--net', '--mount', '--kill-child'];

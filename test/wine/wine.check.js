@@ -274,6 +274,7 @@ describe('Windows, under Wine', function () {
       const repository = (await commitWorkingTree()).replace('git+', '');
       // As Git for Windows is set by default.
       await run(['git', 'clone', '--quiet', '--config', 'core.autocrlf=true', repository, '.'], { cwd: clone });
+      assert.doesNotMatch(readFileSync(join(clone, 'src/server/cli/main.ts'), 'utf8'), /\r/);
       rmSync(join(clone, 'build'), { recursive: true, force: true });
       await download(clone);
       const npm = new WineProcess([...NPM, 'start', '--', '--port', '0'], { cwd: clone });
