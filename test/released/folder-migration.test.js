@@ -72,7 +72,7 @@ describe('a data folder of format 1 @slow', () => {
     for (const command of [['start', '--port', '0'], ['export'], ['repair']]) {
       assert.match((await current.runCli([...command, '--data', data])).stderr, /is in use by another/);
     }
-    const portable = await current.runCli(['export', '--data', data], { env: { MILLRACE_CORE: 'portable' } });
+    const portable = await current.runCli(['export', '--data', data], { env: { MILLRACE_CORE: 'wasm' } });
     assert.match(portable.stderr, /is in use by another/);
     assert.equal(readFileSync(join(data, 'millrace-format'), 'utf8'), '1\n');
 

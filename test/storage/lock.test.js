@@ -75,10 +75,10 @@ describe("a data folder's lock", () => {
   });
 
   for (const [first, second] of [
-    ['native', 'portable'],
-    ['portable', 'native'],
+    ['native', 'wasm'],
+    ['wasm', 'native'],
   ]) {
-    it(`keeps a ${second} node out until a ${first} one is killed @slow`, async () => {
+    it(`keeps a node on the ${second} core out until one on the ${first} core is killed @slow`, async () => {
       const args = ['--port', '0', '--data', temporaryFolder()];
       const holder = await spawnNode(args, { env: { MILLRACE_CORE: first } });
       const env = { MILLRACE_CORE: second };
