@@ -1,4 +1,5 @@
 import { readFileSync, statSync } from 'node:fs';
+import { constants } from 'node:os';
 import { join, toNamespacedPath } from 'node:path';
 import { open, type Database, type RootDatabase } from 'lmdb';
 import { damaged } from './data-folder.ts';
@@ -12,6 +13,8 @@ const SMALL_FILE_BYTES = 4 * 1024 * 1024;
  * the pages that were read through that one stay resident.
  */
 const MAP_BYTES = 2 ** 36;
+/** For qemu, as in a container for another processor, which refuses a map that is larger than the machine's memory. */
+const SMALL_MAP_BYTES = 2 ** 28;
 /** More than the pages that one transaction of a checkpoint copies, apart from its rows' own bytes. */
 const TRANSACTION_BYTES = 32 * 1024 * 1024;
 const WINDOWS_MAX_PATH = 260;
@@ -40,14 +43,7 @@ export class LmdbTable {
       // Half of what is free is left for the heap and for buffers.
       this.#maxBytes = Math.floor(free / 2 / PAGE_BYTES) * PAGE_BYTES;
       if (used > this.#maxBytes) throw new Error(LIMIT_ADVICE);
-      this.#root = open({
-        ...locationOf(folder),
-        pageSize: PAGE_BYTES,
-        mapSize: this.#maxBytes === Infinity ? MAP_BYTES : this.#maxBytes,
-        // A journal is deleted once its rows are written here, so they must be on the disk by then.
-        overlappingSync: false,
-        eventTurnBatching: false,
-      });
+      this.#root = this.#maxBytes === Infinity ? openGrowing(folder) : openMapped(folder, this.#maxBytes);
       const options = { name: 'records', encoding: 'binary', keyEncoder: UTF8_KEYS } as const;
       this.#rows = this.#root.openDB(options);
     } catch (error) {
@@ -117,6 +113,26 @@ function locationOf(folder: string): { path: string; noSubdir: boolean } {
   const file = join(folder, TABLE_FILE);
   const isTooLong = process.platform === 'win32' && file.length >= WINDOWS_MAX_PATH;
   return isTooLong ? { path: toNamespacedPath(file), noSubdir: true } : { path: folder, noSubdir: false };
+}
+
+function openGrowing(folder: string): RootDatabase {
+  try {
+    return openMapped(folder, MAP_BYTES);
+  } catch (error) {
+    if ((error as { code?: unknown }).code !== constants.errno.ENOMEM) throw error;
+    return openMapped(folder, SMALL_MAP_BYTES);
+  }
+}
+
+function openMapped(folder: string, mapSize: number): RootDatabase {
+  return open({
+    ...locationOf(folder),
+    pageSize: PAGE_BYTES,
+    mapSize,
+    // A journal is deleted once its rows are written here, so they must be on the disk by then.
+    overlappingSync: false,
+    eventTurnBatching: false,
+  });
 }
 
 /** The address space that `ulimit -v` still allows this process, or `Infinity` if there is no known limit. */
