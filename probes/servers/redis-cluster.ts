@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startRedis, type RunningRedis } from './redis.ts';
 import { freePort, type RunningServer, type SystemUnderTest } from './system-under-test.ts';
-import { CLUSTER_NODES, pidsOf, startNodes, stopAll, withOptions } from './tiers.ts';
+import { CLUSTER_NODES, startOnRedis, stopAll } from './tiers.ts';
 
 const SLOTS = 16_384;
 const POLL_MS = 50;
@@ -19,18 +19,7 @@ export function shardedClusterOf(millrace: SystemUnderTest, count: number): Syst
     ...millrace,
     async start(setup) {
       const primaries = await startPrimaries(count);
-      const redis = { stop: () => stopAll(primaries) };
-      const nodes = await startNodes(millrace, CLUSTER_NODES, withOptions(setup, { redis: primaries[0]!.url }), redis);
-      const ports = nodes.map(({ port }) => port);
-      return {
-        nodes,
-        primaries,
-        port: ports[0]!,
-        subscriberPorts: ports,
-        publisherPorts: ports,
-        pids: [...pidsOf(nodes), ...primaries.map(({ pid }) => pid)],
-        stop: () => stopAll([...nodes, redis]),
-      };
+      return { ...(await startOnRedis(millrace, CLUSTER_NODES, setup, primaries)), primaries };
     },
   };
 }

@@ -15,18 +15,28 @@ export function clusterOf(millrace: SystemUnderTest, count = CLUSTER_NODES): Sys
     ...millrace,
     async start(setup) {
       const redis = await startRedis();
-      const nodes = await startNodes(millrace, count, withOptions(setup, { redis: redis.url }), redis);
-      const ports = nodes.map(({ port }) => port);
-      return {
-        nodes,
-        redis,
-        port: ports[0]!,
-        subscriberPorts: ports,
-        publisherPorts: ports,
-        pids: [...pidsOf(nodes), redis.pid],
-        stop: () => stopAll([...nodes, redis]),
-      };
+      return { ...(await startOnRedis(millrace, count, setup, [redis])), redis };
     },
+  };
+}
+
+/** Starts `count` nodes on a Redis, or on the primaries of a Redis Cluster. Stopping the result stops those too. */
+export async function startOnRedis(
+  millrace: SystemUnderTest,
+  count: number,
+  setup: ServerSetup | undefined,
+  primaries: readonly RunningRedis[],
+): Promise<Omit<RunningCluster, 'redis'>> {
+  const redis = { stop: () => stopAll(primaries) };
+  const nodes = await startNodes(millrace, count, withOptions(setup, { redis: primaries[0]!.url }), redis);
+  const ports = nodes.map(({ port }) => port);
+  return {
+    nodes,
+    port: ports[0]!,
+    subscriberPorts: ports,
+    publisherPorts: ports,
+    pids: [...pidsOf(nodes), ...primaries.map(({ pid }) => pid)],
+    stop: () => stopAll([...nodes, redis]),
   };
 }
 
@@ -62,7 +72,7 @@ export function pidsOf(nodes: readonly RunningServer[]): number[] {
 type Stoppable = Pick<RunningServer, 'stop'>;
 
 /** If a node does not start, stops the others and the `hub` that they were to join. */
-export async function startNodes(millrace: SystemUnderTest, count: number, setup: ServerSetup, hub: Stoppable) {
+async function startNodes(millrace: SystemUnderTest, count: number, setup: ServerSetup, hub: Stoppable) {
   const nodes: RunningServer[] = [];
   try {
     while (nodes.length < count) nodes.push(await millrace.start(setup));
