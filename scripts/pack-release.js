@@ -1,20 +1,22 @@
-// Usage: node scripts/pack-release.js [folder]. Packs the tarball of `npm pack`, adds the native core for Linux arm64,
-// and prints its path.
+// Usage: node scripts/pack-release.js [folder]. Packs the tarball of `npm pack`, adds the native core for Linux arm64
+// and for musl, and prints its path.
 import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
+import { ADDON_INPUTS } from './support/addon.js';
 import { compilerFor, gypTarget } from './support/cross-compile.js';
 import { main, root, say, ScriptError, succeeds } from './support/shell.js';
 import { buildIfStale } from './support/staleness.js';
 
 /** The newest symbols that a binary may need from the system. They are those that LMDB's binary for x64 needs. */
 const NEWEST_SYMBOLS = { GLIBC: '2.34', GLIBCXX: '3.4.29' };
-/** The oldest glibc that Node's own binaries run on. The C++ library is linked in. */
-const ARM64_TARGET = 'aarch64-linux-gnu.2.28';
-const ARM64_ADDON = 'build/linux-arm64/millrace.node';
+/** The binaries that are cross-compiled, with their C++ library linked in. Node itself needs glibc 2.28. */
+const CROSS_COMPILED = [
+  { target: 'aarch64-linux-gnu.2.28', file: 'linux-arm64/millrace.napi.glibc.node' },
+  { target: 'x86_64-linux-musl', file: 'linux-x64/millrace.napi.musl.node' },
+];
 
 const stage = join(root, 'build/release-tarball');
-const prebuilt = (/** @type {string} */ arch) =>
-  join(stage, `package/prebuilds/linux-${arch}/millrace.napi.glibc.node`);
+const prebuilds = join(stage, 'package/prebuilds');
 
 await main(async () => {
   rmSync(stage, { recursive: true, force: true });
@@ -22,24 +24,31 @@ await main(async () => {
   await run(['npm', 'pack', '--silent', '--pack-destination', stage]);
   const [name = ''] = readdirSync(stage);
   await run(['tar', '-xzf', join(stage, name), '-C', stage]);
-  if (!existsSync(prebuilt('x64'))) throw new ScriptError('pack a release on Linux x64 with glibc and a C++ compiler');
-  checkSymbolVersions(prebuilt('x64'));
+  const own = join(prebuilds, 'linux-x64/millrace.napi.glibc.node');
+  if (!existsSync(own)) throw new ScriptError('pack a release on Linux x64 with glibc and a C++ compiler');
+  checkSymbolVersions(own);
 
-  const inputs = ['binding.gyp', 'src/native', 'node_modules/node-addon-api/package.json', 'scripts'];
-  await buildIfStale({ inputs, output: ARM64_ADDON, stamp: `${ARM64_ADDON}.stamp` }, compileForArm64);
-  cpSync(join(root, ARM64_ADDON), prebuilt('arm64'));
-  checkSymbolVersions(prebuilt('arm64'));
+  for (const { target, file } of CROSS_COMPILED) cpSync(await crossCompile(target), join(prebuilds, file));
 
   const tarball = resolve(process.argv[2] ?? root, name);
   await run(['tar', '-czf', tarball, '--owner=0', '--group=0', '--numeric-owner', '-C', stage, 'package']);
   console.log(tarball);
 });
 
-async function compileForArm64() {
-  const compiler = await compilerFor(ARM64_TARGET);
-  say('compiling the native core for Linux arm64');
-  mkdirSync(dirname(join(root, ARM64_ADDON)), { recursive: true });
-  await run([...compiler, '-O3', '-flto', '-fPIC', '-shared', '-s', ...gypTarget.sources, '-o', ARM64_ADDON]);
+/**
+ * Returns the binary's path.
+ * @param {string} target
+ */
+async function crossCompile(target) {
+  const output = `build/${target}/millrace.node`;
+  const inputs = [...ADDON_INPUTS, 'scripts/pack-release.js', 'scripts/support/cross-compile.js'];
+  await buildIfStale({ inputs, output, stamp: `${output}.stamp` }, async () => {
+    const compiler = await compilerFor(target);
+    say(`compiling the native core for ${target}`);
+    mkdirSync(dirname(join(root, output)), { recursive: true });
+    await run([...compiler, '-O3', '-flto', '-fPIC', '-shared', '-s', ...gypTarget.sources, '-o', output]);
+  });
+  return join(root, output);
 }
 
 /**

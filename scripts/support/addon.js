@@ -11,6 +11,7 @@ const nodePrefix = resolve(process.execPath, '../..');
 export const nodeHeaders = join(nodePrefix, 'include/node');
 
 export const ADDON = 'build/Release/millrace.node';
+export const ADDON_INPUTS = ['binding.gyp', 'src/native', 'node_modules/node-addon-api/package.json'];
 export const ADDON_STAMP = 'build/.stamp';
 /** Yarn 1 compiles any package that has a binding.gyp at its root, so a package keeps it here until it is needed. */
 export const PACKED_GYP_FILE = 'dist/binding.gyp';
@@ -23,9 +24,9 @@ class NoToolchain extends ScriptError {}
  * MILLRACE_CORE asks for the native one. An error of the compiler is always a failure.
  */
 export async function buildAddon() {
-  const inputs = ['binding.gyp', 'src/native', 'node_modules/node-addon-api/package.json'];
+  const step = { inputs: ADDON_INPUTS, output: ADDON, stamp: ADDON_STAMP };
   try {
-    await buildIfStale({ inputs, output: ADDON, stamp: ADDON_STAMP }, () => compileAddon(packageProgram('node-gyp')));
+    await buildIfStale(step, () => compileAddon(packageProgram('node-gyp')));
   } catch (error) {
     if (!(error instanceof NoToolchain) || process.env.MILLRACE_CORE === 'native') throw error;
     // A binary that is left is of other sources, and a node would load it.

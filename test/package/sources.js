@@ -29,3 +29,9 @@ export async function commitWorkingTree() {
   await run([...git, 'commit', '--quiet', '--message', 'The working tree'], { cwd });
   return `git+${pathToFileURL(cwd)}`;
 }
+
+/** The tarball of `npm run pack:release`. */
+export async function packRelease() {
+  const { stdout } = await run([process.execPath, 'scripts/pack-release.js', temporaryFolder()], { cwd: root });
+  return stdout.trim();
+}

@@ -44,9 +44,14 @@ export async function withNpm12() {
 
 /** Besides Node and npm there is only a shell: no compiler, make or Python. */
 function toolchain(node, tools) {
-  const folder = temporaryFolder();
   const npm = (name) => join(tools, `npm/bin/${name}-cli.js`);
-  const programs = { node, npm: npm('npm'), npx: npm('npx'), sh: findProgram('sh') };
+  return folderOfPrograms({ node, npm: npm('npm'), npx: npm('npx') });
+}
+
+/** A folder for PATH with a shell and these programs, by name. */
+export function folderOfPrograms(others) {
+  const folder = temporaryFolder();
+  const programs = { sh: findProgram('sh'), ...others };
   for (const [name, target] of Object.entries(programs)) symlinkSync(target, join(folder, name));
   return folder;
 }
