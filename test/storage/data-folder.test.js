@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { DiskTable } from '../../dist/server/adapters/local/disk-table.js';
 import { parseConfig } from '../../dist/server/config/config.js';
 import { temporaryFolder } from '../support/folders.js';
+import { runCli } from '../support/processes.js';
 import { until } from '../support/wait.js';
 import { commit, entry, loggedNames, logging, lastWriteOf, namesOf, open, plain, scanAll, updateOf } from './stores.js';
 
@@ -72,6 +73,16 @@ describe('a data folder', () => {
   it('is refused when its table is not LMDB', async () => {
     const data = temporaryFolder({ 'millrace-format': '1\n', 'data.mdb': 'x'.repeat(100_000) });
     await assert.rejects(open({ data }), { code: 'UNAVAILABLE', message: /damaged \(data\.mdb/ });
+  });
+
+  it('is refused, and not taken for damaged, when a 32-bit system wrote it', async () => {
+    // How both header pages begin on ARMv7.
+    const header = Buffer.concat([Buffer.from('00000000000000000000080000000000dec0efbe02000000', 'hex')], 8192);
+    const data = temporaryFolder({ 'millrace-format': '2\n', 'data.mdb': Buffer.concat([header, header]) });
+    const message = /written by a 32-bit system: run "millrace export"/;
+    await assert.rejects(open({ data }), { code: 'UNAVAILABLE', message });
+    assert.match((await runCli(['repair', '--data', data])).stderr, message);
+    assert.deepEqual(readdirSync(data).toSorted(), ['data.mdb', 'millrace-format']);
   });
 
   it('hides a stored record while its name is not persistent, and loses nothing', async () => {

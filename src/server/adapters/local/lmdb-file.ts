@@ -1,16 +1,32 @@
 import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
+import { MillraceError } from '../../../protocol/errors.ts';
 
 export const TABLE_FILE = 'data.mdb';
 export const PAGE_BYTES = 8192;
 
-// The layout of LMDB's data version 2 on a 64-bit, little-endian machine, from mdb.c in the lmdb package.
+/** The size of a pointer here, which LMDB also gives to the numbers of pages and transactions. */
+export const WORD = ['arm', 'ia32'].includes(process.arch) ? 4 : 8;
+
+// The layout of LMDB's data version 2 on a little-endian machine, from mdb.c in the lmdb package.
 const MAGIC = 0xbeefc0de;
-const PAGE_HEAD = 24;
+const pageHead = (word: number): number => 2 * word + 8;
+const PAGE_HEAD = pageHead(WORD);
+const PAGE_AT = { txn: WORD, kind: 2 * WORD + 2, lower: 2 * WORD + 4, upper: 2 * WORD + 6, pageCount: 2 * WORD + 4 };
 const NODE_HEAD = 8;
 const [BRANCH, LEAF, OVERFLOW, META] = [1, 2, 4, 8];
 const [BIG_DATA, SUB_DATABASE] = [1, 2];
-const META_AT = { magic: 24, version: 28, pageBytes: 48, freeRoot: 88, mainRoot: 136, lastPage: 144, txn: 152 };
-const DATABASE = { bytes: 48, rootAt: 40 };
+const DATABASE = { bytes: 8 + 5 * WORD, rootAt: 8 + 4 * WORD };
+/** Where a header describes its two databases: the list of free pages, and then the main tree. */
+const DATABASES_AT = PAGE_HEAD + 8 + 2 * WORD;
+const META_AT = {
+  magic: PAGE_HEAD,
+  version: PAGE_HEAD + 4,
+  pageBytes: DATABASES_AT,
+  freeRoot: DATABASES_AT + DATABASE.rootAt,
+  mainRoot: DATABASES_AT + DATABASE.bytes + DATABASE.rootAt,
+  lastPage: DATABASES_AT + 2 * DATABASE.bytes,
+  txn: DATABASES_AT + 2 * DATABASE.bytes + WORD,
+};
 const MAX_DEPTH = 32;
 /** A header that claims this much more than the file has is damaged, and LMDB might fail to map it. */
 const MAX_UNWRITTEN_BYTES = 2 ** 36;
@@ -117,6 +133,11 @@ export class LmdbFile {
 
   #readHeaders(): void {
     const headers = [0, 1].map((number) => this.read({ at: number * PAGE_BYTES, length: PAGE_BYTES }));
+    const otherWord = WORD === 8 ? 4 : 8;
+    if (headers.every((header) => header.length === PAGE_BYTES && header.readUInt32LE(pageHead(otherWord)) === MAGIC)) {
+      const advice = 'run "millrace export" on it there, and "millrace import" here';
+      throw new MillraceError('UNAVAILABLE', `${TABLE_FILE} was written by a ${8 * otherWord}-bit system: ${advice}`);
+    }
     const bad = headers.findIndex((header) => !isHeader(header));
     const txns = bad < 0 ? headers.map((header) => numberAt(header, META_AT.txn)) : [];
     // The headers are written in turn. LMDB would silently go back to the older one, and lose the last transaction.
@@ -170,8 +191,10 @@ export class LmdbFile {
   /** A branch or a leaf, unless it is damaged. A page is never newer than the one that points to it. */
   #page(number: number, maxTxn: number): { isLeaf: boolean; txn: number; nodes: Node[] } | undefined {
     const page = this.read({ at: number * PAGE_BYTES, length: PAGE_BYTES });
-    if (page.length < PAGE_BYTES || numberAt(page, 0) !== number || numberAt(page, 8) > maxTxn) return undefined;
-    const [kind, lower, upper] = [page.readUInt16LE(18) & 0xff, page.readUInt16LE(20), page.readUInt16LE(22)];
+    if (page.length < PAGE_BYTES || numberAt(page, 0) !== number || numberAt(page, PAGE_AT.txn) > maxTxn)
+      return undefined;
+    const kind = page[PAGE_AT.kind];
+    const [lower, upper] = [page.readUInt16LE(PAGE_AT.lower), page.readUInt16LE(PAGE_AT.upper)];
     if ((kind !== BRANCH && kind !== LEAF) || lower < 2 || lower % 2 || lower > upper) return undefined;
     if (PAGE_HEAD + upper > PAGE_BYTES) return undefined;
     const nodes: Node[] = [];
@@ -181,13 +204,13 @@ export class LmdbFile {
       const [length, flags] = [page.readUInt32LE(at), page.readUInt16LE(at + 4)];
       const keyEnd = at + NODE_HEAD + page.readUInt16LE(at + 6);
       const isBig = kind === LEAF && flags === BIG_DATA;
-      if (keyEnd + (kind === BRANCH ? 0 : isBig ? 8 : length) > PAGE_BYTES) return undefined;
+      if (keyEnd + (kind === BRANCH ? 0 : isBig ? WORD : length) > PAGE_BYTES) return undefined;
       if (kind === LEAF && flags > SUB_DATABASE) return undefined;
-      const child = isBig ? numberAt(page, keyEnd) : length + flags * 2 ** 32;
+      const child = isBig ? numberAt(page, keyEnd) : length + (WORD === 8 ? flags * 2 ** 32 : 0);
       const bytesAt = isBig ? child * PAGE_BYTES + PAGE_HEAD : number * PAGE_BYTES + keyEnd;
       nodes.push({ key: page.subarray(at + NODE_HEAD, keyEnd), at: bytesAt, length, flags, child });
     }
-    return { isLeaf: kind === LEAF, txn: numberAt(page, 8), nodes };
+    return { isLeaf: kind === LEAF, txn: numberAt(page, PAGE_AT.txn), nodes };
   }
 
   /** Whether the pages that a large row has to itself are there. */
@@ -195,8 +218,13 @@ export class LmdbFile {
     if (flags !== BIG_DATA) return true;
     if (at + length > this.size) return false;
     const head = this.read({ at: at - PAGE_HEAD, length: PAGE_HEAD });
-    const isLongEnough = head.readUInt32LE(20) * PAGE_BYTES >= PAGE_HEAD + length;
-    return numberAt(head, 0) === child && numberAt(head, 8) <= maxTxn && head[18] === OVERFLOW && isLongEnough;
+    const isLongEnough = head.readUInt32LE(PAGE_AT.pageCount) * PAGE_BYTES >= PAGE_HEAD + length;
+    return (
+      numberAt(head, 0) === child &&
+      numberAt(head, PAGE_AT.txn) <= maxTxn &&
+      head[PAGE_AT.kind] === OVERFLOW &&
+      isLongEnough
+    );
   }
 
   #report(page: number, losesRows: boolean, low?: Buffer, high?: Buffer): void {
@@ -207,7 +235,7 @@ export class LmdbFile {
 }
 
 function isHeader(page: Buffer): boolean {
-  if (page.length < PAGE_BYTES || !(page.readUInt16LE(18) & META)) return false;
+  if (page.length < PAGE_BYTES || !(page.readUInt16LE(PAGE_AT.kind) & META)) return false;
   const isLmdb = page.readUInt32LE(META_AT.magic) === MAGIC && page.readUInt16LE(META_AT.version) === 2;
   return isLmdb && page.readUInt32LE(META_AT.pageBytes) === PAGE_BYTES;
 }
@@ -217,10 +245,10 @@ function isWithin(key: Buffer, low: Buffer | undefined, high: Buffer | undefined
 }
 
 function numberAt(bytes: Buffer, at: number): number {
-  return bytes.readUInt32LE(at) + bytes.readUInt32LE(at + 4) * 2 ** 32;
+  return bytes.readUInt32LE(at) + (WORD === 8 ? bytes.readUInt32LE(at + 4) * 2 ** 32 : 0);
 }
 
 /** An empty tree has no root. */
 function rootAt(bytes: Buffer, at: number): number | undefined {
-  return bytes.readBigInt64LE(at) === -1n ? undefined : numberAt(bytes, at);
+  return bytes.subarray(at, at + WORD).every((byte) => byte === 0xff) ? undefined : numberAt(bytes, at);
 }

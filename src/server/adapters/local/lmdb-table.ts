@@ -3,7 +3,7 @@ import { constants } from 'node:os';
 import { join, toNamespacedPath } from 'node:path';
 import { open, type Database, type RootDatabase } from 'lmdb';
 import { damaged } from './data-folder.ts';
-import { LmdbFile, PAGE_BYTES, TABLE_FILE } from './lmdb-file.ts';
+import { LmdbFile, PAGE_BYTES, TABLE_FILE, WORD } from './lmdb-file.ts';
 import type { Row } from './table.ts';
 
 /** The pages of a file up to this size are all checked at every start. */
@@ -18,7 +18,12 @@ const SMALL_MAP_BYTES = 2 ** 28;
 /** More than the pages that one transaction of a checkpoint copies, apart from its rows' own bytes. */
 const TRANSACTION_BYTES = 32 * 1024 * 1024;
 const WINDOWS_MAX_PATH = 260;
-const LIMIT_ADVICE = 'the limit on address space (ulimit -v) leaves too little room to map data.mdb: raise it';
+/** About what a 32-bit process has free in one piece. */
+const SMALL_ADDRESS_SPACE = 2 ** 31;
+const LIMIT_ADVICE =
+  WORD === 4
+    ? 'a 32-bit system has too little address space to map data.mdb: export the folder, and import it on a 64-bit one'
+    : 'the limit on address space (ulimit -v) leaves too little room to map data.mdb: raise it';
 const UTF8_KEYS = {
   writeKey: (key: string, target: Buffer, start: number) => start + target.write(key, start),
   readKey: (source: Buffer, start: number, end: number) => source.toString('utf8', start, end),
@@ -39,7 +44,8 @@ export class LmdbTable {
     this.#file = join(folder, TABLE_FILE);
     if (LmdbTable.existsIn(folder)) this.#checkedFile = openChecked(folder, checksAll);
     try {
-      const [free, used] = [freeAddressSpace(), this.#checkedFile?.statedSize ?? 0];
+      const free = Math.min(freeAddressSpace(), WORD === 4 ? SMALL_ADDRESS_SPACE : Infinity);
+      const used = this.#checkedFile?.statedSize ?? 0;
       // Half of what is free is left for the heap and for buffers.
       this.#maxBytes = Math.floor(free / 2 / PAGE_BYTES) * PAGE_BYTES;
       if (used > this.#maxBytes) throw new Error(LIMIT_ADVICE);
