@@ -45,8 +45,11 @@ export class WriteBacklog {
     if (this.#bytes > 0) return this.#downTo(0);
   }
 
+  /** Waits until answers have freed half of the share, or it has grown enough, or cannot be adjusted. */
   async #within(share: WriteShare): Promise<void> {
-    while (this.#bytes > share.bytes) if (!(await share.adjust())) return;
+    while (this.#bytes > share.bytes) {
+      if ((await Promise.race([share.adjust(), this.#downTo(share.bytes / 2)])) === false) return;
+    }
   }
 
   #downTo(atBytes: number): Promise<void> {
