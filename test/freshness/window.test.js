@@ -39,19 +39,19 @@ describe('the window of a reader of records', () => {
     await becomes(() => callsAtEvent, WRITES);
   });
 
-  it('is 4 kB until the reader echoes, and what waited is conflated but for events', async () => {
+  it('is 3 kB until the reader echoes, and what waited is conflated but for events', async () => {
     const { writer, raw } = await startWatching();
     await burst(writer);
     writer.events.emit('news', 1);
     await until(() => named(raw, 'Event').length > 0);
-    assert.equal(named(raw, 'Replaced').length, 4);
+    assert.equal(named(raw, 'Replaced').length, 3);
 
     await until(() => {
       raw.send('Echo', named(raw, 'Marker').at(-1).fields[0]);
       return named(raw, 'End').length > 0;
     });
     const versions = ['Replaced', 'Snapshot'].flatMap((name) => named(raw, name).map(({ fields }) => fields[1]));
-    assert.deepEqual(versions, [...ALL_VERSIONS.slice(0, 4), WRITES]);
+    assert.deepEqual(versions, [...ALL_VERSIONS.slice(0, 3), WRITES]);
     assert.equal(named(raw, 'Event').length, 1);
   });
 

@@ -1,26 +1,31 @@
-import { MARKER_PERIOD_MS } from '../../protocol/records.ts';
 import type { SessionListener } from '../../session/session.ts';
 import { inBackground, type Timer } from '../../session/timers.ts';
 import type { HandlerLag } from './handler-lag.ts';
+import type { Notifier } from './notifier.ts';
 
 const MAX_LAG_MS = 2000;
 /** The most by which the node's clock may run slower than this one. */
 const DRIFT = 0.001;
 
 /**
- * Tells whether what arrives from the node is old. A marker has the time at which the node sent it, by another clock.
- * The least difference between the clocks counts as no lag. A marker that was promised and does not come shows lag too.
+ * Tells whether what the application is shown may be old. A marker has the time at which the node sent it, by another
+ * clock. The least difference between the clocks counts as no lag. A marker counts once the changes before it have been
+ * shown, and one that was promised and does not come shows lag too.
  */
 export class LagMonitor implements SessionListener {
   isBehind = false;
   readonly #handlerLag: HandlerLag;
+  readonly #notifier: Notifier;
   readonly #onChange: () => void;
   #leastOffset = Infinity;
   #arrivedAt = 0;
+  /** The latest marker, until it counts. `sentAt` is by this clock. */
+  #marker: { readonly sentAt: number; readonly isFollowed: boolean } | undefined;
   #timer: Timer | undefined;
 
-  constructor(handlerLag: HandlerLag, onChange: () => void) {
+  constructor(handlerLag: HandlerLag, notifier: Notifier, onChange: () => void) {
     this.#handlerLag = handlerLag;
+    this.#notifier = notifier;
     this.#onChange = onChange;
   }
 
@@ -28,19 +33,18 @@ export class LagMonitor implements SessionListener {
     const now = performance.now();
     this.#leastOffset = Math.min(this.#leastOffset + DRIFT * (now - this.#arrivedAt), now - time);
     this.#arrivedAt = now;
-    const lagMs = now - time - this.#leastOffset;
-    const spareMs = MAX_LAG_MS - lagMs;
-    this.#handlerLag.reset(lagMs);
-    clearTimeout(this.#timer);
-    if (isFollowed) this.#setLater(true, spareMs + MARKER_PERIOD_MS);
-    else if (spareMs < 0) this.#setLater(false, MAX_LAG_MS);
-    this.#set(spareMs < 0);
+    this.#marker = { sentAt: time + this.#leastOffset, isFollowed };
+    this.#handlerLag.reset(now - this.#marker.sentAt);
+    // The microtask comes after all deferred calls, also those that are added later.
+    if (this.#notifier.defersLoads) this.#notifier.defer(() => queueMicrotask(this.#onShown));
+    else this.#onShown();
   }
 
   /** The handles are told nothing, since they are about to become stale or closed anyway. */
   onLost(): void {
     clearTimeout(this.#timer);
     this.#leastOffset = Infinity;
+    this.#marker = undefined;
     this.isBehind = false;
     this.#handlerLag.reset(NaN);
   }
@@ -48,6 +52,17 @@ export class LagMonitor implements SessionListener {
   onClose(): void {
     this.onLost();
   }
+
+  readonly #onShown = (): void => {
+    if (!this.#marker) return;
+    const { sentAt, isFollowed } = this.#marker;
+    const spareMs = sentAt + MAX_LAG_MS - performance.now();
+    this.#marker = undefined;
+    clearTimeout(this.#timer);
+    if (isFollowed) this.#setLater(true, spareMs);
+    else if (spareMs < 0) this.#setLater(false, MAX_LAG_MS);
+    this.#set(spareMs < 0);
+  };
 
   #setLater(isBehind: boolean, delayMs: number): void {
     this.#timer = inBackground(setTimeout(() => this.#set(isBehind), Math.max(0, delayMs)));

@@ -37,7 +37,7 @@ export class Replicas implements SessionListener {
     () => this.session.offline?.onWhole(),
   );
   readonly handlerLag = new HandlerLag(this.notifier);
-  readonly lag = new LagMonitor(this.handlerLag, () => this.#updateStatuses());
+  readonly lag = new LagMonitor(this.handlerLag, this.notifier, () => this.#updateStatuses());
   readonly #replicas = new Map<string, Replica>();
 
   constructor(session: ClientSession) {

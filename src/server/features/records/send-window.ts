@@ -1,5 +1,5 @@
-/** Until a link has shown its speed, it is sent no more than one of 2 kB/s carries in 2 s. */
-const INITIAL_BYTES = 4000;
+/** Until a link has shown its speed, it is sent no more than one of 2 kB/s carries in 1.5 s. */
+const INITIAL_BYTES = 3000;
 /** About TCP's own window after a pause, so that an idle connection waits no longer than it would anyway. */
 const IDLE_BYTES = 16 * 1024;
 const MIN_BYTES = 2048;
