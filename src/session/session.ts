@@ -30,7 +30,7 @@ export abstract class Session implements AttemptListener {
   /** Notified of each change in this order, and before any exchange is. */
   readonly listeners = new Set<SessionListener>();
   /** By id. After a break they are sent again in this order. */
-  exchanges = new Map<number, Exchange>();
+  readonly exchanges: Exchanges = new Map();
 
   attempt: ConnectionAttempt | undefined;
 
@@ -226,4 +226,11 @@ export interface Exchange extends SessionListener {
   onFail(error: MillraceError): void;
   /** Gets any other reply. */
   onMessage?(message: MessageReader): void;
+}
+
+/** What a session needs of a `Map` from ids to exchanges. */
+interface Exchanges extends Pick<Map<number, Exchange>, 'size' | 'has' | 'get' | 'delete'> {
+  set(id: number, exchange: Exchange): void;
+  values(): Iterable<Exchange>;
+  [Symbol.iterator](): Iterator<[number, Exchange]>;
 }

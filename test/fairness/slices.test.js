@@ -62,7 +62,7 @@ describe('a worklist', () => {
   it('logs a visit that throws, and goes on with other items and later ones', async () => {
     const [visited, logged] = [[], []];
     const visit = (item) => (item === 'bad' ? assert.fail('A bug') : visited.push(item));
-    const list = new Worklist(() => ['bad', 'swept'].values(), visit, { error: ({ err }) => logged.push(err.message) });
+    const list = new Worklist(visit, { error: ({ err }) => logged.push(err.message) }, () => ['bad', 'swept'].values());
     for (const item of ['bad', 'next']) list.add(item);
     await until(() => visited.length === 1);
     list.addAll();

@@ -21,7 +21,7 @@ const LINGER_MS = 2000;
 export async function openRedisAdapter(redis: string | object, config: Config, log: Log): Promise<Adapter> {
   const cluster = await Cluster.open(redis, config, log);
   const history = new RedisHistory(cluster, (message) => log.error(message));
-  const events = new RedisEvents(cluster, history);
+  const events = new RedisEvents(cluster, history, log);
   const records = new RedisRecords(cluster, log);
   const rpc = new RedisRpc(cluster);
   const revocations = new RedisRevocations(cluster);

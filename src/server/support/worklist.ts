@@ -21,10 +21,10 @@ export class Worklist<T> {
   #isClosed = false;
 
   /**
-   * `all` must return an iterator that survives changes to its collection, as those of `Map` and `Set` do. If `visit`
-   * throws, that is logged and the other items are still visited.
+   * If `visit` throws, that is logged and the other items are still visited. `all` is for `addAll`, and must return an
+   * iterator that survives changes to its collection, as those of `Map` and `Set` do.
    */
-  constructor(all: () => Iterator<T>, visit: (item: T) => void, log: Log) {
+  constructor(visit: (item: T) => void, log: Log, all: () => Iterator<T> = () => [].values()) {
     this.#log = log;
     this.#all = all;
     this.#visit = visit;

@@ -1,12 +1,7 @@
+import type { Log } from '../../support/log.ts';
+import { Worklist } from '../../support/worklist.ts';
 import type { Broker, BrokerListener } from '../broker.ts';
 import type { InterestHolder, Interests } from './interests.ts';
-
-/**
- * After a reconnect every listener checks what it has missed. Telling 250 of them each 5 ms keeps the nodes of a
- * cluster from overloading Redis together.
- */
-const SLICE_LISTENERS = 250;
-const SLICE_MS = 5;
 
 /** An interest that a selector needs, and where. */
 export type Need = readonly [interests: Interests, key: string];
@@ -17,16 +12,18 @@ export type Need = readonly [interests: Interests, key: string];
  */
 export class RedisBroker implements Broker {
   readonly #needsOf: (selector: string) => readonly Need[];
-  readonly #pacer = new LivePacer();
+  /** After a reconnect every listener checks what it has missed, so they are told in slices. */
+  readonly #returning: Worklist<Subscription>;
 
   /** `needsOf` gives no need twice. */
-  constructor(needsOf: (selector: string) => readonly Need[]) {
+  constructor(needsOf: (selector: string) => readonly Need[], log: Log) {
     this.#needsOf = needsOf;
+    this.#returning = new Worklist((subscription) => subscription.goLive(), log);
   }
 
   subscribe(selector: string, listener: BrokerListener): () => void {
     const needs = this.#needsOf(selector);
-    const subscription = new Subscription(listener, needs.length, this.#pacer);
+    const subscription = new Subscription(listener, needs.length, this.#returning);
     for (const [interests, key] of needs) interests.add(key, subscription);
     return () => {
       subscription.end();
@@ -37,27 +34,26 @@ export class RedisBroker implements Broker {
 
 class Subscription implements InterestHolder {
   readonly #listener: BrokerListener;
-  readonly #pacer: LivePacer;
+  readonly #returning: Worklist<Subscription>;
   /** How many of its interests are not in force. */
   #missing: number;
   #isLive = false;
   #hasBeenLive = false;
 
-  constructor(listener: BrokerListener, interests: number, pacer: LivePacer) {
+  constructor(listener: BrokerListener, interests: number, returning: Worklist<Subscription>) {
     this.#listener = listener;
     this.#missing = interests;
-    this.#pacer = pacer;
+    this.#returning = returning;
   }
 
   onInForce(): void {
     if (--this.#missing > 0) return;
-    if (this.#hasBeenLive) this.#pacer.add(this);
+    if (this.#hasBeenLive) this.#returning.add(this);
     else this.goLive();
   }
 
   onLost(): void {
     this.#missing++;
-    this.#pacer.delete(this);
     if (!this.#isLive) return;
     this.#isLive = false;
     this.#listener.onStale();
@@ -67,7 +63,9 @@ class Subscription implements InterestHolder {
     if (this.#isLive) this.#listener.onGap();
   }
 
+  /** Does nothing if the subscription has ended or lost an interest while it waited for its turn. */
   goLive(): void {
+    if (this.#missing > 0) return;
     this.#isLive = this.#hasBeenLive = true;
     this.#listener.onLive();
   }
@@ -75,31 +73,5 @@ class Subscription implements InterestHolder {
   end(): void {
     this.#missing = Infinity;
     this.#isLive = false;
-    this.#pacer.delete(this);
-  }
-}
-
-/** Makes subscriptions live again, a slice at a time. */
-class LivePacer {
-  readonly #waiting = new Set<Subscription>();
-  #left = SLICE_LISTENERS;
-
-  add(subscription: Subscription): void {
-    if (this.#left === 0) return void this.#waiting.add(subscription);
-    if (this.#left-- === SLICE_LISTENERS) setTimeout(() => this.#nextSlice(), SLICE_MS);
-    subscription.goLive();
-  }
-
-  delete(subscription: Subscription): void {
-    this.#waiting.delete(subscription);
-  }
-
-  #nextSlice(): void {
-    this.#left = SLICE_LISTENERS;
-    for (const subscription of this.#waiting) {
-      if (this.#left === 0) return;
-      this.#waiting.delete(subscription);
-      this.add(subscription);
-    }
   }
 }

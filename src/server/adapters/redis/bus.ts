@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { RenewedMap } from '../../support/renewed-map.ts';
 import { corked, isRedirection, type RedisConnection } from './connection.ts';
 import { Inbox } from './inbox.ts';
 import { packParts, Parts, type ScriptPart } from './parts.ts';
@@ -66,7 +67,7 @@ export class Bus {
   readonly #channels = new Map<string, ChannelListener>();
   /** The channels given up while the bus was down. Other buses may have kept the connection open, and subscribed. */
   readonly #abandoned = new Set<string>();
-  readonly #answers = new Map<number, AnswerCallback>();
+  readonly #answers = new RenewedMap<number, AnswerCallback>();
   readonly #inbox = new Inbox();
   #attachment: Attachment | undefined;
   #lastConnection: RedisConnection | undefined;

@@ -1,3 +1,5 @@
+import { RenewedMap } from '../../support/renewed-map.ts';
+
 type Delivery = () => void;
 
 /**
@@ -11,7 +13,7 @@ export class Inbox {
   /** Where the queue starts. Shifting a long array would copy it for each message. */
   #first = 0;
   /** The answers that have come, by request. */
-  readonly #answers = new Map<number, Delivery>();
+  readonly #answers = new RenewedMap<number, Delivery>();
   /** A delivery may add to the inbox, and must end before the next begins. */
   #isDelivering = false;
 

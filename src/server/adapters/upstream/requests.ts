@@ -3,7 +3,6 @@ import { MillraceError } from '../../../protocol/errors.ts';
 import type { MessageReader } from '../../../protocol/message-reader.ts';
 import type { MessageWriter } from '../../../protocol/message-writer.ts';
 import type { Exchange, Session } from '../../../session/session.ts';
-import { MapRenewal } from '../../support/map-renewal.ts';
 import type { Wait } from '../../support/wait.ts';
 
 /** How often the deadlines of waiting requests are checked while the edge is offline. */
@@ -44,7 +43,6 @@ export class OriginRequests {
   #queued: RequestExchange[] = [];
   /** By name: a request whose check is under way, and the requests behind it. */
   readonly #awaitingCheck = new Map<string, RequestExchange[]>();
-  readonly #renewal = new MapRenewal();
   #deadlineTimer: NodeJS.Timeout | undefined;
 
   constructor(session: Session, outageMs: number) {
@@ -97,7 +95,7 @@ export class OriginRequests {
       const checked = request.check?.();
       if (checked) return void this.#awaitCheck(exchange, checked);
       outgoing.sendNow(request.encode(outgoing.writer, id), request.name);
-      this.#session.exchanges = this.#renewal.of(this.#session.exchanges).set(id, exchange);
+      this.#session.exchanges.set(id, exchange);
     } catch (error) {
       queueMicrotask(() => request.onFail(error as MillraceError, 'unsent'));
     }

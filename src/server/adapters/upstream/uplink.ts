@@ -13,10 +13,11 @@ import type { MessageReader } from '../../../protocol/message-reader.ts';
 import { MessageWriter } from '../../../protocol/message-writer.ts';
 import type { Welcome } from '../../../protocol/session.ts';
 import type { Disconnection } from '../../../session/attempt.ts';
-import { Session, type TokenSource } from '../../../session/session.ts';
+import { Session, type Exchange, type TokenSource } from '../../../session/session.ts';
 import type { Config } from '../../config/config.ts';
 import { NODE_CAPABILITIES } from '../../config/topics.ts';
 import type { Upstream } from '../../config/upstream.ts';
+import { RenewedMap } from '../../support/renewed-map.ts';
 import type { Log } from '../../support/log.ts';
 import { ClientSlots, type IntroducedActor } from './client-slots.ts';
 import { originDialer } from './dialer.ts';
@@ -37,6 +38,7 @@ const REVOCATION_DELAY_MS = 1000;
  * turn for as long as it takes, and logs each new reason once.
  */
 export class Uplink extends Session {
+  override readonly exchanges = new RenewedMap<number, Exchange>();
   readonly requests: OriginRequests;
   readonly groups = new MessageGroups((message) => this.#handle(message));
   /** Called after each attach, once the registrations and the waiting requests have been sent again. */

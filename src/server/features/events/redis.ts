@@ -4,6 +4,7 @@ import type { BrokerListener } from '../../adapters/broker.ts';
 import { RedisBroker, type Need } from '../../adapters/redis/broker.ts';
 import { headOf, type Cluster, type ShardGroup } from '../../adapters/redis/cluster.ts';
 import { interestOf, Interests } from '../../adapters/redis/interests.ts';
+import type { Log } from '../../support/log.ts';
 import type { Wait } from '../../support/wait.ts';
 import type { RedisHistory } from '../history/redis.ts';
 import type { EventAdapter, EventSink, EventTopic, Publisher } from './adapter.ts';
@@ -17,7 +18,7 @@ import { BatchWindow, EventBatcher } from './redis/batcher.ts';
 export class RedisEvents implements EventAdapter {
   readonly #cluster: Cluster;
   readonly #history: RedisHistory;
-  readonly #broker = new RedisBroker((selector) => this.#needsOf(selector));
+  readonly #broker: RedisBroker;
   readonly #window: BatchWindow;
   readonly #interests = new Map<ShardGroup, Interests>();
   readonly #batchers = new Map<ShardGroup, EventBatcher>();
@@ -25,7 +26,8 @@ export class RedisEvents implements EventAdapter {
   readonly #onlyBatcher: EventBatcher | undefined;
   #sink!: EventSink;
 
-  constructor(cluster: Cluster, history: RedisHistory) {
+  constructor(cluster: Cluster, history: RedisHistory, log: Log) {
+    this.#broker = new RedisBroker((selector) => this.#needsOf(selector), log);
     this.#cluster = cluster;
     this.#history = history;
     this.#window = new BatchWindow(cluster.config.batchMs);

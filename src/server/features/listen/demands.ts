@@ -22,9 +22,9 @@ export class Demands implements AudienceObserver {
 
   constructor(audiences: Audiences, adapter: ListenAdapter, log: Log) {
     this.#changed = new Worklist(
-      () => audiences.selectors(),
       (selector) => this.#report(selector),
       log,
+      () => audiences.selectors(),
     );
     this.#audiences = audiences;
     this.#adapter = adapter;

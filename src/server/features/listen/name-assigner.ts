@@ -16,9 +16,9 @@ export class NameAssigner {
 
   constructor(sink: ListenSink, log: Log) {
     this.#toAssign = new Worklist(
-      () => this.#assignments.keys(),
       (name) => this.#assign(this.#assignments.get(name)),
       log,
+      () => this.#assignments.keys(),
     );
     this.#sink = sink;
   }

@@ -44,7 +44,7 @@ export class RedisRecords implements RecordAdapter {
     this.#broker = new RedisBroker((selector) => {
       const key = interestOf(selector);
       return stores.placesOf(selector).map((place) => [stores.all[place]!.interests, key]);
-    });
+    }, log);
     this.pipelines = stores.all.map((store) => new GroupPipeline(store, config));
   }
 

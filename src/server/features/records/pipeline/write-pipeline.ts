@@ -3,7 +3,7 @@ import { MessageWriter } from '../../../../protocol/message-writer.ts';
 import { StoreReadError } from '../../../adapters/read-failures.ts';
 import type { Config } from '../../../config/config.ts';
 import { FairQueue } from '../../../support/fair-queue.ts';
-import { MapRenewal } from '../../../support/map-renewal.ts';
+import { RenewedMap } from '../../../support/renewed-map.ts';
 import { withItem } from '../../../support/with-item.ts';
 import type {
   RecordSink,
@@ -55,8 +55,7 @@ export class WritePipeline {
   readonly #store: RecordStore;
   readonly #parts: BatchParts;
   /** By record name. A queue exists only while a write or a read waits in it. */
-  #queues = new Map<string, RecordQueue>();
-  readonly #renewal = new MapRenewal();
+  readonly #queues = new RenewedMap<string, RecordQueue>();
   #sink!: RecordSink;
   /** The queues that can go into the next batch. */
   #ready: RecordQueue[] = [];
@@ -122,7 +121,7 @@ export class WritePipeline {
 
   #addQueue(name: string): RecordQueue {
     const queue = new RecordQueue(name, this.#makeReady);
-    this.#queues = this.#renewal.of(this.#queues).set(name, queue);
+    this.#queues.set(name, queue);
     return queue;
   }
 

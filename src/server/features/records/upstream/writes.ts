@@ -16,7 +16,7 @@ import { valueTooLarge } from '../../../../protocol/values.ts';
 import type { Access } from '../../../access/access.ts';
 import type { FailureCause, OriginRequest } from '../../../adapters/upstream/requests.ts';
 import type { Uplink } from '../../../adapters/upstream/uplink.ts';
-import { MapRenewal } from '../../../support/map-renewal.ts';
+import { RenewedMap } from '../../../support/renewed-map.ts';
 import type { Wait } from '../../../support/wait.ts';
 import { withItem } from '../../../support/with-item.ts';
 import type { Write } from '../adapter.ts';
@@ -42,8 +42,7 @@ export class UpstreamWrites {
   readonly onConfirmed: ConfirmationListener;
 
   /** By name, the writes that have no answer, oldest first. Each has the callbacks that wait for its answer. */
-  #pending = new Map<string, Map<Write, (() => void)[] | undefined>>();
-  readonly #renewal = new MapRenewal();
+  readonly #pending = new RenewedMap<string, Map<Write, (() => void)[] | undefined>>();
 
   constructor(uplink: Uplink, valueBytes: number, onConfirmed: ConfirmationListener) {
     this.uplink = uplink;
@@ -58,8 +57,9 @@ export class UpstreamWrites {
 
   /** Counts the write as unanswered until `remove`. */
   track(write: Write): void {
-    const writes = (this.#pending.get(write.name) ?? new Map()).set(write, undefined);
-    this.#pending = this.#renewal.of(this.#pending).set(write.name, writes);
+    let writes = this.#pending.get(write.name);
+    if (!writes) this.#pending.set(write.name, (writes = new Map()));
+    writes.set(write, undefined);
   }
 
   remove(write: Write): void {
