@@ -156,12 +156,16 @@ export function encodeOperation(to: MessageWriter, operation: Record<string, unk
 }
 
 /** Reads the next operation of a message. Throws `INVALID_VALUE` if it is malformed, or unknown to this release. */
-export function decodeOperation(from: MessageReader): Operation {
+export function decodeOperation(
+  from: MessageReader,
+  readOperand?: (from: MessageReader, type: OperationType) => Value,
+): Operation {
   const number = from.uint();
   const type = OPERATIONS[number];
   if (!type) throw invalidValue(`There is no operation ${number}`);
   const path = stepsOf(from.path());
-  const operation = { type, path, operand: from.value(), index: type.hasIndex ? from.trusted<number | null>() : null };
+  const operand = readOperand ? readOperand(from, type) : from.value();
+  const operation = { type, path, operand, index: type.hasIndex ? from.trusted<number | null>() : null };
   const problem = type.problemOf?.(operation);
   if (problem) throw invalidValue(problem);
   return operation;

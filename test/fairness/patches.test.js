@@ -1,4 +1,7 @@
 import assert from 'node:assert/strict';
+import { encodeData } from '../../dist/protocol/values.js';
+import { CheckedPatch } from '../../dist/server/features/records/value/checked-patch.js';
+import { RecordValue } from '../../dist/server/features/records/value/record-value.js';
 import { outcomes, range } from '../records/support.js';
 import { temporaryFolder } from '../support/folders.js';
 import { connect, startNode } from '../support/nodes.js';
@@ -73,5 +76,28 @@ describe('costly transactions @slow', () => {
     await Promise.all([replace(names), replace(['small'])]);
     assert.deepEqual(order, ['small', names[0]]);
     for (const name of names) assert.deepEqual(await client.records.get(name), { value: 1, version: 3 });
+  });
+});
+
+describe('a large operand that a patch only stores', () => {
+  const LIMITS = { valueBytes: 2 ** 20, depth: 64, operations: 10_000 };
+  const maps = (count) => range(count).map(() => ({}));
+  const patchWith = (operand) =>
+    Buffer.concat([0, ['a'], operand, 3, ['b'], operand, null].map((field) => Buffer.from(encodeData(field))));
+
+  it('is not decoded, which no slice could interrupt', () => {
+    const body = patchWith(maps(300_000));
+    const before = process.memoryUsage().heapUsed;
+    const patch = CheckedPatch.decode(body, LIMITS);
+    // Decoded, the maps take over 30 MB.
+    assert.ok(process.memoryUsage().heapUsed - before < 4_000_000);
+    assert.equal(patch.applyTo(undefined).decoded.b[0].length, 300_000);
+  });
+
+  it('is still in the value that a rule sees', () => {
+    const before = new RecordValue(Buffer.from(encodeData({ c: 1 })));
+    assert.deepEqual(before.decoded, { c: 1 });
+    const after = CheckedPatch.decode(patchWith(maps(3000)), LIMITS).applyTo(before);
+    assert.deepEqual(after.decoded, { c: 1, a: maps(3000), b: [maps(3000)] });
   });
 });

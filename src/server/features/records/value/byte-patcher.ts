@@ -2,7 +2,7 @@ import { MillraceError } from '../../../../protocol/errors.ts';
 import { isFields, isList, ItemComparer } from '../../../../protocol/immutable.ts';
 import type { MessageReader, Span } from '../../../../protocol/message-reader.ts';
 import { uintAt } from '../../../../protocol/msgpack.ts';
-import { decodeOperation, type Operation } from '../../../../protocol/operations.ts';
+import { decodeOperation, type Operation, type OperationType } from '../../../../protocol/operations.ts';
 import { cannotApply, type PatchTarget } from '../../../../protocol/patcher.ts';
 import type { Steps } from '../../../../protocol/paths.ts';
 import { decodeValue, encodeData, type Value } from '../../../../protocol/values.ts';
@@ -55,10 +55,13 @@ const REMEMBERED_CHUNKS = 8;
 const EMPTY_MAP = wholeSpan(Buffer.of(0x80));
 const EMPTY_LIST = wholeSpan(Buffer.of(0x90));
 
+/** Stands for a large operand that is only stored, which needs nothing but its bytes. */
+const UNDECODED: Value = Object.freeze([]);
+
 /** What to do at the end of a path. For `insert`, its last step is the index. */
 type Edit = 'set' | 'insert' | 'remove';
 
-/** An operation, with the bytes in which its operand came. */
+/** An operation for a `BytePatcher`, with the bytes in which its operand came. */
 export interface EncodedOperation extends Span {
   readonly operation: Operation;
 }
@@ -66,9 +69,22 @@ export interface EncodedOperation extends Span {
 /** Reads the next operation. Throws `INVALID_VALUE` if it is malformed. */
 export function readOperation(from: MessageReader): EncodedOperation {
   const { bytes, position } = from;
-  const operation = decodeOperation(from);
+  const operation = decodeOperation(from, from.end - position > FLAT_BYTES ? readOperand : undefined);
   const start = endOfValues(bytes, position, 2);
   return { operation, bytes, start, end: operation.type.hasIndex ? endOf(bytes, start) : from.position };
+}
+
+function readOperand(from: MessageReader, { storesAt }: OperationType): Value {
+  if (storesAt === undefined) return from.value();
+  const start = from.skip();
+  if (from.position - start > FLAT_BYTES) return UNDECODED;
+  from.position = start;
+  return from.value();
+}
+
+/** The operation as one that can be applied to a decoded value. */
+export function withDecodedOperand({ operation, bytes, start, end }: EncodedOperation): Operation {
+  return operation.operand === UNDECODED ? { ...operation, operand: decodeValue(bytes, start, end) } : operation;
 }
 
 /** How many list items one patch may search, and how much work it may spend on comparing values. */

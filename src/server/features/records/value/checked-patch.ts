@@ -4,7 +4,7 @@ import type { Operation } from '../../../../protocol/operations.ts';
 import { valueTooLarge } from '../../../../protocol/values.ts';
 import type { Limits } from '../../../config/limits.ts';
 import { isDeeperThan, LIST } from '../../../support/encoded.ts';
-import type { Work } from '../../../support/slices.ts';
+import { SLICE_BYTES, type Work } from '../../../support/slices.ts';
 import { BytePatcher, PASSES, readOperation, workLimitOf, type EncodedOperation } from './byte-patcher.ts';
 import { RecordValue } from './record-value.ts';
 import { makeFilters } from './rope-entries.ts';
@@ -12,7 +12,7 @@ import { countOf, Rope, shapeOfPart, sizeOf } from './rope.ts';
 
 /** What it costs a reader to move an item up or down its list, where comparing an item costs 1. */
 const MOVE_COST = 1 / 32;
-/** So many operations are decoded in one step. */
+/** So many operations are decoded in one step, or fewer if they have `SLICE_BYTES`. */
 const STEP_OPERATIONS = 64;
 /** For a patch with more, it pays to make the filters of a large value's keys first. */
 const FEW_OPERATIONS = 4;
@@ -81,8 +81,9 @@ export class CheckedPatch {
   #decodeMore(fields: MessageReader, count: number): boolean {
     const body = this.relayed;
     const limits = this.#limits;
+    const stepEnd = count === Infinity ? Infinity : fields.position + SLICE_BYTES;
     for (let left = count; fields.hasMore; left--) {
-      if (left === 0) return true;
+      if (left === 0 || fields.position >= stepEnd) return true;
       if (this.length === limits.operations) {
         throw new MillraceError(
           'LIMIT_EXCEEDED',

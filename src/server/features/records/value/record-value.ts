@@ -2,7 +2,7 @@ import { freeze } from '../../../../protocol/immutable.ts';
 import { MessageReader } from '../../../../protocol/message-reader.ts';
 import { applyPatch, type Operation } from '../../../../protocol/operations.ts';
 import { decodeValue, type Value } from '../../../../protocol/values.ts';
-import { BytePatcher, readOperation, type EncodedOperation } from './byte-patcher.ts';
+import { BytePatcher, readOperation, withDecodedOperand, type EncodedOperation } from './byte-patcher.ts';
 import { bytesOf, FLAT_BYTES, partOf, Rope, type Part } from './rope.ts';
 
 /** The memory of a value's own objects. */
@@ -89,7 +89,7 @@ export class RecordValue {
     if (before.#decoded === undefined || patch.length > MAX_REPEATED_OPERATIONS) return;
     // What is kept for later must not be much larger than the value itself.
     if (before.size + patchBytes > 2 * this.size + FLAT_BYTES) return;
-    this.#derivation = { before: before.#decoded, operations: patch.map(({ operation }) => operation) };
+    this.#derivation = { before: before.#decoded, operations: patch.map(withDecodedOperand) };
     this.#memoryBytes += DECODED_FACTOR * this.size;
   }
 }
