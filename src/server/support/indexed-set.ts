@@ -6,7 +6,8 @@ export interface Indexed {
 
 /**
  * A set in no order, for members that come and go with every HTTP request. A `Set` would make a new table every few
- * requests, and the discarded ones keep their members alive until a full garbage collection.
+ * requests, and the discarded ones keep their members alive until a full garbage collection. `RenewedMap` avoids that too,
+ * but this needs no hash table at all, so each of a node's users can have one.
  */
 export class IndexedSet<T extends Indexed> {
   readonly #items: T[];
