@@ -10,7 +10,10 @@ const SHARE = 1 / 4;
 export class Overtaking<T extends { readonly isScheduled: boolean }> {
   /** By connection, an item that is no further ahead than any of its requests behind `#front`. */
   readonly #rearmost = new WeakMap<object, T>();
-  /** How many items are never overtaken. Once batches leave some behind, even a short line may be slow. */
+  /**
+   * How many items are never overtaken. Once batches leave some behind, even a short line may be slow. It recovers
+   * gradually, since a flood that comes in bursts lets the line run empty between them.
+   */
   #front = FRONT;
   #allowed = FRONT * SHARE;
 
@@ -27,7 +30,7 @@ export class Overtaking<T extends { readonly isScheduled: boolean }> {
 
   /** A batch has taken `taken` items from the line, and left `left`. */
   onBatch(taken: number, left: number): void {
-    this.#front = left > 0 ? Math.max(1, Math.min(this.#front - taken, left)) : FRONT;
+    this.#front = left > 0 ? Math.max(1, Math.min(this.#front - taken, left)) : Math.min(this.#front + 1, FRONT);
     const earned = left > 0 ? Math.max(taken * SHARE, 1 / 2) : Math.max(taken, FRONT) * SHARE;
     this.#allowed = Math.min(this.#allowed, 0) + earned;
   }
