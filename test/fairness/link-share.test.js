@@ -26,14 +26,14 @@ describe("a client's share of an edge's link", () => {
   it('is a few milliseconds of work for an origin nearby, however fast that is', async () => {
     for (const kibPerMs of [30, 300]) {
       const workMs = (await sharesOn(0.2, kibPerMs)).slice(10).map((kib) => kib / kibPerMs);
-      assert.ok(Math.min(...workMs) > 1.5 && Math.max(...workMs) < 5.5, String(workMs));
+      assert.ok(Math.min(...workMs) > 3 && Math.max(...workMs) < 5, String(workMs));
     }
   });
 
-  it('doubles on a long link until it delays the origin by 10 ms', async () => {
+  it('grows quickly on a long link, until it delays the origin by 10 ms', async () => {
     const shares = await sharesOn(50, 60);
-    assert.deepEqual(shares.slice(0, 6), [64, 128, 256, 512, 1024, 512]);
-    assert.ok(Math.max(...shares.slice(6)) < 14 * 60, String(shares));
+    assert.deepEqual(shares.slice(0, 3), [64, 128, 256]);
+    assert.ok(shares.at(-1) > 10 * 60 && Math.max(...shares) < 11 * 60, String(shares));
   });
 
   it('lets the client go on once half of it is answered, while the round trip is still being measured', async () => {
