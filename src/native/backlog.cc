@@ -28,7 +28,7 @@ void Backlog::push(std::shared_ptr<Block> frame, size_t written) {
 void Backlog::writeTo(Sink& sink) {
   while (!blocks_.empty()) {
     const Bytes rest = blocks_.front()->bytes().subspan(writtenOfFirst_);
-    const size_t written = sink.write({}, rest);
+    const size_t written = writtenOfFirst_ == 0 ? sink.writeBlock(blocks_.front()) : sink.write({}, rest);
     size_ -= written;
     writtenOfFirst_ += written;
     if (written < rest.size()) return;

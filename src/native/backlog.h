@@ -8,15 +8,6 @@
 
 namespace millrace {
 
-/// Where an outbox writes to.
-class Sink {
- public:
-  virtual ~Sink() = default;
-
-  /// Writes as much of `head` and then `body` as fits without waiting, and returns how many bytes that was.
-  virtual size_t write(Bytes head, Bytes body) = 0;
-};
-
 /// Whole frames that a sink has not taken yet. Connections that fall behind on the same large frame share one.
 class Block {
  public:
@@ -28,6 +19,20 @@ class Block {
  private:
   Buffer bytes_;
   Charge charge_;
+};
+
+/// Where an outbox writes to.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+
+  /// Writes as much of `head` and then `body` as fits without waiting, and returns how many bytes that was.
+  virtual size_t write(Bytes head, Bytes body) = 0;
+
+  /// Whether JavaScript moves its bytes. Until then it holds them in memory, so it gains from sharing them.
+  [[nodiscard]] virtual bool isHosted() const { return false; }
+  /// Like `write`, but it may keep the block instead of a copy. If it takes the block, nothing may be added to that.
+  virtual size_t writeBlock(const std::shared_ptr<Block>& block) { return write({}, block->bytes()); }
 };
 
 /// The frames that one connection still has to write, in order.

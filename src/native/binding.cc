@@ -133,7 +133,8 @@ class HubBinding : public Napi::ObjectWrap<HubBinding> {
 
   Napi::Value collect(const Napi::CallbackInfo& info) {
     HostedTransport* hosted = hub_->findHosted(uintOf(info[0]));
-    const Buffer output = hosted == nullptr ? Buffer() : hosted->collect();
+    const std::shared_ptr<Block> block = hosted == nullptr ? nullptr : hosted->collect();
+    const Bytes output = block ? block->bytes() : Bytes();
     if (output.empty()) return Env().Undefined();
 
     // The subscribers of a topic are collected one after another, and comparing costs less than a new buffer.

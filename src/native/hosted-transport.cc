@@ -27,13 +27,12 @@ void HostedTransport::hangUp() {
   listener_.onReadable(connection_);
 }
 
-Buffer HostedTransport::collect() {
+std::shared_ptr<Block> HostedTransport::collect() {
   isCollecting_ = true;
   listener_.onWritable(connection_);
   isCollecting_ = false;
 
-  Buffer output = std::exchange(output_, {});
-  outputCharge_.set(0);
+  std::shared_ptr<Block> output = std::exchange(output_, nullptr);
   isAnnounced_ = false;
   listener_.onWritable(connection_);
   return output;
@@ -47,15 +46,29 @@ std::optional<size_t> HostedTransport::read(MutableBytes into) {
   return size;
 }
 
-size_t HostedTransport::write(Bytes head, Bytes body) {
+bool HostedTransport::admits(size_t bytes) {
   if (!std::exchange(isAnnounced_, true)) inbox_.post(Notice::HasOutput, connection_);
-  // A frame that does not fit waits in the backlog, where connections share it, until the moment it is collected.
-  const bool fits = output_.size() + head.size() + body.size() <= kOutputBytes;
-  if (!fits && !(isCollecting_ && output_.empty())) return 0;
-  append(output_, head);
-  append(output_, body);
-  outputCharge_.set(output_.size());
+  // A frame that does not fit waits in the backlog until the moment it is collected.
+  return outputBytes() + bytes <= kOutputBytes || (isCollecting_ && !output_);
+}
+
+size_t HostedTransport::write(Bytes head, Bytes body) {
+  if (!admits(head.size() + body.size())) return 0;
+  if (!output_ || isOutputShared_) {
+    const std::shared_ptr<Block> earlier = std::exchange(output_, std::make_shared<Block>(budget_));
+    if (earlier) output_->add({}, earlier->bytes());
+    isOutputShared_ = false;
+  }
+  output_->add(head, body);
   return head.size() + body.size();
+}
+
+size_t HostedTransport::writeBlock(const std::shared_ptr<Block>& block) {
+  if (output_) return write({}, block->bytes());
+  if (!admits(block->bytes().size())) return 0;
+  output_ = block;
+  isOutputShared_ = true;
+  return outputBytes();
 }
 
 void HostedTransport::watch(bool readable, bool /*writable*/) {

@@ -41,8 +41,12 @@ size_t Outbox::sendBatch(Arena& arena, Sink* sink) {
   if (compresses(payloadBytes)) {
     written = sendBlock(deflater_->batchFrame(arena, sealRanges(), windowBits_), sink);
   } else if (earlier_.empty() && payloadBytes >= Backlog::kBlockBytes) {
-    if (sink != nullptr) written = sink->write(head.bytes(), arena[last_]);
-    if (written < frameBytes) backlog_.push(arena.share(head.bytes(), last_), written);
+    if (sink != nullptr && sink->isHosted()) {
+      written = sendBlock(arena.share(head.bytes(), last_), sink);
+    } else {
+      if (sink != nullptr) written = sink->write(head.bytes(), arena[last_]);
+      if (written < frameBytes) backlog_.push(arena.share(head.bytes(), last_), written);
+    }
   } else {
     // Copying small pieces together costs less than having the kernel gather them.
     const Bytes frame = arena.gather(head.bytes(), sealRanges());
@@ -55,7 +59,7 @@ size_t Outbox::sendBatch(Arena& arena, Sink* sink) {
 
 size_t Outbox::sendBlock(std::shared_ptr<Block> frame, Sink* sink) {
   const Bytes bytes = frame->bytes();
-  const size_t written = sink == nullptr ? 0 : sink->write({}, bytes);
+  const size_t written = sink == nullptr ? 0 : sink->writeBlock(frame);
   if (written == bytes.size()) return written;
   if (bytes.size() < Backlog::kBlockBytes) {
     backlog_.push({}, bytes, written);

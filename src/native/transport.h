@@ -31,8 +31,6 @@ class Transport : public Sink {
 
   /// False if it could not be set up, and then it must not be used.
   [[nodiscard]] virtual bool isOpen() const { return true; }
-  /// Whether JavaScript moves its bytes.
-  [[nodiscard]] virtual bool isHosted() const { return false; }
 
   /// Returns the bytes read, 0 if there are none yet, or nothing once the peer is gone.
   virtual std::optional<size_t> read(MutableBytes into) = 0;

@@ -25,7 +25,12 @@ struct Crowd {
     fixture.fanOut.endRun();
   }
 
-  Buffer collect(size_t member) { return Fixture::streamOf(*members[member]).collect(); }
+  std::shared_ptr<Block> collectBlock(size_t member) { return Fixture::streamOf(*members[member]).collect(); }
+
+  Buffer collect(size_t member) {
+    const std::shared_ptr<Block> block = collectBlock(member);
+    return block ? Buffer(block->bytes().begin(), block->bytes().end()) : Buffer();
+  }
 };
 
 const Test quiet("writes at once on a quiet node, and then asks for no wake-up", [] {
@@ -64,9 +69,25 @@ const Test catchingUp("holds back reads while a full arena is written, a slice a
   const Buffer large(size_t{2} * 1024 * 1024, 7);
   crowd.publish(large);
   check(!crowd.fixture.scheduler.isOverfull());
-  check(crowd.fixture.scheduler.run(10 * kMs) == 0 && crowd.fixture.scheduler.isCatchingUp());
+  // One such frame is all that a slice may take.
+  for (size_t turn = 1; turn < crowd.members.size(); turn++) {
+    check(crowd.fixture.scheduler.run(10 * kMs) == 0 && crowd.fixture.scheduler.isCatchingUp());
+  }
   check(!crowd.fixture.scheduler.run(10 * kMs) && !crowd.fixture.scheduler.isCatchingUp());
   check(crowd.fixture.budget.usedBytes == large.size() && crowd.collect(99) == large);
+});
+
+const Test hostedSharing("gives hosted connections one copy of a large batch, and what follows only to its own", [] {
+  Crowd crowd(3);
+  Buffer large(Backlog::kBlockBytes, 7);
+  crowd.publish(large);
+  crowd.fixture.scheduler.run(10 * kMs);
+  check(crowd.fixture.budget.usedBytes == large.size());
+  crowd.fixture.fanOut.send(*crowd.members[1], hex("01"));
+  crowd.fixture.scheduler.run(20 * kMs);
+  check(crowd.collectBlock(0)->bytes().size() == large.size() && crowd.collect(2) == large);
+  large.push_back(1);
+  check(crowd.collect(1) == large && crowd.fixture.budget.usedBytes == 0);
 });
 
 const Test gone("passes over a connection that closed while it waited", [] {

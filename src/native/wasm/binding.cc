@@ -48,8 +48,9 @@ struct Instance {
   Hub hub;
   /// Holds the bytes that go into one call.
   Uncleared<uint8_t> transfer{kRetainedTransferBytes};
-  /// The bytes that came out of the last `collect` that gave any, and out of the last `takeSkipped` or `stats`.
-  Buffer output;
+  /// What the last `collect` of this turn gave.
+  std::shared_ptr<Block> output;
+  /// What the last `takeSkipped` or `stats` gave.
   Buffer result;
 };
 
@@ -83,7 +84,7 @@ void addToResult(T value) {
 [[clang::export_name("noticeWords")]] size_t noticeWords() { return instance->notices.span().size(); }
 [[clang::export_name("dataAt")]] const void* dataAt() { return instance->data.span().data(); }
 [[clang::export_name("commandsAt")]] const void* commandsAt() { return instance->commands.span().data(); }
-[[clang::export_name("outputAt")]] const void* outputAt() { return instance->output.data(); }
+[[clang::export_name("outputAt")]] const void* outputAt() { return instance->output->bytes().data(); }
 [[clang::export_name("resultAt")]] const void* resultAt() { return instance->result.data(); }
 
 [[clang::export_name("reserveTransfer")]] void* reserveTransfer(size_t size) {
@@ -96,7 +97,7 @@ void addToResult(T value) {
 [[clang::export_name("sealedBytes")]] size_t sealedBytes() { return instance->hub.inbox().sealedBytes(); }
 
 [[clang::export_name("endTurn")]] double endTurn() {
-  instance->output = Buffer();
+  instance->output.reset();
   instance->result = Buffer();
   reserveTransfer(0);
   const std::optional<uint64_t> sleepNs = instance->hub.endTurn();
@@ -121,12 +122,12 @@ void addToResult(T value) {
 
 [[clang::export_name("collect")]] ptrdiff_t collect(Handle handle) {
   HostedTransport* hosted = instance->hub.findHosted(handle);
-  Buffer output = hosted == nullptr ? Buffer() : hosted->collect();
-  if (output.empty()) return 0;
+  const std::shared_ptr<Block> output = hosted == nullptr ? nullptr : hosted->collect();
+  if (!output || output->bytes().empty()) return 0;
   // The subscribers of a topic are collected one after another, and comparing costs less than a new buffer.
-  if (output == instance->output) return -1;
-  instance->output = std::move(output);
-  return static_cast<ptrdiff_t>(instance->output.size());
+  const std::shared_ptr<Block> latest = std::exchange(instance->output, output);
+  if (latest == output || (latest && std::ranges::equal(latest->bytes(), output->bytes()))) return -1;
+  return static_cast<ptrdiff_t>(output->bytes().size());
 }
 
 [[clang::export_name("takeSkipped")]] size_t takeSkipped(Handle handle, bool evenIfFull) {
