@@ -1,5 +1,5 @@
 // Runs the tests that are not tagged as slow. With --only-slow it runs the others, and the features' tests again over
-// TLS and on uWebSockets.js. With --all it runs both parts. Any other arguments are passed to mocha.
+// TLS, on uWebSockets.js and on the portable core. With --all it runs both parts. Any other arguments go to mocha.
 import { once } from 'node:events';
 import { runAll, runsFor, spawnMocha, testFiles } from './support/runner.js';
 import { findTool, installMissingTools } from './support/system-tools.js';
@@ -12,10 +12,13 @@ const PARTS = new Map([
 const FEATURES = /^test\/(events|records|rpc|presence|listen|access|client|history)\//;
 /** With TLS, the HTTP server reads and writes a stream of the core's, not a socket. */
 const ALSO_OVER_TLS = /^test\/(http\/(callers|memory|sse)|transports\/json)\.test/;
+/** What the portable core does in its own way: buffers, turns, compression and 32-bit sizes. */
+const ALSO_ON_WASM =
+  /^test\/(core\/(budget|compression|fan-out|hosted|scanner|stats)|server\/bad-input|http\/sse|transports\/json)\.test/;
 /** These files do not call `startNode`, or mostly test something else, so they are not repeated on other transports. */
 const NOT_REPEATED = /\/(properties|todo-example|coverage|transfer|cluster|deduplication)\.test/;
 /** The tested build of uWebSockets.js is for Node 20. On another, `test/transports` reports its suites as skipped. */
-const TRANSPORTS = process.versions.node.startsWith('20.') ? ['tls', 'uws'] : ['tls'];
+const TRANSPORTS = process.versions.node.startsWith('20.') ? ['tls', 'uws', 'wasm'] : ['tls', 'wasm'];
 
 const args = process.argv.slice(2);
 const part = PARTS.get(args.join(' '));
@@ -34,7 +37,8 @@ if (part) {
 function runsOnTransports(files) {
   const features = files.filter((file) => FEATURES.test(file) && !NOT_REPEATED.test(file));
   const transports = TRANSPORTS.filter((transport) => transport !== 'tls' || findTool('openssl'));
-  const filesFor = { tls: [...features, ...files.filter((file) => ALSO_OVER_TLS.test(file))], uws: features };
+  const featuresAnd = (more) => [...features, ...files.filter((file) => more.test(file))];
+  const filesFor = { tls: featuresAnd(ALSO_OVER_TLS), uws: features, wasm: featuresAnd(ALSO_ON_WASM) };
   return transports.map((transport) => ({
     name: `The features through ${transport}`,
     args: [`--require=./test/transports/through-${transport}.js`, ...filesFor[transport]],

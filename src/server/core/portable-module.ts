@@ -71,13 +71,14 @@ export class PortableModule {
         this.#inflated = undefined;
       },
     };
-    const { memory, _initialize, ...functions } = instantiate({ env });
+    const { memory, _initialize, create, ...functions } = instantiate({ env });
     this.#memory = memory as WebAssembly.Memory;
     this.#bytes = Buffer.from(this.#memory.buffer);
     this.#heapEnd = this.#bytes.length;
     (_initialize as () => void)();
     const guarded = Object.entries(functions).map(([name, call]) => [name, endingOnError(call as Call)]);
-    this.exports = Object.fromEntries(guarded) as Exports;
+    // If `create` fails, the instance is simply never used.
+    this.exports = { ...Object.fromEntries(guarded), create } as Exports;
   }
 
   write(address: number, bytes: Uint8Array): void {
@@ -114,11 +115,12 @@ export class PortableModule {
     try {
       // Growing is slow, and may start a garbage collection, so it goes in steps of a quarter.
       const wanted = Math.max(this.#heapEnd, Math.min(1.25 * size, MAX_MEMORY_BYTES));
-      if (wanted > MAX_MEMORY_BYTES) throw new RangeError('WebAssembly has 4 GiB');
+      if (wanted > MAX_MEMORY_BYTES) throw new RangeError('its addresses have 32 bits');
       this.#memory.grow(Math.ceil((wanted - size) / PAGE_BYTES));
     } catch (error) {
       const mebibytes = Math.ceil(this.#heapEnd / 2 ** 20);
-      throw new Error(`it cannot have ${mebibytes} MiB of memory (${messageOf(error)}): lower limits.bufferedBytes`, {
+      const problem = `WebAssembly cannot have ${mebibytes} MiB of memory (${messageOf(error)})`;
+      throw new MillraceError('UNAVAILABLE', `${problem}: lower limits.bufferedBytes or limits.batchBytes`, {
         cause: error,
       });
     }
