@@ -33,16 +33,17 @@ async function installTarball(toolchain, tarball) {
   return app;
 }
 
-async function installFromGit(toolchain, url) {
+async function installFromGit(toolchain, url, path = SYSTEM_PATH) {
   const app = application(FILES, await toolchain);
   await app.run(['npm', 'install', ...NPM_FLAGS, '--allow-git=root', await url], {
-    path: [app.toolchain, ...SYSTEM_PATH],
+    path: [app.toolchain, ...path],
   });
   return app;
 }
 
-async function assertPasses(app, script, options) {
-  assert.equal((await app.run(['node', script], options)).stdout, 'passed\n');
+/** On the native core: a binary that does not load must not be hidden by the portable one. */
+async function assertPasses(app, script, { env } = {}) {
+  assert.equal((await app.run(['node', script], { env: { ...env, MILLRACE_CORE: 'native' } })).stdout, 'passed\n');
 }
 
 /** Makes a copy of an application as it is on a platform that the tarball has no binary for, and builds one. */
@@ -54,10 +55,10 @@ async function rebuild({ cwd, toolchain }) {
       () => assert.fail(`${command.join(' ')} succeeded`),
       (error) => error,
     );
-  const loading = await failure(['node', 'smoke.mjs']);
+  const portable = await app.run(['node', 'smoke.mjs']);
   const withoutCompiler = await failure(['npx', '--no', 'millrace', 'build']);
   const built = await app.run(['npx', '--no', 'millrace', 'build'], { path: [toolchain, ...SYSTEM_PATH] });
-  return { app, loading, withoutCompiler, built };
+  return { app, portable, withoutCompiler, built };
 }
 
 describe('the package', function () {
@@ -74,6 +75,7 @@ describe('the package', function () {
       'a tarball, with npm 12 on the newest Node': installTarball(npm12, tarball),
       'git, with npm 11': installFromGit(npm11, repository),
       'git, with npm 12 on the newest Node': installFromGit(npm12, repository),
+      'git, with no compiler': installFromGit(npm11, commitWorkingTree({ hasAddon: false }), []),
     });
     steps.rebuilt = steps['a tarball, with npm 12 on the newest Node'].then(rebuild);
     for (const step of Object.values(steps)) step.catch(() => {});
@@ -158,9 +160,18 @@ describe('the package', function () {
     });
   }
 
-  it('names the command that builds the core where no binary fits, and that command works', async () => {
-    const { app, loading, withoutCompiler, built } = await steps.rebuilt;
-    assert.match(loading.stderr, /not built for this platform: run "npx millrace build"/);
+  it('runs on the portable core when installed from git with no compiler, make or Python', async () => {
+    const app = await steps['git, with no compiler'];
+    assert.ok(!existsSync(app.installed('prebuilds')));
+    const { stdout, stderr } = await app.run(['node', 'smoke.mjs']);
+    assert.equal(stdout, 'passed\n');
+    assert.match(stderr, /Starting on the portable core/);
+  });
+
+  it('runs on the portable core where no binary fits, and names a command that builds the native one', async () => {
+    const { app, portable, withoutCompiler, built } = await steps.rebuilt;
+    assert.equal(portable.stdout, 'passed\n');
+    assert.match(portable.stderr, /Starting on the portable core, because .*npx millrace build/);
     assert.match(withoutCompiler.stderr, /toolchain is incomplete \(no g\+\+, make, python3\)/);
     assert.match(built.stderr, /The native core is built/);
     await assertPasses(app, 'smoke.mjs');

@@ -14,14 +14,14 @@ export async function packTarball() {
 }
 
 /**
- * The URL of a repository that holds the working tree. It also holds the compiled addon and its stamp, so that the build
- * in npm's clone finds that one step done: compiling it for each npm would take longer than all the other checks.
+ * The URL of a repository that holds the working tree. With `hasAddon` it also holds the compiled addon and its stamp, so
+ * that the build in npm's clone finds that step done: compiling it for each npm would take longer than all other checks.
  */
-export async function commitWorkingTree() {
+export async function commitWorkingTree({ hasAddon = true } = {}) {
   const cwd = temporaryFolder();
   const { stdout } = await run(['git', 'ls-files', '-z', '--cached', '--others', '--exclude-standard'], { cwd: root });
   const files = stdout.split('\0').filter((file) => file !== '' && existsSync(join(root, file)));
-  for (const file of [...files, ADDON, ADDON_STAMP]) cpSync(join(root, file), join(cwd, file));
+  for (const file of hasAddon ? [...files, ADDON, ADDON_STAMP] : files) cpSync(join(root, file), join(cwd, file));
 
   const git = ['git', '-c', 'user.name=check', '-c', 'user.email=check@example.com', '-c', 'commit.gpgsign=false'];
   await run([...git, 'init'], { cwd });

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { cpSync, existsSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { root } from '../../scripts/support/shell.js';
+import { findProgram, root } from '../../scripts/support/shell.js';
 import { temporaryFolder } from '../support/folders.js';
 import { stopProcesses, TestProcess } from '../support/processes.js';
 
@@ -67,9 +67,44 @@ describe('scripts/prepare.js @slow', function () {
     });
   }
 
-  it('says how to install a missing compiler', async () => {
-    const { code, stderr } = await prepare({ CXX: 'absent++' });
-    assert.match(stderr, /^millrace: .*no absent\+\+.*Install it with.*\n$/);
-    assert.equal(code, 1);
+  describe('with no compiler, make or Python on PATH', () => {
+    let PATH;
+    const npm = (...args) => new TestProcess(join(PATH, 'npm'), args, { cwd: project, env: { PATH } }).ended;
+    const NOTICE = /^millrace: the portable core will run, because .*\(no .*make, python3\)/m;
+
+    before(() => {
+      PATH = temporaryFolder();
+      for (const program of ['node', 'npm', 'sh']) symlinkSync(findProgram(program), join(PATH, program));
+    });
+
+    it('lets npm start and npm pack go on, says that the portable core runs, and packs that', async () => {
+      cpSync(join(root, 'wasm'), path('wasm'), { recursive: true });
+      const started = await npm('start');
+      assert.equal(started.code, 0, started.stderr);
+      assert.match(started.stderr, NOTICE);
+
+      const packed = await npm('pack', '--json');
+      assert.equal(packed.code, 0, packed.stderr);
+      const binaries = JSON.parse(packed.stdout)[0].files.filter((file) => /\.(node|wasm)$/.test(file.path));
+      assert.deepEqual(
+        binaries.map((file) => file.path),
+        ['wasm/millrace.wasm'],
+      );
+    });
+
+    it('keeps a binary of the present sources, and removes one of others', async () => {
+      await prepare();
+      assert.equal((await prepare({ PATH })).stderr, '');
+      cpSync(path('build/Release'), path('prebuilds/any'), { recursive: true });
+      writeFileSync(path('src/native/core.cc'), 'int Answer() { return 2; }');
+      assert.match((await prepare({ PATH })).stderr, NOTICE);
+      assert.ok(!existsSync(path('build/Release/millrace.node')) && !existsSync(path('prebuilds')));
+    });
+
+    it('fails, and says how to install them, if the native core is required', async () => {
+      const { code, stderr } = await prepare({ CXX: 'absent++', MILLRACE_CORE: 'native' });
+      assert.match(stderr, /^millrace: .*no absent\+\+.*Install it with.*\n$/);
+      assert.equal(code, 1);
+    });
   });
 });
