@@ -56,7 +56,7 @@ describe('the manual', () => {
   });
 
   it("never installs the package by its bare name, which on the registry is not this project's", () => {
-    const install = /\b(?:npm|pnpm|yarn|bun) (?:install|i|add)\b[^\n#`]* millrace(?![\w./-])/;
+    const install = /\b(?:npm|pnpm|yarn|bun) (?:install|i|add)\b[^\n#`]* millrace(?![\w./-]|@file:)/;
     for (const page of allPages) assert.doesNotMatch(readPage(page), install, page);
   });
 
