@@ -15,7 +15,7 @@ async function startUnder(limits) {
 }
 
 /** What follows the line that names the core. */
-const logUnder = async (limits) => (await (await startUnder(limits)).stop()).stderr.replace(/^.*Starting on.*\n/, '');
+const logUnder = async (limits) => (await (await startUnder(limits)).stop()).stderr.replace(/^.*Starting on.*\n/m, '');
 
 describe('the limit on open files', () => {
   afterEach(stopProcesses);

@@ -61,7 +61,6 @@ export interface Node {
 }
 
 export async function startNode(config: Config, log: Log, coreLogLevel: 'debug' | 'info'): Promise<Node> {
-  logCore(config, log, coreLogLevel);
   await warnOfFewOpenFiles(log);
   const authority = await openAuthority(config, log);
   const core = new Core(coreSettings(config), (error) =>
@@ -71,6 +70,8 @@ export async function startNode(config: Config, log: Log, coreLogLevel: 'debug' 
     await core.destroy();
     throw error;
   });
+  // Only now, so that a store which is refused gets one line and no more.
+  logCore(config, log, coreLogLevel);
   const dispatcher = new Dispatcher();
   const connections = new Connections(core, dispatcher, config, log);
   const topics = adapter.topics ?? config.topics;
