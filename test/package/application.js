@@ -45,7 +45,7 @@ export async function assertTestsPass(app, args, env) {
   console.log(`        ${counts}`);
 }
 
-export const quick = (...files) => ['--fgrep', '@slow', '--invert', ...files.map((file) => `test/${file}`)];
+const quick = (...files) => ['--fgrep', '@slow', '--invert', ...files.map((file) => `test/${file}`)];
 
 /** The arguments of `assertTestsPass` for a part of the tests that takes minutes on an emulated processor. */
 export const FEATURE_TESTS = {

@@ -112,7 +112,7 @@ describe('the tarball, with Bun in place of Node', function () {
     app = await install(MANAGERS.Bun, (bun) => ({ node: bun, flock: findProgram('flock') }));
     addTests(app);
   });
-  afterEach(stopProcesses);
+  after(stopProcesses);
 
   it('starts a node on disk, and passes an event and a record', () => assertPasses(app, 'smoke.mjs', { env: app.env }));
 
@@ -132,6 +132,9 @@ describe('the tarball, with Bun in place of Node', function () {
   it('has a command that starts a node on the portable core, and says why', async () => {
     assert.match(await useCommand(app, ['bun', 'run', 'millrace']), /portable core, because Bun lacks/);
   });
+
+  it("passes the tests of its port, and of an application's server", () =>
+    assertTestsPass(app, ['test/http/port.test.js'], app.env));
 
   for (const [subject, args] of Object.entries(FEATURE_TESTS)) {
     it(`passes the tests of ${subject}`, () => assertTestsPass(app, args, app.env));

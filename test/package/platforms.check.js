@@ -7,7 +7,7 @@ import { installFromPyPi } from '../../scripts/support/pypi.js';
 import { findProgram } from '../../scripts/support/shell.js';
 import { temporaryFolder } from '../support/folders.js';
 import { stopProcesses } from '../support/processes.js';
-import { addTests, application, assertPasses, assertTestsPass, FEATURE_TESTS, FILES, quick } from './application.js';
+import { addTests, application, assertPasses, assertTestsPass, FEATURE_TESTS, FILES } from './application.js';
 import { packRelease } from './sources.js';
 import { fetchTools, folderOfPrograms, NPM_FLAGS, run, SYSTEM_PATH } from './toolchains.js';
 
@@ -90,9 +90,14 @@ for (const [platform, { findNode, arch, libc }] of Object.entries(PLATFORMS)) {
 
         it('starts a node on disk, and passes a compressed event and a record', () => assertPasses(app, 'smoke.mjs'));
 
-        for (const [subject, args] of Object.entries({ ...FEATURE_TESTS, TLS: quick('transports/tls.test.js') })) {
+        for (const [subject, args] of Object.entries(FEATURE_TESTS)) {
           it(`passes the tests of ${subject}`, () => assertTestsPass(app, args));
         }
+
+        // Only the native core looks for OpenSSL.
+        const leftOut = core === 'native' ? '@slow' : '@slow|exports no OpenSSL';
+        it('passes the tests of TLS', () =>
+          assertTestsPass(app, ['--grep', leftOut, '--invert', 'test/transports/tls.test.js']));
       });
     }
   });
