@@ -1,31 +1,15 @@
 // `npm run check:package`: installs Millrace outside the clone as a user would, and uses it there. It needs the registry.
 import assert from 'node:assert/strict';
-import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { packageProgram, root } from '../../scripts/support/shell.js';
-import { temporaryFolder } from '../support/folders.js';
-import { stopProcesses, TestProcess } from '../support/processes.js';
+import { stopProcesses } from '../support/processes.js';
 import { startRedis } from '../support/redis.js';
 import { needs } from '../support/system-tools.js';
+import { application, FILES } from './application.js';
 import { commitWorkingTree, packTarball } from './sources.js';
-import { fetchTools, NPM_FLAGS, run, SYSTEM_PATH, withNpm11, withNpm12 } from './toolchains.js';
-
-const FILES = join(import.meta.dirname, 'app');
-
-/** An application in a folder of its own, which starts as a copy of `files`. */
-function application(files, toolchain) {
-  const cwd = temporaryFolder({ 'package.json': '{ "private": true }' });
-  cpSync(files, cwd, { recursive: true, verbatimSymlinks: true });
-  const command = join(cwd, 'node_modules/.bin/millrace');
-  return {
-    cwd,
-    toolchain,
-    installed: (file) => join(cwd, 'node_modules/millrace', file),
-    run: (args, options) => run(args, { cwd, path: [toolchain], ...options }),
-    spawn: (...args) => new TestProcess(command, args, { cwd, env: { PATH: toolchain } }),
-  };
-}
+import { fetchTools, NPM_FLAGS, SYSTEM_PATH, withNpm11, withNpm12 } from './toolchains.js';
 
 async function installTarball(toolchain, tarball) {
   const app = application(FILES, await toolchain);
