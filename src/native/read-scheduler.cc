@@ -19,9 +19,9 @@ void ReadScheduler::add(Connection& connection) {
   if (!std::exchange(connection.awaitsRead, true)) {
     readable_.push_back(connection.handle());
     waiting_++;
-  } else if (waiting_ >= kMuteFrom) {
-    connection.muteUntilRead();
   }
+  // Waiting for a second report would double the events of a crowd, and so keep libuv polling while it arrives.
+  if (waiting_ >= kMuteFrom) connection.muteUntilRead();
 }
 
 void ReadScheduler::run() {
