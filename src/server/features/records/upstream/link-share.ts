@@ -7,8 +7,11 @@ const MIN_BYTES = 32 * 1024;
 const TARGET_MS = { least: 3, most: 10 };
 /** After so long without a client that has filled its share, the share starts from its minimum again. */
 const IDLE_MS = 1000;
-/** While the share is at its minimum, the shortest round trip moves this part of the way to each new one. */
-const DRIFT = 1 / 8;
+/**
+ * While the share is at its minimum, the shortest round trip moves this part of the way to each new one. A larger part would
+ * soon take the time of costly writes for that of the link.
+ */
+const DRIFT = 1 / 64;
 
 /**
  * How many bytes of unanswered writes one client of an edge may have. All clients' requests reach the origin in one line,
