@@ -157,7 +157,9 @@ export class Core {
     this.commands.apply();
     const count = this.#hub.forward(first, this.#noticesEnd / NOTICE_WORDS, notices[this.#noticeAt + 1]!, access);
     let bytes = 0;
-    for (let index = first; index < first + count; index++) bytes += notices[index * NOTICE_WORDS + 3]!;
+    // 32-bit arithmetic needs no overflow checks, and this loop is nearly all that counting costs an event.
+    const end = (first + count) * NOTICE_WORDS;
+    for (let at = first * NOTICE_WORDS + 3; at < end; at = (at + NOTICE_WORDS) | 0) bytes = (bytes + notices[at]!) | 0;
     this.#noticeAt += count * NOTICE_WORDS;
     return { count, bytes };
   }
