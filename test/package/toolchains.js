@@ -42,16 +42,11 @@ export async function withNpm12() {
   return toolchain(join(tools, NEWEST_NODE, 'bin/node'), tools);
 }
 
-/** Besides Node and npm there are only a shell, git and flock: no compiler, make or Python. */
+/** Besides Node and npm there are only a shell, flock, and git with what it runs: no compiler, make or Python. */
 function toolchain(node, tools) {
   const npm = (name) => join(tools, `npm/bin/${name}-cli.js`);
-  return folderOfPrograms({
-    node,
-    npm: npm('npm'),
-    npx: npm('npx'),
-    git: findProgram('git'),
-    flock: findProgram('flock'),
-  });
+  const others = ['flock', 'git', 'basename', 'sed', 'uname'].map((name) => [name, findProgram(name)]);
+  return folderOfPrograms({ node, npm: npm('npm'), npx: npm('npx'), ...Object.fromEntries(others) });
 }
 
 /** A folder for PATH with a shell and these programs, by name. */
