@@ -25,7 +25,7 @@ function seriesNameOf(number: number): string {
 
 /** The latest runs. Each has a record, and a second one for its series, which grows while it runs. */
 export class RunStore {
-  /** Newest first. */
+  /** Newest first. While the watch is not live, these stay as they last were. */
   runs: readonly StoredRun[] = [];
   readonly watch: Handle;
   readonly #client: Client;
@@ -37,7 +37,10 @@ export class RunStore {
     this.#client = client;
     this.#onChange = onChange;
     this.watch = client.records.watch(`${RUNS}**`, (value, info) => this.#onRecord(value, info));
-    this.watch.on('status', onChange);
+    this.watch.on('status', (status) => {
+      if (status === 'live') this.#restore();
+      this.#publish();
+    });
   }
 
   /** Of two pages that create a run at the same time, only one succeeds, since both choose this number. */
@@ -75,38 +78,51 @@ export class RunStore {
   }
 
   /**
-   * Gives back what a node without a data folder has forgotten in a restart, unless another page is first. A point that
-   * was on its way may have begun the series anew.
+   * Gives back the runs that a node in memory has forgotten in a restart. If the node has a run that is new to this
+   * page, the page is the one that is behind: its runs may have been deleted as too old, or their numbers used again.
    */
-  async #restore(number: number, found: unknown, isSeries: boolean): Promise<void> {
+  #restore(): void {
+    const ids = new Set(this.runs.map(({ record }) => record.id));
+    if (this.#storedRuns().some(({ record }) => !ids.has(record.id))) return;
     const { records } = this.#client;
-    if (isSeries) {
-      const stored = new Set(pointsIn(found).map(({ second }) => second));
-      const missing = this.#series.get(number)?.filter(({ second }) => !stored.has(second)) ?? [];
-      if (missing.length > 0) await records.patch(seriesNameOf(number), missing.map(settingOf));
-    } else if (found === undefined && this.#records.has(number)) {
-      await records.set(runNameOf(number), this.#records.get(number), { ifVersion: 0 });
+    const writes: Promise<unknown>[] = [];
+    for (const { number, record, points } of this.runs) {
+      if (!this.#records.has(number)) {
+        this.#records.set(number, record);
+        writes.push(records.set(runNameOf(number), record, { ifVersion: 0 }));
+      }
+      const stored = new Set(this.#series.get(number)?.map(({ second }) => second));
+      const missing = points.filter(({ second }) => !stored.has(second));
+      if (missing.length > 0) {
+        this.#series.set(number, points);
+        writes.push(records.patch(seriesNameOf(number), missing.map(settingOf)));
+      }
     }
+    // Another page may have been first.
+    void Promise.allSettled(writes);
   }
 
   #onRecord(value: unknown, { name }: RecordInfo): void {
     const [, digits, isSeries] = NAME.exec(name.slice(RUNS.length)) ?? [];
     if (!digits) return;
     const number = Number(digits);
-    if (this.watch.status !== 'live') {
-      this.#restore(number, value, Boolean(isSeries)).catch(() => {});
-      if (value === undefined) return;
-    }
     if (value === undefined) (isSeries ? this.#series : this.#records).delete(number);
     else if (isSeries) this.#series.set(number, pointsIn(value));
     else this.#records.set(number, value);
+    this.#publish();
+  }
 
-    const known = new Set<unknown>(this.runs.map(({ record }) => record));
-    this.runs = [...this.#records]
-      .filter((entry): entry is [number, RunRecord] => known.has(entry[1]) || isRunRecord(entry[1]))
-      .map(([each, record]) => ({ number: each, record, points: this.#series.get(each) ?? NO_POINTS }))
-      .toSorted((a, b) => b.number - a.number);
+  #publish(): void {
+    if (this.watch.status === 'live') this.runs = this.#storedRuns();
     this.#onChange();
+  }
+
+  #storedRuns(): StoredRun[] {
+    const checked = new Set<unknown>(this.runs.map(({ record }) => record));
+    return [...this.#records]
+      .filter((entry): entry is [number, RunRecord] => checked.has(entry[1]) || isRunRecord(entry[1]))
+      .map(([number, record]) => ({ number, record, points: this.#series.get(number) ?? NO_POINTS }))
+      .toSorted((a, b) => b.number - a.number);
   }
 }
 
