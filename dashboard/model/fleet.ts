@@ -3,15 +3,16 @@ import { metricsNameOf, PROBES, settingsNameOf, type ProbeMetrics } from '../../
 import { parseLoad, type LoadSettings, type ProbeSettings } from '../../src/probe/settings.ts';
 import type { MillraceError } from '../../src/protocol/errors.ts';
 
-// These count the checks of the page's link, which come a second apart while it is up.
-/** A probe is without a listener for a moment whenever the dashboard that had it closes. */
+// Time is counted in checks. The page makes one each second, but only while its node answers.
+
+/** A probe has gone after this many without a listener. It also lacks one for a moment when a dashboard closes. */
 const GONE_CHECKS = 2;
-/** A probe reports each second. */
+/** A probe, which reports each second, is silent after this many without a report. */
 const SILENT_CHECKS = 4;
 /** The records of a probe that was killed are deleted after this many. */
 const SWEEP_CHECKS = 4;
-/** After an outage a probe takes up to 5 s to try again, and until then its absence proves nothing. */
-const GRACE_CHECKS = 6;
+/** After an outage a probe waits up to 5 s, and then has to connect and report. Until then it is not missed. */
+const GRACE_CHECKS = 8;
 
 /** A `'silent'` probe is connected and does not report. */
 export type Attendance = 'present' | 'silent' | 'gone';

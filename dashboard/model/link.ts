@@ -69,7 +69,7 @@ export class Link extends Model {
     this.onCheck(wasDown);
   }
 
-  /** Until the read `hasFailed` or is overdue, only the node's own word counts. */
+  /** Asks the node over HTTP what is wrong. If it reports nothing, its store is blamed only once the read `hasFailed`. */
   async #diagnose(hasFailed: boolean): Promise<void> {
     this.#wasDown = true;
     const readiness = await fetch('readyz', { signal: AbortSignal.timeout(CHECK_MS * PATIENCE) })
@@ -82,7 +82,7 @@ export class Link extends Model {
     else if (hasFailed) this.#setOutage('The node is running, but its store does not answer');
   }
 
-  /** The page is not told which of the nodes it is connected to, but it is among those that still report, if any do. */
+  /** What the node has lost. The page is not told its node's role, so it goes by the roles of all nodes that it sees. */
   get #bus(): string {
     const { reports, nodes } = this.#cluster;
     const roles = reports.length > 0 ? reports.map(({ role }) => role) : nodes.map(({ profile }) => profile.role);

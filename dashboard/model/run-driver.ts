@@ -67,7 +67,7 @@ export class RunDriver {
     const { id, seconds, members } = record;
     const phase = record.phase === 'abort' || record.outcome ? 'stop' : record.phase;
     const providers = members.filter(({ load }) => load.role === 'provider').map((member) => member.id);
-    // A subscriber reads the providers' settings as soon as it has its own.
+    // Providers come first, since a subscriber reads their settings as soon as it has its own.
     for (const { id: probeId, load, report } of participants.toSorted((a, b) =>
       a.load.role.localeCompare(b.load.role),
     )) {
@@ -113,7 +113,7 @@ export class RunDriver {
     this.#tried.add(step);
     write().then(
       () => (this.problem = undefined),
-      // After these, the step has been taken, or is tried again.
+      // A conflict means that another page took the step, and a write with an unknown outcome is tried again.
       ({ code, message }: MillraceError) => {
         this.problem = code === 'CONFLICT' || code === 'OUTCOME_UNKNOWN' ? undefined : message;
       },

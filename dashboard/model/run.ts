@@ -121,7 +121,10 @@ export class Run implements StoredRun {
     return participants.some((each) => this.#expectedBy(each) > 0) && participants.every(isCounted);
   }
 
-  /** A wildcard also gets topics that it does not check, which is a matter of settings and no fault of the run. */
+  /**
+   * Whether a subscriber has accounted for fewer messages than were sent to it. One with a wildcard and fewer `topics`
+   * than a provider cannot account for the other topics. That has a warning of its own, and is no fault of the run.
+   */
   #lacksCounts(participant: Participant): boolean {
     const { load } = participant;
     const isUnchecked = (other: Participant) => feeds(other.load, load) && other.load.topics > load.topics;
