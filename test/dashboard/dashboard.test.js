@@ -41,16 +41,19 @@ describe('the dashboard, in Chromium @slow', function () {
     await card(page, 'Latency')
       .getByText(/p99 [\d.]+ [mµ]?s/)
       .waitFor();
-    await second.getByRole('group', { name: 'Delivered per second' }).getByText('300 in all').waitFor();
-    assert.equal(await field(second, 'Seconds').inputValue(), '2');
     const { state, summary, series, probes } = await saved(page);
-    assert.deepEqual([state, summary.sent, summary.delivered, summary.lost], ['finished', 100, 300, 0]);
+    // A provider that has no core as the run ends leaves out its last messages, and the page must then say so.
+    const { sent } = summary;
+    assert.ok((await page.getByText('a: Could not keep the rate').isVisible()) ? sent < 100 : sent === 100, `${sent}`);
+    assert.deepEqual([state, summary.delivered, summary.lost], ['finished', 3 * sent, 0]);
+    await shows(second.getByRole('group', { name: 'Delivered per second' }), `${3 * sent} in all`);
+    assert.equal(await field(second, 'Seconds').inputValue(), '2');
     assert.ok(summary.latencyMs.p50 > 0 && summary.latencyMs.p99 > summary.latencyMs.p50);
-    assert.ok(series[0].second === 1 && series[0].delivered > series[0].sent);
+    assert.ok(series.some((point) => [1, 2].includes(point.second) && point.delivered > point.sent));
     assert.deepEqual(probes.map(({ name, total }) => `${name} ${total.messages}`).toSorted(), [
-      'a 100',
-      'b 100',
-      'c 200',
+      `a ${sent}`,
+      `b ${sent}`,
+      `c ${2 * sent}`,
     ]);
     const isDrawn = await card(page, 'Throughput')
       .locator('canvas')
@@ -69,7 +72,8 @@ describe('the dashboard, in Chromium @slow', function () {
     await field(page, 'Topic prefix').fill('load');
     await field(page, 'Target node').fill((await startNode({ auth: byName })).url);
     await button(page, 'Start').click();
-    await page.getByRole('alert').getByText('c: The credentials were refused').waitFor();
+    // The first probe to be refused ends the run, and the others may be stopped before they are.
+    await shows(page.getByRole('alert'), /[abc]: The credentials were refused/);
   });
 
   it('shows probes come and go, and clears up after one that was killed', async () => {

@@ -71,6 +71,7 @@ describe("the dashboard's runs, in Chromium @slow", function () {
 
     await field(page, 'Messages/s').fill('70');
     await button(page, 'b').click();
+    await card(page, 'Settings').locator('option:checked', { hasText: /^b$/ }).waitFor({ state: 'attached' });
     await field(page, 'Kind').selectOption('record');
     const mismatch = 'b: Subscribes to records under load/, but the providers send events under load/';
     await shows(card(page, 'Settings'), mismatch);
@@ -120,18 +121,36 @@ describe("the dashboard's runs, in Chromium @slow", function () {
 
   it('does not know the loss when the node under test dies, and says that it died', async () => {
     const [node, target] = await Promise.all([startNode(), current.spawnNode(['--port', '0', '--memory'])]);
+    // The proxy keeps its port, where the dead node's could go to another test's server.
+    const proxy = await startProxy(target);
     const [page] = await setUp(node);
-    await field(page, 'Target node').fill(target.url);
+    await field(page, 'Target node').fill(proxy.url);
     await start(page, ENDLESS);
     await isLoaded(page);
     await target.stop('SIGKILL');
 
     await reaches(page, 1, 'Failed');
-    await shows(page, /The node under test has been out of reach for 5 s.*ECONNREFUSED/);
+    await shows(page, /The node under test has been out of reach for 5 s: Could not connect to ws:/);
     assert.equal(await figure(page, 'Lost'), 'Unknown');
     const { summary, series } = await saved(page);
     assert.equal(summary.lost, null);
     assert.ok(series.some(({ sent }) => sent === 0));
+  });
+
+  it('says that its node is frozen, and blames the node and no probe for the run that fails', async () => {
+    const [node, target] = await Promise.all([current.spawnNode(['--port', '0', '--memory']), startNode()]);
+    const [page] = await setUp(node);
+    await field(page, 'Target node').fill(target.url);
+    await start(page, ENDLESS);
+    await isLoaded(page);
+    node.child.kill('SIGSTOP');
+    await Promise.all([shows(page, 'The node does not answer'), reaches(page, 1, 'Unknown')]);
+    await until(async () => (await target.connections()).length === 0);
+    node.child.kill('SIGCONT');
+
+    await reaches(page, 1, 'Failed');
+    await shows(page, 'a, b: The probe lost its control node, and stopped its load. It did not confirm a report');
+    assert.deepEqual([statesIn(await saved(page)), await figure(page, 'Lost')], [['failed', 'failed'], 'Unknown']);
   });
 
   it('goes on with a run after a reload, and has its result when no page was open', async () => {
@@ -237,7 +256,7 @@ describe("the dashboard's runs, in Chromium @slow", function () {
     assert.deepEqual(await notices(page), []);
   });
 
-  it('warns of clocks only when they disagree, and keeps the latest 20 runs', async () => {
+  it('warns of clocks only when they disagree, and keeps only the latest 20 runs, whatever a page remembers', async () => {
     const node = await startNode();
     const slowClock = 'const{now}=Date;Date.now=()=>now()-60000';
     const env = { NODE_OPTIONS: `--import=data:text/javascript,${slowClock}` };
@@ -248,13 +267,22 @@ describe("the dashboard's runs, in Chromium @slow", function () {
     const warnings = (await notices(page)).filter((notice) => notice.includes('clock'));
     assert.match(warnings.join('\n'), /^c: Its clock is at least [\d,]+ ms behind a provider's[^\n]*$/);
 
+    const proxy = await startProxy(node);
+    const away = await open(proxy);
+    await reaches(away, 1, 'Finished');
+    proxy.refuse();
     const { records } = node.client();
     const { value } = await records.get('$admin/runs/1');
     for (let number = 2; number <= 20; number++) await records.set(`$admin/runs/${number}`, value);
     await reaches(page, 20, 'Finished');
     await start(page, ENDLESS);
     await until(async () => !(await records.get('$admin/runs/1')));
+    proxy.restore();
+    await reaches(away, 21, 'Running');
+    await button(away, 'Stop').click();
+    await reaches(away, 21, 'Stopped');
     assert.equal((await records.list('$admin/runs/*')).length, 20);
+    assert.equal(await records.get('$admin/runs/1/series'), undefined);
   });
 
   describe('on a cluster', () => {
