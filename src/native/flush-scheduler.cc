@@ -64,19 +64,23 @@ void FlushScheduler::beginPass() {
   deadlineNs_.reset();
 }
 
-void FlushScheduler::writeSlice() {
+size_t FlushScheduler::writeSlice() {
   size_t bytes = 0;
+  size_t hostedBytes = 0;
   for (size_t writes = 0; leftInPass_ > 0 && writes < kSliceWrites && bytes < kSliceBytes; writes++) {
     if (Connection* connection = connections_.find(waiting_.front().connection)) {
       connection->awaitsFlush = false;
-      bytes += connection->flush();
+      const size_t flushed = connection->flush();
+      bytes += flushed;
+      if (flushed >= Backlog::kBlockBytes && connection->transport().isHosted()) hostedBytes += flushed;
     }
     waiting_.pop_front();
     leftInPass_--;
   }
-  if (leftInPass_ > 0) return;
+  if (leftInPass_ > 0) return hostedBytes;
   isCatchingUp_ = false;
   arena_.discardBefore(waiting_.empty() ? arena_.end() : waiting_.front().position);
+  return hostedBytes;
 }
 
 }  // namespace millrace

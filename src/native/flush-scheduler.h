@@ -39,7 +39,8 @@ class FlushScheduler {
   [[nodiscard]] bool isOverfull() const;
   [[nodiscard]] bool isInPass() const { return leftInPass_ > 0; }
   void beginPass();
-  void writeSlice();
+  /// Returns the bytes of large batches that it left for JavaScript to write.
+  size_t writeSlice();
 
  private:
   struct Waiting {

@@ -11,6 +11,8 @@ namespace {
 
 constexpr uint64_t kLongTurnNs = 4'000'000;
 constexpr uint64_t kMaxWritingNs = 8'000'000;
+// Hosted connections are written in the next turn, so the clock does not show their cost. This takes about as long.
+constexpr size_t kMaxHostedBytes = size_t{8} * 1024 * 1024;
 
 }  // namespace
 
@@ -84,7 +86,10 @@ void Hub::writeAfterLongTurn() {
   const uint64_t now = loop_.nowNs();
   if (now - passPausedNs_ < kLongTurnNs) return;
   const uint64_t deadline = now + std::min(now - passPausedNs_, kMaxWritingNs);
-  while (scheduler_.isInPass() && loop_.nowNs() < deadline) scheduler_.writeSlice();
+  size_t hostedBytes = 0;
+  while (scheduler_.isInPass() && hostedBytes < kMaxHostedBytes && loop_.nowNs() < deadline) {
+    hostedBytes += scheduler_.writeSlice();
+  }
 }
 
 bool Hub::isAhead(Handle handle) const {

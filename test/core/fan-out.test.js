@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
+import { Duplex } from 'node:stream';
 import { until } from '../support/wait.js';
 import { frame, message } from '../support/wire.js';
-import { createCore, event, KIB, MIB, openSocket, turns } from './harness.js';
+import { createCore, event, KIB, MIB, openChannel, openSocket, turns } from './harness.js';
 
 async function openAudience({ core, fanOut }, size) {
   const audience = fanOut.openAudience();
@@ -87,6 +88,24 @@ describe('fan-out in the core', () => {
     const progress = new Set();
     for (; reached.size < members.length; await turns(1)) progress.add(reached.size);
     assert.ok(progress.size > 2, `JavaScript ran only when ${[...progress].join(' and ')} had been reached`);
+  });
+
+  it('does so for hosted connections too, even while other work makes the turns long', async () => {
+    const { core, fanOut } = createCore();
+    const audience = fanOut.openAudience();
+    let reached = 0;
+    for (let count = 0; count < 40; count++) {
+      const { channel } = openChannel(core, new Duplex({ read() {}, write: () => reached++ }));
+      fanOut.join(audience, channel.handle);
+    }
+    fanOut.publish([audience], event('a', 'x'.repeat(3 * MIB)));
+
+    const progress = new Set();
+    for (; reached < 40; await turns(1)) {
+      progress.add(reached);
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
+    }
+    assert.ok(progress.size > 5, `JavaScript ran only when ${[...progress].join(' and ')} had been reached`);
   });
 
   it('aborts only the channel whose listener throws', async () => {
