@@ -37,12 +37,12 @@ function millraceIn(folder: string): SystemUnderTest {
     hasSelectors: true,
     folder,
     version: () => readManifest(folder).version,
-    start({ nodeFlags, tls, workers, ...setup } = {}) {
+    start({ core = 'native', nodeFlags, tls, workers, ...setup } = {}) {
       if (tls) setup.options = { ...setup.options, tls: { cert: certificate().pem, key: certificate().pem } };
       const command = [...(nodeFlags?.length ? [process.execPath, ...nodeFlags] : []), commandIn(folder)];
       const start = ['start', '--config', built('servers/millrace-config.js')];
       if (workers) start.push('--workers', String(workers));
-      const variables = [...UNSET, `BENCH_SETUP=${JSON.stringify(setup)}`];
+      const variables = [...UNSET, `MILLRACE_CORE=${core}`, `BENCH_SETUP=${JSON.stringify(setup)}`];
       return startWithStopSignal(setup.profile ? 'SIGUSR2' : 'SIGKILL', ['env', ...variables, ...command, ...start]);
     },
   };

@@ -27,6 +27,8 @@ export interface ServerSetup {
   readonly options?: Readonly<Record<string, unknown>>;
   /** The URL of a module whose default export has more options, such as rules. */
   readonly module?: string;
+  /** `MILLRACE_CORE`. The default is 'native', so that a node which falls back is never measured by mistake. */
+  readonly core?: 'native' | 'wasm';
   /** The flag `--workers`. */
   readonly workers?: number;
   /** Flags of Node's, instead of those that `millrace start` gives it. */

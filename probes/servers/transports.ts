@@ -9,6 +9,7 @@ export function transportsOf(millrace: SystemUnderTest): SystemUnderTest[] {
     millrace,
     { ...millrace, name: `${millrace.name}-tls` },
     { ...onUws(millrace), name: `${millrace.name}-uws` },
+    { ...millrace, name: `${millrace.name}-wasm`, start: (setup) => millrace.start({ ...setup, core: 'wasm' }) },
   ];
 }
 

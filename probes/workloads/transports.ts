@@ -19,14 +19,15 @@ async function roundOnWire(load: Load, server: RelayedServer, events: number): P
 
 export const transports: Workload = {
   name: 'transports',
-  summary: '`fx` on a plain socket, over TLS and through uWebSockets.js: in bursts, and one price at a time.',
+  summary:
+    '`fx` on a plain socket, over TLS, through uWebSockets.js and on the portable core: in bursts, and one price at a time.',
   columns: {
     perCpuSecond: 'Deliveries per CPU second',
     trickleMicros: 'CPU µs for a lone delivery',
     bytesPerDelivery: 'Bytes each',
     peakMb: 'Peak MB',
   },
-  targets: [],
+  targets: [{ metric: 'perCpuSecond', of: 'millrace-wasm', under: 'millrace', atMost: 2 }],
   servers: ['millrace'],
   variantsOf: transportsOf,
   measure(system, { quick }) {
