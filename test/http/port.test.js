@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
+import { connect as connectTcp } from 'node:net';
+import { text } from 'node:stream/consumers';
 import { ownRedis } from '../cluster/support.js';
 import { afterTest } from '../support/cleanup.js';
 import { connect, createNode, startNode } from '../support/nodes.js';
@@ -105,6 +107,22 @@ for (const [protocol, headers] of Object.entries(OFFERS)) {
     });
   });
 }
+
+describe('a request that offers another protocol, with more headers than Node keeps', () => {
+  it('does not have its body taken for a second request', async () => {
+    const app = await listenAsApp();
+    await createNode().attach(app, { path: '/live' });
+    const paths = [];
+    app.on('request', ({ url }) => paths.push(url));
+    const body = 'GET /inner HTTP/1.1\r\nhost: a\r\n\r\n';
+    const headers = `host: a\r\nconnection: upgrade\r\nupgrade: h2c\r\n${'a: b\r\n'.repeat(1100)}`;
+    const socket = connectTcp(app.port, '127.0.0.1');
+    socket.end(`POST /outer HTTP/1.1\r\n${headers}content-length: ${body.length}\r\n\r\n${body}`);
+    // A Node that can ignore the offer itself answers it.
+    assert.match(await text(socket), /^HTTP\/1.1 (431|200)/);
+    assert.ok(!paths.includes('/inner'));
+  });
+});
 
 describe('an attached node', () => {
   it('serves the routes below its path', async () => {

@@ -3,6 +3,10 @@
 
 import type { IncomingMessage, Server } from 'node:http';
 import type { Duplex } from 'node:stream';
+import { refuseUpgrade } from './handshake.ts';
+
+/** What Node keeps of a request unless the server sets `maxHeadersCount`. */
+const DEFAULT_MAX_HEADERS = 1000;
 
 export function offersOtherProtocol({ headers }: IncomingMessage): boolean {
   return !/websocket/i.test(headers.upgrade ?? '');
@@ -24,6 +28,12 @@ export function ignoreUpgrades(http: Server, isIgnored: (request: IncomingMessag
  */
 export function replayAsRequest(http: Server, request: IncomingMessage, socket: Duplex, firstBytes: Buffer): void {
   const { method, url, httpVersion, rawHeaders } = request;
+  // Node drops the headers past its limit. Without a `Content-Length` among them, the body would be read as a request.
+  const maxHeaders = http.maxHeadersCount ?? DEFAULT_MAX_HEADERS;
+  if (maxHeaders > 0 && rawHeaders.length >= 2 * maxHeaders) {
+    socket.on('error', () => {});
+    return refuseUpgrade(socket, { status: 431, why: 'The request has too many headers' });
+  }
   let head = `${method} ${url} HTTP/${httpVersion}\r\n`;
   for (let at = 0; at < rawHeaders.length; at += 2) {
     if (rawHeaders[at]!.toLowerCase() !== 'upgrade') head += `${rawHeaders[at]}: ${rawHeaders[at + 1]}\r\n`;
