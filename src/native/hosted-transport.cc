@@ -34,6 +34,9 @@ std::shared_ptr<Block> HostedTransport::collect() {
 
   std::shared_ptr<Block> output = std::exchange(output_, nullptr);
   isAnnounced_ = false;
+  // JavaScript collects again once the stream has room, which shows that it has written this.
+  collected_ = output && output->bytes().size() >= Backlog::kBlockBytes ? output : nullptr;
+  if (collected_) announce();
   listener_.onWritable(connection_);
   return output;
 }
@@ -46,8 +49,16 @@ std::optional<size_t> HostedTransport::read(MutableBytes into) {
   return size;
 }
 
-bool HostedTransport::admits(size_t bytes) {
+size_t HostedTransport::heldBytes() const {
+  return inputCharge_.bytes() + outputBytes() + (collected_ ? collected_->bytes().size() : 0);
+}
+
+void HostedTransport::announce() {
   if (!std::exchange(isAnnounced_, true)) inbox_.post(Notice::HasOutput, connection_);
+}
+
+bool HostedTransport::admits(size_t bytes) {
+  announce();
   // A frame that does not fit waits in the backlog until the moment it is collected.
   return outputBytes() + bytes <= kOutputBytes || (isCollecting_ && !output_);
 }

@@ -27,11 +27,12 @@ class HostedTransport final : public Transport {
   size_t writeBlock(const std::shared_ptr<Block>& block) override;
   void watch(bool readable, bool writable) override;
   void finish() override;
-  [[nodiscard]] size_t heldBytes() const override { return inputCharge_.bytes() + outputBytes(); }
+  [[nodiscard]] size_t heldBytes() const override;
   void dropInput() override;
 
  private:
   [[nodiscard]] size_t outputBytes() const { return output_ ? output_->bytes().size() : 0; }
+  void announce();
   /// Announces output of that size, and returns whether it may join what waits to be collected.
   bool admits(size_t bytes);
 
@@ -42,6 +43,9 @@ class HostedTransport final : public Transport {
   FedBytes input_;
   Charge inputCharge_;
   std::shared_ptr<Block> output_;
+  /// The last output that was collected, if it is large. Keeping it makes it count towards the budget for as long as
+  /// the stream may hold a copy.
+  std::shared_ptr<Block> collected_;
   bool isOutputShared_ = false;
   /// Whether JavaScript knows that there is something to collect.
   bool isAnnounced_ = false;

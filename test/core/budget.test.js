@@ -39,10 +39,12 @@ describe("the core's node-wide budget", () => {
   it('counts the output of hosted streams, and spares the idle however little shedding frees', async () => {
     const { core } = createCore({ bufferedBytes: MIB });
     const idle = await openSocket(core);
-    const stalled = Array.from({ length: 40 }, () => openChannel(core, new Duplex({ read() {}, write() {} })));
+    const stalled = Array.from({ length: 40 }, () =>
+      openChannel(core, new Duplex({ read() {}, write() {}, highWaterMark: KIB })),
+    );
     // The first fills the stream, and the second stays in the core.
     for (let round = 0; round < 2; round++, await turns(20)) {
-      for (const { channel } of stalled) channel.send(event('a', 'x'.repeat(round === 0 ? 70 * KIB : 50 * KIB)));
+      for (const { channel } of stalled) channel.send(event('a', 'x'.repeat(round === 0 ? 2 * KIB : 50 * KIB)));
     }
 
     await until(() => stalled.filter(({ fault }) => fault === 'overBudget').length >= 20);

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { createServer as createHttpsServer } from 'node:https';
-import { PassThrough } from 'node:stream';
+import { Duplex, PassThrough } from 'node:stream';
 import { connect, createServer } from 'node:tls';
 import { WebSocket } from 'ws';
 import { afterTest } from '../support/cleanup.js';
@@ -69,6 +69,31 @@ describe('hosted connections', () => {
     }
     heard.peer.socket.resume();
     assert.equal(await until(() => heard.peer.closeReason), 'slowReader');
+  });
+
+  it('count a large frame towards the budget until the stream has written it', async () => {
+    const { core } = createCore();
+    let onWritten;
+    const stream = new Duplex({ read() {}, write: (_bytes, _encoding, done) => (onWritten = done) });
+    openChannel(core, stream).channel.send(event('a', 'x'.repeat(MIB)));
+    await until(() => onWritten);
+    await turns();
+    assert.ok(core.stats().bufferedBytes > MIB);
+    onWritten();
+    await until(() => core.stats().bufferedBytes === 0);
+  });
+
+  it('cannot pass the budget by each leaving one large frame unread', async () => {
+    const { core } = createCore({ bufferedBytes: 4 * MIB });
+    const streams = [];
+    for (let count = 0; count < 16; count++) {
+      const stream = new Duplex({ read() {}, write() {} });
+      const heard = openChannel(core, stream);
+      heard.channel.send(event(`${count}`, 'x'.repeat(MIB)));
+      await until(() => stream.writableLength > 0 || heard.isClosed);
+      streams.push(stream);
+    }
+    await until(() => streams.filter((stream) => !stream.destroyed && stream.writableLength > MIB).length <= 4);
   });
 
   it('slow the peer down while paused, and read what it sent before its end once resumed', async () => {

@@ -87,7 +87,10 @@ const Test hostedSharing("gives hosted connections one copy of a large batch, an
   crowd.fixture.scheduler.run(20 * kMs);
   check(crowd.collectBlock(0)->bytes().size() == large.size() && crowd.collect(2) == large);
   large.push_back(1);
-  check(crowd.collect(1) == large && crowd.fixture.budget.usedBytes == 0);
+  check(crowd.collect(1) == large && crowd.fixture.budget.usedBytes == 2 * large.size() - 1);
+  // Each copy counts until its streams come back for more.
+  for (size_t member = 0; member < 3; member++) check(!crowd.collectBlock(member));
+  check(crowd.fixture.budget.usedBytes == 0);
 });
 
 const Test gone("passes over a connection that closed while it waited", [] {
