@@ -4,7 +4,6 @@
 // `capability`. A shorthand on record handles, if it is to have one, goes in client/records/open-record.ts.
 
 import { invalidValue, MillraceError, quote } from './errors.ts';
-import { isEqual } from './immutable.ts';
 import type { MessageReader } from './message-reader.ts';
 import type { MessageWriter } from './message-writer.ts';
 import { cannotApply, Patcher, type PatchTarget } from './patcher.ts';
@@ -109,7 +108,7 @@ export const OPERATIONS: readonly OperationType[] = [
     listWork: 'search',
     apply: (patcher, { path, operand }) => patcher.pull(path, operand),
   },
-  { number: 5, operandKey: 'value', ...test((patcher, path, operand) => isEqual(patcher.get(path), operand)) },
+  { number: 5, operandKey: 'value', ...test((patcher, path, operand) => patcher.equals(path, operand)) },
   {
     number: 6,
     operandKey: 'exists',
@@ -156,15 +155,12 @@ export function encodeOperation(to: MessageWriter, operation: Record<string, unk
 }
 
 /** Reads the next operation of a message. Throws `INVALID_VALUE` if it is malformed, or unknown to this release. */
-export function decodeOperation(
-  from: MessageReader,
-  readOperand?: (from: MessageReader, type: OperationType) => Value,
-): Operation {
+export function decodeOperation(from: MessageReader, readOperand?: (from: MessageReader) => Value): Operation {
   const number = from.uint();
   const type = OPERATIONS[number];
   if (!type) throw invalidValue(`There is no operation ${number}`);
   const path = stepsOf(from.path());
-  const operand = readOperand ? readOperand(from, type) : from.value();
+  const operand = readOperand ? readOperand(from) : from.value();
   const operation = { type, path, operand, index: type.hasIndex ? from.trusted<number | null>() : null };
   const problem = type.problemOf?.(operation);
   if (problem) throw invalidValue(problem);

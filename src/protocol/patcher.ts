@@ -1,5 +1,5 @@
 import { MillraceError } from './errors.ts';
-import { childOf, isContainer, isList, ItemComparer } from './immutable.ts';
+import { childOf, isContainer, isEqual, isList, ItemComparer } from './immutable.ts';
 import { describePath, valueAt, type Steps } from './paths.ts';
 import type { Value } from './values.ts';
 
@@ -13,9 +13,10 @@ export const LIST_INDEX = /^(?:0|[1-9]\d*)$/;
  * results and errors. An impossible edit throws `INVALID_VALUE`.
  */
 export interface PatchTarget {
-  /** A node has to decode what it returns, so use `has` or `includes` where they are enough. */
+  /** For reading numbers and other small values. A node returns an empty list in place of a large one. */
   get(path: Steps): Value | undefined;
   has(path: Steps): boolean;
+  equals(path: Steps, value: Value): boolean;
   /** Whether there is a list at `path` with an item equal to `item`. */
   includes(path: Steps, item: Value): boolean;
   /** Creates any missing parents. */
@@ -53,6 +54,10 @@ export class Patcher implements PatchTarget {
 
   has(path: Steps): boolean {
     return this.get(path) !== undefined;
+  }
+
+  equals(path: Steps, value: Value): boolean {
+    return isEqual(this.get(path), value);
   }
 
   includes(path: Steps, item: Value): boolean {

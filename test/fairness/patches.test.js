@@ -101,3 +101,44 @@ describe('a large operand that a patch only stores', () => {
     assert.deepEqual(after.decoded, { c: 1, a: maps(3000), b: [maps(3000)] });
   });
 });
+
+describe('a test or a pull on a large value', () => {
+  const LIMITS = { valueBytes: 2 ** 20, depth: 64, operations: 10_000 };
+  const [INCREMENT, PULL, TEST, CONTAINS] = [2, 4, 5, 7];
+  const maps = range(300_000).map(() => ({}));
+  const encode = (...fields) => Buffer.concat(fields.map((field) => Buffer.from(encodeData(field))));
+  const valueOf = (value) => new RecordValue(encode(value));
+
+  function stepsOf(before, ...fields) {
+    const work = CheckedPatch.decode(encode(...fields), LIMITS).applying(valueOf(before));
+    let [step, steps] = [work.next(), 1];
+    for (; !step.done; steps++) step = work.next();
+    assert.ok(steps > 15, `${steps} steps`);
+    return step.value.decoded;
+  }
+
+  it('takes many steps', () => {
+    assert.equal(stepsOf([maps, 2], TEST, [], [maps, 2]).length, 2);
+    assert.equal(stepsOf([...maps, 1], CONTAINS, [], 1).at(-1), 1);
+    assert.deepEqual(stepsOf([maps, 2], PULL, [], maps), [2]);
+    assert.deepEqual(stepsOf([...maps, 1], PULL, [], {}), [1]);
+    assert.throws(() => stepsOf([maps, 2], TEST, [], [maps, 3]), { code: 'CONFLICT' });
+    assert.throws(() => stepsOf(maps, INCREMENT, [], 1), { code: 'INVALID_VALUE' });
+  });
+
+  it('does so too once a patch has searched so often that it decodes the items', () => {
+    const pulls = range(8).flatMap((n) => [PULL, [], n]);
+    assert.deepEqual(
+      new Set(
+        stepsOf(
+          range(300_000).map((n) => n % 9),
+          ...pulls,
+        ),
+      ),
+      new Set([8]),
+    );
+    const large = { list: maps, text: 'x'.repeat(3000) };
+    const twin = { text: large.text, list: [{}] };
+    assert.deepEqual(stepsOf([large, twin], ...pulls, PULL, [], twin), [large]);
+  });
+});

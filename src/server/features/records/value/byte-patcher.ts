@@ -1,8 +1,8 @@
 import { MillraceError } from '../../../../protocol/errors.ts';
-import { isFields, isList, ItemComparer } from '../../../../protocol/immutable.ts';
+import { isEqual, isFields, isList, ItemComparer } from '../../../../protocol/immutable.ts';
 import type { MessageReader, Span } from '../../../../protocol/message-reader.ts';
 import { uintAt } from '../../../../protocol/msgpack.ts';
-import { decodeOperation, type Operation, type OperationType } from '../../../../protocol/operations.ts';
+import { decodeOperation, type Operation } from '../../../../protocol/operations.ts';
 import { cannotApply, type PatchTarget } from '../../../../protocol/patcher.ts';
 import type { Steps } from '../../../../protocol/paths.ts';
 import { decodeValue, encodeData, type Value } from '../../../../protocol/values.ts';
@@ -13,12 +13,14 @@ import {
   endOfValues,
   headerBytes,
   LIST,
-  listHeader,
   MAP,
   SCALAR,
   shapeOf,
   stringAt,
 } from '../../../support/encoded.ts';
+import { atOnce, SLICE_BYTES, type Work } from '../../../support/slices.ts';
+import { ByteComparer } from './byte-comparer.ts';
+import { decodeChunk, decoding } from './decoding.ts';
 import { Place, replaceBytes, spliceEntry } from './flat.ts';
 import {
   addEntry,
@@ -52,10 +54,15 @@ const COPIED_BYTES = 4 * FLAT_BYTES;
 /** A rope with fewer chunks is quick to search again. */
 const REMEMBERED_CHUNKS = 8;
 
+/** So many searches of a patch go over the bytes of their lists. For more, it pays to decode the items. */
+const BYTE_SEARCHES = 4;
+/** So many chunks are searched between two pauses. */
+const STEP_CHUNKS = 8;
+
 const EMPTY_MAP = wholeSpan(Buffer.of(0x80));
 const EMPTY_LIST = wholeSpan(Buffer.of(0x90));
 
-/** Stands for a large operand that is only stored, which needs nothing but its bytes. */
+/** Stands for a large value, which is stored and compared as bytes. */
 const UNDECODED: Value = Object.freeze([]);
 
 /** What to do at the end of a path. For `insert`, its last step is the index. */
@@ -74,8 +81,7 @@ export function readOperation(from: MessageReader): EncodedOperation {
   return { operation, bytes, start, end: operation.type.hasIndex ? endOf(bytes, start) : from.position };
 }
 
-function readOperand(from: MessageReader, { storesAt }: OperationType): Value {
-  if (storesAt === undefined) return from.value();
+function readOperand(from: MessageReader): Value {
   const start = from.skip();
   if (from.position - start > FLAT_BYTES) return UNDECODED;
   from.position = start;
@@ -104,12 +110,15 @@ export class BytePatcher implements PatchTarget {
   #found: { readonly rope: Rope; readonly step: Step; readonly entry: Entry | undefined } | undefined;
   #current: EncodedOperation | undefined;
   #workLeft: number;
+  /** The result of the current operation's comparison or search, if `running` has worked it out. */
+  #ahead: boolean | Part | undefined;
+  #searches = 0;
   /** The decoded items of the chunks that have been searched, so that a patch decodes each once. */
   #items: WeakMap<Chunk, Value[]> | undefined;
 
   /**
-   * Throws `LIMIT_EXCEEDED` once its comparisons have cost over `workLimit`. Each decoded byte of a large part costs 1,
-   * and so does each part of a list item that an `ItemComparer` goes through.
+   * Throws `LIMIT_EXCEEDED` once its comparisons have cost over `workLimit`. Each byte of a large part that is tested or
+   * decoded costs 1, and so does each part of a list item that an `ItemComparer` goes through.
    */
   constructor(root: Part | undefined, workLimit: number) {
     this.root = root;
@@ -118,7 +127,19 @@ export class BytePatcher implements PatchTarget {
 
   run(encoded: EncodedOperation): void {
     this.#current = encoded;
+    this.#ahead = undefined;
     encoded.operation.type.apply(this, encoded.operation);
+  }
+
+  /** The same, as work that can be interrupted while it compares or searches. */
+  *running(encoded: EncodedOperation): Work<void> {
+    const { type, path, operand } = (this.#current = encoded).operation;
+    const part =
+      type.listWork === 'search' || (type.isTest && type.operandKey === 'value') ? this.partAt(path) : undefined;
+    this.#ahead = undefined;
+    if (part && !type.listWork) this.#ahead = yield* this.#equals(part, operand);
+    else if (part && shapeOfPart(part) === LIST) this.#ahead = yield* this.#search(ropeOf(part), operand, !type.isTest);
+    type.apply(this, encoded.operation);
   }
 
   partAt(path: Steps): Part | undefined {
@@ -136,18 +157,24 @@ export class BytePatcher implements PatchTarget {
 
   get(path: Steps): Value | undefined {
     const part = this.partAt(path);
-    return part && this.#decode(part);
+    return part && (sizeOf(part) > FLAT_BYTES ? UNDECODED : this.#decode(part));
   }
 
   has(path: Steps): boolean {
     return this.partAt(path) !== undefined;
   }
 
+  equals(path: Steps, value: Value): boolean {
+    const part = this.partAt(path);
+    if (!part) return false;
+    if (sizeOf(part) <= FLAT_BYTES && value !== UNDECODED) return isEqual(this.#decode(part), value);
+    return (this.#ahead ?? atOnce(this.#equals(part, value))) !== false;
+  }
+
   includes(path: Steps, item: Value): boolean {
     const list = this.partAt(path);
     if (!list || shapeOfPart(list) !== LIST) return false;
-    const comparer = this.#comparerOf(item);
-    return ropeOf(list).chunks.some((chunk) => this.#holds(chunk, comparer));
+    return (this.#ahead ?? atOnce(this.#search(ropeOf(list), item, false))) !== false;
   }
 
   set(path: Steps, value: Value): void {
@@ -173,17 +200,9 @@ export class BytePatcher implements PatchTarget {
   }
 
   pull(path: Steps, item: Value): void {
-    const list = ropeOf(this.#listAt(path) ?? EMPTY_LIST);
-    const comparer = this.#comparerOf(item);
-    const chunks = list.chunks.map((chunk) => {
-      if (!this.#holds(chunk, comparer)) return chunk;
-      const items = this.#itemsOf(chunk);
-      const keptItems: Value[] = [];
-      const kept = filterChunk(list, chunk, (_, at) => !comparer.matches(items[at]!) && keptItems.push(items[at]!) > 0);
-      this.#items!.set(kept, keptItems);
-      return kept;
-    });
-    if (chunks.some((chunk, index) => chunk !== list.chunks[index])) this.setPart(path, withChunks(list, chunks));
+    const list = this.#listAt(path) ?? EMPTY_LIST;
+    const rest = this.#ahead ?? atOnce(this.#search(ropeOf(list), item, true));
+    if (typeof rest === 'object') this.setPart(path, rest);
   }
 
   /** An operation often reads a place and then writes it, so the search of a long rope is remembered. */
@@ -241,14 +260,16 @@ export class BytePatcher implements PatchTarget {
   }
 
   #encode(value: Value): Part {
+    const { bytes, start, end } = this.#spanOf(value);
+    return partOf(bytes, start, end);
+  }
+
+  #spanOf(value: Value): Span {
     const current = this.#current;
-    if (current && Object.is(value, current.operation.operand))
-      return partOf(current.bytes, current.start, current.end);
-    return partOf(encodeData(value));
+    return current && Object.is(value, current.operation.operand) ? current : wholeSpan(encodeData(value));
   }
 
   #decode(part: Part): Value {
-    if (sizeOf(part) > FLAT_BYTES) this.#charge(sizeOf(part));
     const { bytes, start, end } = spanOf(part);
     // Counters are the commonest values to be read, and not worth setting up the decoder for.
     const tag = bytes[start]!;
@@ -261,17 +282,41 @@ export class BytePatcher implements PatchTarget {
     throw new MillraceError('LIMIT_EXCEEDED', 'The patch compares large values too often: split it');
   }
 
-  #comparerOf(operand: Value): ItemComparer {
-    return new ItemComparer(operand, (parts) => this.#charge(parts));
+  *#equals(part: Part, value: Value): Work<boolean> {
+    if (sizeOf(part) > FLAT_BYTES) this.#charge(sizeOf(part));
+    return (yield* new ByteComparer(this.#spanOf(value)).search(spanOf(part))).length > 0;
   }
 
-  /** Whether a chunk of a list has an item equal to the comparer's operand. */
-  #holds(chunk: Chunk, comparer: ItemComparer): boolean {
-    const { child } = chunk;
-    if (child instanceof Rope && !this.#items?.has(chunk) && !this.#mayEqual(child, comparer.operand)) return false;
-    const items = this.#itemsOf(chunk);
-    for (let index = 0; index < items.length; index++) if (comparer.matches(items[index]!)) return true;
-    return false;
+  /** Returns false if no item of the list equals `item`. Otherwise it returns true, or for a pull the list without them. */
+  *#search(list: Rope, item: Value, isPull: boolean): Work<boolean | Part> {
+    const operand = this.#spanOf(item);
+    const isSmall = sizeOf(list) <= FLAT_BYTES && item !== UNDECODED;
+    const isDecoded = isSmall || (this.#searches++ >= BYTE_SEARCHES && sizeOf(operand) <= SLICE_BYTES);
+    const value = isDecoded && item === UNDECODED ? decodeValue(operand.bytes, operand.start, operand.end) : item;
+    const comparer = new ItemComparer(value, (parts) => this.#charge(parts));
+    let byteComparer: ByteComparer | undefined;
+    let chunks: Chunk[] | undefined;
+    for (let index = 0; index < list.chunks.length; index++) {
+      if (index % STEP_CHUNKS === STEP_CHUNKS - 1) yield;
+      const chunk = list.chunks[index]!;
+      const { bytes, child } = chunk;
+      let items = isDecoded ? this.#items?.get(chunk) : undefined;
+      if (!items && child instanceof Rope && value !== UNDECODED && !this.#mayEqual(child, value)) continue;
+      if (!items && isDecoded) {
+        if (child && sizeOf(child) > FLAT_BYTES) this.#charge(sizeOf(child));
+        items = child ? [yield* decoding(child)] : (decodeChunk(LIST, chunk) as Value[]);
+        if (!isSmall) (this.#items ??= new WeakMap()).set(chunk, items);
+      }
+      const found = items
+        ? positionsOf(items, comparer, isPull ? Infinity : 1)
+        : yield* (byteComparer ??= new ByteComparer(operand)).search(child ? spanOf(child) : wholeSpan(bytes));
+      if (found.length === 0) continue;
+      if (!isPull) return true;
+      const kept = filterChunk(list, chunk, isNotAmong(found));
+      if (items && !isSmall) this.#items!.set(kept, items.filter(isNotAmong(found)));
+      (chunks ??= [...list.chunks])[index] = kept;
+    }
+    return chunks ? withChunks(list, chunks) : false;
   }
 
   /** Rules out most values without decoding the rope, which each edit inside it would make necessary again. */
@@ -280,16 +325,24 @@ export class BytePatcher implements PatchTarget {
     if (!isFields(value)) return false;
     return rope.chunks.every(({ bytes }) => endOf(bytes, 0) > FLAT_BYTES || Object.hasOwn(value, stringAt(bytes, 0)));
   }
+}
 
-  #itemsOf(chunk: Chunk): Value[] {
-    let items = (this.#items ??= new WeakMap()).get(chunk);
-    if (!items) {
-      const { bytes, count, child } = chunk;
-      items = child ? [this.#decode(child)] : (decodeValue(Buffer.concat([listHeader(count), bytes])) as Value[]);
-      this.#items.set(chunk, items);
-    }
-    return items;
+function positionsOf(items: readonly Value[], comparer: ItemComparer, most: number): number[] {
+  const found = [];
+  for (let index = 0; index < items.length && found.length < most; index++) {
+    if (comparer.matches(items[index]!)) found.push(index);
   }
+  return found;
+}
+
+/** A filter that has to be called for each position in turn. `positions` ascend. */
+function isNotAmong(positions: readonly number[]): (_: unknown, position: number) => boolean {
+  let next = 0;
+  return (_, position) => {
+    if (positions[next] !== position) return true;
+    next++;
+    return false;
+  };
 }
 
 /** A list can be extended only at its end. */

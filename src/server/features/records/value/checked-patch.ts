@@ -61,18 +61,22 @@ export class CheckedPatch {
   applyTo(before: RecordValue | undefined): RecordValue | undefined {
     let workLeft = workLimitOf(this.#limits);
     const patcher = new BytePatcher(before?.toPart(), workLeft);
-    for (const encoded of this.#operations) workLeft = this.#run(patcher, encoded, workLeft);
+    for (const encoded of this.#operations) {
+      workLeft = this.#charge(patcher, encoded, workLeft);
+      patcher.run(encoded);
+    }
     return this.#resultOf(patcher, before);
   }
 
-  /** The same, as work that can be interrupted. One operation may have to go over all of a large value. */
+  /** The same, as work that can be interrupted. */
   *applying(before: RecordValue | undefined): Work<RecordValue | undefined> {
     let workLeft = workLimitOf(this.#limits);
     const patcher = new BytePatcher(before?.toPart(), workLeft);
     if (patcher.root instanceof Rope && this.length > FEW_OPERATIONS) yield* makeFilters(patcher.root);
     for (const [index, encoded] of this.#operations.entries()) {
       if (index > 0) yield;
-      workLeft = this.#run(patcher, encoded, workLeft);
+      workLeft = this.#charge(patcher, encoded, workLeft);
+      yield* patcher.running(encoded);
     }
     return this.#resultOf(patcher, before);
   }
@@ -110,10 +114,9 @@ export class CheckedPatch {
   }
 
   /** Returns what is left of the limit on work. No list has more items than bytes, so a short patch is within it. */
-  #run(patcher: BytePatcher, encoded: EncodedOperation, workLeft: number): number {
+  #charge(patcher: BytePatcher, encoded: EncodedOperation, workLeft: number): number {
     const left = this.length > PASSES ? workLeft - listWorkOf(encoded.operation, patcher) : workLeft;
     if (left < 0) throw new MillraceError('LIMIT_EXCEEDED', 'The patch goes over long lists too often: split it');
-    patcher.run(encoded);
     return left;
   }
 

@@ -123,7 +123,8 @@ export function removeEntry(rope: Rope, step: Step, entry: Entry): Part {
 export function filterChunk(rope: Rope, chunk: Chunk, isKept: (start: number, position: number) => boolean): Chunk {
   const { bytes } = chunk;
   if (chunk.child) return isKept(0, 0) ? chunk : new Chunk(NO_KEY.bytes, 0);
-  const kept: Span[] = [];
+  const kept = Buffer.allocUnsafe(bytes.length);
+  let size = 0;
   let count = 0;
   let runStart = 0;
   for (let start = 0, position = 0; start < bytes.length; position++) {
@@ -131,13 +132,15 @@ export function filterChunk(rope: Rope, chunk: Chunk, isKept: (start: number, po
     if (isKept(start, position)) {
       count++;
     } else {
-      if (runStart < start) kept.push({ bytes, start: runStart, end: start });
+      if (runStart < start) copyBytes(bytes, runStart, start, kept, size);
+      size += start - runStart;
       runStart = end;
     }
     start = end;
   }
   if (count === chunk.count) return chunk;
-  return new Chunk(join([...kept, { bytes, start: runStart, end: bytes.length }]), count);
+  copyBytes(bytes, runStart, bytes.length, kept, size);
+  return new Chunk(ownCopy(kept, 0, size + bytes.length - runStart), count);
 }
 
 /** A map or list like `rope` that holds `chunks`, of which some may be empty. */

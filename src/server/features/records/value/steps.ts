@@ -74,6 +74,13 @@ export function hashOf(key: string): number {
   return mix(hash, 0);
 }
 
+/** The same for the bytes from `start` to `end`. Another `salt` gives an unrelated hash. */
+export function hashOfBytes(bytes: Uint8Array, start: number, end: number, salt = 0): number {
+  let hash = salt === 0 ? HASH_SEED : mix(HASH_SEED, salt);
+  for (let at = start; at < end; at++) hash = mix(hash, bytes[at]!);
+  return mix(hash, 0);
+}
+
 /** The bits that a key sets in its word of a `KeyFilter`. */
 export function bitsOf(hash: number): number {
   const bits = mix(hash, 1);
@@ -102,9 +109,7 @@ export class KeyFilter {
     const words = (this.#words = new Int32Array(1 << (32 - Math.clz32(count))));
     for (let at = 0, left = count; left > 0; left--) {
       const end = endOf(entries, at);
-      let hash = HASH_SEED;
-      for (let text = textStart(entries, at); text < end; text++) hash = mix(hash, entries[text]!);
-      hash = mix(hash, 0);
+      const hash = hashOfBytes(entries, textStart(entries, at), end);
       words[hash & (words.length - 1)]! |= bitsOf(hash);
       this.highestRank = Math.max(this.highestRank, rankAt(entries, at, end));
       if (left > 1) at = endOf(entries, end);
