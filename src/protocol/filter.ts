@@ -10,7 +10,7 @@ import type { Value } from './values.ts';
 /** Operators in one filter, with `$and`, `$or` and `$not`. */
 const MAX_OPERATORS = 100;
 /** Values in its operands, with the items of lists and objects. */
-const MAX_VALUES = 1000;
+export const MAX_VALUES = 1000;
 
 const RANGE_OPERATORS = ['$gt', '$gte', '$lt', '$lte', '$prefix'] as const;
 const FIELD_OPERATORS = ['$eq', '$ne', '$in', '$nin', '$exists', '$contains', ...RANGE_OPERATORS, '$not'];

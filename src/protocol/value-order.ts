@@ -19,6 +19,8 @@ export type ValueType = (typeof ValueType)[keyof typeof ValueType];
 
 /** Sorting compares one object many times, so the entries of one with more keys than this are sorted only once. */
 const FEW_KEYS = 8;
+/** Long texts are compared in blocks of this length first, which is many times faster. */
+const TEXT_BLOCK = 4096;
 let sortedEntries: WeakMap<Fields, Value[]> | undefined;
 
 export function typeOf(value: Value | undefined): ValueType {
@@ -41,13 +43,18 @@ export function compareValues(a: Value | undefined, b: Value | undefined): numbe
   if (type === ValueType.Number) return compareNumbers(a as number, b as number);
   if (type === ValueType.Boolean || type === ValueType.Date) return compareNumbers(Number(a), Number(b));
   if (type === ValueType.Object) return compareLists(cachedEntriesOf(a as Fields), cachedEntriesOf(b as Fields));
-  return compareLists(a as ArrayLike<Value>, b as ArrayLike<Value>);
+  if (type === ValueType.Bytes) return compareBytes(a as Uint8Array, b as Uint8Array);
+  return compareLists(a as Value[], b as Value[]);
 }
 
 /** Orders texts by their code points, and so as their UTF-8 bytes, which `<` does not once there are surrogate pairs. */
 export function compareTexts(a: string, b: string): number {
   const shared = Math.min(a.length, b.length);
-  for (let index = 0; index < shared; index++) {
+  let index = 0;
+  while (index + TEXT_BLOCK < shared && a.slice(index, index + TEXT_BLOCK) === b.slice(index, index + TEXT_BLOCK)) {
+    index += TEXT_BLOCK;
+  }
+  for (; index < shared; index++) {
     if (a.charCodeAt(index) !== b.charCodeAt(index)) return a.codePointAt(index)! - b.codePointAt(index)!;
   }
   return a.length - b.length;
@@ -68,7 +75,13 @@ function compareNumbers(a: number, b: number): number {
   return a < b ? -1 : a > b ? 1 : Number(Number.isNaN(b)) - Number(Number.isNaN(a));
 }
 
-function compareLists(a: ArrayLike<Value>, b: ArrayLike<Value>): number {
+function compareBytes(a: Uint8Array, b: Uint8Array): number {
+  const shared = Math.min(a.length, b.length);
+  for (let index = 0; index < shared; index++) if (a[index] !== b[index]) return a[index]! - b[index]!;
+  return a.length - b.length;
+}
+
+function compareLists(a: readonly Value[], b: readonly Value[]): number {
   const shared = Math.min(a.length, b.length);
   for (let index = 0; index < shared; index++) {
     const order = compareValues(a[index], b[index]);

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { gaugeOf, Model, openQuery, range } from '../queries/support.js';
+import { becomes, gaugeOf, Model, openQuery, range } from '../queries/support.js';
 import { connect, startNode } from '../support/nodes.js';
 import { onEachTopology } from '../support/topologies.js';
 
@@ -71,5 +71,26 @@ describe('the rows that the queries of a connection may show', () => {
     await assert.rejects(open(27).ready, { code: 'LIMIT_EXCEEDED', message: /limits.connectionBytes/ });
     handles[0].close();
     await open(27).ready;
+  });
+});
+
+describe('a query on a field with a long value', () => {
+  it('keeps it without decoding it, and takes it in while other writes go on', async () => {
+    const node = await startNode();
+    const client = await connect(node);
+    const where = { tags: { $contains: { id: 7 } } };
+    const long = await openQuery(client, 'orders/*', { where, limit: 0 });
+    const other = await openQuery(client, 'other/*', {});
+    const order = [];
+    long.subscribe(() => long.count > 0 && order.push('long'));
+    other.subscribe((rows) => rows.length > 0 && order.push('other'));
+    const tags = [...range(900_000).map(() => ({})), { id: 7 }];
+    await client.transaction((tx) => {
+      tx.set('orders/a', { tags });
+      tx.set('other/a', 1);
+    });
+    await becomes(() => order, ['other', 'long']);
+    // Decoded, the list counts as over 50 MB.
+    assert.ok((await gaugeOf(node, 'millrace_query_bytes')) < 12 * 2 ** 20);
   });
 });

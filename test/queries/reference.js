@@ -13,14 +13,23 @@ function typeOf(value) {
 
 const compareTexts = (a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b));
 
+const isContainer = (value) => ['list', 'object'].includes(typeOf(value));
+const valuesIn = (value) =>
+  isContainer(value) ? Object.values(value).reduce((sum, each) => sum + 1 + valuesIn(each), 0) : 0;
+const isLong = (value) => valuesIn(value) >= 1000;
+
 export function compare(a, b) {
+  return typeOf(a) === typeOf(b) && (isLong(a) || isLong(b)) ? isLong(a) - isLong(b) : compareShort(a, b);
+}
+
+function compareShort(a, b) {
   const type = typeOf(a);
   if (type !== typeOf(b)) return TYPES.indexOf(type) - TYPES.indexOf(typeOf(b));
   if (type === 'string') return compareTexts(a, b);
   if (type === 'bytes') return Buffer.compare(a, b);
   if (type === 'object') {
     const entries = (value) => Object.entries(value).toSorted(([one], [other]) => compareTexts(one, other));
-    return compare(entries(a), entries(b));
+    return compareShort(entries(a), entries(b));
   }
   if (type === 'list') {
     const differs = a.findIndex((item, index) => index < b.length && compare(item, b[index]) !== 0);

@@ -1,10 +1,12 @@
 import { keyOfPath } from '../../../../protocol/filter.ts';
-import { isContainer } from '../../../../protocol/immutable.ts';
+import { isContainer, isList } from '../../../../protocol/immutable.ts';
 import { applyPatch, Op, type Operation } from '../../../../protocol/operations.ts';
 import { valueAt, type Steps } from '../../../../protocol/paths.ts';
 import { compareValues } from '../../../../protocol/value-order.ts';
 import type { Value } from '../../../../protocol/values.ts';
 import { indexOf } from '../../records/value/steps.ts';
+import { hashOfValue } from './hash.ts';
+import { LONG_LIST, LongValue } from './long-value.ts';
 import { Resource, type ResourcePool } from './resource.ts';
 import { MISSING_KEY, sortKeyOf, UNIT } from './sort-key.ts';
 
@@ -12,6 +14,12 @@ import { MISSING_KEY, sortKeyOf, UNIT } from './sort-key.ts';
 const SHARED_STRINGS = { count: 1024, length: 32 };
 /** The memory of a column without any values. */
 const COLUMN_BYTES = 1024;
+
+/** What a column keeps of a record. */
+export type Kept = Value | LongValue | undefined;
+
+/** The hashes of the items of the list that was searched last, since a filter may search one list many times. */
+let searched: { readonly list: readonly Value[]; readonly hashes: readonly number[] } | undefined;
 
 export interface ColumnOwner {
   readonly pool: ResourcePool;
@@ -29,20 +37,25 @@ export class Column extends Resource {
    * that shifts a list can only be followed with the whole list at hand.
    */
   readonly keptPath: Steps;
+  /** The rest of its path, if there is more than `keptPath`. */
+  readonly pathInKept: Steps | undefined;
   /** Sort keys. An ordinary number takes no more memory than its key. */
   keys = new Float64Array(0);
   /** Whether the write that is being applied has changed it. */
   isChanged = false;
   /** The kept part as that write leaves it. */
-  next: Value | undefined;
+  next: Kept;
   /** The memory of the largest value that it has kept. */
   largestBytes = 0;
+  /** Whether it has ever kept a `LongValue`. */
+  hasHadLong = false;
 
   readonly #owner: ColumnOwner;
-  /** The rest of its path, if there is more than `keptPath`. */
-  readonly #pathInKept: Steps | undefined;
   /** The kept parts that their keys do not give. A column of numbers never has any. */
-  #kept: (Value | undefined)[] | undefined;
+  #kept: Kept[] | undefined;
+  /** The value that was hashed last, since each grouping asks for that of a changed record. */
+  #hashed: Value | undefined;
+  #hash = hashOfValue(undefined);
   readonly #strings = new Map<string, string>();
 
   constructor(owner: ColumnOwner, path: Steps) {
@@ -51,16 +64,33 @@ export class Column extends Resource {
     this.key = keyOfPath(path);
     const firstIndex = path.findIndex((step) => indexOf(step) !== Infinity);
     this.keptPath = firstIndex < 0 ? path : path.slice(0, firstIndex);
-    this.#pathInKept = firstIndex < 0 ? undefined : path.slice(firstIndex);
+    this.pathInKept = firstIndex < 0 ? undefined : path.slice(firstIndex);
     this.grow(COLUMN_BYTES + memoryOf(this.key) + memoryOf(path));
   }
 
+  /** Gives `LONG_LIST` or `LONG_OBJECT` for a long value. Only their sort keys tell those from empty ones. */
   valueAt(slot: number): Value | undefined {
-    const kept = this.keptAt(slot);
-    return this.#pathInKept ? valueAt(kept, this.#pathInKept) : kept;
+    return this.#valueIn(this.keptAt(slot));
   }
 
-  keptAt(slot: number): Value | undefined {
+  hashAt(slot: number): number {
+    const value = this.valueAt(slot);
+    if (value !== this.#hashed) this.#hash = hashOfValue((this.#hashed = value));
+    return this.#hash;
+  }
+
+  /** Whether the value in a slot is a list with an item equal to `operand`, whose hash is `hash`. */
+  contains(slot: number, operand: Value, hash: number): boolean {
+    const list = this.valueAt(slot);
+    if (list === LONG_LIST) return (this.keptAt(slot) as LongValue).contains(operand, hash);
+    if (!isList(list)) return false;
+    if (typeof operand === 'string') return list.includes(operand);
+    if (typeof operand !== 'object' || operand === null) return list.some((item) => compareValues(item, operand) === 0);
+    if (searched?.list !== list) searched = { list, hashes: list.map(hashOfValue) };
+    return searched.hashes.some((each, index) => each === hash && compareValues(list[index], operand) === 0);
+  }
+
+  keptAt(slot: number): Kept {
     const kept = this.#kept?.[slot];
     if (kept !== undefined) return kept;
     const key = this.keys[slot]!;
@@ -88,7 +118,7 @@ export class Column extends Resource {
     return true;
   }
 
-  /** The kept part after an operation that touches it. Throws if the operation does not fit. */
+  /** A decoded kept part after an operation that touches it. Throws if the operation does not fit. */
   patched(kept: Value | undefined, operation: Operation): Value | undefined {
     const { type, path, operand } = operation;
     const { keptPath } = this;
@@ -100,15 +130,16 @@ export class Column extends Resource {
     return applyPatch(kept, [{ ...operation, path: path.slice(keptPath.length) }]);
   }
 
-  set(slot: number, kept: Value | undefined): void {
-    const isNumber = typeof kept === 'number' && Math.abs(kept) < UNIT && !this.#pathInKept;
-    this.keys[slot] = isNumber ? kept : sortKeyOf(this.#pathInKept ? valueAt(kept, this.#pathInKept) : kept);
+  set(slot: number, kept: Kept): void {
+    const isNumber = typeof kept === 'number' && Math.abs(kept) < UNIT && !this.pathInKept;
+    this.keys[slot] = isNumber ? kept : sortKeyOf(this.#valueIn(kept));
     const stored = isNumber ? undefined : typeof kept === 'string' ? this.#shared(kept) : kept;
     if (stored === undefined && !this.#kept) return;
     const all = (this.#kept ??= this.#allocateKept());
     const bytes = this.#bytesOf(stored);
     this.grow(bytes - this.#bytesOf(all[slot]));
     if (bytes > this.largestBytes) this.largestBytes = bytes;
+    if (stored instanceof LongValue) this.hasHadLong = true;
     all[slot] = stored;
   }
 
@@ -139,6 +170,11 @@ export class Column extends Resource {
     this.#owner.removeColumn(this);
   }
 
+  #valueIn(kept: Kept): Value | undefined {
+    if (kept instanceof LongValue) return kept.value;
+    return this.pathInKept ? valueAt(kept, this.pathInKept) : kept;
+  }
+
   #allocateKept(): undefined[] {
     this.grow(8 * this.keys.length);
     return emptySlots(this.keys.length);
@@ -153,7 +189,11 @@ export class Column extends Resource {
     return text;
   }
 
-  #bytesOf(kept: Value | undefined): number {
+  #bytesOf(kept: Kept): number {
+    if (kept instanceof LongValue) {
+      const { rope, list, value } = kept;
+      return rope.size + rope.overhead + memoryOf(value) + (list ? 8 * list.count + 200 * list.chunks.length : 0);
+    }
     return typeof kept === 'string' && this.#strings.has(kept) ? 0 : memoryOf(kept);
   }
 }

@@ -5,6 +5,8 @@ import { asJob, SLICE_BYTES, type Work } from '../../../support/slices.ts';
 
 /** For how long tables may take in changes without a break. */
 const DIRECT_MS = 4;
+/** For how long a table works off its inbox before it lets other tables go first. */
+const TURN_MS = 3;
 /** The clock is not read for so many steps, so that a small commit reaches its windows whole whatever else pauses. */
 const UNTIMED_STEPS = 8;
 /** The memory of a waiting task, beyond the bytes that it names. */
@@ -67,7 +69,11 @@ export class Inbox {
 
   /** Does as much of `work` at once as there is time for. It holds `bytes` while it waits. */
   run(work: Work<void>, bytes = 0): void {
-    while (this.admitsStep()) if (work.next().done) return;
+    while (this.admitsStep()) {
+      if (work.next().done) return;
+      // The steps of work on data may each be long.
+      if (bytes > 0) stretch.steps += UNTIMED_STEPS;
+    }
     this.#add({ work, bytes: TASK_BYTES + bytes, isChange: false });
   }
 
@@ -101,10 +107,14 @@ export class Inbox {
 
   readonly #startRound = (): void => {
     this.isBusy = this.isInRound = this.#tasks.length > 0 || this.#hasGap;
-    if (this.isBusy)
-      void asJob(SLICE_BYTES, this.#round(this.#tasks.splice(0), this.#hasGap, this.#waitingSince), 'index');
+    if (this.isBusy) void this.#takeTurns(this.#round(this.#tasks.splice(0), this.#hasGap, this.#waitingSince));
     this.#hasGap = false;
   };
+
+  /** A job keeps those behind it waiting, so a long round is many jobs. */
+  async #takeTurns(round: Work<void>): Promise<void> {
+    while (!(await asJob(SLICE_BYTES, partOf(round), 'index')));
+  }
 
   *#round(tasks: readonly Task[], hasGap: boolean, since: number): Work<void> {
     if (hasGap) this.#owner.onGap();
@@ -135,6 +145,12 @@ export class Inbox {
     this.#bytes += bytes;
     this.#owner.grow(bytes);
   }
+}
+
+/** Advances `work` for `TURN_MS`, and returns whether it has ended. */
+function* partOf(work: Work<void>): Work<boolean> {
+  for (const until = performance.now() + TURN_MS; performance.now() < until; yield) if (work.next().done) return true;
+  return false;
 }
 
 function* oneStep(callback: () => void): Work<void> {

@@ -1,14 +1,14 @@
 // The indexes of a table. A query's equalities choose a group of records, and its order sorts them. Only the groups that
 // some query asks for are sorted, so a write to any other costs one look-up.
 
-import { canonicalText, compareValues } from '../../../../protocol/value-order.ts';
 import type { Value } from '../../../../protocol/values.ts';
 import type { Work } from '../../../support/slices.ts';
-import { hashOf } from '../../records/value/steps.ts';
 import { memoryOf, type Column } from './column.ts';
+import { hashOfValue } from './hash.ts';
 import type { Bound, Order } from './order.ts';
 import type { Range } from './predicate.ts';
 import { Resource } from './resource.ts';
+import { sortKeyOf } from './sort-key.ts';
 import { SortedSlots } from './sorted-slots.ts';
 import { FORMER, isChanged, type Table, type TableIndex } from './table.ts';
 
@@ -71,7 +71,7 @@ export class Grouping extends Resource implements TableIndex {
 
   #hashAt(slot: number): number {
     let hash = EMPTY_HASH;
-    for (const column of this.columns) hash = withValue(hash, column.valueAt(slot));
+    for (const column of this.columns) hash = joinHashes(hash, column.hashAt(slot));
     return hash;
   }
 
@@ -91,12 +91,12 @@ export class Grouping extends Resource implements TableIndex {
 const EMPTY_HASH = 1;
 
 export function hashOfValues(values: readonly Value[]): number {
-  return values.reduce(withValue, EMPTY_HASH);
+  return values.map(hashOfValue).reduce(joinHashes, EMPTY_HASH);
 }
 
 /** The result is never `NO_HASH`, and fits the small integers of V8. */
-function withValue(hash: number, value: Value | undefined): number {
-  return ((Math.imul(hash, 0x9e3779b1) ^ hashOf(typeof value === 'string' ? value : canonicalText(value))) >> 1) | 1;
+function joinHashes(hash: number, next: number): number {
+  return ((Math.imul(hash, 0x9e3779b1) ^ next) >> 1) | 1;
 }
 
 export interface PartitionListener {
@@ -116,6 +116,7 @@ export class Partition extends Resource {
   readonly listeners = new Map<string, PartitionListener>();
   /** The group's value for each of the grouping's columns. */
   readonly #values: readonly Value[];
+  readonly #keys: readonly number[];
 
   constructor(grouping: Grouping, hash: number, key: string, values: readonly Value[], order: Order) {
     super(grouping.pool);
@@ -123,6 +124,7 @@ export class Partition extends Resource {
     this.hash = hash;
     this.key = key;
     this.#values = values;
+    this.#keys = values.map(sortKeyOf);
     this.order = order;
     this.slots = new SortedSlots(order, (bytes) => this.grow(bytes));
     this.grow(PARTITION_BYTES + memoryOf(key) + memoryOf(values));
@@ -133,7 +135,7 @@ export class Partition extends Resource {
   has(slot: number): boolean {
     const { columns } = this.grouping;
     for (let index = 0; index < columns.length; index++) {
-      if (compareValues(columns[index]!.valueAt(slot), this.#values[index]) !== 0) return false;
+      if (columns[index]!.compareWith(slot, this.#keys[index]!, this.#values[index]) !== 0) return false;
     }
     return true;
   }

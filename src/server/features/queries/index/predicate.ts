@@ -1,11 +1,12 @@
 // Turns conditions into tests of a table's slots.
 
 import type { Condition, RangeCondition } from '../../../../protocol/filter.ts';
-import { isList } from '../../../../protocol/immutable.ts';
 import type { Steps } from '../../../../protocol/paths.ts';
 import { compareValues, typeOf } from '../../../../protocol/value-order.ts';
 import type { Value } from '../../../../protocol/values.ts';
 import type { Column } from './column.ts';
+import { hashOfValue } from './hash.ts';
+import { LONG_LIST, LONG_OBJECT } from './long-value.ts';
 import { keysOfType, MISSING_KEY, sortKeyOf } from './sort-key.ts';
 
 export type Predicate = (slot: number) => boolean;
@@ -37,10 +38,8 @@ function testOf(condition: Condition, columnAt: ColumnFinder): Predicate {
   if (op === '$in') return isAmong(column, operand);
   if (op === '$eq') return isAmong(column, [operand]);
   if (op === '$contains') {
-    return (slot) => {
-      const list = column.valueAt(slot);
-      return isList(list) && list.some((item) => compareValues(item, operand) === 0);
-    };
+    const hash = hashOfValue(operand);
+    return (slot) => column.contains(slot, operand, hash);
   }
   const range = new Range(column, [condition as RangeCondition]);
   return (slot) => range.has(slot);
@@ -98,6 +97,7 @@ export class Range {
 function sideOf(value: Value | undefined, { op, operand }: RangeCondition): number {
   const order = Math.sign(compareValues(value, operand));
   if (typeOf(value) !== typeOf(operand)) return order;
+  if (value === LONG_LIST || value === LONG_OBJECT) return op === '$gt' || op === '$gte' ? 0 : 1;
   if (op === '$prefix') return (value as string).startsWith(operand as string) ? 0 : order;
   if (op === '$gt' || op === '$gte') return order < 0 || (order === 0 && op === '$gt') ? -1 : 0;
   return order > 0 || (order === 0 && op === '$lt') ? 1 : 0;

@@ -3,6 +3,7 @@
 
 import { typeOf, ValueType } from '../../../../protocol/value-order.ts';
 import type { Value } from '../../../../protocol/values.ts';
+import { LONG_LIST, LONG_OBJECT } from './long-value.ts';
 
 /** A number below this in size is its own key. The other types have their keys at multiples of it. */
 export const UNIT = 2 ** 1000;
@@ -18,7 +19,7 @@ export function sortKeyOf(value: Value | undefined): number {
   if (type === ValueType.String) return lowest + UNIT * fractionOf(value as string);
   if (type === ValueType.Boolean) return value ? lowest + UNIT : lowest;
   if (type === ValueType.Date) return lowest + UNIT * (Number(value) / 2 ** 54 + 0.5 || 0);
-  if (type !== ValueType.Number) return lowest;
+  if (type !== ValueType.Number) return value === LONG_LIST || value === LONG_OBJECT ? lowest + UNIT / 2 : lowest;
   return Number.isNaN(value) ? lowest : Math.max(-UNIT, Math.min(UNIT, Number(value)));
 }
 

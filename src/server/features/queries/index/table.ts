@@ -8,10 +8,10 @@ import { ABSENT_STAMP } from '../../../../protocol/records.ts';
 import { compareTexts } from '../../../../protocol/value-order.ts';
 import type { BrokerListener } from '../../../adapters/broker.ts';
 import { pooledCopy } from '../../../support/pooled-copy.ts';
-import type { Work } from '../../../support/slices.ts';
+import { atOnce, type Work } from '../../../support/slices.ts';
 import type { RecordAdapter, RecordSnapshot, ScanPage, StateCallback } from '../../records/adapter.ts';
 import { Column, emptySlots, type ColumnOwner } from './column.ts';
-import { keptPartOf, preparePatch, prepareValue } from './fields.ts';
+import { preparePatch, prepareValue } from './fields.ts';
 import { Inbox, type InboxOwner } from './inbox.ts';
 import { BUILD_STEP, Resource, type ResourcePool, type Waiter } from './resource.ts';
 import { RowCache, type RowSource } from './rows.ts';
@@ -27,6 +27,8 @@ const GROWTH = 1.125;
 const TESTS_PER_STEP = 32;
 /** So many records of a page are taken in between two pauses. */
 const RECORDS_PER_STEP = 32;
+/** A change is applied in one step if its size, times the number of columns, is at most this. */
+const SMALL_CHANGE_BYTES = 4096;
 const TABLE_BYTES = 2048;
 /** A name's string and its entry in a map, beyond its characters. */
 const NAME_BYTES = 56;
@@ -191,12 +193,17 @@ export class Table extends Resource implements ColumnOwner, RowSource, InboxOwne
   /** Takes the change that `message` is at. */
   receive(message: MessageReader): void {
     const inbox = this.#inbox;
-    if (inbox.admitsStep()) {
-      this.#applyChange(decodeUpdate(message), message);
+    const { bytes, start, end } = message;
+    const { columns } = this;
+    if ((end - start) * columns.length > SMALL_CHANGE_BYTES || columns.some(hasHadLong)) {
+      const work = this.#applyLater(pooledCopy(bytes, start, end));
+      if (inbox.isBusy) inbox.addChange(work, end - start);
+      else inbox.run(work, end - start);
+    } else if (inbox.admitsStep()) {
+      atOnce(this.#applyChange(decodeUpdate(message), message));
       if (this.tests.length > 0) inbox.run(this.#runTests());
     } else {
-      const copy = pooledCopy(message.bytes, message.start, message.end);
-      inbox.addChange(this.#applyLater(copy), copy.length);
+      inbox.addChange(this.#applyLater(pooledCopy(bytes, start, end)), end - start);
     }
   }
 
@@ -210,7 +217,7 @@ export class Table extends Resource implements ColumnOwner, RowSource, InboxOwne
 
   *#applyLater(change: Uint8Array): Work<void> {
     const message = new MessageReader(change).moveTo(0);
-    this.#applyChange(decodeUpdate(message), message);
+    yield* this.#applyChange(decodeUpdate(message), message);
     yield* this.#runTests();
   }
 
@@ -226,19 +233,19 @@ export class Table extends Resource implements ColumnOwner, RowSource, InboxOwne
     }
   }
 
-  /** `message` is positioned at the change's value or its operations. */
-  #applyChange({ name, version, stamp, base }: RecordUpdate, message: MessageReader): void {
+  /** `message` is positioned at the change's value or its operations. Nothing changes before the last step. */
+  *#applyChange({ name, version, stamp, base }: RecordUpdate, message: MessageReader): Work<void> {
     if (!this.isLive) return;
     const { type, bytes, position, end } = message;
     const fields = { bytes, start: position, end };
     if (type === MessageType.Replaced || type === MessageType.Snapshot) {
-      return this.#replace(name, version, stamp, message.hasMore ? fields : undefined);
+      return yield* this.#replace(name, version, stamp, message.hasMore ? fields : undefined);
     }
     const slot = this.#slots.get(name);
     if (slot === undefined || this.#stamps[slot] !== base) return this.#onMissedChange(name);
     if (type !== MessageType.Patched) return;
     try {
-      preparePatch(this.columns, slot, message);
+      yield* preparePatch(this.columns, slot, message);
       this.rows.onPatched(slot, version, stamp, fields);
     } catch {
       for (const column of this.columns) column.isChanged = false;
@@ -312,9 +319,13 @@ export class Table extends Resource implements ColumnOwner, RowSource, InboxOwne
       const whole = spanOf(value)!;
       const slot = this.#slots.get(name);
       if (slot === undefined || this.#stamps[slot] !== stamp) {
-        this.#replace(name, version, stamp, whole);
+        yield* this.#replace(name, version, stamp, whole);
       } else {
-        for (const column of columns) column.set(slot, keptPartOf(whole, column));
+        yield* prepareValue(columns, slot, whole);
+        for (const column of columns) {
+          if (column.isChanged) column.set(slot, column.next);
+          column.isChanged = false;
+        }
         if (pass.seen) pass.seen[slot] = 1;
       }
       if (this.tests.length === 0 && (index + 1) % RECORDS_PER_STEP > 0) continue;
@@ -351,23 +362,25 @@ export class Table extends Resource implements ColumnOwner, RowSource, InboxOwne
     const isScannedLater = !this.#isComplete && (!pass || (!pass.isAtEnd && compareTexts(name, pass.after) > 0));
     if (isScannedLater || this.#behind.has(name)) return;
     this.#behind.add(name);
-    this.#adapter.read(name, (state) => this.#inbox.run(this.#catchUp(name, state)));
+    this.#adapter.read(name, (state) =>
+      this.#inbox.run(this.#catchUp(name, state), state instanceof MillraceError ? 0 : state.value?.length),
+    );
   }
 
   *#catchUp(name: string, state: RecordSnapshot | MillraceError): Work<void> {
     if (!this.#behind.has(name)) return;
     if (state instanceof MillraceError) return this.onGap();
-    this.#replace(name, state.version, state.stamp, spanOf(state.value));
+    yield* this.#replace(name, state.version, state.stamp, spanOf(state.value));
     yield* this.#runTests();
   }
 
-  #replace(name: string, version: number, stamp: number, value: Span | undefined): void {
+  *#replace(name: string, version: number, stamp: number, value: Span | undefined): Work<void> {
     if (this.#behind.size > 0 && this.#behind.delete(name) && this.isCurrent) this.wakeWaiters();
     const known = this.#slots.get(name);
     if (!value) return known === undefined ? undefined : this.#delete(known);
     const slot = known ?? this.#allocate(name);
+    yield* prepareValue(this.columns, slot, value);
     if (this.#stamps[slot] !== stamp) this.rows.onReplaced(slot, version, stamp, value);
-    prepareValue(this.columns, slot, value);
     this.#apply(slot, known !== undefined, stamp);
   }
 
@@ -423,6 +436,10 @@ export class Table extends Resource implements ColumnOwner, RowSource, InboxOwne
 
 export function isChanged(column: Column): boolean {
   return column.isChanged;
+}
+
+function hasHadLong(column: Column): boolean {
+  return column.hasHadLong;
 }
 
 function spanOf(value: Uint8Array | undefined): Span | undefined {

@@ -81,7 +81,8 @@ export function readOperation(from: MessageReader): EncodedOperation {
   return { operation, bytes, start, end: operation.type.hasIndex ? endOf(bytes, start) : from.position };
 }
 
-function readOperand(from: MessageReader): Value {
+/** Decodes the next field, unless it is larger than `FLAT_BYTES`. */
+export function readOperand(from: MessageReader): Value {
   const start = from.skip();
   if (from.position - start > FLAT_BYTES) return UNDECODED;
   from.position = start;

@@ -94,7 +94,7 @@ export function bitsOf(hash: number): number {
   );
 }
 
-function mix(hash: number, byte: number): number {
+export function mix(hash: number, byte: number): number {
   const product = Math.imul(hash ^ byte, 0x9e3779b1);
   return product ^ (product >>> 15);
 }
