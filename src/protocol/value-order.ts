@@ -100,7 +100,9 @@ function cachedEntriesOf(fields: Fields): Value[] {
 
 /** The keys in order, each followed by its value. */
 function entriesOf(fields: Fields): Value[] {
-  return Object.keys(fields)
-    .sort(compareTexts)
-    .flatMap((key) => [key, fields[key]!]);
+  const keys = Object.keys(fields);
+  if (keys.length > 1) keys.sort(compareTexts);
+  const entries: Value[] = [];
+  for (const key of keys) entries.push(key, fields[key]!);
+  return entries;
 }
