@@ -19,4 +19,20 @@ describe('the line of a write pipeline', () => {
       2,
     );
   });
+
+  it("keeps a connection's request behind one that it made while a batch was being taken", () => {
+    const overtaking = new Overtaking();
+    const connection = {};
+    const request = (line, name) => {
+      line.push({ isScheduled: true, name });
+      overtaking.onRequest(line, connection, true);
+      return line;
+    };
+    overtaking.onBatchStart();
+    const meanwhile = request([], 'first');
+    const left = Array.from({ length: 100 }, () => ({ isScheduled: true }));
+    overtaking.onBatch(10, left.length);
+    const names = request([...left, ...meanwhile], 'second').flatMap(({ name }) => name ?? []);
+    assert.deepEqual(names, ['first', 'second']);
+  });
 });

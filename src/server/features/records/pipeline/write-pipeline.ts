@@ -146,6 +146,7 @@ export class WritePipeline {
     let queues: RecordQueue[] = [];
     let commits: PendingUpdate[][] = transactions.map(({ updates }) => updates);
     this.#ready = [];
+    this.#overtaking.onBatchStart();
     this.#startClock();
     let taken = 0;
     for (let bytes = 0; taken < ready.length && bytes < BATCH_BYTES && this.#hasTime();) {
