@@ -10,6 +10,8 @@ import { SLOW_NOTICE, SLOW_TAG } from './slow.js';
 const MAX_JOBS = 8;
 /** The slowest folders start first, so that none is left running alone at the end. */
 const SLOWEST_FOLDERS = /^test\/(faults|cluster|edge|history|access|adapters|released|cli|records)\//;
+/** The slow tests of this folder check a guarantee in seconds, which holds only if the processes get their CPU time. */
+const TIMED_FOLDER = 'test/freshness';
 const COUNTS = /^(\d+) passed, (\d+) failed, (\d+) skipped\n$/m;
 
 /** Every test file, by its path from the root. */
@@ -26,9 +28,9 @@ export function seededFiles() {
 }
 
 /**
- * The runs for one part of the tests in `files`: 'fast', 'slow' or 'all'. A run is `{ name, args }`, with the arguments
- * of one mocha process. The files of a folder share a run, because loading and warming up a node costs more than most
- * tests do.
+ * The runs for one part of the tests in `files`: 'fast', 'slow' or 'all'. A run is `{ name, args, isAlone }`, with the
+ * arguments of one mocha process. The files of a folder share a run, because loading and warming up a node costs more
+ * than most tests do.
  */
 export function runsFor(part, files) {
   // All the tests of a folder may belong to the other part.
@@ -37,6 +39,7 @@ export function runsFor(part, files) {
   return [...new Set(files.map(dirname))].map((folder) => ({
     name: folder,
     args: [...filter, ...files.filter((file) => dirname(file) === folder)],
+    isAlone: folder === TIMED_FOLDER && part !== 'fast',
   }));
 }
 
@@ -47,15 +50,17 @@ export function runsFor(part, files) {
 export async function runAll(runs, { env, isQuiet = false, areFast = false } = {}) {
   // Fast tests wait for much of their time. Slow ones compute, and would miss their deadlines with as many beside them.
   const jobs = Math.min(MAX_JOBS, availableParallelism() + (areFast ? 2 : 1));
-  const [waiting, results] = [[...runs], []];
-  const work = async () => {
+  const results = [];
+  const work = async (waiting) => {
     for (let run; (run = waiting.shift());) {
       const result = await runMocha(run, env);
       if (!isQuiet) console.log(result.text);
       results.push(result);
     }
   };
-  await Promise.all(Array.from({ length: jobs }, work));
+  const together = runs.filter(({ isAlone }) => !isAlone);
+  await Promise.all(Array.from({ length: jobs }, () => work(together)));
+  await work(runs.filter(({ isAlone }) => isAlone));
 
   for (const { text } of results) for (const [notice] of text.matchAll(SLOW_NOTICE)) console.log(notice);
   const bad = results.filter(({ isGood }) => !isGood);
