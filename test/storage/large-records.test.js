@@ -56,6 +56,12 @@ describe('a large record in a data folder', () => {
     assert.equal(await countFolds(data, patches, 80_000), 3);
   });
 
+  it('is folded before its operations pass 32 KiB, however large it is within the default limit', async () => {
+    const data = await folderWith({ text: 'x'.repeat(1_000_000) });
+    const patches = range(12).map((step) => set('n', `${step}`.padEnd(10_000)));
+    assert.equal(await countFolds(data, patches, 1_000_000), 3);
+  });
+
   it('is folded by the patch that had to load it from many parts, and not by later ones', async () => {
     const data = await folderWith({ text: 'x'.repeat(80_000) });
     const patches = range(40).map((step) => set('n', step));

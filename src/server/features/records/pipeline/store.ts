@@ -2,6 +2,7 @@
 
 import { MillraceError } from '../../../../protocol/errors.ts';
 import type { Limits } from '../../../config/limits.ts';
+import { SLICE_BYTES } from '../../../support/slices.ts';
 import type { CommitEvent } from '../../history/adapter.ts';
 import type { Scan, ScanPage, Write } from '../adapter.ts';
 import type { LastWrite } from '../last-write.ts';
@@ -157,9 +158,12 @@ export function tooManyBytes(limits: Limits): MillraceError {
 /** A value of fewer bytes is always stored whole, which costs about as much as storing a patch would. */
 export const LARGE_VALUE_BYTES = 4096;
 
-/** The most bytes of operations to keep unapplied after a value. A byte of them is far slower to load than one of it. */
+/**
+ * The most bytes of operations to keep unapplied after a value. They are applied in one step when it is loaded, and a
+ * byte of them takes far longer than one of the value. So up to the default `limits.valueBytes` they fit one slice.
+ */
 export function maxPatchBytes(valueBytes: number): number {
-  return valueBytes / 8;
+  return Math.min(valueBytes / 8, Math.max(SLICE_BYTES, valueBytes / 32));
 }
 
 /**
