@@ -142,7 +142,7 @@ describe('a cluster on Redis Cluster @slow', () => {
 
     const tagsOf = (pattern) => new Set(logs.flat().flatMap(({ args }) => pattern.exec(args.join(' '))?.[1] ?? []));
     for (const pattern of [
-      /^SPUBLISH \S+{(\d+)}:events:/,
+      /^SPUBLISH \S+{(\d+)}:\w+:events:/,
       /^HSET \S+{(\d+)}:board:room:room/,
       /^HSET \S+{(\d+)}:board:room:\$/,
     ]) {

@@ -67,6 +67,23 @@ describe('records on a Redis Cluster that loses a primary @slow', function () {
     await until(() => feed.isCurrent);
   });
 
+  it('show nothing that it publishes when it thaws after its replica has taken over', async () => {
+    const { writer, reader, victim, lost, values } = await setUp({ replicas: 1, timeoutMs: 2000 });
+    const [name, other] = lost;
+    await untilReplicated(victim);
+    victim.child.kill('SIGSTOP');
+    // This write stays in the frozen primary's socket, and is made again on the new one.
+    await writer.records.set(name, 'outdated');
+    await writer.records.delete(name);
+    await becomes(() => values.has(name), false, 20_000);
+
+    victim.child.kill('SIGCONT');
+    await until(async () => (await victim.client.info('replication')).includes('master_link_status:up'), 20_000);
+    await writer.records.set(other, 'later');
+    await becomes(() => values.get(other), 'later');
+    assert.deepEqual([values.get(name), await reader.records.get(name)], [undefined, undefined]);
+  });
+
   it('lose nothing that its replica had, and feeds keep their positions', async () => {
     const scene = await setUp({ replicas: 1, timeoutMs: 1500 });
     const { victim, incrementAll } = scene;

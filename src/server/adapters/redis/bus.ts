@@ -9,6 +9,8 @@ import type { Slot } from './slots.ts';
 import { Subscriber, type ChannelListener, type SubscriberParts } from './subscriber.ts';
 
 const PUBLISH = defineKeyedScript(new URL('lua/publish.lua', import.meta.url));
+/** Enough of a `run_id`, which is random, to tell one Redis process from another. */
+const SERVER_ID_CHARACTERS = 8;
 
 /** Every node's id has this length, so a message or a value can start with one and needs no separator. */
 export const NODE_ID_BYTES = 12;
@@ -199,7 +201,10 @@ export class Bus {
     log: SubscriberParts['log'],
     onBroken: (error: unknown) => void,
   ): Promise<void> {
-    const channelPrefix = (this.channelPrefix = `${this.#prefix}:${connection.database}:${this.slot.tag}`);
+    // On Redis Cluster each primary has channels of its own. One that was frozen and replaced still runs the commands in
+    // its sockets when it wakes, and passes what they publish to the subscribers of its former replica.
+    const scope = this.slot.tag && `${this.slot.tag}${connection.server.slice(0, SERVER_ID_CHARACTERS)}:`;
+    const channelPrefix = (this.channelPrefix = `${this.#prefix}:${connection.database}:${scope}`);
     const [placeholders, channels, inbox] = [`answers:${this.node}`, this.#channels, this.#inbox];
     const onError = (error: unknown): void => {
       if (!isRedirection(error)) return onBroken(error);
