@@ -23,7 +23,8 @@ export class ShardedRedis {
 
   /** `topics` is the nodes' option, which decides where names are kept. */
   async start(topics) {
-    const args = ['--cluster-replica-no-failover', 'yes'];
+    // By default a replica no longer stands for election once its primary has been silent for ten timeouts.
+    const args = ['--cluster-replica-no-failover', 'yes', '--cluster-replica-validity-factor', '0'];
     this.deployment = await startRedisCluster({ replicas: 1, timeoutMs: TIMEOUT_MS, args });
     const config = parseConfig({ redis: this.deployment.url, topics });
     this.#topics = config.topics;
@@ -73,7 +74,11 @@ export class ShardedRedis {
   async failOver(failed, replica, slot) {
     await replica.client.config('SET', 'cluster-replica-no-failover', 'no');
     for (const server of this.deployment.servers.filter((each) => each !== failed)) {
-      await waitFor('the replica was promoted', async () => (await this.deployment.ownerOf(slot, server)) === replica);
+      const isPromoted = async () => (await this.deployment.ownerOf(slot, server)) === replica;
+      await waitFor('the replica was promoted', isPromoted).catch(async (cause) => {
+        const view = await server.client.cluster('NODES');
+        throw new Error(`${cause.message}\n${view}\nThe replica's log:\n${replica.stdout.slice(-3000)}`, { cause });
+      });
     }
     await replica.client.config('SET', 'cluster-replica-no-failover', 'yes');
   }
