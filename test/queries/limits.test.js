@@ -9,6 +9,9 @@ async function start(limits, count = 3, valueOf = (n) => ({ n })) {
   return { node, client, model: await new Model(client).fill('orders', count, valueOf) };
 }
 
+/** Over twice a page of records, which counts against the limit whenever a busy node lets it wait. */
+const LITTLE_MEMORY = { queryBytes: 600_000 };
+
 const MALFORMED = [
   [{ sort: 'n' }, /"sort" is unknown: use where, orderBy/],
   [{ where: 'n > 1' }, /A filter must be an object/],
@@ -116,24 +119,25 @@ describe('a query that cannot be served', () => {
   });
 
   it("fails if its index does not fit the node's memory, and leaves the others alone", async () => {
-    const { node, client, model } = await start({ queryBytes: 100_000 }, 50, (n) => ({ n, text: `${n}`.repeat(2000) }));
+    const { node, client, model } = await start(LITTLE_MEMORY, 50, (n) => ({ n, text: `${n}`.padEnd(20_000) }));
+    const isFreed = async () => (await gaugeOf(node, 'millrace_query_bytes')) < 50_000;
     const small = await openQuery(client, 'orders/*', { orderBy: ['n'], limit: 1 });
     const tooLarge = client.records.query('orders/*', { orderBy: ['text'], limit: 1 });
     await assert.rejects(tooLarge.ready, { code: 'LIMIT_EXCEEDED', message: /limits.queryBytes/ });
     await model.delete('orders/0');
     await model.shownBy(small);
-    assert.ok((await gaugeOf(node, 'millrace_query_bytes')) < 30_000);
+    await until(isFreed);
 
-    await model.set('orders/1', { n: 1, text: 'x'.repeat(200_000) });
+    await model.set('orders/1', { n: 1, text: 'x'.repeat(900_000) });
     await until(() => small.status === 'closed');
     assert.match(small.error.message, /limits.queryBytes/);
-    assert.ok((await gaugeOf(node, 'millrace_query_bytes')) < 30_000);
+    await until(isFreed);
   });
 });
 
 describe('a node whose memory for queries runs out', () => {
   it('ends the query that takes the most, and not a newer one', async () => {
-    const { client, model } = await start({ queryBytes: 100_000 }, 50, (n) => ({ n, text: 'x'.repeat(4000) }));
+    const { client, model } = await start(LITTLE_MEMORY, 50, (n) => ({ n, text: 'x'.repeat(20_000) }));
     const open = (path) => client.records.query('orders/*', { orderBy: [path], limit: 0 });
     const [large, small] = [open('text'), open('n')];
     await Promise.all([assert.rejects(large.ready, { code: 'LIMIT_EXCEEDED' }), small.ready]);
@@ -141,9 +145,11 @@ describe('a node whose memory for queries runs out', () => {
     const [growing, newer] = [open('note'), open('time')];
     await Promise.all([growing.ready, newer.ready]);
     const ended = new Promise((resolve) => growing.on('status', resolve));
-    await model.set('orders/new', { note: 'x'.repeat(200_000) });
+    for (const n of range(8)) {
+      await model.set(`orders/new-${n}`, { note: 'x'.repeat(100_000) });
+      for (const handle of [small, newer]) await model.shownBy(handle);
+    }
     assert.equal(await ended, 'closed');
-    for (const handle of [small, newer]) await model.shownBy(handle);
     assert.deepEqual([small.status, newer.status], ['live', 'live']);
   });
 });
