@@ -47,8 +47,6 @@ export class Column extends Resource {
   next: Kept;
   /** The memory of the largest value that it has kept. */
   largestBytes = 0;
-  /** Whether it has ever kept a `LongValue`. */
-  hasHadLong = false;
 
   readonly #owner: ColumnOwner;
   /** The kept parts that their keys do not give. A column of numbers never has any. */
@@ -139,7 +137,6 @@ export class Column extends Resource {
     const bytes = this.#bytesOf(stored);
     this.grow(bytes - this.#bytesOf(all[slot]));
     if (bytes > this.largestBytes) this.largestBytes = bytes;
-    if (stored instanceof LongValue) this.hasHadLong = true;
     all[slot] = stored;
   }
 

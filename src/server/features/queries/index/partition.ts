@@ -3,6 +3,7 @@
 
 import type { Value } from '../../../../protocol/values.ts';
 import type { Work } from '../../../support/slices.ts';
+import { COSTS } from './change-steps.ts';
 import { memoryOf, type Column } from './column.ts';
 import { hashOfValue } from './hash.ts';
 import type { Bound, Order } from './order.ts';
@@ -75,15 +76,11 @@ export class Grouping extends Resource implements TableIndex {
     return hash;
   }
 
-  /** Different values may have one hash, so each partition checks the values themselves. */
   #notify(hash: number, slot: number, mayHaveBeenIn: boolean, mayBeIn: boolean, isRegrouped: boolean): void {
     const partitions = this.partitions.get(hash);
     if (!partitions) return;
     for (const partition of partitions) {
-      if (!partition.isStarted) continue;
-      const wasIn = mayHaveBeenIn && partition.has(FORMER);
-      const isIn = isRegrouped ? mayBeIn && partition.has(slot) : wasIn;
-      if (wasIn || isIn) partition.onChange(slot, wasIn, isIn);
+      if (partition.isStarted) partition.onChange(slot, mayHaveBeenIn, mayBeIn, isRegrouped);
     }
   }
 }
@@ -117,6 +114,8 @@ export class Partition extends Resource {
   /** The group's value for each of the grouping's columns. */
   readonly #values: readonly Value[];
   readonly #keys: readonly number[];
+  /** Set while the table has a change that the partition has yet to take. */
+  #deferredMove: (() => void) | undefined;
 
   constructor(grouping: Grouping, hash: number, key: string, values: readonly Value[], order: Order) {
     super(grouping.pool);
@@ -140,12 +139,20 @@ export class Partition extends Resource {
     return true;
   }
 
-  onChange(slot: number, wasIn: boolean, isIn: boolean): void {
-    const isMoved = wasIn !== isIn || this.order.columns.some(isChanged);
-    if (isMoved && wasIn) this.slots.delete(slot, FORMER);
-    if (isMoved && isIn) this.slots.add(slot);
-    for (const listener of this.listeners.values()) listener.onChange(slot, wasIn, isIn, isMoved);
+  /** A record has changed that had the partition's hash, or has it now. */
+  onChange(slot: number, mayHaveBeenIn: boolean, mayBeIn: boolean, isRegrouped: boolean): void {
+    const { steps } = this.grouping.table;
+    if (steps.admits(COSTS.move)) return this.#move(slot, mayHaveBeenIn, mayBeIn, isRegrouped);
+    this.#deferredMove = this.#move.bind(this, slot, mayHaveBeenIn, mayBeIn, isRegrouped);
+    steps.defer(COSTS.move, this.catchUp);
   }
+
+  /** Takes the deferred change, if there is one. A build must call it before it reads a record's values. */
+  readonly catchUp = (): void => {
+    const move = this.#deferredMove;
+    this.#deferredMove = undefined;
+    move?.();
+  };
 
   rankOf(bound: Bound): number {
     return this.slots.rankOf(bound.key, (slot) => this.order.isBefore(slot, bound));
@@ -171,10 +178,22 @@ export class Partition extends Resource {
     else partitions.delete(this.hash);
   }
 
+  /** Different values may have one hash, so it checks the values themselves. */
+  #move(slot: number, mayHaveBeenIn: boolean, mayBeIn: boolean, isRegrouped: boolean): void {
+    const wasIn = mayHaveBeenIn && this.has(FORMER);
+    const isIn = isRegrouped ? mayBeIn && this.has(slot) : wasIn;
+    if (!wasIn && !isIn) return;
+    const isMoved = wasIn !== isIn || this.order.columns.some(isChanged);
+    if (isMoved && wasIn) this.slots.delete(slot, FORMER);
+    if (isMoved && isIn) this.slots.add(slot);
+    for (const listener of this.listeners.values()) listener.onChange(slot, wasIn, isIn, isMoved);
+  }
+
   /** Writes go on meanwhile, and add their records themselves. */
   *#addAll(): Work<void> {
     const { stepSize } = this.grouping.table;
     for (let slot = FORMER, count = 1; (slot = this.grouping.hashes.indexOf(this.hash, slot + 1)) > 0; count++) {
+      this.catchUp();
       if (this.has(slot)) this.slots.add(slot);
       if (count % stepSize === 0) yield;
     }

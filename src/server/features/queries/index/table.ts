@@ -10,6 +10,7 @@ import type { BrokerListener } from '../../../adapters/broker.ts';
 import { pooledCopy } from '../../../support/pooled-copy.ts';
 import { atOnce, type Work } from '../../../support/slices.ts';
 import type { RecordAdapter, RecordSnapshot, ScanPage, StateCallback } from '../../records/adapter.ts';
+import { ChangeSteps } from './change-steps.ts';
 import { Column, emptySlots, type ColumnOwner } from './column.ts';
 import { preparePatch, prepareValue } from './fields.ts';
 import { Inbox, type InboxOwner } from './inbox.ts';
@@ -23,11 +24,9 @@ const PAGE = { withValues: true, names: 2048, bytes: 256 * 1024 };
 const FIRST_NAME = { after: undefined, withValues: false, names: 1, bytes: 1, awaitsExpiry: true };
 /** Arrays grow by this factor, which bounds the memory that lies unused. */
 const GROWTH = 1.125;
-/** A change is tested against so many filters between two pauses, if the values are small. */
-const TESTS_PER_STEP = 32;
 /** So many records of a page are taken in between two pauses. */
 const RECORDS_PER_STEP = 32;
-/** A change is applied in one step if its size, times the number of columns, is at most this. */
+/** A change is read in one step if its size times the number of columns, and each value that they keep, is at most this. */
 const SMALL_CHANGE_BYTES = 4096;
 const TABLE_BYTES = 2048;
 /** A name's string and its entry in a map, beyond its characters. */
@@ -37,13 +36,13 @@ const SMALL_VALUE_BYTES = 256;
 
 /** Something that is built on a table's columns. */
 export interface TableIndex {
-  /** The columns have the new values. Those that changed have `isChanged` set, and `FORMER` has the old ones. */
+  /**
+   * The columns have the new values. Those that changed have `isChanged` set, and `FORMER` has the old ones. That stays
+   * so for whatever is deferred to the table's `steps`.
+   */
   onChange(slot: number, existed: boolean, exists: boolean): void;
   resize(capacity: number): void;
 }
-
-/** The test of a change against a filter. It sees the table as `TableIndex.onChange` does. */
-export type FilterTest = () => void;
 
 export interface TableObserver {
   /** The table is far behind. Or it may have missed changes, and is going to be loaded again. */
@@ -70,6 +69,7 @@ export class Table extends Resource implements ColumnOwner, RowSource, InboxOwne
   readonly selector: string;
   readonly afterWindows: InboxOwner['afterWindows'];
   readonly rows: RowCache = new RowCache(this);
+  readonly steps = new ChangeSteps();
   readonly observers = new Set<TableObserver>();
   /** Each is listed from the start of its build. */
   indexes: readonly TableIndex[] = [];
@@ -78,8 +78,6 @@ export class Table extends Resource implements ColumnOwner, RowSource, InboxOwne
   slotCount = FORMER + 1;
   /** Whether the node is getting the changes of the selector. */
   isLive = false;
-  /** What is left to do for the change that is being applied. Indexes add to it, since it can be done in slices. */
-  tests: FilterTest[] = [];
 
   readonly #adapter: RecordAdapter;
   readonly #inbox = new Inbox(this);
@@ -195,13 +193,13 @@ export class Table extends Resource implements ColumnOwner, RowSource, InboxOwne
     const inbox = this.#inbox;
     const { bytes, start, end } = message;
     const { columns } = this;
-    if ((end - start) * columns.length > SMALL_CHANGE_BYTES || columns.some(hasHadLong)) {
+    if ((end - start) * columns.length > SMALL_CHANGE_BYTES || columns.some(hasLargeValues)) {
       const work = this.#applyLater(pooledCopy(bytes, start, end));
       if (inbox.isBusy) inbox.addChange(work, end - start);
       else inbox.run(work, end - start);
     } else if (inbox.admitsStep()) {
       atOnce(this.#applyChange(decodeUpdate(message), message));
-      if (this.tests.length > 0) inbox.run(this.#runTests());
+      if (this.steps.isUnfinished) inbox.run(this.#finishChange());
     } else {
       inbox.addChange(this.#applyLater(pooledCopy(bytes, start, end)), end - start);
     }
@@ -218,19 +216,18 @@ export class Table extends Resource implements ColumnOwner, RowSource, InboxOwne
   *#applyLater(change: Uint8Array): Work<void> {
     const message = new MessageReader(change).moveTo(0);
     yield* this.#applyChange(decodeUpdate(message), message);
-    yield* this.#runTests();
+    yield* this.#finishChange();
   }
 
   /** Must follow each change, before the next. */
-  *#runTests(): Work<void> {
-    const { tests } = this;
-    if (tests.length === 0) return;
-    this.tests = [];
-    const perStep = Math.ceil((TESTS_PER_STEP * this.stepSize) / BUILD_STEP);
-    for (let index = 0; index < tests.length; index++) {
-      if (index > 0 && index % perStep === 0) yield;
-      tests[index]!();
-    }
+  *#finishChange(): Work<void> {
+    if (!this.steps.isUnfinished) return;
+    yield* this.steps.finish();
+    this.#forgetChange();
+  }
+
+  #forgetChange(): void {
+    for (const column of this.columns) column.isChanged = false;
   }
 
   /** `message` is positioned at the change's value or its operations. Nothing changes before the last step. */
@@ -248,7 +245,7 @@ export class Table extends Resource implements ColumnOwner, RowSource, InboxOwne
       yield* preparePatch(this.columns, slot, message);
       this.rows.onPatched(slot, version, stamp, fields);
     } catch {
-      for (const column of this.columns) column.isChanged = false;
+      this.#forgetChange();
       return this.#onMissedChange(name);
     }
     this.#apply(slot, true, stamp);
@@ -328,8 +325,8 @@ export class Table extends Resource implements ColumnOwner, RowSource, InboxOwne
         }
         if (pass.seen) pass.seen[slot] = 1;
       }
-      if (this.tests.length === 0 && (index + 1) % RECORDS_PER_STEP > 0) continue;
-      yield* this.#runTests();
+      if (!this.steps.isUnfinished && (index + 1) % RECORDS_PER_STEP > 0) continue;
+      yield* this.#finishChange();
       yield;
       if (this.#pass !== pass) return;
       columns = liveColumns();
@@ -345,7 +342,7 @@ export class Table extends Resource implements ColumnOwner, RowSource, InboxOwne
     for (let slot = FORMER + 1; slot < seen.length && this.#pass === pass; slot++) {
       const isGone = !seen[slot] && this.has(slot);
       if (isGone) this.#delete(slot);
-      if (isGone) yield* this.#runTests();
+      if (isGone) yield* this.#finishChange();
       if (isGone || slot % BUILD_STEP === 0) yield;
     }
     if (this.#pass !== pass) return;
@@ -371,7 +368,7 @@ export class Table extends Resource implements ColumnOwner, RowSource, InboxOwne
     if (!this.#behind.has(name)) return;
     if (state instanceof MillraceError) return this.onGap();
     yield* this.#replace(name, state.version, state.stamp, spanOf(state.value));
-    yield* this.#runTests();
+    yield* this.#finishChange();
   }
 
   *#replace(name: string, version: number, stamp: number, value: Span | undefined): Work<void> {
@@ -410,8 +407,9 @@ export class Table extends Resource implements ColumnOwner, RowSource, InboxOwne
       column.copy(slot, FORMER);
       if (column.isChanged) column.set(slot, column.next);
     }
+    this.steps.begin(this.stepSize);
     for (const index of this.indexes) index.onChange(slot, existed, exists);
-    for (const column of columns) column.isChanged = false;
+    if (!this.steps.isUnfinished) this.#forgetChange();
   }
 
   #allocate(name: string): number {
@@ -438,8 +436,8 @@ export function isChanged(column: Column): boolean {
   return column.isChanged;
 }
 
-function hasHadLong(column: Column): boolean {
-  return column.hasHadLong;
+function hasLargeValues(column: Column): boolean {
+  return column.largestBytes > SMALL_CHANGE_BYTES;
 }
 
 function spanOf(value: Uint8Array | undefined): Span | undefined {

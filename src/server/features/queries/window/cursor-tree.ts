@@ -1,4 +1,5 @@
 import type { Work } from '../../../support/slices.ts';
+import { COSTS } from '../index/change-steps.ts';
 import type { Column } from '../index/column.ts';
 import type { Partition, PartitionListener } from '../index/partition.ts';
 import type { Predicate } from '../index/predicate.ts';
@@ -184,7 +185,9 @@ export class TestedFilter extends Resource implements PartitionListener {
 
   onChange(slot: number, wasIn: boolean, isIn: boolean, isMoved: boolean): void {
     if (slot >= this.#countedSlots) return;
-    this.#partition.grouping.table.tests.push(() => this.#testChange(slot, wasIn, isIn, isMoved));
+    const { steps } = this.#partition.grouping.table;
+    if (steps.admits(COSTS.filter)) this.#testChange(slot, wasIn, isIn, isMoved);
+    else steps.defer(COSTS.filter, this.#testChange.bind(this, slot, wasIn, isIn, isMoved));
   }
 
   #testChange(slot: number, wasIn: boolean, isIn: boolean, isMoved: boolean): void {
@@ -208,12 +211,14 @@ export class TestedFilter extends Resource implements PartitionListener {
     const { grouping, hash } = this.#partition;
     // A filter may have a hundred conditions.
     const stepSize = Math.ceil(grouping.table.stepSize / 8);
+    this.#partition.catchUp();
     for (let slot = FORMER + 1, tests = 0; slot < grouping.table.slotCount; slot++) {
       if (grouping.hashes[slot] !== hash) continue;
       if (this.#partition.has(slot) && this.test(slot)) this.count++;
       if (++tests % stepSize > 0) continue;
       this.#countedSlots = slot + 1;
       yield;
+      this.#partition.catchUp();
     }
     this.#countedSlots = Infinity;
   }

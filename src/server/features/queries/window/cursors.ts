@@ -1,5 +1,6 @@
 // A cursor knows which records of a partition a window shows, and notices the writes that change them.
 
+import { COSTS, type ChangeSteps } from '../index/change-steps.ts';
 import { END, START, type Bound } from '../index/order.ts';
 import type { Partition } from '../index/partition.ts';
 import type { Predicate, Range } from '../index/predicate.ts';
@@ -33,6 +34,7 @@ export abstract class Cursor implements TreeMember {
   count = 0;
 
   protected readonly partition: Partition;
+  protected readonly steps: ChangeSteps;
   protected readonly range: Range | undefined;
   protected readonly limit: number;
   protected readonly window: CursorSettings['window'];
@@ -40,12 +42,14 @@ export abstract class Cursor implements TreeMember {
   protected from: Bound = START;
   protected to: Bound = START;
   readonly #tree: CursorTree;
+  #isClosed = false;
 
   constructor({ partition, tree, range, offset, limit, window }: CursorSettings) {
     this.lowKey = range?.lowKey ?? -Infinity;
     this.highKey = range?.highKey ?? Infinity;
     this.offset = offset;
     this.partition = partition;
+    this.steps = partition.grouping.table.steps;
     this.range = range;
     this.limit = limit;
     this.window = window;
@@ -59,12 +63,12 @@ export abstract class Cursor implements TreeMember {
   protected abstract onMatchChanged(slot: number, matched: boolean, matches: boolean): void;
 
   onChange(slot: number, wasIn: boolean, isIn: boolean, isMoved: boolean): void {
-    const matched = wasIn && (this.range?.has(FORMER) ?? true);
-    const matches = isIn && (this.range?.has(slot) ?? true);
-    if (matched !== matches || (matches && isMoved)) this.onMatchChanged(slot, matched, matches);
+    if (this.steps.admits(COSTS.cursor)) this.#take(slot, wasIn, isIn, isMoved);
+    else this.steps.defer(COSTS.cursor, this.#take.bind(this, slot, wasIn, isIn, isMoved));
   }
 
   close(): void {
+    this.#isClosed = true;
     this.#tree.delete(this);
   }
 
@@ -80,6 +84,13 @@ export abstract class Cursor implements TreeMember {
     this.lastKey = lastKey;
     this.reachKey = reachKey;
     this.#tree.update(this);
+  }
+
+  #take(slot: number, wasIn: boolean, isIn: boolean, isMoved: boolean): void {
+    if (this.#isClosed) return;
+    const matched = wasIn && (this.range?.has(FORMER) ?? true);
+    const matches = isIn && (this.range?.has(slot) ?? true);
+    if (matched !== matches || (matches && isMoved)) this.onMatchChanged(slot, matched, matches);
   }
 }
 
@@ -132,7 +143,8 @@ export class ScanningCursor extends Cursor {
   constructor(settings: CursorSettings, matches: Matches, near: Cursor | undefined) {
     super(settings);
     this.#matches = matches;
-    if (!(near instanceof ScanningCursor)) return;
+    // In the middle of a change, `near` may be due to take it still, which this cursor would not.
+    if (!(near instanceof ScanningCursor) || this.steps.isUnfinished) return;
     this.from = near.from;
     this.to = near.to;
     this.#before = near.#before;
