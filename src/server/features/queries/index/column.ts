@@ -18,9 +18,6 @@ const COLUMN_BYTES = 1024;
 /** What a column keeps of a record. */
 export type Kept = Value | LongValue | undefined;
 
-/** The hashes of the items of the list that was searched last, since a filter may search one list many times. */
-let searched: { readonly list: readonly Value[]; readonly hashes: readonly number[] } | undefined;
-
 export interface ColumnOwner {
   readonly pool: ResourcePool;
   /** Fills the columns that are not ready. */
@@ -54,6 +51,8 @@ export class Column extends Resource {
   /** The value that was hashed last, since each grouping asks for that of a changed record. */
   #hashed: Value | undefined;
   #hash = hashOfValue(undefined);
+  /** The hashes of the items of the list that was searched last, since a filter may search one list many times. */
+  #searched: { readonly list: readonly Value[]; readonly hashes: readonly number[] } | undefined;
   readonly #strings = new Map<string, string>();
 
   constructor(owner: ColumnOwner, path: Steps) {
@@ -84,8 +83,8 @@ export class Column extends Resource {
     if (!isList(list)) return false;
     if (typeof operand === 'string') return list.includes(operand);
     if (typeof operand !== 'object' || operand === null) return list.some((item) => compareValues(item, operand) === 0);
-    if (searched?.list !== list) searched = { list, hashes: list.map(hashOfValue) };
-    return searched.hashes.some((each, index) => each === hash && compareValues(list[index], operand) === 0);
+    if (this.#searched?.list !== list) this.#searched = { list, hashes: list.map(hashOfValue) };
+    return this.#searched.hashes.some((each, index) => each === hash && compareValues(list[index], operand) === 0);
   }
 
   keptAt(slot: number): Kept {

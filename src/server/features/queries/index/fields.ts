@@ -16,7 +16,7 @@ import { decodePart, isLong, isLongPart, LongValue } from './long-value.ts';
 
 /** So many operations that touch no list or object of a column are taken in between two pauses. */
 const STEP_OPERATIONS = 256;
-/** And so many that do, counted once for each column. */
+/** And so many that do, counted once for each column, unless its values or the patch are large. */
 const STEP_CONTAINERS = 16;
 const LONG_SEARCH_BYTES = 8 * SLICE_BYTES;
 
@@ -95,7 +95,10 @@ export function* preparePatch(columns: readonly Column[], slot: number, message:
         // A column that is being loaded may lack the value still, and gets the patched one from the scan.
         if (column.isReady) throw error;
       }
-      if (typeof column.next === 'object' && ++containers % STEP_CONTAINERS === 0) yield;
+      if (typeof column.next !== 'object') continue;
+      // An operation may encode or decode all of the kept part, which earlier operations may have made larger.
+      const isLarge = column.largestBytes + message.position - message.start > SLICE_BYTES;
+      if (isLarge || ++containers % STEP_CONTAINERS === 0) yield;
     }
     if (encoded) continue;
     message.skip();
