@@ -32,8 +32,8 @@ function compareShort(a, b) {
     return compareShort(entries(a), entries(b));
   }
   if (type === 'list') {
-    const differs = a.findIndex((item, index) => index < b.length && compare(item, b[index]) !== 0);
-    return differs < 0 ? a.length - b.length : compare(a[differs], b[differs]);
+    const differs = a.findIndex((item, index) => index < b.length && compareShort(item, b[index]) !== 0);
+    return differs < 0 ? a.length - b.length : compareShort(a[differs], b[differs]);
   }
   if (Number.isNaN(a) || Number.isNaN(b)) return Number.isNaN(b) - Number.isNaN(a);
   return a < b ? -1 : a > b ? 1 : 0;
