@@ -94,3 +94,54 @@ describe('a query on a field with a long value', () => {
     assert.ok((await gaugeOf(node, 'millrace_query_bytes')) < 12 * 2 ** 20);
   });
 });
+
+/** Commits a patch of `orders/0` and then a write under another selector. The other's query must be the first to show it. */
+async function assertOvertaken(client, handle, patch) {
+  const other = await openQuery(client, 'other/*', {});
+  const order = [];
+  handle.subscribe((rows) => rows.some(({ version }) => version > 1) && order.push('costly'));
+  other.subscribe((rows) => rows.length > 0 && order.push('other'));
+  await client.transaction((tx) => {
+    tx.patch('orders/0', patch);
+    tx.set('other/a', 1);
+  });
+  await becomes(() => order, ['other', 'costly']);
+}
+
+describe('a small patch that is costly for queries @slow', () => {
+  const list = range(330).map(() => ({ b: 1, a: 2 }));
+  const move = [{ op: 'set', path: 'f0', value: 9 }];
+  async function connectToLists() {
+    const client = await connect(await startNode());
+    await new Model(client).fill('orders', 4, (n) => ({ ...valueOf(n), list, copy: list }));
+    return client;
+  }
+
+  it('lets others go first while the record moves in many orders by lists', async () => {
+    const client = await connectToLists();
+    const directionOf = (n, bit) => ((n >> bit) & 1 ? 'desc' : 'asc');
+    const orderOf = (n) => ['list', 'copy', ...FIELDS.slice(0, 5)].map((path, bit) => [path, directionOf(n, bit)]);
+    const handles = await Promise.all(
+      range(120).map((n) => openQuery(client, 'orders/*', { orderBy: orderOf(n), select: ['f0'] })),
+    );
+    await assertOvertaken(client, handles[0], move);
+  });
+
+  it('lets others go first while it is compared with many windows of one such order', async () => {
+    const client = await connectToLists();
+    const query = { orderBy: ['list', 'copy', 'f0'], offset: 1, select: ['f0'] };
+    const handles = await Promise.all(range(400).map((n) => openQuery(client, 'orders/*', { ...query, limit: 3 + n })));
+    await assertOvertaken(client, handles[0], move);
+  });
+
+  it('lets others go first while it makes a large list long and short in turn', async () => {
+    const client = await connect(await startNode());
+    await client.records.set('orders/0', { list: range(999).map((n) => 'é'.repeat(450) + n) });
+    const handle = await openQuery(client, 'orders/*', { orderBy: ['list'], select: ['none'] });
+    const patch = range(30).flatMap(() => [
+      { op: 'insert', path: 'list', item: 1 },
+      { op: 'remove', path: 'list[0]' },
+    ]);
+    await assertOvertaken(client, handle, patch);
+  });
+});

@@ -226,3 +226,55 @@ onEachTopology('random queries under random writes', (start) => {
     for (const handle of handles) await model.shownBy(handle);
   });
 });
+
+describe('changes that take many slices to reach all indexes and windows @slow', () => {
+  it('leave the queries right that open, scroll and close in the middle of them', async function () {
+    this.timeout(120_000);
+    const COUNT = 24;
+    const node = await startNode();
+    const random = new SeededRandom(SEED, 'queries');
+    const below = (limit) => random.between(0, limit - 1);
+    const prefix = range(150).map(() => ({ b: 1, a: 2 }));
+    const order = () => ({ list: below(8), desk: below(2), price: below(9), size: below(100) });
+    const [writer, reader] = [await connect(node), await connect(node)];
+    // The model has only the last item of each list, which gives the same order at less cost.
+    const set = (name, fields) => writer.records.set(name, { ...fields, list: [...prefix, fields.list] });
+    const records = { set, delete: (name) => writer.records.delete(name) };
+    const model = await new Model({ records }).fill('orders', COUNT, order);
+    const filters = [
+      () => ({}),
+      () => ({ desk: below(2) }),
+      () => ({ size: { $gt: 30 } }),
+      () => ({ $or: [{ size: { $lt: below(100) } }, { desk: 1 }] }),
+    ];
+    const sorted = (field) => [field, below(2) ? 'asc' : 'desc'];
+    const handles = [];
+    async function openOne() {
+      // Half of the windows share one index, and so are found through a tree.
+      const isShared = below(2) === 0;
+      const orderBy = isShared
+        ? ['list']
+        : ['list', ...['price', 'size', 'desk'].filter(() => below(3) > 0)].map(sorted);
+      const where = filters[isShared ? 2 : below(filters.length)]();
+      handles.push(
+        await openQuery(reader, 'orders/*', { where, orderBy, offset: below(8), limit: 6, select: ['size'] }),
+      );
+    }
+    await Promise.all(range(40).map(openOne));
+    for (const _ of range(12)) {
+      const names = range(6).map(() => `orders/${below(COUNT)}`);
+      await Promise.all(names.map((name) => (below(6) === 0 ? model.delete(name) : model.set(name, order()))));
+      const pending = [];
+      for (const closing of handles.splice(0, 4)) {
+        closing.close();
+        const scrolled = handles.filter(() => below(4) === 0);
+        pending.push(openOne(), ...scrolled.map((handle) => handle.update({ offset: below(8) })));
+        // A round trip lets the node run a few slices.
+        await reader.records.get('other/a');
+      }
+      await Promise.all(pending);
+      for (const handle of handles) await model.shownBy(handle);
+    }
+    assert.deepEqual(reader.errors, []);
+  });
+});
