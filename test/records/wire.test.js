@@ -145,3 +145,22 @@ describe('writes on the wire', () => {
     });
   }
 });
+
+describe('a whole-value write to a large record', () => {
+  it('goes out as a delta unless it takes away most of the bytes', async () => {
+    const node = await startNode();
+    const types = [];
+    const noteType = ({ name, bytes }) => {
+      if (name === 'Patched' || name === 'Replaced') types.push(name);
+      return bytes;
+    };
+    const { records } = await connect(node);
+    const [kept, large, small] = [3000, 8000, 1000].map((length) => 'x'.repeat(length));
+    await records.set('doc', { kept, large, small });
+    const handle = await open(await connect(await startFilter(node, noteType)), 'doc');
+    await records.set('doc', { kept, large });
+    await records.set('doc', { kept });
+    await becomes(() => handle.value, { kept });
+    assert.deepEqual(types, ['Patched', 'Replaced']);
+  });
+});

@@ -292,7 +292,8 @@ export class PendingUpdate implements Update, Span {
     if (before && value && config.topics.settingsOf(this.name).deltas) {
       encodePatched(messages, this.name, version, stamp, baseStamp);
       if (patch?.isReadableByAll) messages.encoded(patch.relayed);
-      isDelta = patch?.isReadableByAll || writeDiff(messages, before.bytes, value.bytes);
+      isDelta =
+        patch?.isReadableByAll || (isWorthComparing(before, value) && writeDiff(messages, before.bytes, value.bytes));
     }
     if (!isDelta) encodeReplaced(messages, this.name, version, stamp, baseStamp, value?.bytes);
     this.end = messages.end().length;
@@ -323,4 +324,12 @@ export class PendingUpdate implements Update, Span {
     if (!newest || newest.writerId === lastWrite.writerId) return;
     (this.#otherWrites ??= new Map()).set(newest.writerId, newest).delete(lastWrite.writerId);
   }
+}
+
+/**
+ * Finding a difference goes over both values in one step. So a large value that loses most of its bytes is sent whole,
+ * which keeps that work in proportion to what the writer has sent.
+ */
+function isWorthComparing(before: RecordValue, after: RecordValue): boolean {
+  return before.size < LARGE_VALUE_BYTES || before.size <= 2 * after.size;
 }
