@@ -2,7 +2,9 @@ import { LRUCache } from 'lru-cache';
 import { BaseEntry, type KnownWrites } from './base-entry.ts';
 import { ABSENT, decodeSmallEntry, isLarge, type StoredEntry } from './layout.ts';
 
-const CACHE_BYTES = 16 * 1024 * 1024;
+const SMALL_BYTES = 16 * 1024 * 1024;
+/** A transaction is tried only once all its records are cached, and a patched value takes over twice its size. */
+const LARGE_BYTES = 64 * 1024 * 1024;
 /** The memory of a cached entry beyond its value: the name, and the cache's own bookkeeping. */
 const ENTRY_BYTES = 200;
 const LAST_WRITE_BYTES = 160;
@@ -18,37 +20,51 @@ interface Cached {
 
 /** The entries that this node has lately read or written. If one is still current, a write takes one round trip. */
 export class EntryCache {
-  readonly #entries = new LRUCache<string, Cached | string>({ maxSize: CACHE_BYTES, sizeCalculation: sizeOf });
+  readonly #small = new LRUCache<string, Cached | string>({ maxSize: SMALL_BYTES, sizeCalculation: sizeOf });
+  readonly #large = new LRUCache<string, Cached>({ maxSize: LARGE_BYTES, sizeCalculation: sizeOf });
   /** The last entry that was too large for the cache. */
   #oversize: { readonly name: string; readonly cached: Cached } | undefined;
 
   get(name: string): BaseEntry | undefined {
-    const cached = this.#entries.get(name) ?? (this.#oversize?.name === name ? this.#oversize.cached : undefined);
-    if (cached === undefined) return undefined;
+    const cached = this.#small.get(name);
+    if (cached === undefined) return this.getLarge(name);
     return typeof cached === 'string'
       ? new BaseEntry(decoded(cached))
       : new BaseEntry(decoded(cached.entry), cached.known);
   }
 
+  getLarge(name: string): BaseEntry | undefined {
+    const cached = this.#large.get(name) ?? (this.#oversize?.name === name ? this.#oversize.cached : undefined);
+    return cached && new BaseEntry(decoded(cached.entry), cached.known);
+  }
+
   /** `bytes` are the contents of a small record's key, or empty if the record does not exist. */
   setSmall(name: string, bytes: Buffer): void {
-    this.#set(name, bytes.toString('latin1'));
+    this.#setSmall(name, bytes.toString('latin1'));
   }
 
   set(name: string, { version, stamp, value, expiresAt, head }: StoredEntry, known?: KnownWrites): void {
-    if (isLarge(head)) return this.#set(name, { entry: { version, stamp, value, expiresAt, head }, known });
+    if (isLarge(head)) return this.#setLarge(name, { entry: { version, stamp, value, expiresAt, head }, known });
     const text = value ? Buffer.concat([head, value.bytes]).toString('latin1') : '';
-    this.#set(name, known ? { entry: text, known } : text);
+    this.#setSmall(name, known ? { entry: text, known } : text);
   }
 
   clear(): void {
-    this.#entries.clear();
+    this.#small.clear();
+    this.#large.clear();
     this.#oversize = undefined;
   }
 
-  #set(name: string, cached: Cached | string): void {
-    this.#entries.set(name, cached);
-    if (typeof cached !== 'string' && sizeOf(cached) > CACHE_BYTES) this.#oversize = { name, cached };
+  #setSmall(name: string, cached: Cached | string): void {
+    this.#small.set(name, cached);
+    if (this.#large.size > 0) this.#large.delete(name);
+    if (this.#oversize?.name === name) this.#oversize = undefined;
+  }
+
+  #setLarge(name: string, cached: Cached): void {
+    this.#small.delete(name);
+    this.#large.set(name, cached);
+    if (sizeOf(cached) > LARGE_BYTES) this.#oversize = { name, cached };
     else if (this.#oversize?.name === name) this.#oversize = undefined;
   }
 }
