@@ -193,6 +193,8 @@ export interface Scan {
   readonly bytes: number;
   /** Whether the deletions of expired records beyond the page should come first too, unless there is a backlog of them. */
   readonly awaitsExpiry?: boolean;
+  /** Whether a store may leave out a wanted value that it would first have to put together from patches. */
+  readonly skipsUnloaded?: boolean;
   /** Who asks. The scans of different connections take turns. */
   readonly connection?: object;
 }

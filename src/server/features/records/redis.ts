@@ -16,7 +16,7 @@ import type {
   TransactionListener,
   Write,
 } from './adapter.ts';
-import { scanUnexpired } from './pipeline/expiry.ts';
+import { scanLoaded, scanUnexpired } from './pipeline/expiry.ts';
 import { GroupPipeline, scanThroughOutage } from './redis/group-pipeline.ts';
 import { RedisRecordStores } from './redis/stores.ts';
 
@@ -83,8 +83,9 @@ export class RedisRecords implements RecordAdapter {
     const pipelines = this.stores.placesOf(scan.selector).map((place) => this.pipelines[place]!);
     if (pipelines.length === 1) return pipelines[0]!.scan(scan, done);
     const stores = pipelines.map(({ store }) => store);
-    const readPage = (then: ScanCallback): void =>
-      scanThroughOutage(stores, scan, this.#outageMs, (onPage) => this.#queueScan(scan, onPage), then);
+    const readStores = (each: Scan, then: ScanCallback): void =>
+      scanThroughOutage(stores, each, this.#outageMs, (onPage) => this.#queueScan(each, onPage), then);
+    const readPage = (then: ScanCallback): void => scanLoaded(this, scan, readStores, then);
     const start = (): void => {
       const times = this.stores.all.map((store) => store.now());
       scanUnexpired(this, readPage, (name) => times[this.stores.placeOf(name)]!, done);

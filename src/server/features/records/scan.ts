@@ -8,9 +8,12 @@ import type { Scan, ScannedRecord, ScanPage } from './adapter.ts';
 export interface NamedRecords {
   /** The names from `start` on that may have a record, in order. */
   names(start: string): Iterable<string>;
-  /** Nothing if the record does not exist. Its value may be left out unless `withValue`. */
-  snapshotOf(name: string, withValue: boolean): Omit<ScannedRecord, 'name'> | undefined;
+  /** Nothing if the record does not exist. Its value may be left out unless the scan wants it. */
+  snapshotOf(name: string, scan: Scan): NamelessRecord | undefined;
 }
+
+/** If a wanted value is left out, `skippedBytes` is about its size. */
+export type NamelessRecord = Omit<ScannedRecord, 'name'> & { readonly skippedBytes?: number };
 
 /** Answers a scan, looking only at the names that start as its selector does. A failed read fails the whole page. */
 export function readPage(source: NamedRecords, scan: Scan, failures?: ReadFailures): ScanPage | MillraceError {
@@ -23,7 +26,8 @@ export function readPage(source: NamedRecords, scan: Scan, failures?: ReadFailur
   }
 }
 
-function collect(source: NamedRecords, { selector, after, withValues, names, bytes }: Scan): ScanPage {
+function collect(source: NamedRecords, scan: Scan): ScanPage {
+  const { selector, after, withValues, names, bytes } = scan;
   const prefix = prefixOf(selector);
   const records: ScannedRecord[] = [];
   let seen = 0;
@@ -32,11 +36,11 @@ function collect(source: NamedRecords, { selector, after, withValues, names, byt
   for (const name of source.names(after !== undefined && compareKeys(after, prefix) > 0 ? after : prefix)) {
     if (prefix === selector ? name !== selector : !name.startsWith(prefix)) break;
     if (name === after) continue;
-    const record = matches(selector, name) && source.snapshotOf(name, withValues);
+    const record = matches(selector, name) && source.snapshotOf(name, scan);
     if (record) {
       const value = withValues ? record.value : undefined;
       records.push({ name, version: record.version, stamp: record.stamp, value, expiresAt: record.expiresAt });
-      size += Buffer.byteLength(name) + (value?.length ?? 0);
+      size += Buffer.byteLength(name) + (value?.length ?? record.skippedBytes ?? 0);
     }
     if (++seen >= names || size > bytes) return { records, cursor: name };
   }

@@ -12,6 +12,7 @@
 // a record with one writer is one row. Those of other writers are in last-write-rows.ts.
 
 import type { Row, RowBytes } from '../../../adapters/local/table.ts';
+import type { Work } from '../../../support/slices.ts';
 import { decodeLastWrite, encodeLastWrite, type LastWrite } from '../last-write.ts';
 import { LARGE_VALUE_BYTES, shouldAppend, type Entry } from '../pipeline/store.ts';
 import { RecordValue } from '../value/record-value.ts';
@@ -101,14 +102,19 @@ export function hasCurrentFormat(row: Buffer): boolean {
  * Puts a large value together from up to `count` parts. It stops early at a part that is missing or follows another
  * state, which only damage causes.
  */
-export function readParts(name: string, count: number, get: (key: string) => Buffer | undefined): Entry | undefined {
+export function* readingParts(
+  name: string,
+  count: number,
+  get: (key: string) => Buffer | undefined,
+): Work<Entry | undefined> {
   let entry: Entry | undefined;
   for (let index = 0; index < count; index++) {
+    if (index > 0) yield;
     const part = get(partKey(name, index));
     if (!part || part.length < PART_HEAD_BYTES || part.readDoubleLE(0) !== (entry?.stamp ?? 0)) break;
     const bytes = part.subarray(PART_HEAD_BYTES);
     let value = entry?.value ?? new RecordValue(bytes);
-    if (entry && bytes.length > 0) value = value.patched(bytes);
+    if (entry && bytes.length > 0) value = yield* value.patching(bytes);
     entry = { stamp: part.readDoubleLE(8), version: part.readDoubleLE(16), value, expiresAt: 0 };
   }
   return entry;
@@ -136,7 +142,7 @@ export function addRecordRows(
   if (value && patches && base && parts > 0) {
     const patchBytes = patches.reduce((sum, { length }) => sum + length, base.patchBytes);
     if (shouldAppend(Math.min(base.copyBytes, value.size), parts, patchBytes)) {
-      rows.push(partRow(name, parts, base.stamp, next, patches));
+      rows.push(partRow(name, parts, base.stamp, next, Buffer.concat(patches)));
       return void rows.push({
         key: name,
         bytes: new HeadRow(next, lastWrite, [parts + 1, base.copyBytes, patchBytes]),
@@ -147,7 +153,7 @@ export function addRecordRows(
   const isLarge = value !== undefined && value.size >= LARGE_VALUE_BYTES;
   for (let index = isLarge ? 1 : 0; index < parts; index++) rows.push({ key: partKey(name, index), bytes: undefined });
   if (isLarge) {
-    rows.push(partRow(name, 0, 0, next, [value.bytes]));
+    rows.push(partRow(name, 0, 0, next, { length: value.size, copy: (to, at) => value.copy(to, at) }));
     rows.push({ key: name, bytes: new HeadRow(next, lastWrite, [1, value.size, 0]) });
   } else {
     rows.push({ key: name, bytes: value && new HeadRow(next, lastWrite) });
@@ -191,16 +197,13 @@ class HeadRow implements RowBytes {
   }
 }
 
-function partRow(name: string, index: number, baseStamp: number, next: Entry, content: readonly Uint8Array[]): Row {
+function partRow(name: string, index: number, baseStamp: number, next: Entry, content: RowBytes): Row {
   const copy = (to: Buffer, start: number): void => {
     let at = start;
     for (const number of [baseStamp, next.stamp, next.version]) at = to.writeDoubleLE(number, at);
-    for (const bytes of content) {
-      to.set(bytes, at);
-      at += bytes.length;
-    }
+    content.copy(to, at);
   };
-  const length = content.reduce((sum, bytes) => sum + bytes.length, PART_HEAD_BYTES);
+  const length = PART_HEAD_BYTES + content.length;
   return { key: partKey(name, index), bytes: { length, copy } };
 }
 

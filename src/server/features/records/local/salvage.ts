@@ -1,11 +1,12 @@
 import { decodeValue } from '../../../../protocol/values.ts';
 import { countValues } from '../../../support/encoded.ts';
+import { atOnce } from '../../../support/slices.ts';
 import { decodeFormat1Entry } from '../format-1.ts';
 import type { LastWrite } from '../last-write.ts';
 import type { Entry, Update } from '../pipeline/store.ts';
 import { RecordValue } from '../value/record-value.ts';
 import { decodeLastWriteRow, LAST_WRITES } from './last-write-rows.ts';
-import { damaged, hasCurrentFormat, PARTS, readParts, StoredEntry } from './record-rows.ts';
+import { damaged, hasCurrentFormat, PARTS, readingParts, StoredEntry } from './record-rows.ts';
 import { FIRST_NAME } from './table-store.ts';
 
 /** All that is intact under one name. It has no `next` if only last writes are. */
@@ -56,7 +57,7 @@ export class RecordSalvage {
     }
     let ofParts: Entry | undefined;
     const entry = new StoredEntry(row, ({ parts }) => {
-      ofParts = readParts(name, parts, (key) => this.#rows.get(key)?.());
+      ofParts = atOnce(readingParts(name, parts, (key) => this.#rows.get(key)?.()));
       if (!ofParts) throw damaged();
       return ofParts.value!;
     });

@@ -1,9 +1,9 @@
 import { MillraceError } from '../../../../protocol/errors.ts';
 import { mergeKeys } from '../../../support/sorted-map.ts';
-import type { Scan, ScanCallback, ScannedRecord, Write } from '../adapter.ts';
+import type { Scan, ScanCallback, Write } from '../adapter.ts';
 import type { LastWrite } from '../last-write.ts';
-import type { Commit, CommitOutcome, Entry, ExpiryIndex, RecordStore } from '../pipeline/store.ts';
-import { readPage, type NamedRecords } from '../scan.ts';
+import type { Asker, Commit, CommitOutcome, Entry, ExpiryIndex, RecordStore } from '../pipeline/store.ts';
+import { readPage, type NamedRecords, type NamelessRecord } from '../scan.ts';
 import type { TableChangeLog } from './change-log.ts';
 import type { TableStore } from './table-store.ts';
 
@@ -36,8 +36,8 @@ export class SplitStore implements RecordStore, NamedRecords {
     return this.#durable.now();
   }
 
-  peek(name: string): Entry {
-    return this.#storeOf(name).peek(name);
+  peek(name: string, asker?: Asker): Entry {
+    return this.#storeOf(name).peek(name, asker);
   }
 
   lastWriteOf(write: Write, base: Entry): LastWrite | undefined {
@@ -52,8 +52,8 @@ export class SplitStore implements RecordStore, NamedRecords {
     return mergeKeys(this.#durable.names(start), this.#memory.names(start));
   }
 
-  snapshotOf(name: string, withValue: boolean): Omit<ScannedRecord, 'name'> | undefined {
-    return this.#storeOf(name).snapshotOf(name, withValue);
+  snapshotOf(name: string, scan: Scan): NamelessRecord | undefined {
+    return this.#storeOf(name).snapshotOf(name, scan);
   }
 
   scan(scan: Scan, done: ScanCallback): void {

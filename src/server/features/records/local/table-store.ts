@@ -2,26 +2,30 @@ import { LRUCache } from 'lru-cache';
 import type { MillraceError } from '../../../../protocol/errors.ts';
 import type { Row, Table } from '../../../adapters/local/table.ts';
 import type { ReadFailures } from '../../../adapters/read-failures.ts';
+import { atOnce, type Work } from '../../../support/slices.ts';
 import { compareKeys } from '../../../support/sorted-map.ts';
 import type { CommitEvent } from '../../history/adapter.ts';
 import type { TableLog } from '../../history/local/table-log.ts';
-import type { Scan, ScanCallback, ScannedRecord, Write } from '../adapter.ts';
+import type { Scan, ScanCallback, Write } from '../adapter.ts';
 import { placeLastWrites, type LastWrite } from '../last-write.ts';
+import { SlowLoads } from '../pipeline/slow-loads.ts';
 import {
   LARGE_VALUE_BYTES,
   NO_ENTRY,
+  type Asker,
   type Commit,
   type CommitOutcome,
   type Entry,
   type RecordStore,
   type Update,
 } from '../pipeline/store.ts';
-import { readPage, type NamedRecords } from '../scan.ts';
+import { RuleWait } from '../pipeline/verdicts.ts';
+import { readPage, type NamedRecords, type NamelessRecord } from '../scan.ts';
 import type { RecordValue } from '../value/record-value.ts';
 import { ExpiryRows } from './expiry-rows.ts';
 import type { TableChangeLog } from './change-log.ts';
 import { LastWriteRows } from './last-write-rows.ts';
-import { addRecordRows, BYTES_FOR_HEAD, damaged, Head, readParts, StoredEntry } from './record-rows.ts';
+import { addRecordRows, BYTES_FOR_HEAD, damaged, Head, readingParts, StoredEntry } from './record-rows.ts';
 
 /** Names have no control characters, so none sorts before this. All other keys of a table do. */
 export const FIRST_NAME = ' ';
@@ -51,6 +55,7 @@ export class TableStore implements RecordStore, NamedRecords {
   });
   /** The values that were loaded from over `QUICK_PARTS` parts. */
   readonly #slowToLoad = new WeakSet<RecordValue>();
+  readonly #loads = new SlowLoads();
   #closed: Promise<void> | undefined;
 
   constructor(table: Table, repeatMs: number, failures: ReadFailures, changeLog: TableChangeLog, history: TableLog) {
@@ -66,11 +71,12 @@ export class TableStore implements RecordStore, NamedRecords {
     return Date.now();
   }
 
-  peek(name: string): Entry {
+  peek(name: string, asker?: Asker): Entry {
     try {
       const row = this.#table.get(name);
-      return row ? new StoredEntry(row, (head) => this.#largeValueOf(name, head)) : NO_ENTRY;
+      return row ? new StoredEntry(row, (head) => this.#largeValueOf(name, head, asker)) : NO_ENTRY;
     } catch (cause) {
+      if (cause instanceof RuleWait) throw cause;
       this.expiries.onUnreadable();
       throw this.failures.report(cause, name);
     }
@@ -93,16 +99,19 @@ export class TableStore implements RecordStore, NamedRecords {
     return this.#table.keys(compareKeys(start, FIRST_NAME) < 0 ? FIRST_NAME : start);
   }
 
-  snapshotOf(name: string, withValue: boolean): Omit<ScannedRecord, 'name'> | undefined {
-    if (withValue) {
-      const { version, stamp, value, expiresAt } = this.peek(name);
-      return value && { version, stamp, value: value.bytes, expiresAt };
-    }
+  snapshotOf(name: string, { withValues, skipsUnloaded }: Scan): NamelessRecord | undefined {
     try {
-      const row = this.#table.get(name, BYTES_FOR_HEAD);
-      const head = row && new Head(row);
-      return head && { version: head.version, stamp: head.stamp, value: undefined, expiresAt: head.expiresAt };
+      const row = this.#table.get(name, withValues ? undefined : BYTES_FOR_HEAD);
+      if (!row) return undefined;
+      const head = new Head(row);
+      const { version, stamp, expiresAt } = head;
+      if (!withValues) return { version, stamp, value: undefined, expiresAt };
+      if (skipsUnloaded && head.parts > 1 && this.#largeValues.get(name)?.stamp !== stamp)
+        return { version, stamp, value: undefined, expiresAt, skippedBytes: head.copyBytes };
+      const { value } = new StoredEntry(row, () => this.#largeValueOf(name, head, undefined));
+      return { version, stamp, value: value.bytes, expiresAt };
     } catch (cause) {
+      if (withValues) this.expiries.onUnreadable();
       throw this.failures.report(cause, name);
     }
   }
@@ -143,6 +152,7 @@ export class TableStore implements RecordStore, NamedRecords {
   }
 
   #addRows(rows: Row[], { name, base, next, patches, lastWrites }: Update): void {
+    this.#loads.onUsed(name);
     if (!next && lastWrites.length === 0) return;
     const head = base instanceof StoredEntry ? base : undefined;
     const state = next ?? base;
@@ -166,12 +176,21 @@ export class TableStore implements RecordStore, NamedRecords {
     else if (isLarge || head?.parts) this.#largeValues.delete(name);
   }
 
-  #largeValueOf(name: string, { stamp, parts }: Head): RecordValue {
+  #largeValueOf(name: string, head: Head, asker: Asker | undefined): RecordValue {
     const cached = this.#largeValues.get(name);
-    if (cached?.stamp === stamp) return cached.value!;
-    const entry = readParts(name, parts, (key) => this.#table.get(key));
+    if (cached?.stamp === head.stamp) return cached.value!;
+    const work = this.#loading(name, head, head.parts > 1 || asker === 'transaction');
+    const value = asker && head.parts > 1 ? this.#loads.run(name, head.copyBytes, 0, work) : atOnce(work);
+    // oxlint-disable-next-line typescript/only-throw-error -- A `RuleWait` is no failure.
+    if (value instanceof RuleWait) throw value;
+    return value;
+  }
+
+  /** Throws if the parts do not lead to the head's stamp, which is also so if the record is rewritten meanwhile. */
+  *#loading(name: string, { stamp, parts }: Head, isCached: boolean): Work<RecordValue> {
+    const entry = yield* readingParts(name, parts, (key) => (this.#closed ? undefined : this.#table.get(key)));
     if (entry?.stamp !== stamp) throw damaged();
-    if (parts > 1) this.#largeValues.set(name, entry);
+    if (isCached) this.#largeValues.set(name, entry);
     if (parts > QUICK_PARTS) this.#slowToLoad.add(entry.value!);
     return entry.value!;
   }

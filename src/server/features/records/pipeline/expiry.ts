@@ -54,12 +54,9 @@ export class ExpiringPipeline extends WritePipeline {
   override scan(scan: Scan, done: ScanCallback): void {
     if (scan.awaitsExpiry) return this.#afterExpiry(() => this.scan({ ...scan, awaitsExpiry: false }, done));
     const time = this.#store.now();
-    scanUnexpired(
-      this,
-      (then) => super.scan(scan, then),
-      () => time,
-      done,
-    );
+    const readPage = (then: ScanCallback): void =>
+      scanLoaded(this, scan, (each, onPage) => super.scan(each, onPage), then);
+    scanUnexpired(this, readPage, () => time, done);
   }
 
   barrier(done: BarrierCallback): void {
@@ -148,6 +145,24 @@ export function scanUnexpired(
         done({ records: records.filter((record) => !isExpired(record)), cursor });
       }),
     );
+  });
+}
+
+/**
+ * Reads a page without putting large values together in one step. The store first leaves out those that it would have
+ * to. They are loaded by ordinary reads, which do that in slices, and the page is then read again from the store's cache.
+ */
+export function scanLoaded(
+  reader: Pick<WritePipeline, 'read'>,
+  scan: Scan,
+  readPage: (scan: Scan, done: ScanCallback) => void,
+  done: ScanCallback,
+): void {
+  if (!scan.withValues) return readPage(scan, done);
+  readPage({ ...scan, skipsUnloaded: true }, (first) => {
+    if (first instanceof MillraceError || first.records.every(({ value }) => value)) return done(first);
+    const names = first.records.filter(({ value }) => !value).map(({ name }) => name);
+    readAll(reader, names, () => readPage(scan, done));
   });
 }
 

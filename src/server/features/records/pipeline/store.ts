@@ -90,6 +90,9 @@ export type Commit = readonly Update[] & { readonly events?: readonly CommitEven
  */
 export type CommitOutcome = undefined | readonly Entry[] | MillraceError | 'again' | 'unreachable' | 'inDoubt';
 
+/** Who peeks. A transaction peeks at all its records in each of its attempts, so their large values are worth caching. */
+export type Asker = 'queue' | 'transaction';
+
 export interface DueRecords {
   /** Some of these may have been renewed or deleted since. */
   readonly names: readonly string[];
@@ -129,9 +132,10 @@ export interface RecordStore {
   readonly changeLog: ChangeLog;
   /**
    * The entry as far as this node knows. A shared store may be out of date, which `commit` finds out. Throws a
-   * `StoreReadError` if the entry cannot be read.
+   * `StoreReadError` if the entry cannot be read. If `asker` is given, it throws a `RuleWait` while a large value is being
+   * put together from its patches.
    */
-  peek(name: string): Entry;
+  peek(name: string, asker?: Asker): Entry;
   /**
    * The last write of `write`'s writer under its name, whose entry is `base`. A shared store may guess that `write` is
    * the next in order, since `commit` checks. Throws like `peek`.
@@ -159,8 +163,8 @@ export function tooManyBytes(limits: Limits): MillraceError {
 export const LARGE_VALUE_BYTES = 4096;
 
 /**
- * The most bytes of operations to keep unapplied after a value. They are applied in one step when it is loaded, and a
- * byte of them takes far longer than one of the value. So up to the default `limits.valueBytes` they fit one slice.
+ * The most bytes of operations to keep unapplied after a value. They are applied when it is loaded, and a byte of them
+ * takes far longer than one of the value.
  */
 export function maxPatchBytes(valueBytes: number): number {
   return Math.min(valueBytes / 8, Math.max(SLICE_BYTES, valueBytes / 32));

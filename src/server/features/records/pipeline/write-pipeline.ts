@@ -21,6 +21,7 @@ import { Overtaking } from './overtaking.ts';
 import { PendingUpdate, type BatchParts } from './pending-update.ts';
 import { RecordQueue } from './record-queue.ts';
 import { hasExpired, type CommitOutcome, type RecordStore } from './store.ts';
+import { RuleWait } from './verdicts.ts';
 
 /** A batch takes in no more records after this long or this many bytes, so that the event loop is not held up. */
 const BATCH_MS = 4;
@@ -201,18 +202,25 @@ export class WritePipeline {
     return true;
   };
 
-  /** Tries a queue's writes. Returns nothing if all wait for access rules, or the record cannot be read. */
+  /** Tries a queue's writes. Returns nothing if all wait for access rules, or the record is loading or cannot be read. */
   #prepare(queue: RecordQueue): PendingUpdate | undefined {
     if (queue.isInTransaction) return void this.#ready.push(queue);
     try {
-      const update = new PendingUpdate(queue.name, this.#store.peek(queue.name), this.#parts);
+      const update = new PendingUpdate(queue.name, this.#store.peek(queue.name, 'queue'), this.#parts);
       if (queue.fill(update, this.#hasTime)) return update;
     } catch (error) {
+      if (error instanceof RuleWait) return void error.answered!.then(() => this.#resume(queue));
       if (!(error instanceof StoreReadError)) throw error;
       queue.failAll(error);
     }
     this.#requeue(queue);
     return undefined;
+  }
+
+  /** For a queue that has stayed scheduled, but out of the line, while its record was loading. */
+  #resume(queue: RecordQueue): void {
+    this.#ready.push(queue);
+    this.#scheduleBatch();
   }
 
   /** Acts on the store's outcome for one record: answers its requests, or leaves them queued for another try. */

@@ -7,8 +7,11 @@ import type { RecordChanges, Scan, ScannedRecord, ScanPage } from '../adapter.ts
 import type { Entry } from '../pipeline/store.ts';
 import { RecordValue } from '../value/record-value.ts';
 
-/** An existing record. If its value has not been read, `bytes` is about what that would take. */
-export type DraftRecord = Entry & { readonly bytes: number };
+/**
+ * An existing record. If its value has not been read, `bytes` is about what that would take, and `isSkipped` says
+ * that the page goes without it.
+ */
+export type DraftRecord = Entry & { readonly bytes: number; readonly isSkipped?: boolean };
 
 /**
  * The page of a scan while it is being read. That takes several scripts, and changes are delivered between their replies.
@@ -43,7 +46,7 @@ export class DraftPage {
       } else if (known && known.stamp === base) {
         // Any other patch is of a record that is still to be read, or follows a change that this node did not ask for.
         const value = this.#scan.withValues ? known.value?.patched(content) : undefined;
-        this.set(name, { version, stamp, expiresAt, value, bytes: known.bytes });
+        this.set(name, { ...known, version, stamp, expiresAt, value });
       }
     }
   }
@@ -56,8 +59,8 @@ export class DraftPage {
     const unread = new Map<string, number>();
     let size = 0;
     for (const name of names) {
-      const { version, stamp, expiresAt, value, bytes } = this.#records.get(name)!;
-      if (withValues && !value) unread.set(name, bytes);
+      const { version, stamp, expiresAt, value, bytes, isSkipped } = this.#records.get(name)!;
+      if (withValues && !value && !isSkipped) unread.set(name, bytes);
       records.push({ name, version, stamp, value: withValues ? value?.bytes : undefined, expiresAt });
       size += Buffer.byteLength(name) + (withValues ? (value?.size ?? bytes) : 0);
       if (size <= maxBytes && (records.length < most || records.length === names.length)) continue;

@@ -22,6 +22,7 @@
 import { MessageWriter } from '../../../../protocol/message-writer.ts';
 import { packParts, Parts, type InputWriter } from '../../../adapters/redis/parts.ts';
 import { countValues } from '../../../support/encoded.ts';
+import { atOnce, type Work } from '../../../support/slices.ts';
 import { decodeLastWrite, encodeLastWrite, LAST_WRITE_BYTES, type LastWrite } from '../last-write.ts';
 import { LARGE_VALUE_BYTES, NO_ENTRY, type Entry } from '../pipeline/store.ts';
 import { RecordValue } from '../value/record-value.ts';
@@ -143,15 +144,39 @@ export function decodeEntry(bytes: Buffer, items: Parts, base?: StoredEntry): St
     checked(entry.value!.bytes);
     return entry;
   }
+  return atOnce(decodingLarge(bytes, items, base));
+}
+
+/** Whether decoding the entry means applying patches. */
+export function hasPatches(bytes: Buffer): boolean {
+  return isLarge(bytes) && bytes.length === LARGE_HEAD_BYTES && listOf(bytes).items > 1;
+}
+
+/** `decodeEntry` for a large value, as work that can be interrupted. It copies the bytes before it returns. */
+export function decodingLarge(bytes: Buffer, items: Parts, base?: StoredEntry): Work<StoredEntry> {
   if (!base && !items.hasMore) throw damaged();
-  let value = base?.value ?? new RecordValue(checked(new Uint8Array(items.bytes())));
-  let count = base ? listOf(base.head).items : 1;
-  for (; items.hasMore; count++) {
-    const patches = new Parts(items.bytes().subarray(8));
-    while (patches.hasMore) value = value.patched(new Uint8Array(patches.bytes()));
+  const copy = base ? undefined : new Uint8Array(items.bytes());
+  const rest: Buffer[] = [];
+  while (items.hasMore) rest.push(Buffer.from(items.bytes()));
+  return joinItems(Buffer.alloc(bytes.length, bytes), copy, rest, base);
+}
+
+function* joinItems(
+  head: Buffer,
+  copy: Uint8Array | undefined,
+  items: readonly Buffer[],
+  base: StoredEntry | undefined,
+): Work<StoredEntry> {
+  const count = items.length + (base ? listOf(base.head).items : 1);
+  let value = base?.value ?? new RecordValue(checked(copy!));
+  for (const item of items) {
+    for (const patches = new Parts(item.subarray(8)); patches.hasMore;) {
+      yield;
+      value = yield* value.patching(new Uint8Array(patches.bytes()));
+    }
   }
-  const entry = decodeHead(Buffer.alloc(bytes.length, bytes), value);
-  if (count !== listOf(entry.head).items) throw damaged();
+  const entry = decodeHead(head, value);
+  if (count !== listOf(head).items) throw damaged();
   return entry;
 }
 

@@ -7,7 +7,8 @@ import { compareKeys } from '../../../support/sorted-map.ts';
 import type { RecordChanges, Scan, ScanCallback, ScanPage } from '../adapter.ts';
 import type { CommitCaller, CommitReply } from './commit-call.ts';
 import { DraftPage, type DraftRecord } from './draft-page.ts';
-import { decodeEntry, decodeHead, storedBytesOf } from './layout.ts';
+import type { EntryCache } from './entry-cache.ts';
+import { decodeEntry, decodeHead, hasPatches, storedBytesOf, type StoredEntry } from './layout.ts';
 import { PlannedUpdate, readOf } from './planned-update.ts';
 
 const LIST = defineScript(new URL('lua/list.lua', import.meta.url));
@@ -28,9 +29,11 @@ export function redisUnreachable(topic: string): MillraceError {
 /** Runs a node's scans. It must be given every change that is delivered on the node. */
 export class Scanner {
   readonly #failures: ReadFailures;
+  readonly #cache: EntryCache;
   readonly #drafts = new Map<DraftPage, readonly ScannedGroup[]>();
 
-  constructor(failures: ReadFailures) {
+  constructor(failures: ReadFailures, cache: EntryCache) {
+    this.#cache = cache;
     this.#failures = failures;
   }
 
@@ -42,7 +45,7 @@ export class Scanner {
       this.#drafts.delete(draft);
       done(page);
     };
-    new RunningScan(groups, scan, draft, this.#failures, finish).start();
+    new RunningScan(groups, scan, draft, this.#failures, this.#cache, finish).start();
   }
 
   onChanges(group: ScannedGroup, name: string, changes: RecordChanges): void {
@@ -57,6 +60,7 @@ class RunningScan {
   readonly #scan: Scan;
   readonly #draft: DraftPage;
   readonly #failures: ReadFailures;
+  readonly #cache: EntryCache;
   readonly #done: ScanCallback;
   readonly #listed = new Map<string, ScannedGroup>();
   #unanswered = 0;
@@ -67,12 +71,14 @@ class RunningScan {
     scan: Scan,
     draft: DraftPage,
     failures: ReadFailures,
+    cache: EntryCache,
     done: ScanCallback,
   ) {
     this.#groups = groups;
     this.#scan = scan;
     this.#draft = draft;
     this.#failures = failures;
+    this.#cache = cache;
     this.#done = done;
   }
 
@@ -118,23 +124,25 @@ class RunningScan {
     this.#unanswered = byGroup.size;
     if (byGroup.size === 0) this.#finish();
     for (const [group, names] of byGroup) {
+      // Redis sends only what a cached large value lacks.
+      const bases = names.map((name) => (this.#scan.withValues ? this.#cache.getLarge(name) : undefined));
       // Twice the size leaves room for the record to have grown.
-      const commits = names.map((name) => ({
-        updates: [new PlannedUpdate(readOf(name), true)],
+      const commits = names.map((name, index) => ({
+        updates: [new PlannedUpdate(readOf(name, bases[index]), true)],
         budget: 2 * sizes.get(name)!,
       }));
       group.caller.send(commits, { budget }, (replies) => {
-        for (const [index, name] of names.entries()) this.#onReply(name, replies[index]!);
+        for (const [index, name] of names.entries()) this.#onReply(name, replies[index]!, bases[index]);
         this.#onAnswer(() => this.#finish());
       });
     }
   }
 
-  #onReply(name: string, reply: CommitReply): void {
+  #onReply(name: string, reply: CommitReply, base: StoredEntry | undefined): void {
     const { selector } = this.#scan;
     if (reply.kind === 'lost' || reply.kind === 'unreachable') return void (this.#error = redisUnreachable(selector));
     try {
-      this.#draft.set(name, recordIn(reply));
+      this.#draft.set(name, recordIn(reply, base, this.#scan));
     } catch (cause) {
       this.#failures.report(cause, name);
       // Names the selector, since the reader may not be allowed to know the record's name.
@@ -155,10 +163,14 @@ class RunningScan {
   }
 }
 
-function recordIn(reply: CommitReply): DraftRecord | undefined {
+function recordIn(reply: CommitReply, base: StoredEntry | undefined, scan: Scan): DraftRecord | undefined {
+  if (base && (reply.kind === 'stored' || (reply.kind === 'found' && reply.found[0]!.kind === 'same')))
+    return { ...decodeHead(base.head, base.value), bytes: storedBytesOf(base.head) };
   if (reply.kind !== 'found') throw new Error('why' in reply ? reply.why : reply.kind);
   const found = reply.found[0]!;
   if (found.entry.length === 0) return undefined;
   if (found.kind === 'omitted') return { ...decodeHead(found.entry), bytes: found.bytes };
-  return { ...decodeEntry(found.entry, found.items), bytes: storedBytesOf(found.entry) };
+  const bytes = storedBytesOf(found.entry);
+  if (scan.skipsUnloaded && hasPatches(found.entry)) return { ...decodeHead(found.entry), bytes, isSkipped: true };
+  return { ...decodeEntry(found.entry, found.items, found.kind === 'tail' ? base : undefined), bytes };
 }

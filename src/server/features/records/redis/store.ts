@@ -6,24 +6,37 @@ import { Interests, type InterestsListener } from '../../../adapters/redis/inter
 import { Parts } from '../../../adapters/redis/parts.ts';
 import { SHARDS } from '../../../adapters/shards.ts';
 import type { Config } from '../../../config/config.ts';
+import type { Work } from '../../../support/slices.ts';
 import type { Scan, ScanCallback, Write } from '../adapter.ts';
 import { decodeLastWrite, type LastWrite } from '../last-write.ts';
+import type { SlowLoads } from '../pipeline/slow-loads.ts';
 import {
   maxCommitBytes,
   tooManyBytes,
   UNKNOWN_ENTRY,
+  type Asker,
   type Commit,
   type CommitOutcome,
   type Entry,
   type RecordStore,
   type Update,
 } from '../pipeline/store.ts';
-import { BaseEntry } from './base-entry.ts';
+import { RuleWait } from '../pipeline/verdicts.ts';
+import { BaseEntry, type KnownWrites } from './base-entry.ts';
 import { RedisChangeLog } from './change-log.ts';
 import { CommitCaller, type CommitReply, type Found, type PlannedCommit } from './commit-call.ts';
 import type { EntryCache } from './entry-cache.ts';
 import { ExpirySet } from './expiry-set.ts';
-import { ABSENT, decodeEntry, decodeHead, isLarge } from './layout.ts';
+import {
+  ABSENT,
+  decodeEntry,
+  decodeHead,
+  decodingLarge,
+  hasPatches,
+  isLarge,
+  storedBytesOf,
+  type StoredEntry,
+} from './layout.ts';
 import { OmittedEntries, REPLY_BYTES } from './omitted-entries.ts';
 import { PlannedUpdate, readOf } from './planned-update.ts';
 import type { Scanner } from './scanner.ts';
@@ -50,6 +63,7 @@ export interface StoreParts {
   readonly config: Config;
   readonly failures: ReadFailures;
   readonly cache: EntryCache;
+  readonly loads: SlowLoads;
   readonly scanner: Scanner;
 }
 
@@ -74,13 +88,14 @@ export class RedisRecordStore implements RecordStore {
   readonly #generations: WriteGenerations;
   readonly #turns: Turns;
   readonly #cache: EntryCache;
+  readonly #loads: SlowLoads;
   readonly #omitted = new OmittedEntries();
   /** Whether a read may be among the requests for the records at which this node waits for its turn. */
   #hasWaitingRead = false;
   #absentInARow = 0;
   #endPause: (() => void) | undefined;
 
-  constructor(group: ShardGroup, { config, failures, cache, scanner }: StoreParts) {
+  constructor(group: ShardGroup, { config, failures, cache, loads, scanner }: StoreParts) {
     const { bus, lease } = group;
     this.bus = bus;
     this.interests = new Interests(group, 'records', {
@@ -93,6 +108,7 @@ export class RedisRecordStore implements RecordStore {
     this.#config = config;
     this.#failures = failures;
     this.#cache = cache;
+    this.#loads = loads;
     this.#scanner = scanner;
     this.expiries = new ExpirySet(bus, lease);
     this.changeLog = new RedisChangeLog(bus, config.topics, failures);
@@ -107,7 +123,10 @@ export class RedisRecordStore implements RecordStore {
   }
 
   /** While other nodes are ahead at a record, its entry counts as unknown, so that no write is tried on it in vain. */
-  peek(name: string): Entry {
+  peek(name: string, asker?: Asker): Entry {
+    const wait = asker && this.#loads.waitFor(name);
+    // oxlint-disable-next-line typescript/only-throw-error -- A `RuleWait` is no failure.
+    if (wait) throw wait;
     if (this.#turns.isWaiting(name)) return UNKNOWN_ENTRY;
     return this.#cache.get(name) ?? (this.#absentInARow >= ABSENT_IN_A_ROW ? new BaseEntry(ABSENT) : UNKNOWN_ENTRY);
   }
@@ -212,6 +231,7 @@ export class RedisRecordStore implements RecordStore {
     if (!this.bus.isUp) return;
     for (const { update, base, entry } of updates) {
       const { name, next } = update;
+      this.#loads.onUsed(name);
       // A deletion does not show that Redis takes writes again, since a full Redis still takes deletions.
       if (next?.value) this.bus.refusesWrites = false;
       if (isLarge(entry)) this.#cache.set(name, decodeHead(entry, (next ?? base).value));
@@ -232,24 +252,40 @@ export class RedisRecordStore implements RecordStore {
       }
       try {
         const { kind, entry: bytes, items, lastWrites } = each;
-        const stored = kind === 'same' ? base : decodeEntry(bytes, items, kind === 'tail' ? base : undefined);
         const writers = lastWrites.hasMore ? [...base.assumptions!.keys()] : undefined;
         // Redis sends none that were as expected. They stay known, or a commit might never know all its records' at once.
         const known = writers
           ? new Map(writers.map((id) => [id, lastWriteOrNone(id, lastWrites.bytes())]))
           : base.known;
-        if (this.bus.isUp) this.#cache.set(update.name, stored, known);
-        entries.push(new BaseEntry(stored, known));
+        const { name } = update;
+        const start = kind === 'tail' ? base : undefined;
+        if (kind === 'same' || !hasPatches(bytes)) {
+          entries.push(this.#keep(name, kind === 'same' ? base : decodeEntry(bytes, items, start), known));
+          continue;
+        }
+        const size = storedBytesOf(bytes);
+        const entry = this.#loads.run(name, size, size, this.#keeping(name, decodingLarge(bytes, items, start), known));
+        if (!(entry instanceof RuleWait)) entries.push(entry);
       } catch (cause) {
         return this.#failures.report(cause, update.name);
       }
     }
     const { limits } = this.#config;
     if (updates.length > 1 && omittedBytes > maxCommitBytes(limits)) return tooManyBytes(limits);
-    const isComplete = entries.length === updates.length;
-    if (isComplete) this.#omitted.delete(updates[0]!.update.name);
+    if (omittedBytes === 0) this.#omitted.delete(updates[0]!.update.name);
     else this.#omitted.add(updates[0]!.update.name, omittedBytes);
-    return isComplete ? entries : 'again';
+    if (entries.length < updates.length) return 'again';
+    for (const { update } of updates) this.#loads.onUsed(update.name);
+    return entries;
+  }
+
+  #keep(name: string, stored: StoredEntry, known: KnownWrites | undefined): Entry {
+    if (this.bus.isUp) this.#cache.set(name, stored, known);
+    return new BaseEntry(stored, known);
+  }
+
+  *#keeping(name: string, decoding: Work<StoredEntry>, known: KnownWrites | undefined): Work<Entry> {
+    return this.#keep(name, yield* decoding, known);
   }
 }
 

@@ -4,6 +4,7 @@ import type { Cluster } from '../../../adapters/redis/cluster.ts';
 import { historyShardOf, recordShardOf, recordShardsOf, ALL_SHARDS } from '../../../adapters/shards.ts';
 import type { Topics } from '../../../config/topics.ts';
 import type { Scan, ScanCallback, Transaction } from '../adapter.ts';
+import { SlowLoads } from '../pipeline/slow-loads.ts';
 import type { Commit, CommitOutcome, Entry } from '../pipeline/store.ts';
 import { EntryCache } from './entry-cache.ts';
 import { Scanner } from './scanner.ts';
@@ -31,8 +32,9 @@ export class RedisRecordStores {
   constructor(cluster: Cluster, logError: (message: string) => void) {
     const { config, groups } = cluster;
     const failures = new ReadFailures('Redis', logError);
-    this.scanner = new Scanner(failures);
-    const parts = { config, failures, cache: new EntryCache(), scanner: this.scanner };
+    const cache = new EntryCache();
+    this.scanner = new Scanner(failures, cache);
+    const parts = { config, failures, cache, loads: new SlowLoads(), scanner: this.scanner };
     this.all = groups.map((group) => new RedisRecordStore(group, parts));
     this.#topics = config.topics;
     this.#isSharded = cluster.isSharded;

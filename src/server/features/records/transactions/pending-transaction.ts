@@ -90,15 +90,15 @@ export class PendingTransaction implements Attempt {
 
   /**
    * Ends with the record that takes the values past the limit, since the transaction is then refused without the rest.
-   * A store may have to put a large value together from its patches, and then caches it. So if loading takes long, the
-   * transaction steps aside with a `RuleWait`, and gets further in its next attempt.
+   * A store caches the large values that it loads here. So if loading takes long, the transaction steps aside with a
+   * `RuleWait`, and gets further in its next attempt.
    */
   #updatesOf(queues: readonly RecordQueue[], parts: BatchParts): PendingUpdate[] {
     let updates: PendingUpdate[] = NONE;
     let spareBytes = maxCommitBytes(parts.config.limits);
     let deadline: number | undefined;
     for (const { name } of queues) {
-      const update = new PendingUpdate(name, parts.store.peek(name), parts);
+      const update = new PendingUpdate(name, parts.store.peek(name, 'transaction'), parts);
       const size = update.state.value?.size ?? 0;
       updates = withItem(updates, update);
       if ((spareBytes -= size) < 0) break;

@@ -2,8 +2,9 @@ import { freeze } from '../../../../protocol/immutable.ts';
 import { MessageReader } from '../../../../protocol/message-reader.ts';
 import { applyPatch, type Operation } from '../../../../protocol/operations.ts';
 import { decodeValue, type Value } from '../../../../protocol/values.ts';
+import { atOnce, type Work } from '../../../support/slices.ts';
 import { BytePatcher, readOperation, withDecodedOperand, type EncodedOperation } from './byte-patcher.ts';
-import { bytesOf, FLAT_BYTES, partOf, Rope, type Part } from './rope.ts';
+import { bytesOf, FLAT_BYTES, partOf, Rope, writePart, type Part } from './rope.ts';
 
 /** The memory of a value's own objects. */
 const VALUE_OVERHEAD = 160;
@@ -65,10 +66,24 @@ export class RecordValue {
     return (this.#decoded = freeze(value, from?.before));
   }
 
+  /** Writes `bytes` into `to`, which saves a patched large value from making them first. */
+  copy(to: Uint8Array, at: number): void {
+    if (this.#bytes) to.set(this.#bytes, at);
+    else writePart(to, at, this.#rope!);
+  }
+
   /** Applies encoded operations that a node has accepted before. Throws if they do not fit. */
   patched(operations: Uint8Array): RecordValue {
+    return atOnce(this.patching(operations));
+  }
+
+  /** The same, as work that can be interrupted. */
+  *patching(operations: Uint8Array): Work<RecordValue> {
     const patcher = new BytePatcher(this.toPart(), Infinity);
-    for (const fields = MessageReader.ofFields(operations); fields.hasMore;) patcher.run(readOperation(fields));
+    for (const fields = MessageReader.ofFields(operations); fields.hasMore;) {
+      yield;
+      patcher.run(readOperation(fields));
+    }
     return RecordValue.ofPart(patcher.root!);
   }
 
