@@ -275,6 +275,11 @@ Napi::Value takeReadyOfSet(const Napi::CallbackInfo& info) {
   return sockets;
 }
 
+Napi::Value socketsHaveInput(const Napi::CallbackInfo& info) {
+  const auto answers = haveInput(spanOf<int32_t>(info[0]));
+  return Napi::Buffer<uint8_t>::Copy(info.Env(), answers.data(), answers.size());
+}
+
 Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   exports.Set("Hub", HubBinding::define(env));
   exports.Set("lockFile", Napi::Function::New<lockFile>(env));
@@ -283,6 +288,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   exports.Set("openPollSet", Napi::Function::New<openSet>(env));
   exports.Set("addToPollSet", Napi::Function::New<addToSet>(env));
   exports.Set("takeReady", Napi::Function::New<takeReadyOfSet>(env));
+  exports.Set("haveInput", Napi::Function::New<socketsHaveInput>(env));
   exportTls(env, exports);
   return exports;
 }

@@ -1,5 +1,7 @@
 #include "poll-set.h"
 
+#include <poll.h>
+
 #ifdef __linux__
 #include <sys/epoll.h>
 #endif
@@ -34,5 +36,16 @@ bool addToPollSet(int /*set*/, int /*socket*/) { return false; }
 std::vector<int> takeReady(int /*set*/, size_t /*most*/) { return {}; }
 
 #endif
+
+std::vector<uint8_t> haveInput(std::span<const int32_t> sockets) {
+  std::vector<pollfd> polls;
+  polls.reserve(sockets.size());
+  for (const int socket : sockets) polls.push_back({.fd = socket, .events = POLLIN, .revents = 0});
+  poll(polls.data(), static_cast<nfds_t>(polls.size()), 0);
+  std::vector<uint8_t> answers;
+  answers.reserve(polls.size());
+  for (const pollfd& each : polls) answers.push_back((each.revents & POLLIN) != 0 ? 1 : 0);
+  return answers;
+}
 
 }  // namespace millrace

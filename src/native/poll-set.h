@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <span>
 #include <vector>
 
 // A set of sockets that the event loop does not watch, and that can be asked which of them have input or have hung up.
@@ -14,5 +16,8 @@ int openPollSet();
 bool addToPollSet(int set, int socket);
 /// Removes and returns up to `most` sockets that are ready, without waiting. They come in the order of their readiness.
 std::vector<int> takeReady(int set, size_t most);
+
+/// Needs no set. Says for each socket, without waiting, whether it has input. A negative descriptor has none.
+std::vector<uint8_t> haveInput(std::span<const int32_t> sockets);
 
 }  // namespace millrace

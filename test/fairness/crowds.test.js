@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { once } from 'node:events';
 import { createConnection } from 'node:net';
 import { Duplex } from 'node:stream';
@@ -87,6 +88,67 @@ describe('a port with many sockets that have sent nothing', () => {
       const sockets = await openSilent(await startWithTls({ limits: { loginMs: 2000 } }));
       await until(() => sockets.every(({ destroyed }) => destroyed));
     });
+  });
+});
+
+describe('a port whose sockets all send many requests at once', () => {
+  const [SOCKETS, REQUESTS_EACH] = [24, 30];
+  const GET = 'GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n';
+
+  /** Each has had one reply, so the node knows it. `replies` counts those that follow. */
+  function openCallers(node) {
+    const open = async () => {
+      const socket = createConnection(Number(new URL(node.url).port), '127.0.0.1').on('error', () => {});
+      afterTest(() => socket.destroy());
+      socket.write(GET);
+      await once(socket, 'data');
+      let text = '';
+      socket.on('data', (bytes) => (text += bytes));
+      return { socket, replies: () => text.split('HTTP/1.1 200').length - 1 };
+    };
+    return Promise.all(range(SOCKETS, open));
+  }
+
+  /** Returns how many requests Node has parsed in each turn of the loop that had any. */
+  function countParsedByTurn() {
+    const counts = [];
+    let isTurnOver = true;
+    const count = () => {
+      if (isTurnOver) {
+        counts.push(0);
+        isTurnOver = false;
+        setImmediate(() => (isTurnOver = true));
+      }
+      counts[counts.length - 1]++;
+    };
+    subscribe('http.server.request.start', count);
+    afterTest(() => unsubscribe('http.server.request.start', count));
+    return counts;
+  }
+
+  it('parses a few hundred in each turn, and answers them all', async () => {
+    const callers = await openCallers(await startNode());
+    const counts = countParsedByTurn();
+    for (const { socket } of callers) socket.write(GET.repeat(REQUESTS_EACH));
+    await until(() => callers.every(({ replies }) => replies() === REQUESTS_EACH));
+    assert.ok(Math.max(...counts) <= 300, `The turns had ${counts}`);
+  });
+
+  it('does the same with requests that Node refuses by itself', async () => {
+    const callers = await openCallers(await startNode());
+    const counts = countParsedByTurn();
+    for (const { socket } of callers) socket.write('GET / HTTP/1.1\r\n\r\n'.repeat(REQUESTS_EACH));
+    await until(() => callers.every(({ socket }) => socket.destroyed));
+    assert.ok(Math.max(...counts) <= 300, `The turns had ${counts}`);
+  });
+
+  it('closes the sockets that still wait when the node closes', async () => {
+    const node = await startNode();
+    const callers = await openCallers(node);
+    for (const { socket } of callers) socket.write(GET.repeat(REQUESTS_EACH));
+    await once(callers[0].socket, 'data');
+    await node.close({ drainMs: 0 });
+    await until(() => callers.every(({ socket }) => socket.destroyed));
   });
 });
 

@@ -152,8 +152,9 @@ export interface Addon {
   endWithParent(): void;
   /** What the kernel has queued for a TCP socket and not yet sent. */
   unsentBytesOf(descriptor: number): number;
-  /** These three are described in native/poll-set.h. */
+  /** These four are described in native/poll-set.h. */
   openPollSet(): number;
   addToPollSet(set: number, descriptor: number): boolean;
   takeReady(set: number, most: number): number[];
+  haveInput(descriptors: Int32Array): Uint8Array;
 }

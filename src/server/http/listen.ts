@@ -4,11 +4,13 @@ import { isIPv6, type AddressInfo } from 'node:net';
 import { messageOf, MillraceError, quote } from '../../protocol/errors.ts';
 import type { Config } from '../config/config.ts';
 import type { Certificate } from '../config/tls.ts';
+import { loadAddon } from '../core/choice.ts';
 import type { Log } from '../support/log.ts';
 import type { Endpoint } from './endpoint.ts';
 import { paceNewSockets } from './new-sockets.ts';
 import { ignoreUpgrades, offersOtherProtocol, replayAsRequest } from './other-upgrades.ts';
 import { pathOf } from './request.ts';
+import { paceRequestFloods } from './request-floods.ts';
 import type { SecureServer } from './secure-server.ts';
 
 /** Longer than a load balancer's usual 60 s, so that it never reuses a connection just as the node closes it. */
@@ -28,7 +30,8 @@ export async function listen(endpoint: Endpoint, config: Config, log: Log): Prom
   const { host, port, tls } = config;
   const secure = tls && (await createSecureServer(tls, config, log));
   const http = secure?.http ?? createServer({ keepAliveTimeout: KEEP_ALIVE_MS });
-  paceNewSockets(http, tls ? config.limits.loginMs : http.headersTimeout);
+  const addon = loadAddon();
+  if (addon) paceNewSockets(http, tls ? config.limits.loginMs : http.headersTimeout, addon);
   http.on('request', (request, response) => void endpoint.onRequest(pathOf(request), request, response));
   ignoreUpgrades(http, offersOtherProtocol);
   http.on('upgrade', (request, socket, head) => {
@@ -41,6 +44,7 @@ export async function listen(endpoint: Endpoint, config: Config, log: Log): Prom
   } catch (cause) {
     throw new MillraceError('UNAVAILABLE', whyNotListening(cause, config), { cause });
   }
+  if (addon && !tls) paceRequestFloods(http, addon);
   http.on('error', (error) => log.error({ err: error }, 'Could not accept a connection'));
   const authority = `${isIPv6(host) ? `[${host}]` : host}:${(http.address() as AddressInfo).port}`;
   return { http, url: `${tls ? 'wss' : 'ws'}://${authority}`, secure };

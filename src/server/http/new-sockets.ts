@@ -4,7 +4,6 @@ import type { Socket } from 'node:net';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { Server as TlsServer } from 'node:tls';
 import type { Addon } from '../core/addon.ts';
-import { loadAddon } from '../core/choice.ts';
 import { descriptorOf } from '../core/descriptor.ts';
 import { nextSlice } from '../support/slices.ts';
 
@@ -18,11 +17,9 @@ const POLL_MS = 5;
  * Spreads the first requests of new sockets over turns of the event loop. Node parses whatever has arrived on all its
  * sockets in one turn, which takes long when thousands of clients connect together. So while many sockets have yet to
  * speak, further ones are held back from the server, and are given to it a few at a time once they have input. One
- * that is held for `timeoutMs` is closed. This needs the native core.
+ * that is held for `timeoutMs` is closed.
  */
-export function paceNewSockets(http: Server, timeoutMs: number): void {
-  const addon = loadAddon();
-  if (!addon) return;
+export function paceNewSockets(http: Server, timeoutMs: number, addon: Addon): void {
   const listener = http.listeners('connection')[0] as (socket: Socket) => void;
   const sockets = new NewSockets(http, listener, timeoutMs, addon);
   http.off('connection', listener).on('connection', (socket: Socket) => sockets.add(socket));
