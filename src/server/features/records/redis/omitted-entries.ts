@@ -16,7 +16,8 @@ interface Omission {
  * oldest first, so that none waits for ever behind records that keep being fetched.
  */
 export class OmittedEntries {
-  readonly #omissions = new LRUCache<string, Omission>({ max: 10_000 });
+  /** With `maxSize` instead of `max`, the cache allocates nothing in advance. Redis Cluster needs one for each slot in use. */
+  readonly #omissions = new LRUCache<string, Omission>({ maxSize: 10_000, sizeCalculation: () => 1 });
   #count = 0;
 
   add(name: string, bytes: number): void {
