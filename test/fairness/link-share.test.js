@@ -25,14 +25,19 @@ async function sharesOn(baseMs, kibPerMs) {
 describe("a client's share of an edge's link", () => {
   it('is a few milliseconds of work for an origin nearby, however fast that is', async () => {
     for (const kibPerMs of [30, 300]) {
-      const workMs = (await sharesOn(0.2, kibPerMs)).slice(10).map((kib) => kib / kibPerMs);
+      const workMs = (await sharesOn(0.2, kibPerMs)).slice(15).map((kib) => kib / kibPerMs);
       assert.ok(Math.min(...workMs) > 3 && Math.max(...workMs) < 5, String(workMs));
     }
   });
 
+  it('is a few writes at first, and stays small for an origin that finds them costly', async () => {
+    const shares = await sharesOn(0.2, 3);
+    assert.ok(Math.max(...shares) < 20, String(shares));
+  });
+
   it('grows quickly on a long link, until it delays the origin by 10 ms', async () => {
     const shares = await sharesOn(50, 60);
-    assert.deepEqual(shares.slice(0, 3), [64, 128, 256]);
+    assert.deepEqual(shares.slice(0, 4), [32, 64, 128, 256]);
     assert.ok(shares.at(-1) > 10 * 60 && Math.max(...shares) < 11 * 60, String(shares));
   });
 

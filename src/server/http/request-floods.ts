@@ -53,7 +53,9 @@ class FloodPacer {
   }
 
   #pauseAllBut(current: Socket): void {
-    const others = [...this.#sockets].filter((socket) => socket !== current && speaksHttp(socket) && !socket.isPaused());
+    const others = [...this.#sockets].filter(
+      (socket) => socket !== current && speaksHttp(socket) && !socket.isPaused(),
+    );
     const hasInput = this.#addon.haveInput(Int32Array.from(others, (socket) => descriptorOf(socket) ?? -1));
     const unread = new Set(others.filter((_, index) => hasInput[index]));
     for (const socket of unread) socket.pause();
