@@ -3,6 +3,7 @@ import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { once } from 'node:events';
 import { createConnection } from 'node:net';
 import { Duplex } from 'node:stream';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { createCore, openChannel } from '../core/harness.js';
 import { startPair } from '../edge/tiers.js';
 import { afterTest } from '../support/cleanup.js';
@@ -140,6 +141,18 @@ describe('a port whose sockets all send many requests at once', () => {
     for (const { socket } of callers) socket.write('GET / HTTP/1.1\r\n\r\n'.repeat(REQUESTS_EACH));
     await until(() => callers.every(({ socket }) => socket.destroyed));
     assert.ok(Math.max(...counts) <= 300, `The turns had ${counts}`);
+  });
+
+  it('answers a caller while another uses up the share of every turn', async () => {
+    const [busy, quiet] = await openCallers(await startNode());
+    // Node answers these at once, so that the socket is ready for more in the next turn.
+    const burst = 'GET / HTTP/1.1\r\nHost: localhost\r\nExpect: nothing\r\n\r\n'.repeat(260);
+    for (let turn = 0; turn < 100 && quiet.replies() === 0; turn++) {
+      busy.socket.write(burst);
+      if (turn === 2) quiet.socket.write(GET);
+      await nextTurn();
+    }
+    assert.equal(quiet.replies(), 1);
   });
 
   it('closes the sockets that still wait when the node closes', async () => {

@@ -30,7 +30,9 @@ export function paceRequestFloods(http: Server, addon: Addon): void {
 class FloodPacer {
   readonly #addon: Addon;
   readonly #sockets = new Set<Socket>();
-  #requestsInTurn = 0;
+  /** This turn's requests. The resumed sockets are read last, so they need a share of their own. */
+  #requestsOfResumed = 0;
+  #requestsOfOthers = 0;
   /** In the order in which they will be resumed. */
   #paused: Socket[] = [];
   /** The sockets that were resumed for this turn. Set for as long as any are paused. */
@@ -48,21 +50,26 @@ class FloodPacer {
   }
 
   countRequest(from: Socket): void {
-    if (this.#requestsInTurn++ === 0) setImmediate(() => (this.#requestsInTurn = 0));
-    if (this.#requestsInTurn === REQUESTS_PER_TURN) this.#pauseAllBut(from);
+    if (this.#requestsOfResumed + this.#requestsOfOthers === 0)
+      setImmediate(() => (this.#requestsOfResumed = this.#requestsOfOthers = 0));
+    const resumed = this.#resumed;
+    if (resumed?.includes(from)) {
+      // A socket that was resumed for this turn, and has not been read, keeps its place at the front.
+      if (++this.#requestsOfResumed === REQUESTS_PER_TURN) this.#paused.unshift(...this.#pauseUnread(resumed, from));
+    } else if (++this.#requestsOfOthers === REQUESTS_PER_TURN) {
+      const others = [...this.#sockets].filter((socket) => !resumed?.includes(socket));
+      this.#paused = this.#paused.concat(this.#pauseUnread(others, from));
+      if (!resumed) void this.#resumeInTurns();
+    }
   }
 
-  #pauseAllBut(current: Socket): void {
-    const others = [...this.#sockets].filter(
-      (socket) => socket !== current && speaksHttp(socket) && !socket.isPaused(),
-    );
-    const hasInput = this.#addon.haveInput(Int32Array.from(others, (socket) => descriptorOf(socket) ?? -1));
-    const unread = new Set(others.filter((_, index) => hasInput[index]));
+  /** Pauses and returns those of `sockets` that have input, except for the `current` one. */
+  #pauseUnread(sockets: readonly Socket[], current: Socket): Socket[] {
+    const open = sockets.filter((socket) => socket !== current && speaksHttp(socket) && !socket.isPaused());
+    const hasInput = this.#addon.haveInput(Int32Array.from(open, (socket) => descriptorOf(socket) ?? -1));
+    const unread = open.filter((_, index) => hasInput[index]);
     for (const socket of unread) socket.pause();
-    // A socket that was resumed for this turn, and has not been read, keeps its place at the front.
-    const first = this.#resumed?.filter((socket) => unread.delete(socket)) ?? [];
-    this.#paused = [...first, ...this.#paused, ...unread];
-    if (!this.#resumed) void this.#resumeInTurns();
+    return unread;
   }
 
   async #resumeInTurns(): Promise<void> {
