@@ -16,14 +16,14 @@ function onEachStore(title, declare) {
   describe(`${title}, in a data folder @slow`, () => {
     declare(() => {
       const data = temporaryFolder();
-      return () => startNode({ data });
+      return (options) => startNode({ data, ...options });
     });
   });
   describe(`${title}, in Redis @slow`, () => {
     const redis = sharedRedis();
     declare(() => {
       const cluster = clusterOn(redis);
-      return async () => (await cluster.startMany(1))[0];
+      return (options) => cluster.start(options);
     });
   });
 }
@@ -88,6 +88,23 @@ onEachStore('a transaction on as many bytes of patched records as it may have', 
     await client.transaction((tx) => names.forEach((name) => tx.patch(name, [{ op: 'pull', path: 'list', item: 2 }])));
     for (const name of names)
       assert.deepEqual(await client.records.get(name), { value: { ...value, list: [1, 3] }, version: 3 });
+  });
+});
+
+onEachStore('a transaction on very large patched records, under a raised limit', (newStore) => {
+  it('is stored', async () => {
+    const names = range(8).map((n) => `large/${n}`);
+    const value = { list: [1], rest: Array(6000).fill('x'.repeat(1000)) };
+    const start = newStore();
+    const client = await afterRestart(
+      () => start({ limits: { valueBytes: 6 * 1024 * 1024 } }),
+      async ({ records }) => {
+        for (const name of names) await records.set(name, value);
+        for (const name of names) await records.patch(name, Array(2000).fill({ op: 'insert', path: 'list', item: 2 }));
+      },
+    );
+    await client.transaction((tx) => names.forEach((name) => tx.set(name, 1)));
+    for (const name of names) assert.deepEqual(await client.records.get(name), { value: 1, version: 3 });
   });
 });
 

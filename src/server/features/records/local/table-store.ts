@@ -179,8 +179,10 @@ export class TableStore implements RecordStore, NamedRecords {
   #largeValueOf(name: string, head: Head, asker: Asker | undefined): RecordValue {
     const cached = this.#largeValues.get(name);
     if (cached?.stamp === head.stamp) return cached.value!;
-    const work = this.#loading(name, head, head.parts > 1 || asker === 'transaction');
-    const value = asker && head.parts > 1 ? this.#loads.run(name, head.copyBytes, 0, work) : atOnce(work);
+    const work = this.#loading(name, head, head.parts > 1 || asker === 'transaction' || asker === 'retry');
+    // If a transaction's values do not fit the cache together, it would wait for one or another of them for ever.
+    const mayWait = asker !== undefined && asker !== 'retry';
+    const value = mayWait && head.parts > 1 ? this.#loads.run(name, head.copyBytes, 0, work) : atOnce(work);
     // oxlint-disable-next-line typescript/only-throw-error -- A `RuleWait` is no failure.
     if (value instanceof RuleWait) throw value;
     return value;

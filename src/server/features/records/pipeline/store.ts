@@ -90,8 +90,11 @@ export type Commit = readonly Update[] & { readonly events?: readonly CommitEven
  */
 export type CommitOutcome = undefined | readonly Entry[] | MillraceError | 'again' | 'unreachable' | 'inDoubt';
 
-/** Who peeks. A transaction peeks at all its records in each of its attempts, so their large values are worth caching. */
-export type Asker = 'queue' | 'transaction';
+/**
+ * Who peeks. A transaction peeks at all its records in each of its attempts, so their large values are worth caching. A
+ * `retry` is a transaction that has peeked at the record before.
+ */
+export type Asker = 'queue' | 'transaction' | 'retry';
 
 export interface DueRecords {
   /** Some of these may have been renewed or deleted since. */

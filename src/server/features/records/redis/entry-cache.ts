@@ -3,8 +3,9 @@ import { BaseEntry, type KnownWrites } from './base-entry.ts';
 import { ABSENT, decodeSmallEntry, isLarge, type StoredEntry } from './layout.ts';
 
 const SMALL_BYTES = 16 * 1024 * 1024;
+const MIN_LARGE_BYTES = 64 * 1024 * 1024;
 /** A transaction is tried only once all its records are cached, and a patched value takes over twice its size. */
-const LARGE_BYTES = 64 * 1024 * 1024;
+const COMMIT_FACTOR = 3;
 /** The memory of a cached entry beyond its value: the name, and the cache's own bookkeeping. */
 const ENTRY_BYTES = 200;
 const LAST_WRITE_BYTES = 160;
@@ -21,9 +22,15 @@ interface Cached {
 /** The entries that this node has lately read or written. If one is still current, a write takes one round trip. */
 export class EntryCache {
   readonly #small = new LRUCache<string, Cached | string>({ maxSize: SMALL_BYTES, sizeCalculation: sizeOf });
-  readonly #large = new LRUCache<string, Cached>({ maxSize: LARGE_BYTES, sizeCalculation: sizeOf });
+  readonly #large: LRUCache<string, Cached>;
   /** The last entry that was too large for the cache. */
   #oversize: { readonly name: string; readonly cached: Cached } | undefined;
+
+  /** `commitBytes` is the most that the values of one transaction may have. */
+  constructor(commitBytes: number) {
+    const maxSize = Math.max(MIN_LARGE_BYTES, COMMIT_FACTOR * commitBytes);
+    this.#large = new LRUCache<string, Cached>({ maxSize, sizeCalculation: sizeOf });
+  }
 
   get(name: string): BaseEntry | undefined {
     const cached = this.#small.get(name);
@@ -64,7 +71,7 @@ export class EntryCache {
   #setLarge(name: string, cached: Cached): void {
     this.#small.delete(name);
     this.#large.set(name, cached);
-    if (sizeOf(cached) > LARGE_BYTES) this.#oversize = { name, cached };
+    if (sizeOf(cached) > this.#large.maxSize) this.#oversize = { name, cached };
     else if (this.#oversize?.name === name) this.#oversize = undefined;
   }
 }

@@ -5,7 +5,7 @@ import { historyShardOf, recordShardOf, recordShardsOf, ALL_SHARDS } from '../..
 import type { Topics } from '../../../config/topics.ts';
 import type { Scan, ScanCallback, Transaction } from '../adapter.ts';
 import { SlowLoads } from '../pipeline/slow-loads.ts';
-import type { Commit, CommitOutcome, Entry } from '../pipeline/store.ts';
+import { maxCommitBytes, type Commit, type CommitOutcome, type Entry } from '../pipeline/store.ts';
 import { EntryCache } from './entry-cache.ts';
 import { Scanner } from './scanner.ts';
 import { RedisRecordStore } from './store.ts';
@@ -32,7 +32,7 @@ export class RedisRecordStores {
   constructor(cluster: Cluster, logError: (message: string) => void) {
     const { config, groups } = cluster;
     const failures = new ReadFailures('Redis', logError);
-    const cache = new EntryCache();
+    const cache = new EntryCache(maxCommitBytes(config.limits));
     this.scanner = new Scanner(failures, cache);
     const parts = { config, failures, cache, loads: new SlowLoads(), scanner: this.scanner };
     this.all = groups.map((group) => new RedisRecordStore(group, parts));

@@ -41,8 +41,8 @@ export class PendingTransaction implements Attempt {
   asksForHold = false;
   /** The entries of all its records, as a shared store last found them at one moment. */
   #found: readonly Entry[] | undefined;
-  /** How many of its records have been loaded so far. */
-  #loaded = 0;
+  /** How many of its records it has peeked at so far. */
+  #peeked = 0;
 
   constructor(transaction: Transaction, listener: TransactionListener, queueOf: (name: string) => RecordQueue) {
     const { writer, writes, reads, events } = transaction;
@@ -98,14 +98,15 @@ export class PendingTransaction implements Attempt {
     let spareBytes = maxCommitBytes(parts.config.limits);
     let deadline: number | undefined;
     for (const { name } of queues) {
-      const update = new PendingUpdate(name, parts.store.peek(name, 'transaction'), parts);
+      const isRetry = updates.length < this.#peeked;
+      if (!isRetry) this.#peeked++;
+      const update = new PendingUpdate(name, parts.store.peek(name, isRetry ? 'retry' : 'transaction'), parts);
       const size = update.state.value?.size ?? 0;
       updates = withItem(updates, update);
       if ((spareBytes -= size) < 0) break;
       if (size < LARGE_VALUE_BYTES) continue;
       parts.hasLargeWrite = true;
-      if (updates.length <= this.#loaded) continue;
-      this.#loaded = updates.length;
+      if (isRetry) continue;
       const now = performance.now();
       // oxlint-disable-next-line typescript/only-throw-error -- A `RuleWait` is no failure.
       if (now > (deadline ??= now + LOAD_MS)) throw new RuleWait(nextSlice('load'));
