@@ -122,6 +122,23 @@ describe('a diff', () => {
     assert.ok(found > 200, `Only ${found} pairs had a diff`);
   });
 
+  describe('of a map with very many keys', () => {
+    const entries = Array.from({ length: 30_000 }, (_, index) => [`key${index}`, 'some text']);
+    const valueOf = (map) => encode({ rest: LONG, map: Object.fromEntries(map) });
+    const pathsTo = (map) =>
+      diff(valueOf(entries), valueOf(map)).map(({ op, path: steps }) => [op, ...steps].join(' '));
+
+    it('has only the keys that were removed, changed or added', () => {
+      const changed = [...entries.slice(1).with(20_000, ['key20001', 1]), ['last', 2]];
+      assert.deepEqual(pathsTo(changed), ['remove map key0', 'set map key20001', 'set map last']);
+    });
+
+    it('sets the map whole instead of making over 10,000 operations', () => {
+      assert.equal(pathsTo(entries.slice(10_000)).length, 10_000);
+      assert.deepEqual(pathsTo(entries.slice(10_001)), ['set map']);
+    });
+  });
+
   it("gives the new value's order of keys", () => {
     const keys = fc.shuffledSubarray(['a', 'b', 'c', 'd', '0', '7', '07', '-1', '1.5', '4294967294', '4294967295']);
     const mapOf = (names) =>

@@ -106,17 +106,6 @@ export function stringAt(bytes: Uint8Array, start: number): string {
   return textAt(bytes, textStart(bytes, start), endOf(bytes, start));
 }
 
-/** The position of each key of the map at `start`, in order. Returns nothing if a key occurs twice. */
-export function keysAt(bytes: Uint8Array, start: number): Map<string, number> | undefined {
-  const count = countAt(bytes, start);
-  const keys = new Map<string, number>();
-  for (let at = start + headerBytes(bytes[start]!), left = count; left > 0; left--) {
-    keys.set(stringAt(bytes, at), at);
-    at = endOfValues(bytes, at, 2);
-  }
-  return keys.size === count ? keys : undefined;
-}
-
 /**
  * How many values `bytes` hold one after another, or 0 if the last is cut short. Unlike the other functions here, it is
  * safe for damaged bytes.

@@ -8,21 +8,25 @@ import {
   bitOf,
   countAt,
   endOf,
+  endOfValues,
   headerBytes,
-  keysAt,
   listHeader,
   MAP,
   SCALAR,
   shapeOf,
+  stringAt,
 } from '../../../support/encoded.ts';
+import { KeyIndex } from './key-index.ts';
 import { writeScalarDiff } from './scalar-diff.ts';
-import { rankOf } from './steps.ts';
+import { rankAt } from './steps.ts';
 
 /** Estimates of encoded sizes: an operation without its path's steps and its operand, and a list index. */
 const EDIT_BYTES = 3;
 const INDEX_BYTES = 2;
 /** A map or list is set whole once its edits are this much larger than the part of it that has been compared. */
 const MAX_EXCESS_BYTES = 1024;
+/** A map or list that takes the edits past this many is set whole, which bounds the time to find and to apply them. */
+const MAX_EDITS = 10_000;
 /**
  * Unchanged maps and lists are skipped only down to this depth. Finding their end is much faster than comparing their
  * contents, but is repeated at each level.
@@ -107,7 +111,7 @@ class Differ {
       const newCount = countAt(this.#after, newStart);
       this.#old += headerBytes(this.#before[oldStart]!);
       this.#new += headerBytes(this.#after[newStart]!);
-      const isDone = shape === MAP ? this.#map(oldStart, newStart, oldCount, newCount) : this.#list(oldCount, newCount);
+      const isDone = shape === MAP ? this.#map(newStart, oldCount, newCount) : this.#list(oldCount, newCount);
       if (isDone && this.edits.length === editCount) return;
       if (isDone && this.editBytes - editBytes < this.#pathBytes() + this.#new - newStart) return;
     }
@@ -120,7 +124,7 @@ class Differ {
   }
 
   /** Adds the edits for two maps. Returns false if replacing the whole map is smaller, or patching it is not safe. */
-  #map(oldStart: number, newStart: number, oldCount: number, newCount: number): boolean {
+  #map(newStart: number, oldCount: number, newCount: number): boolean {
     const limit = this.editBytes - this.#new + MAX_EXCESS_BYTES;
     let changedKeyBits = 0;
     let areKeysDistinct = false;
@@ -137,43 +141,41 @@ class Differ {
       if (this.editBytes - this.#new > limit) return false;
       changedKeyBits |= keyBit;
     }
-    return (done === oldCount && done === newCount) || this.#mapByKeys(oldStart, newStart);
+    return (done === oldCount && done === newCount) || this.#mapByKeys(newStart, oldCount - done, done);
   }
 
   #hasDistinctKeys(newStart: number): boolean {
-    return keysAt(this.#after, newStart) !== undefined;
+    return !new KeyIndex(this.#after, newStart).hasDuplicate;
   }
 
   /**
-   * Goes on from where the two maps' keys stopped coming in the same order. Returns false to have the map set whole.
+   * Goes on after the `done` keys that came in the same order in both maps. Returns false to have the map set whole.
    *
    * The patched map must have the new map's order of keys, since an edge serves and hashes its patched copy. Setting a
    * key leaves an existing one in place and puts a new one last. So from the first key that is new or out of order,
    * each key is set, after being removed if it exists. Integer keys are exempt: JavaScript keeps them first, sorted.
    */
-  #mapByKeys(oldStart: number, newStart: number): boolean {
-    const oldKeys = keysAt(this.#before, oldStart);
-    const newKeys = keysAt(this.#after, newStart);
-    if (!oldKeys || !newKeys) return false;
-    const newEnd = endOf(this.#after, newStart);
+  #mapByKeys(newStart: number, oldLeft: number, done: number): boolean {
+    const keys = new KeyIndex(this.#after, newStart);
+    if (keys.hasDuplicate) return false;
+    const newEnd = endOfValues(this.#after, this.#new, 2 * (keys.positions.length - done));
     const limit = this.editBytes + this.#pathBytes() + newEnd - newStart;
-    const firstLeft = this.#new;
+    const oldPositions = this.#removeOrLocate(keys, oldLeft, done, limit);
+    if (!oldPositions) return false;
+    const oldEnd = this.#old;
 
-    for (const key of oldKeys.keys()) {
-      if (!newKeys.has(key)) this.#add(Op.Remove, key, 0, 0);
-      if (this.editBytes > limit) return false;
-    }
     // The old position of the last key that stays in place, or `Infinity` once a key has had to go last.
     let lastInPlace = -1;
-    for (const [key, position] of newKeys) {
-      if (position < firstLeft) continue;
-      const oldPosition = oldKeys.get(key);
-      const isOrdered = rankOf(key) === Infinity;
-      const staysInPlace = oldPosition !== undefined && (!isOrdered || oldPosition > lastInPlace);
-      if (isOrdered) lastInPlace = staysInPlace ? oldPosition : Infinity;
+    for (let index = done; index < oldPositions.length; index++) {
+      const position = keys.positions[index]!;
+      const oldPosition = oldPositions[index]!;
       this.#new = endOf(this.#after, position);
+      const isOrdered = rankAt(this.#after, position, this.#new) === Infinity;
+      const staysInPlace = oldPosition > 0 && (!isOrdered || oldPosition > lastInPlace);
+      if (isOrdered) lastInPlace = staysInPlace ? oldPosition : Infinity;
       if (!staysInPlace) {
-        if (oldPosition !== undefined) this.#add(Op.Remove, key, 0, 0);
+        const key = stringAt(this.#after, position);
+        if (oldPosition > 0) this.#add(Op.Remove, key, 0, 0);
         this.#add(Op.Set, key, this.#new, endOf(this.#after, this.#new));
       } else {
         this.#old = endOf(this.#before, oldPosition);
@@ -181,9 +183,32 @@ class Differ {
       }
       if (this.editBytes > limit) return false;
     }
-    this.#old = endOf(this.#before, oldStart);
+    this.#old = oldEnd;
     this.#new = newEnd;
     return true;
+  }
+
+  /**
+   * Moves past the `oldLeft` entries of the old map, and removes those that the new map lacks. Returns where each of
+   * `keys` was among them, or 0. Returns nothing if the old map has a key twice, or the edits pass `limit`.
+   */
+  #removeOrLocate(keys: KeyIndex, oldLeft: number, done: number, limit: number): Int32Array | undefined {
+    const oldPositions = new Int32Array(keys.positions.length);
+    const removed = new Set<string>();
+    for (let left = oldLeft, next = done; left > 0; left--, this.#old = endOfValues(this.#before, this.#old, 2)) {
+      const index = keys.indexOf(this.#before, this.#old, next);
+      if (index >= 0) {
+        if (index < done || oldPositions[index]! > 0) return undefined;
+        oldPositions[index] = this.#old;
+        next = index + 1;
+      } else {
+        const key = stringAt(this.#before, this.#old);
+        this.#add(Op.Remove, key, 0, 0);
+        if (removed.has(key) || this.editBytes > limit) return undefined;
+        removed.add(key);
+      }
+    }
+    return oldPositions;
   }
 
   /**
@@ -273,6 +298,7 @@ class Differ {
   #add(op: DiffOperation['op'], last: string | number | undefined, start: number, end: number, index = 0): void {
     const path = last === undefined ? this.#steps.slice() : [...this.#steps, last];
     this.edits.push({ op, path, start, end, index });
+    if (this.edits.length > MAX_EDITS) this.editBytes = Infinity;
     this.editBytes += this.#pathBytes() + (typeof last === 'string' ? last.length : 0) + INDEX_BYTES + end - start;
   }
 

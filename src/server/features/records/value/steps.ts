@@ -42,7 +42,8 @@ export function rankOf(step: Step): number {
   return index <= MAX_INTEGER_KEY ? index : Infinity;
 }
 
-function rankAt(bytes: Uint8Array, start: number, end: number): number {
+/** The same for the encoded key from `start` to `end`. */
+export function rankAt(bytes: Uint8Array, start: number, end: number): number {
   const text = textStart(bytes, start);
   if (text === end || (bytes[text] === 0x30 && end - text > 1)) return Infinity;
   let rank = 0;
