@@ -126,7 +126,7 @@ describe('a diff', () => {
     const entries = Array.from({ length: 30_000 }, (_, index) => [`key${index}`, 'some text']);
     const valueOf = (map) => encode({ rest: LONG, map: Object.fromEntries(map) });
     const pathsTo = (map) =>
-      diff(valueOf(entries), valueOf(map)).map(({ op, path: steps }) => [op, ...steps].join(' '));
+      diff(valueOf(entries), valueOf(map)).map(({ type, path: steps }) => [type.op, ...steps].join(' '));
 
     it('has only the keys that were removed, changed or added', () => {
       const changed = [...entries.slice(1).with(20_000, ['key20001', 1]), ['last', 2]];

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { isTurnOver, nextSlice } from '../../support/slices.ts';
+import { isTurnOver, nextSlice, whileTurnLasts } from '../../support/slices.ts';
 import { ChangeKind, contentOf, patchOf, type Block, type StoredChange } from '../records/log/block.ts';
 import type { ChangeLog, LoggedTopic } from '../records/log/change-log.ts';
 import { RecordValue } from '../records/value/record-value.ts';
@@ -41,8 +41,7 @@ export class PatchedValues {
       if (!value) link = findIn(link.block, previous) ?? (await this.#read(log, topic, epoch, previous));
     }
     for (const operations of patches.toReversed()) {
-      if (isTurnOver()) await nextSlice();
-      value = value.patched(operations);
+      value = await whileTurnLasts(operations.length, value.patching(operations));
     }
     cache.set(keyOf(change.number), value);
     return value.bytes;

@@ -149,10 +149,7 @@ export class SseRecords {
 function* valueAfter({ value, patches }: Change): Work<Uint8Array> {
   if (patches.length === 0) return new Uint8Array(value!);
   let patched = new RecordValue(value!);
-  for (const patch of patches) {
-    patched = patched.patched(patch);
-    yield;
-  }
+  for (const patch of patches) patched = yield* patched.patching(patch);
   return new Uint8Array(patched.bytes);
 }
 
