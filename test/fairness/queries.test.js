@@ -95,9 +95,13 @@ describe('a query on a field with a long value', () => {
   });
 });
 
-/** Commits a patch of `orders/0` and then a write under another selector. The other's query must be the first to show it. */
-async function assertOvertaken(client, handle, patch) {
+/**
+ * Commits a patch of `orders/0` and then a write under another selector. The other's query must be the first to show it.
+ * That query is opened before the costly ones, since a window that opens among many rests for a while.
+ */
+async function assertOvertaken(client, openCostly, patch) {
   const other = await openQuery(client, 'other/*', {});
+  const [handle] = await Promise.all(openCostly());
   const order = [];
   handle.subscribe((rows) => rows.some(({ version }) => version > 1) && order.push('costly'));
   other.subscribe((rows) => rows.length > 0 && order.push('other'));
@@ -121,27 +125,25 @@ describe('a small patch that is costly for queries @slow', () => {
     const client = await connectToLists();
     const directionOf = (n, bit) => ((n >> bit) & 1 ? 'desc' : 'asc');
     const orderOf = (n) => ['list', 'copy', ...FIELDS.slice(0, 5)].map((path, bit) => [path, directionOf(n, bit)]);
-    const handles = await Promise.all(
-      range(120).map((n) => openQuery(client, 'orders/*', { orderBy: orderOf(n), select: ['f0'] })),
-    );
-    await assertOvertaken(client, handles[0], move);
+    const open = (n) => openQuery(client, 'orders/*', { orderBy: orderOf(n), select: ['f0'] });
+    await assertOvertaken(client, () => range(120).map(open), move);
   });
 
   it('lets others go first while it is compared with many windows of one such order', async () => {
     const client = await connectToLists();
     const query = { orderBy: ['list', 'copy', 'f0'], offset: 1, select: ['f0'] };
-    const handles = await Promise.all(range(400).map((n) => openQuery(client, 'orders/*', { ...query, limit: 3 + n })));
-    await assertOvertaken(client, handles[0], move);
+    const open = (n) => openQuery(client, 'orders/*', { ...query, limit: 3 + n });
+    await assertOvertaken(client, () => range(400).map(open), move);
   });
 
   it('lets others go first while it makes a large list long and short in turn', async () => {
     const client = await connect(await startNode());
     await client.records.set('orders/0', { list: range(999).map((n) => 'é'.repeat(450) + n) });
-    const handle = await openQuery(client, 'orders/*', { orderBy: ['list'], select: ['none'] });
+    const open = () => [openQuery(client, 'orders/*', { orderBy: ['list'], select: ['none'] })];
     const patch = range(30).flatMap(() => [
       { op: 'insert', path: 'list', item: 1 },
       { op: 'remove', path: 'list[0]' },
     ]);
-    await assertOvertaken(client, handle, patch);
+    await assertOvertaken(client, open, patch);
   });
 });

@@ -5,6 +5,8 @@ import { fileURLToPath } from 'node:url';
 
 const CLI = fileURLToPath(new URL('../../dist/server/cli/main.js', import.meta.url));
 const DEADLINE_MS = 10_000;
+/** Under qemu a node takes over 10 s to start. */
+const START_MS = 25_000;
 
 const running = new Set();
 process.on('exit', () => {
@@ -82,7 +84,7 @@ export function runCli(args, { input, ...options } = {}) {
 }
 
 /** Starts `millrace start ...args` and waits until it is ready. The result also has the node's `url`. */
-export async function spawnNode(args = ['--port', '0', '--memory'], { deadlineMs, ...options } = {}) {
+export async function spawnNode(args = ['--port', '0', '--memory'], { deadlineMs = START_MS, ...options } = {}) {
   const node = spawnCli(['start', ...args], options);
   const [, url] = await node.waitFor('stdout', /(wss?:\/\/[^\s"]+)\n/, deadlineMs);
   return Object.assign(node, { url });
