@@ -7,6 +7,7 @@ import { startRedis } from './redis.js';
 import { until } from './wait.js';
 
 const SLOTS = 16_384;
+const EPOCH_COLUMN = 6;
 const SETTINGS = {
   'cluster-enabled': 'yes',
   // Otherwise all slots are refused while one has no primary.
@@ -28,6 +29,20 @@ export async function startRedisCluster({ primaries = 3, replicas = 0, timeoutMs
     await cluster.stop();
     throw error;
   }
+}
+
+/**
+ * A primary that takes a slot claims it with an epoch above all that it knows. If it has yet to hear of the former owner's
+ * latest epoch, a late message from that one takes the slot back, and each then names the other as the owner for good.
+ */
+async function knowEachOthersEpochs(primaries) {
+  const views = await Promise.all(
+    primaries.map(async ({ client }) => {
+      const rows = (await client.cluster('NODES')).split('\n').map((line) => line.split(' '));
+      return primaries.map(({ id }) => rows.find(([rowId]) => rowId === id)?.[EPOCH_COLUMN]);
+    }),
+  );
+  return new Set(views.map(String)).size === 1 && new Set(views[0]).size === primaries.length;
 }
 
 class RedisCluster {
@@ -109,6 +124,7 @@ class RedisCluster {
   async beginMove(slot, to) {
     const from = await this.ownerOf(slot);
     const primaries = await this.#primaries();
+    await until(() => knowEachOthersEpochs(primaries));
     to ??= primaries[(primaries.indexOf(from) + 1) % primaries.length];
     await to.client.cluster('SETSLOT', slot, 'IMPORTING', from.id);
     await from.client.cluster('SETSLOT', slot, 'MIGRATING', to.id);
