@@ -42,10 +42,14 @@ export async function killPrimary(round) {
   await replica.client.config('SET', 'masterauth', 'wrong');
   await replica.client.client('KILL', 'TYPE', 'master');
   const cutAt = performance.now();
-  await waitFor('a write was confirmed that the replica lacks', () =>
-    history.writes.some(
-      (write) => write.sentAt > cutAt && isConfirmed(write) && slots.includes(sharded.slotOf('record', write.name)),
-    ),
+  const isLacking = (operation, name) =>
+    operation.sentAt > cutAt && isConfirmed(operation) && slots.includes(sharded.slotOf('record', name));
+  // The primary may have the accounts and none of the workers' records.
+  await waitFor(
+    'a write or a transfer was confirmed that the replica lacks',
+    () =>
+      history.writes.some((write) => isLacking(write, write.name)) ||
+      history.transactions.some((transfer) => transfer.names && isLacking(transfer, transfer.names[0])),
   );
   const stalled = random.pick(nodes);
   await leaveWriteUnconfirmed(round, stalled);
