@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { SlowLoads } from '../../dist/server/features/records/pipeline/slow-loads.js';
 import { RuleWait } from '../../dist/server/features/records/pipeline/verdicts.js';
-import { isTurnOver } from '../../dist/server/support/slices.js';
+import { isTurnOver, SLICE_BYTES } from '../../dist/server/support/slices.js';
 import { clusterOn, sharedRedis } from '../cluster/support.js';
 import { range } from '../records/support.js';
 import { temporaryFolder } from '../support/folders.js';
@@ -148,9 +148,34 @@ describe('the loads of large values', () => {
   it('are put off, without keeping their input, while others hold much memory', async () => {
     const loads = new SlowLoads();
     load(loads, 'a', 1, 2 ** 30);
-    const wait = loads.run('b', 1, 1, { next: () => assert.fail('It was begun') });
+    const wait = loads.run('b', SLICE_BYTES + 1, 1, { next: () => assert.fail('It was begun') });
     assert.ok(wait instanceof RuleWait);
     await wait.answered;
     assert.equal(loads.waitFor('a'), undefined);
+  });
+
+  it('are not put off if they are small', async () => {
+    const loads = new SlowLoads();
+    const wait = load(loads, 'a', 1, 2 ** 30);
+    assert.equal(load(loads, 'b', 2), 2);
+    await wait.answered;
+  });
+
+  it('hold a bounded amount of memory if one is begun in each turn', async () => {
+    const [loads, megabytes] = [new SlowLoads(), 4];
+    let [begun, mayEnd] = [0, false];
+    function* work() {
+      begun++;
+      while (!mayEnd) yield;
+    }
+    const waits = [];
+    for (const n of range(20)) {
+      waits.push(loads.run(`large/${n}`, megabytes * 2 ** 20, 0, work()));
+      await nextTurn();
+    }
+    const heldMegabytes = begun * megabytes;
+    mayEnd = true;
+    await Promise.all(waits.map(({ answered }) => answered));
+    assert.ok(heldMegabytes > 0 && heldMegabytes <= 16 + 2 * megabytes, `${heldMegabytes} MB were held`);
   });
 });

@@ -1,12 +1,12 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { atOnce, whileTurnLasts, type Work } from '../../../support/slices.ts';
+import { atOnce, isTurnOver, SLICE_BYTES, whileTurnLasts, type Work } from '../../../support/slices.ts';
 import { RuleWait } from './verdicts.ts';
 
 /** After this many jobs for a record with no use of their results, as when it keeps changing, it is loaded at once. */
 const MAX_JOBS = 4;
 /** How many records' jobs are counted. */
 const COUNTED_RECORDS = 10_000;
-/** The most memory that the inputs of unfinished jobs may take before further loads are put off. */
+/** The most memory that unfinished jobs may hold before further loads, other than small ones, are put off. */
 const HELD_BYTES = 16 * 1024 * 1024;
 
 /**
@@ -28,10 +28,10 @@ export class SlowLoads {
 
   /**
    * Runs `work`, which loads about `bytes` and caches the result. Returns that result, or a wait after which the caller
-   * starts over. `heldBytes` is the memory that `work` keeps alive before it begins. If a job throws, the next load is done
+   * starts over. `inputBytes` is the memory that `work` keeps alive before it begins. If a job throws, the next load is done
    * at once, so that its caller gets the error.
    */
-  run<T>(name: string, bytes: number, heldBytes: number, work: Work<T>): T | RuleWait {
+  run<T>(name: string, bytes: number, inputBytes: number, work: Work<T>): T | RuleWait {
     const wait = this.waitFor(name);
     if (wait) return wait;
     const count = this.#jobCounts.get(name) ?? 0;
@@ -39,7 +39,9 @@ export class SlowLoads {
       this.#jobCounts.delete(name);
       return atOnce(work);
     }
-    if (this.#heldBytes > HELD_BYTES) return this.#stepAside(name, this.#room());
+    if (this.#heldBytes > HELD_BYTES) return bytes <= SLICE_BYTES ? atOnce(work) : this.#stepAside(name, this.#room());
+    // A load that begins in this turn holds its value for as long as it then waits among the jobs.
+    const heldBytes = isTurnOver() ? inputBytes : bytes;
     const result = whileTurnLasts(bytes, work, 'load');
     if (!(result instanceof Promise)) return result;
 
