@@ -156,4 +156,20 @@ describe('rules on records', () => {
     assert.ok(raw.messages.every(({ name, fields }) => name !== 'Snapshot' || fields[0] === 'open/1'));
     assert.equal(await records.set('inbox', 1), 2);
   });
+
+  it('send no snapshot on the strength of a feed that has ended', async () => {
+    const topics = [{ match: 'orders/*', changes: { size: 100 } }];
+    const withFeeds = await startNode({ topics, rules: [{ match: '**', read: true }] });
+    for (const name of ['orders/1', 'other']) await withFeeds.client().records.set(name, 1);
+    const raw = await connectRaw(withFeeds);
+    const snapshots = () => raw.messages.filter(({ name }) => name === 'Snapshot').map(({ fields }) => fields[0]);
+    raw.send('Follow', 1, 'orders/*', { from: 'now' });
+    raw.send('Watch', 2, 'other');
+    raw.send('Refresh', 'other');
+    await until(() => snapshots().length === 2);
+    raw.send('Release', 1);
+    for (const name of ['orders/1', 'other']) raw.send('Refresh', name);
+    await until(() => snapshots().length >= 3);
+    assert.deepEqual(snapshots(), ['other', 'other', 'other']);
+  });
 });

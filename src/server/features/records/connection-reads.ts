@@ -2,7 +2,7 @@ import { encodeBegin, encodeCurrent, encodeEnd, encodeSnapshot } from '../../../
 import type { MillraceError } from '../../../protocol/errors.ts';
 import { matches } from '../../../protocol/names.ts';
 import { SelectorIndex } from '../../../protocol/selector-index.ts';
-import type { AudienceMember } from '../../connection/audiences.ts';
+import { AudienceMember } from '../../connection/audiences.ts';
 import { compose, type Connection, type ConnectionState } from '../../connection/connection.ts';
 import type { NodeParts } from '../../connection/node-parts.ts';
 import { ReadPacer, type PacedRead } from '../../connection/read-pacer.ts';
@@ -121,8 +121,7 @@ export class ConnectionReads implements ConnectionState {
     if (!this.#subscriptions) {
       this.#subscriptions = new SelectorIndex();
       for (const registration of this.connection.registrations.values()) {
-        const { kind, verb } = registration.action;
-        if (kind === 'record' && verb === 'read') this.onJoin(registration as AudienceMember);
+        if (registration instanceof AudienceMember && registration.action.kind === 'record') this.onJoin(registration);
       }
     }
     return this.#subscriptions.match(name).flatMap((members) => Array.from(members));
