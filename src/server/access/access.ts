@@ -23,6 +23,8 @@ export interface Action {
  * the fact that a particular `Access` object allowed an action, but for one with data only after `isKnownToAllow`.
  */
 export interface Access {
+  /** Stands for this access in a cache that outlives connections, since the access may keep its connection in memory. */
+  readonly key: symbol;
   /** Throws or rejects, with `DENIED` or `UNAVAILABLE`, unless the action is allowed. */
   check(action: Action): Wait;
   /** Whether the action is allowed whatever its data, as far as that is known without running a rule. */
@@ -31,7 +33,7 @@ export interface Access {
   checkWrite(name: string, change: Change): Wait;
 }
 
-export const FULL_ACCESS: Access = { check() {}, isKnownToAllow: () => true, checkWrite() {} };
+export const FULL_ACCESS: Access = { key: Symbol(), check() {}, isKnownToAllow: () => true, checkWrite() {} };
 
 /** Whatever keeps an `Access` and may be given a new one, such as a connection. */
 export interface AccessHolder {

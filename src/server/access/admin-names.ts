@@ -6,6 +6,7 @@ import type { Access } from './access.ts';
 
 /** What anybody but an admin may do on a node without rules. */
 export const ORDINARY_ACCESS: Access = {
+  key: Symbol(),
   check: ({ name }) => refuseAdminName(name),
   isKnownToAllow: ({ name }) => !isAdminName(name),
   checkWrite: refuseAdminName,

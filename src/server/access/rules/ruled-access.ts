@@ -11,6 +11,7 @@ import type { RuleEngine } from './rule-engine.ts';
  * rule's answer is discarded and the new `Access` decides.
  */
 export class RuledAccess implements Access {
+  readonly key = Symbol();
   readonly #engine: RuleEngine;
   readonly #user: User;
   readonly #holder: AccessHolder;

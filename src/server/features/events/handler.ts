@@ -41,8 +41,8 @@ interface CachedTopic extends EventTopic {
   readonly action: Action;
   /** The lower of the node's limit on a value and the topic's. */
   readonly maxBytes: number;
-  /** The access that last allowed emits whatever their data, which is nearly always that of the next. */
-  allowedBy: Access | undefined;
+  /** The key of the access that last allowed emits whatever their data, which is nearly always that of the next. */
+  allowedBy: symbol | undefined;
   /** The audiences that the name reaches, valid while `Audiences.revision` equals `routedAt`. */
   route: readonly number[];
   routedAt: number;
@@ -154,7 +154,9 @@ export class EventMessageHandler implements EventSink {
     const owner = [writerKey, writerKey ? undefined : user.id, flags & EmitFlag.ClientKey ? clientId : undefined];
     const emitKey = emitKeyOf(hashEmitKey(...owner, name, key), number, age);
     const allowed =
-      topic.allowedBy === access || isKnownToAllow(access, topic) ? undefined : access.check({ ...topic.action, data });
+      topic.allowedBy === access.key || isKnownToAllow(access, topic)
+        ? undefined
+        : access.check({ ...topic.action, data });
     return after(allowed, () => this.history.emit(connection, topic, data, id, echo, emitKey));
   }
 
@@ -164,7 +166,7 @@ export class EventMessageHandler implements EventSink {
     const topic = (this.#emitted = this.#topics.find(name) ?? this.#addTopic(name));
     const size = message.end - message.position;
     if (size > topic.maxBytes) this.#refuseSize(topic, size);
-    if (topic.allowedBy === connection.access || isKnownToAllow(connection.access, topic)) {
+    if (topic.allowedBy === connection.access.key || isKnownToAllow(connection.access, topic)) {
       return this.#publish(connection, topic, message, id, echo);
     }
     return this.#checkAndPublish(connection, topic, message.copy(), id, echo);
@@ -172,7 +174,7 @@ export class EventMessageHandler implements EventSink {
 
   #forwardAfter(connection: Connection, event: MessageReader): void {
     const topic = this.#emitted!;
-    if (topic.allowedBy !== connection.access || topic.settings.history || topic.settings.sender) return;
+    if (topic.allowedBy !== connection.access.key || topic.settings.history || topic.settings.sender) return;
     this.#forwarder.forwardAfter(connection, event, this.#routeOf(topic), topic.maxBytes);
   }
 
@@ -280,6 +282,6 @@ function inDoubt(topic?: string): MillraceError {
 
 function isKnownToAllow(access: Access, topic: CachedTopic): boolean {
   const isAllowed = access.isKnownToAllow(topic.action);
-  if (isAllowed) topic.allowedBy = access;
+  if (isAllowed) topic.allowedBy = access.key;
   return isAllowed;
 }

@@ -21,7 +21,7 @@ const MIN_REFRESH_INTERVAL_MS = 100;
 /** Expiry goes by the wall clock and timers do not, so a long wait is taken in steps. */
 const MAX_EXPIRY_STEP_MS = 3_600_000;
 
-const NO_ACCESS: Access = { check: refuseEnded, isKnownToAllow: () => false, checkWrite: refuseEnded };
+const NO_ACCESS: Access = { key: Symbol(), check: refuseEnded, isKnownToAllow: () => false, checkWrite: refuseEnded };
 
 /** One connection's right to act for its user, from `Welcome` until it expires, is revoked or the connection ends. */
 export class Login implements Indexed {
@@ -76,6 +76,7 @@ export class Login implements Indexed {
     // A check that is under way starts over by itself.
     const recheck = (this.#recheck ??= this.#checkAgain());
     connection.access = {
+      key: Symbol(),
       check: (action) => recheck.then(() => connection.access.check(action)),
       isKnownToAllow: () => false,
       checkWrite: (name, change) => recheck.then(() => connection.access.checkWrite(name, change)),
