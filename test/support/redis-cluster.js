@@ -108,10 +108,10 @@ class RedisCluster {
     return this.#running()[0].client.cluster('KEYSLOT', key);
   }
 
-  /** The primary that has the slot, in the view of `asked`. */
+  /** The primary that has the slot, if any, in the view of `asked`. */
   async ownerOf(slot, asked = this.#running()[0]) {
     const ranges = await asked.client.cluster('SLOTS');
-    const [, , [, port]] = ranges.find(([first, last]) => first <= slot && slot <= last);
+    const port = ranges.find(([first, last]) => first <= slot && slot <= last)?.[2][1];
     return this.servers.find((server) => server.port === port);
   }
 

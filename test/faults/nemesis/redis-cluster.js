@@ -93,7 +93,13 @@ async function choosePrimary(round) {
   const primary = await sharded.deployment.ownerOf(round.random.pick(busySlots(round)));
   const slots = await sharded.slotsOn(primary);
   const from = performance.now();
-  return { primary, slots, from, replica: await sharded.syncReplicaOf(primary) };
+  const replica = await sharded.syncReplicaOf(primary);
+  // A promoted replica claims only the slots that it knows its primary to have, and it hears of a move by gossip.
+  await waitFor('the replica knows the slots of its primary', async () => {
+    const owners = await Promise.all(slots.map((slot) => sharded.deployment.ownerOf(slot, replica)));
+    return owners.every((owner) => owner === primary);
+  });
+  return { primary, slots, from, replica };
 }
 
 /** `targetOf` may name a slot's new primary. Resolves with the former one of each slot. */
