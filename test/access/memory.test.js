@@ -1,13 +1,10 @@
 import assert from 'node:assert/strict';
-import { setFlagsFromString } from 'node:v8';
-import { runInNewContext } from 'node:vm';
+import { collectGarbage } from '../support/garbage.js';
 import { connect, startNode } from '../support/nodes.js';
 import { until } from '../support/wait.js';
 
 describe('a login that has ended', () => {
   it('is not kept in memory by the names that it was allowed to emit to', async () => {
-    setFlagsFromString('--expose-gc');
-    const collectGarbage = runInNewContext('gc');
     const users = [];
     const emit = ({ user }) => users.push(new WeakRef(user)) > 0;
     const node = await startNode({ rules: [{ match: 'chat/*', emit }] });

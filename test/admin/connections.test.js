@@ -1,11 +1,10 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { setFlagsFromString } from 'node:v8';
-import { runInNewContext } from 'node:vm';
 import { WebSocket } from 'ws';
 import { clusterOn, sharedRedis } from '../cluster/support.js';
 import { logged, LOGINS, startEdge } from '../edge/tiers.js';
 import { outcomeOf, readyStream, send } from '../http/support.js';
+import { collectGarbage } from '../support/garbage.js';
 import { collect, connect, startNode } from '../support/nodes.js';
 import { connectRaw, message, openRaw } from '../support/raw-client.js';
 import { onEachTopology } from '../support/topologies.js';
@@ -86,8 +85,6 @@ describe('server.connections', () => {
   });
 
   it('does not keep the headers that the addresses of disconnected users came in @slow', async () => {
-    setFlagsFromString('--expose-gc');
-    const collectGarbage = runInNewContext('gc');
     const node = await startNode({ ...LOGINS, trustProxy: 1 });
     const visit = async (users, padding) => {
       for (let index = 0; index < users; index++) {

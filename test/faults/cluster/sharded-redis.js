@@ -47,8 +47,9 @@ export class ShardedRedis {
     return this.#groups.groupOf(shardOf(name, this.#topics)).bus.slot.number;
   }
 
-  async slotsOn(primary) {
-    const owners = await Promise.all(this.slots.map((slot) => this.deployment.ownerOf(slot, primary)));
+  /** The slots that nodes use on `primary`, in the view of `asked`. */
+  async slotsOn(primary, asked = primary) {
+    const owners = await Promise.all(this.slots.map((slot) => this.deployment.ownerOf(slot, asked)));
     return this.slots.filter((_, at) => owners[at] === primary);
   }
 

@@ -42,8 +42,8 @@ export async function killPrimary(round) {
   await replica.client.config('SET', 'masterauth', 'wrong');
   await replica.client.client('KILL', 'TYPE', 'master');
   const cutAt = performance.now();
-  const isLacking = (operation, name) =>
-    operation.sentAt > cutAt && isConfirmed(operation) && slots.includes(sharded.slotOf('record', name));
+  const covers = within(sharded, slots);
+  const isLacking = (operation, name) => operation.sentAt > cutAt && isConfirmed(operation) && covers('record', name);
   // The primary may have the accounts and none of the workers' records.
   await waitFor(
     'a write or a transfer was confirmed that the replica lacks',
@@ -56,7 +56,7 @@ export async function killPrimary(round) {
   assert.ok((await sharded.offsetOf(replica)) < (await sharded.offsetOf(primary)));
   assert.equal((await primary.stop('SIGKILL')).signal, 'SIGKILL');
   stalled.applyToProxies('restore');
-  history.loss = { from, to: performance.now(), covers: within(sharded, slots) };
+  history.loss = { from, to: performance.now(), covers };
 
   await endureOutage(round, { primary, replica, slots }, /Lost Redis/);
   await replica.client.config('SET', 'masterauth', '');
@@ -96,8 +96,8 @@ async function choosePrimary(round) {
   const replica = await sharded.syncReplicaOf(primary);
   // A promoted replica claims only the slots that it knows its primary to have, and it hears of a move by gossip.
   await waitFor('the replica knows the slots of its primary', async () => {
-    const owners = await Promise.all(slots.map((slot) => sharded.deployment.ownerOf(slot, replica)));
-    return owners.every((owner) => owner === primary);
+    const known = await sharded.slotsOn(primary, replica);
+    return slots.every((slot) => known.includes(slot));
   });
   return { primary, slots, from, replica };
 }
