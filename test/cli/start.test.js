@@ -77,6 +77,39 @@ describe('millrace start', () => {
     });
   }
 
+  for (const [how, flags, expected] of [
+    ['lets the old generation double only while full collections are frequent', [], ['2.0', '1.3', '2.0']],
+    ['keeps to the growth of the old generation that node is given', ['--heap-growing-percent=50'], ['1.5']],
+  ]) {
+    it(`${how} @slow`, async () => {
+      const cwd = withConfig(`
+        import { setTimeout as sleep } from 'node:timers/promises';
+        // Node reports a collection only once something wakes the event loop.
+        setInterval(() => {}, 10);
+        process.on('SIGUSR2', async () => {
+          for (const isRare of [false, true, false]) {
+            if (isRare) await sleep(1000 + process.memoryUsage().heapUsed / 4000);
+            await new Promise((resolve) => {
+              new PerformanceObserver(resolve).observe({ type: 'gc' });
+              gc();
+            });
+          }
+          console.log('collected');
+        });
+        export default { port: 0, data: false };`);
+      const tracing = ['--expose-gc', '--trace-gc-verbose', '--no-memory-reducer'];
+      const node = new TestProcess(process.execPath, [...tracing, ...flags, CLI, 'start'], { cwd });
+      await node.waitFor('stdout', /listening on/);
+      node.child.kill('SIGUSR2');
+      const [, trace] = await node.waitFor('stdout', /listening on([^]*)collected/, 20_000);
+      const factors = Array.from(trace.matchAll(/\[HeapController\] Limit: .*\((.+)\)/g), ([, factor]) => factor);
+      assert.deepEqual(
+        factors.filter((factor, at) => factor !== factors[at - 1]),
+        expected,
+      );
+    });
+  }
+
   it('starts without a shell', () => {
     assert.equal(readFileSync(CLI, 'utf8').split('\n', 1)[0], '#!/usr/bin/env node');
   });

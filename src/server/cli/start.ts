@@ -4,6 +4,7 @@ import type { Server } from '../server.ts';
 import { booleanVariable, dataFromVariables, invalidOption, parseInteger, variable } from './arguments.ts';
 import { DEFAULT_CONFIG_FILE, loadConfig, type RawOptions } from './config-file.ts';
 import {
+  adaptOldGenerationGrowth,
   allowYoungGenerationGrowth,
   avoidSocketGarbage,
   keepTicksFast,
@@ -121,6 +122,7 @@ export async function runNode(flags: StartFlags, host: NodeHost): Promise<void> 
     const { url } = await withoutOptimizing(() => server.listen());
     collectEarly(Boolean(options.redis || options.upstream));
     allowYoungGenerationGrowth();
+    adaptOldGenerationGrowth();
     await host.onListening(url);
     await Promise.race([signalled, host.stopRequested ?? signalled]);
   } finally {

@@ -3,17 +3,23 @@
 
 import { executionAsyncResource } from 'node:async_hooks';
 import { Socket } from 'node:net';
-import { PerformanceObserver } from 'node:perf_hooks';
-import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
+import { constants, PerformanceObserver, type NodeGCPerformanceDetail } from 'node:perf_hooks';
+import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from 'node:v8';
 
 /** The young generation is two semi-spaces of this size. */
 const SEMI_SPACE_BYTES = 4 * 2 ** 20;
+
+/** By how many percent the old generation may grow between full collections, when it fills fast and when slowly. */
+const FAST_GROWTH = 100;
+const SLOW_GROWTH = 30;
+/** Full collections are rare if they come to less than this many bytes of heap a second, which takes under 1% of a core. */
+const RARE_BYTES_PER_SECOND = 4 * 2 ** 20;
 
 const keptTicks: object[] = [];
 
 /** Sets the flags that V8 reads at each collection, and holds the young generation at its present size. */
 export function setHeapFlags(): void {
-  if (!isGiven('heap-growing-percent')) setFlagsFromString('--heap-growing-percent=100');
+  if (!isGiven('heap-growing-percent')) setOldGenerationGrowth(FAST_GROWTH);
   if (!isGiven('allocation-site-pretenuring')) setFlagsFromString('--no-allocation-site-pretenuring');
   if (!isGiven('semi-space')) setFlagsFromString('--semi-space-growth-factor=1');
 }
@@ -70,6 +76,31 @@ export function allowYoungGenerationGrowth(): void {
     const wanted = semiSpaceBytes() <= SEMI_SPACE_BYTES / 2 ? 2 : 1;
     if (wanted !== factor) setFlagsFromString(`--semi-space-growth-factor=${(factor = wanted)}`);
   }).observe({ type: 'gc' });
+}
+
+/**
+ * Gives the old generation less room while full collections are rare. V8 applies `--heap-growing-percent` at every load,
+ * so a lightly loaded node would otherwise hold twice the heap that it needs, to save collections that cost it little.
+ * V8 reads the flag as a full collection ends, so its value then reflects the time since the previous one.
+ */
+export function adaptOldGenerationGrowth(): void {
+  if (isGiven('heap-growing-percent')) return;
+  let timer: NodeJS.Timeout | undefined;
+  const restart = (): void => {
+    setOldGenerationGrowth(FAST_GROWTH);
+    clearTimeout(timer);
+    const rareMs = (1000 * getHeapStatistics().used_heap_size) / RARE_BYTES_PER_SECOND;
+    timer = setTimeout(setOldGenerationGrowth, rareMs, SLOW_GROWTH).unref();
+  };
+  restart();
+  new PerformanceObserver((list) => {
+    const collections = list.getEntries() as { detail?: NodeGCPerformanceDetail }[];
+    if (collections.some(({ detail }) => detail?.kind === constants.NODE_PERFORMANCE_GC_MAJOR)) restart();
+  }).observe({ type: 'gc' });
+}
+
+function setOldGenerationGrowth(percent: number): void {
+  setFlagsFromString(`--heap-growing-percent=${percent}`);
 }
 
 function semiSpaceBytes(): number {
