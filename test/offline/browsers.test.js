@@ -236,9 +236,12 @@ for (const [tool, launch] of Object.entries(BROWSERS)) {
           new Promise((done) => indexedDB.deleteDatabase(name).addEventListener('success', () => done()));
         await tab.run(remove, `millrace/${offline}`);
       }
-      assert.deepEqual([await tab.run(() => stored()), await tab.errors()], ['UNAVAILABLE', ['UNAVAILABLE']]);
+      assert.equal(await tab.run(() => stored()), 'UNAVAILABLE');
+      // Chromium aborts a read that it gets while it is still clearing. The client then finds the cause at its next poll.
+      await becomes(tab.errors, ['UNAVAILABLE']);
       tab.proxy.restore();
       await becomes(list, [1]);
+      assert.deepEqual(await tab.errors(), ['UNAVAILABLE']);
     });
 
     it('does not hold up a later release that upgrades the database, and keeps its pending writes', async () => {
