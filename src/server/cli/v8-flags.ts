@@ -12,7 +12,7 @@ const SEMI_SPACE_BYTES = 4 * 2 ** 20;
 /** By how many percent the old generation may grow between full collections, when it fills fast and when slowly. */
 const FAST_GROWTH = 100;
 const SLOW_GROWTH = 30;
-/** Full collections are rare if they come to less than this many bytes of heap a second, which takes under 1% of a core. */
+/** Full collections count as rare if they are a second apart for each so many bytes of heap. They then cost little. */
 const RARE_BYTES_PER_SECOND = 4 * 2 ** 20;
 
 const keptTicks: object[] = [];
@@ -79,7 +79,7 @@ export function allowYoungGenerationGrowth(): void {
 }
 
 /**
- * Gives the old generation less room while full collections are rare. V8 applies `--heap-growing-percent` at every load,
+ * Gives the old generation less room while full collections are rare. V8 obeys `--heap-growing-percent` at any load,
  * so a lightly loaded node would otherwise hold twice the heap that it needs, to save collections that cost it little.
  * V8 reads the flag as a full collection ends, so its value then reflects the time since the previous one.
  */
